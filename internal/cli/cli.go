@@ -1,0 +1,118 @@
+// Package cli is the command line: commands, flags, output and exit codes.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// Main runs the program with the process's arguments, streams and signals, and
+// returns its exit code.
+func Main() int {
+	// A Go panic exits with 2, which would say that nothing was touched. Run turns
+	// its own into a report; one in another goroutine now ends in SIGABRT.
+	debug.SetTraceback("crash")
+	// A reader that goes away must not end a rollout half-way.
+	signal.Ignore(syscall.SIGPIPE)
+	klog.SetLogger(logr.Discard())
+	log.SetFlags(0)
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	return Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+}
+
+// app is one invocation of the program.
+type app struct {
+	env    *release.Env
+	output output
+	// code is the exit code of the command that ran.
+	code int
+}
+
+// Run carries out a command line, and returns its exit code.
+func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	a := &app{env: release.NewEnv(), output: output{stdout: stdout, stderr: stderr}}
+	root := &cobra.Command{
+		Use:   "progressive-helm",
+		Short: "Helm upgrades that test the first new pod, and roll back early",
+		Long: `progressive-helm upgrades a Helm release a few pods at a time. It runs the chart's
+own tests against the first new pod, and rolls back before the others are touched.`,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	a.env.AddFlags(root.PersistentFlags())
+	a.output.addFlags(root.PersistentFlags())
+	root.AddCommand(a.deployCommand(), a.abortCommand())
+	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	command, err := root.ExecuteContextC(ctx)
+	if err != nil {
+		a.output.rescueFlags(args)
+		cause := report.CauseOf(err, report.InvalidInput)
+		if cause.Remedy == "" {
+			cause.Remedy = fmt.Sprintf("see `%s --help`", command.CommandPath())
+		}
+		a.run("", func(*report.Recorder) (report.Outcome, *report.Cause) { return report.Refused, cause })
+	}
+	return a.code
+}
+
+// work is a command's part between its flags and its report.
+type work func(*report.Recorder) (report.Outcome, *report.Cause)
+
+// run does a command's work on the named release, and shows the report.
+func (a *app) run(name string, do work) {
+	recorder := report.NewRecorder(a.output.progress())
+	log.SetOutput(recorder) // Helm warns through the standard logger
+	if name != "" {
+		recorder.Update(func(r *report.Report) { r.Release, r.Namespace = name, a.env.Namespace() })
+	}
+	result := recorder.Finish(guard(recorder, do))
+	a.output.show(result)
+	a.code = result.Outcome.ExitCode()
+}
+
+// guard turns a panic into a failure.
+func guard(recorder *report.Recorder, do work) (outcome report.Outcome, cause *report.Cause) {
+	defer func() {
+		if problem := recover(); problem != nil {
+			outcome = report.Failed
+			cause = report.Errorf(report.Internal, "progressive-helm crashed: %v", problem).
+				Try("run `progressive-helm abort` for this release, and report the bug with the log above")
+			cause.Log = string(debug.Stack())
+		}
+	}()
+	return do(recorder)
+}
+
+// arguments checks that a command got just the named arguments, the first of
+// which is a release's name.
+func arguments(names ...string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return errors.New(command.Name() + " needs a " + names[len(args)])
+		case len(args) > len(names):
+			return fmt.Errorf("%s does not expect the argument %q", command.Name(), args[len(names)])
+		}
+		return release.CheckName(args[0])
+	}
+}

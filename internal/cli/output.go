@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+	"sigs.k8s.io/yaml"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// output is where progress and the report go.
+type output struct {
+	stdout, stderr io.Writer
+
+	format, color         string
+	json, markdown, junit string
+}
+
+func (o *output) addFlags(flags *pflag.FlagSet) {
+	flags.VarP(oneOf(&o.format, "text", "json", "yaml", "table"), "output", "o",
+		"form of the report on stdout; with json or yaml, progress goes to stderr")
+	color := oneOf(&o.color, "auto", "always", "never")
+	flags.Var(color, "color", "whether to use colour")
+	flags.AddFlag(&pflag.Flag{Name: "colour", Value: color, Hidden: true})
+	flags.StringVar(&o.json, "report", "", "also write the report to this `file` as JSON")
+	flags.StringVar(&o.markdown, "markdown", "", "also write the report to this `file` as Markdown")
+	flags.StringVar(&o.junit, "junit", "", "also write the report to this `file` as JUnit XML")
+}
+
+// rescueFlags reads the output flags from a command line that did not parse, so
+// that a script gets even this report in the form that it asked for.
+func (o *output) rescueFlags(args []string) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.SetOutput(io.Discard)
+	o.addFlags(flags)
+	_ = flags.Parse(args)
+}
+
+// check finds a report file that cannot be written before anything is changed.
+func (o *output) check() error {
+	for _, path := range []string{o.json, o.markdown, o.junit} {
+		if path == "" {
+			continue
+		}
+		if err := writeFile(path, ""); err != nil {
+			return report.CauseOf(err, report.InvalidInput).Try("name a file that can be written")
+		}
+	}
+	return nil
+}
+
+// writeFile appends to GitHub's step summary, which other commands share, and
+// replaces any other file.
+func writeFile(path, content string) error {
+	mode := os.O_TRUNC
+	if path == os.Getenv("GITHUB_STEP_SUMMARY") {
+		mode = os.O_APPEND
+	}
+	err := os.MkdirAll(filepath.Dir(path), 0o755)
+	var file *os.File
+	if err == nil {
+		file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|mode, 0o644)
+	}
+	if err == nil {
+		_, err = file.WriteString(content)
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write the report: %w", err)
+	}
+	return nil
+}
+
+func (o *output) forScripts() bool { return o.format == "json" || o.format == "yaml" }
+
+// people returns the stream for what people read.
+func (o *output) people() io.Writer {
+	if o.forScripts() {
+		return o.stderr
+	}
+	return o.stdout
+}
+
+func (o *output) style(w io.Writer) report.Style {
+	var style report.Style
+	if file, ok := w.(*os.File); ok && os.Getenv("TERM") != "dumb" && term.IsTerminal(int(file.Fd())) {
+		width, _, _ := term.GetSize(int(file.Fd()))
+		style = report.Style{Width: cmp.Or(width, 80), Color: os.Getenv("NO_COLOR") == ""}
+	}
+	if o.color != "auto" {
+		style.Color = o.color == "always"
+	}
+	return style
+}
+
+func (o *output) progress() *report.Progress {
+	return report.NewProgress(o.people(), o.style(o.people()))
+}
+
+// show writes the report in every form that was asked for. Trouble with that
+// does not change the exit code, which is about the release.
+func (o *output) show(r report.Report) {
+	people := o.people()
+	if r.Outcome == report.Refused {
+		people = o.stderr
+	}
+	fmt.Fprint(people, "\n"+report.Text(r, o.style(people)))
+
+	json, errJSON := report.JSON(r)
+	junit, errJUnit := report.JUnit(r)
+	errs := []error{errJSON, errJUnit}
+	switch o.format {
+	case "json":
+		fmt.Fprint(o.stdout, json)
+	case "yaml":
+		data, err := yaml.JSONToYAML([]byte(json))
+		fmt.Fprintf(o.stdout, "%s", data)
+		errs = append(errs, err)
+	}
+	for _, file := range [][2]string{{o.json, json}, {o.markdown, report.Markdown(r)}, {o.junit, junit}} {
+		if path, content := file[0], file[1]; path != "" {
+			errs = append(errs, writeFile(path, content))
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		fmt.Fprintln(o.stderr, err)
+	}
+}

@@ -1,0 +1,247 @@
+// Package cluster is the way to the Kubernetes API: reads and writes, watches,
+// events and logs, and the lock.
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// fieldManager is Helm's own name, so that Helm never finds a field of its
+// release owned by a stranger.
+const fieldManager = "helm"
+
+// Client talks to one cluster. What it writes shows in its watches at once. It
+// is safe for concurrent use.
+type Client struct {
+	// Discovery is shared with whoever else asks what the cluster serves.
+	Discovery discovery.CachedDiscoveryInterface
+
+	dynamic dynamic.Interface
+	core    corev1client.CoreV1Interface
+	mapper  *restmapper.DeferredDiscoveryRESTMapper
+	watches *watches
+	dryRun  []string
+}
+
+type warningFunc func(text string)
+
+func (f warningFunc) HandleWarningHeader(_ int, _, text string) { f(text) }
+
+// Connect checks that the cluster answers. The API server's warnings go to warn.
+// The caller must Close the client.
+func Connect(ctx context.Context, config *rest.Config, warn func(string)) (*Client, error) {
+	config = rest.CopyConfig(config)
+	config.WarningHandler = warningFunc(warn)
+	if config.QPS == 0 {
+		// Callers bound their own concurrency, and the server has its own limits.
+		config.QPS = -1
+	}
+	http, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, unreachable(config, err)
+	}
+	c := &Client{}
+	if c.dynamic, err = dynamic.NewForConfigAndClient(config, http); err != nil {
+		return nil, unreachable(config, err)
+	}
+	if c.core, err = corev1client.NewForConfigAndClient(config, http); err != nil {
+		return nil, unreachable(config, err)
+	}
+	served, err := discovery.NewDiscoveryClientForConfigAndClient(config, http)
+	if err == nil {
+		err = served.RESTClient().Get().AbsPath("/api").Timeout(30 * time.Second).Do(ctx).Error()
+	}
+	if err != nil {
+		return nil, unreachable(config, err)
+	}
+	c.Discovery = memory.NewMemCacheClient(served)
+	c.mapper = restmapper.NewDeferredDiscoveryRESTMapper(c.Discovery)
+	c.watches = newWatches(ctx)
+	return c, nil
+}
+
+func unreachable(config *rest.Config, err error) error {
+	return report.Errorf(report.NoAccess, "cannot use the cluster at %s: %v", config.Host, err).
+		Try("check --kubeconfig or KUBECONFIG, --kube-context, and that the credentials have not expired")
+}
+
+// Close ends every watch.
+func (c *Client) Close() { c.watches.stop() }
+
+// DryRun returns a client whose creations and patches the server checks and
+// answers, but does not store.
+func (c *Client) DryRun() *Client {
+	dry := *c
+	dry.dryRun = []string{metav1.DryRunAll}
+	return &dry
+}
+
+// Namespaced reports whether objects of the kind live in namespaces. It returns
+// an error that meta.IsNoMatchError knows if the cluster does not serve the kind.
+func (c *Client) Namespaced(kind schema.GroupKind) (bool, error) {
+	mapping, err := c.mapper.RESTMapping(kind)
+	return err == nil && mapping.Scope.Name() == meta.RESTScopeNameNamespace, err
+}
+
+// AwaitKinds waits until the cluster serves the kinds of any CRDs among resources
+// that were just written. Discovery cannot be watched, so this alone asks again
+// and again.
+func (c *Client) AwaitKinds(ctx context.Context, resources []manifest.Resource) error {
+	for kind, definition := range manifest.Definitions(resources) {
+		for _, version := range definition.Versions {
+			err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+				_, err := c.mapper.RESTMapping(kind, version)
+				if err != nil {
+					c.mapper.Reset()
+				}
+				return err == nil, nil
+			})
+			if err != nil {
+				return fmt.Errorf("the cluster does not serve %s, which %s defines: %w", kind.Kind, definition.CRD, err)
+			}
+		}
+	}
+	return nil
+}
+
+// resource finds the endpoint of a kind, in the cluster's preferred version if
+// version is "".
+func (c *Client) resource(kind schema.GroupKind, version, namespace string) (dynamic.ResourceInterface, error) {
+	mapping, err := c.mapper.RESTMapping(kind, version)
+	if err != nil {
+		return nil, err
+	}
+	return c.dynamic.Resource(mapping.Resource).Namespace(namespace), nil
+}
+
+func (c *Client) resourceOf(o *unstructured.Unstructured) (dynamic.ResourceInterface, error) {
+	kind := o.GroupVersionKind()
+	return c.resource(kind.GroupKind(), kind.Version, o.GetNamespace())
+}
+
+// Get returns the live object, or nil if it or its kind does not exist.
+func (c *Client) Get(ctx context.Context, key manifest.Key) (*unstructured.Unstructured, error) {
+	return c.get(ctx, key, "")
+}
+
+// GetLike is Get in the API version that the given object is written in.
+func (c *Client) GetLike(ctx context.Context, o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	return c.get(ctx, manifest.KeyOf(o), o.GroupVersionKind().Version)
+}
+
+func (c *Client) get(ctx context.Context, key manifest.Key, version string) (*unstructured.Unstructured, error) {
+	var live *unstructured.Unstructured
+	api, err := c.resource(key.GroupKind(), version, key.Namespace)
+	if err == nil {
+		live, err = api.Get(ctx, key.Name, metav1.GetOptions{})
+	}
+	if absent(err) {
+		return nil, nil
+	}
+	return live, err
+}
+
+// List returns the objects of a kind that match a label selector.
+func (c *Client) List(ctx context.Context, kind schema.GroupKind, namespace, selector string) ([]*unstructured.Unstructured, error) {
+	api, err := c.resource(kind, "", namespace)
+	if err != nil {
+		return nil, err
+	}
+	list, err := api.List(ctx, metav1.ListOptions{LabelSelector: selector})
+	if err != nil {
+		return nil, err
+	}
+	objects := make([]*unstructured.Unstructured, len(list.Items))
+	for i := range list.Items {
+		objects[i] = &list.Items[i]
+	}
+	return objects, nil
+}
+
+// Create stores a new object.
+func (c *Client) Create(ctx context.Context, o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	api, err := c.resourceOf(o)
+	if err != nil {
+		return nil, err
+	}
+	return c.wrote(api.Create(ctx, o, metav1.CreateOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
+}
+
+// Patch changes the object that o names, in o's API version.
+func (c *Client) Patch(ctx context.Context, o *unstructured.Unstructured, kind types.PatchType, patch []byte) (*unstructured.Unstructured, error) {
+	api, err := c.resourceOf(o)
+	if err != nil {
+		return nil, err
+	}
+	return c.wrote(api.Patch(ctx, o.GetName(), kind, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
+}
+
+func (c *Client) wrote(o *unstructured.Unstructured, err error) (*unstructured.Unstructured, error) {
+	if err == nil && c.dryRun == nil {
+		c.watches.wrote(o)
+	}
+	return o, err
+}
+
+// Delete starts to delete an object and what it owns. One that is not there is
+// no error.
+func (c *Client) Delete(ctx context.Context, key manifest.Key) error {
+	return c.delete(ctx, key, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
+}
+
+// DeleteWithPods is Delete, but the object stays until its pods have gone, so
+// that AwaitGone covers them.
+func (c *Client) DeleteWithPods(ctx context.Context, key manifest.Key) error {
+	if !key.RunsPods() || key.Is(manifest.Pod) {
+		return c.Delete(ctx, key)
+	}
+	return c.delete(ctx, key, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)})
+}
+
+// DeletePod deletes that very pod, and never a successor of the same name.
+func (c *Client) DeletePod(ctx context.Context, pod metav1.Object) error {
+	key := manifest.NewKey(manifest.Pod, pod.GetNamespace(), pod.GetName())
+	err := c.delete(ctx, key, *metav1.NewPreconditionDeleteOptions(string(pod.GetUID())))
+	if err != nil && !apierrors.IsConflict(err) {
+		return err
+	}
+	c.watches.deleted(key, pod.GetUID())
+	return nil
+}
+
+func (c *Client) delete(ctx context.Context, key manifest.Key, options metav1.DeleteOptions) error {
+	api, err := c.resource(key.GroupKind(), "", key.Namespace)
+	if err == nil {
+		err = api.Delete(ctx, key.Name, options)
+	}
+	return IgnoreAbsent(err)
+}
+
+// IgnoreAbsent returns nil if err says only that an object is not there.
+func IgnoreAbsent(err error) error {
+	if absent(err) {
+		return nil
+	}
+	return err
+}
+
+func absent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }

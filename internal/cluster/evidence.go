@@ -1,0 +1,118 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// Limits on the evidence that is gathered. A rollback may be waiting for it.
+const (
+	evidenceTime = 5 * time.Second
+	crashLines   = 25
+	maxEvents    = 5
+	maxLogRead   = 4 << 20
+	maxLogKept   = 64 << 10
+)
+
+// Explain adds the warning events and the log that lie behind a verdict to a
+// cause. Whatever cannot be read is left out.
+func (c *Client) Explain(ctx context.Context, cause *report.Cause, key manifest.Key, v readiness.Verdict) {
+	cause.Events = c.events(ctx, key)
+	pod := manifest.NewKey(manifest.Pod, key.Namespace, v.Pod)
+	if v.Pod != "" && pod != key {
+		cause.Events = append(cause.Events, c.events(ctx, pod)...)
+	}
+	if v.Container != "" && cause.Log == "" {
+		cause.Log = c.Log(ctx, pod, v.Container, crashLines)
+	}
+}
+
+func (c *Client) events(ctx context.Context, key manifest.Key) []string {
+	ctx, cancel := context.WithTimeout(ctx, evidenceTime)
+	defer cancel()
+	// By UID: hooks and a StatefulSet's pods reuse their names.
+	s, err := c.Look(ctx, key)
+	if err != nil || s.Object == nil {
+		return nil
+	}
+	selector := fields.Set{"involvedObject.uid": string(s.Object.GetUID()), "type": corev1.EventTypeWarning}
+	list, err := c.core.Events(cmp.Or(key.Namespace, metav1.NamespaceDefault)).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
+	if err != nil {
+		return nil
+	}
+	slices.SortStableFunc(list.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
+	var lines []string
+	for _, e := range list.Items[max(len(list.Items)-maxEvents, 0):] {
+		lines = append(lines, fmt.Sprintf("%s: %s: %s", key, e.Reason, strings.TrimSpace(e.Message)))
+	}
+	return lines
+}
+
+// Log returns the last lines of a container's log, or of every container's if
+// container is "". It says so in the text if a log cannot be read.
+func (c *Client) Log(ctx context.Context, key manifest.Key, container string, lines int64) string {
+	ctx, cancel := context.WithTimeout(ctx, evidenceTime)
+	defer cancel()
+	s, _ := c.Look(ctx, key)
+	pod, ok := s.Object.(*corev1.Pod)
+	if !ok {
+		return ""
+	}
+	started := slices.DeleteFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool {
+		neverRan := s.State.Waiting != nil && s.LastTerminationState.Terminated == nil
+		return neverRan || container != "" && s.Name != container
+	})
+	var log strings.Builder
+	for _, status := range started {
+		options := corev1.PodLogOptions{Container: status.Name, TailLines: &lines}
+		// The run that failed says more than the one that has just begun.
+		options.Previous = status.State.Running != nil && status.RestartCount > 0
+		text, err := c.readLog(ctx, key, options)
+		if err != nil {
+			text = fmt.Sprintf("(the log cannot be read: %v)\n", err)
+		}
+		if len(started) > 1 && text != "" {
+			fmt.Fprintf(&log, "[container %s]\n", status.Name)
+			text = strings.TrimSuffix(text, "\n") + "\n"
+		}
+		log.WriteString(text)
+	}
+	return log.String()
+}
+
+func (c *Client) readLog(ctx context.Context, pod manifest.Key, options corev1.PodLogOptions) (string, error) {
+	stream, err := c.core.Pods(pod.Namespace).GetLogs(pod.Name, &options).Stream(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer stream.Close()
+	data, err := io.ReadAll(io.LimitReader(stream, maxLogRead))
+	return tail(string(data), maxLogKept), err
+}
+
+// tail keeps the end of a text, from the start of a line or at least of a word,
+// so that no half of a secret is left for redaction to miss.
+func tail(text string, limit int) string {
+	if len(text) > limit {
+		text = text[len(text)-limit:]
+		_, rest, found := strings.Cut(strings.TrimSuffix(text, "\n"), "\n")
+		if !found {
+			_, rest, _ = strings.Cut(text, " ")
+		}
+		text = "(cut)\n" + rest
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}

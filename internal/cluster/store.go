@@ -1,0 +1,161 @@
+package cluster
+
+import (
+	"strconv"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// store is what one watch has seen. Unlike an informer's cache, it also takes
+// our own writes, so that a wait never judges the object from before a write,
+// and it remembers the last state of what was deleted.
+type store struct {
+	mu      sync.RWMutex
+	objects map[string]metav1.Object
+	gone    map[string]metav1.Object
+	// doomed holds the pods that we deleted, until the watch shows it.
+	doomed map[types.UID]metav1.Time
+	// seen is the resource version that the watch has reached.
+	seen uint64
+	err  error
+}
+
+func newStore() *store {
+	return &store{objects: map[string]metav1.Object{}, gone: map[string]metav1.Object{}, doomed: map[types.UID]metav1.Time{}}
+}
+
+// version reads a resource version as a number. Within one kind they are ordered.
+func version(resourceVersion string) uint64 {
+	n, _ := strconv.ParseUint(resourceVersion, 10, 64)
+	return n
+}
+
+// replace takes a full list, and keeps only what we wrote after it was made.
+func (s *store) replace(list *unstructured.UnstructuredList) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.seen, s.err = version(list.GetResourceVersion()), nil
+	for name, o := range s.objects {
+		if version(o.GetResourceVersion()) <= s.seen {
+			s.gone[name] = o
+			delete(s.objects, name)
+		}
+	}
+	for i := range list.Items {
+		s.put(&list.Items[i])
+	}
+}
+
+// observe takes an event of the watch.
+func (s *store) observe(o *unstructured.Unstructured, deleted bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.seen = version(o.GetResourceVersion())
+	if name := o.GetName(); s.put(o) && deleted {
+		s.gone[name] = s.objects[name]
+		delete(s.objects, name)
+		delete(s.doomed, o.GetUID())
+	}
+}
+
+// wrote takes the server's answer to a write, unless the watch is past it.
+func (s *store) wrote(o *unstructured.Unstructured) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if version(o.GetResourceVersion()) > s.seen {
+		s.put(o.DeepCopy())
+	}
+}
+
+// deleted marks a pod as terminating before the watch says so.
+func (s *store) deleted(name string, uid types.UID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if pod, ok := s.objects[name].(*corev1.Pod); ok && pod.UID == uid && pod.DeletionTimestamp == nil {
+		s.doomed[uid] = metav1.Now()
+		pod = pod.DeepCopy()
+		pod.DeletionTimestamp = new(s.doomed[uid])
+		s.objects[name] = pod
+	}
+}
+
+func (s *store) fail(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.err = err
+}
+
+func (s *store) put(o *unstructured.Unstructured) bool {
+	name := o.GetName()
+	if known, ok := s.objects[name]; ok && version(known.GetResourceVersion()) > version(o.GetResourceVersion()) {
+		return false
+	}
+	o.SetManagedFields(nil)
+	if at, ok := s.doomed[o.GetUID()]; ok && o.GetDeletionTimestamp() == nil {
+		o.SetDeletionTimestamp(&at)
+	}
+	typed, err := decode(o)
+	if err != nil {
+		s.err = err
+		return false
+	}
+	s.objects[name] = typed
+	delete(s.gone, name)
+	return true
+}
+
+// decode gives the kinds that we read closely their Go types.
+func decode(o *unstructured.Unstructured) (metav1.Object, error) {
+	switch manifest.KeyOf(o).GroupKind() {
+	case manifest.Deployment, manifest.StatefulSet, manifest.DaemonSet:
+		return manifest.As[manifest.Workload](o)
+	case manifest.ReplicaSet:
+		return manifest.As[appsv1.ReplicaSet](o)
+	case manifest.ControllerRevision:
+		return manifest.As[appsv1.ControllerRevision](o)
+	case manifest.Job:
+		return manifest.As[batchv1.Job](o)
+	case manifest.Pod:
+		return manifest.As[corev1.Pod](o)
+	case manifest.Service:
+		return manifest.As[corev1.Service](o)
+	case manifest.EndpointSlice:
+		return manifest.As[discoveryv1.EndpointSlice](o)
+	case manifest.Lease:
+		return manifest.As[coordinationv1.Lease](o)
+	}
+	return o, nil
+}
+
+// get returns the named object, or its last state and true if it was deleted.
+func (s *store) get(name string) (o metav1.Object, deleted bool, err error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if o, ok := s.gone[name]; ok {
+		return o, true, s.err
+	}
+	return s.objects[name], false, s.err
+}
+
+// where returns the objects that pass the test, in no order.
+func where[T metav1.Object](s *store, test func(T) bool) ([]T, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var found []T
+	for _, o := range s.objects {
+		if typed, ok := o.(T); ok && test(typed) {
+			found = append(found, typed)
+		}
+	}
+	return found, s.err
+}

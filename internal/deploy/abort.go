@@ -1,0 +1,61 @@
+package deploy
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// Abort rolls back a rollout that is held, or that a dead run left behind. If
+// revision is not 0, it refuses to roll back any other.
+func Abort(ctx context.Context, target Target, revision int, recorder *report.Recorder) (report.Outcome, *report.Cause) {
+	ctx, r, err := connect(ctx, target, recorder)
+	if err != nil {
+		return report.Refused, causeOf(ctx, err)
+	}
+	defer r.close(ctx)
+
+	var history release.History
+	if err = r.takeLock(ctx); err == nil {
+		history, err = r.readHistory()
+	}
+	switch latest := history.Latest; {
+	case err != nil && !apierrors.IsNotFound(err):
+		return report.Refused, causeOf(ctx, err)
+	case latest == nil:
+		recorder.Warn("namespace %s has no release %s", r.release.Namespace, r.release.Name)
+		return report.NothingToDo, nil
+	case !latest.Unfinished():
+		// A run that died at its very end, or was undone by Helm, leaves only litter.
+		r.cleanUp(ctx, history.Before(latest), latest)
+		return report.NothingToDo, nil
+	case revision != 0 && revision != latest.Number:
+		return report.Refused, report.Errorf(report.InvalidInput, "the unfinished revision is %d, not %d", latest.Number, revision).
+			Try("check that it is the one to roll back, and name it with --revision")
+	}
+	undo, outcome := r.abort(ctx, history)
+	if outcome == report.Refused {
+		return outcome, undo.Cause
+	}
+	recorder.Update(func(r *report.Report) { r.Rollback, r.Changed = undo, true })
+	if undo.Cause != nil {
+		return outcome, report.Errorf(undo.Cause.Code, "revision %d could not be rolled back", undo.From)
+	}
+	return report.Aborted, nil
+}
+
+// abort undoes the history's latest revision, which is ours and unfinished.
+func (r *run) abort(ctx context.Context, history release.History) (*report.Undo, report.Outcome) {
+	failed := history.Latest
+	j, err := r.loadJournal(ctx, failed)
+	if err == nil && j != nil {
+		failed, err = r.release.WithManifest(failed, j.Manifest)
+	}
+	if err != nil {
+		return &report.Undo{From: history.Latest.Number, Left: []string{}, Cause: causeOf(ctx, err)}, report.Refused
+	}
+	return r.undo(ctx, history, failed, j, "it was aborted")
+}

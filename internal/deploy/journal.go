@@ -1,0 +1,167 @@
+package deploy
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
+)
+
+// The journal is stored in clusters, so every later version must read this
+// format. testdata/journal-v1.json holds it to that.
+const (
+	journalFormat = 1
+	journalType   = "progressive-helm.io/journal"
+	journalEntry  = "journal.json.gz"
+	journalLabel  = "progressive-helm.io/release"
+)
+
+// journal is what any process needs, beside Helm's records, to undo a revision.
+// It is written before the first change and deleted after the last.
+type journal struct {
+	Format int `json:"format"`
+	// Manifest is the chart's own, which the pending record does not hold.
+	Manifest string `json:"manifest"`
+	// Created holds the objects that did not exist before.
+	Created []manifest.Key `json:"created"`
+	// Workloads holds those that did, and that the run changes or deletes.
+	Workloads []rollout.Found `json:"workloads"`
+}
+
+func (d *deployment) newJournal(ctx context.Context, in plan.Input, autoscaled map[manifest.Key]bool) (*journal, error) {
+	j := &journal{Format: journalFormat, Manifest: d.revision.Manifest}
+	for _, c := range in.Changes {
+		switch {
+		case c.Live == nil:
+			j.Created = append(j.Created, c.Key())
+		case c.Fleet != nil:
+			found, err := d.find(ctx, c)
+			if err != nil {
+				return nil, err
+			}
+			found.Autoscaled = autoscaled[c.Key()]
+			j.Workloads = append(j.Workloads, found)
+		}
+	}
+	for _, dropped := range in.Dropped {
+		if !dropped.Key().IsWorkload() {
+			continue
+		}
+		// One that is not there has no pods to bring back.
+		if fleet, err := d.cluster.Fleet(ctx, dropped.Key()); err == nil {
+			j.Workloads = append(j.Workloads, rollout.Find(fleet, nil))
+		}
+	}
+	return j, nil
+}
+
+func (d *deployment) find(ctx context.Context, c plan.Change) (rollout.Found, error) {
+	next, err := manifest.As[manifest.Workload](c.After)
+	if err != nil {
+		return rollout.Found{}, err
+	}
+	found, original := rollout.Find(*c.Fleet, next), c.Live
+	switch {
+	case c.Previous != nil && d.history.Latest != d.history.Base:
+		// A failed revision came between, so the live spec may not be the base's.
+		failed := manifest.Index(d.history.Latest.Resources)[c.Key()].Unstructured
+		if restored, err := d.release.Try(ctx, failed, c.Previous, c.Live); err == nil {
+			original = restored
+		}
+	case !c.Differs() && len(c.Fleet.Old) == 0:
+		return found, nil
+	}
+	return found, found.ReturnTo(original)
+}
+
+func (j *journal) encode() ([]byte, error) {
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	err := errors.Join(json.NewEncoder(writer).Encode(j), writer.Close())
+	return packed.Bytes(), err
+}
+
+func decodeJournal(data string) (*journal, error) {
+	var j journal
+	reader, err := gzip.NewReader(strings.NewReader(data))
+	if err == nil {
+		err = json.NewDecoder(reader).Decode(&j)
+	}
+	switch {
+	case j.Format > journalFormat:
+		return nil, report.Errorf(report.InvalidInput, "the unfinished rollout is stored in format %d, and this version reads format %d", j.Format, journalFormat).
+			Try("use the version of progressive-helm that began it, or a newer one")
+	case err != nil:
+		return nil, report.Errorf(report.InvalidInput, "the journal of the unfinished rollout is damaged: %v", err).
+			Try("use `helm rollback` to return to the deployed revision")
+	}
+	return &j, nil
+}
+
+func (r *run) journalKey(revision *release.Revision) manifest.Key {
+	return manifest.NewKey(manifest.Secret, r.release.Namespace, fmt.Sprintf("progressive-helm.%s.v%d", r.release.Name, revision.Number))
+}
+
+// saveJournal stores the journal in a Secret that goes when the revision's does.
+func (r *run) saveJournal(ctx context.Context, revision *release.Revision, j *journal) error {
+	key := r.journalKey(revision)
+	data, err := j.encode()
+	if err != nil {
+		return err
+	}
+	secret := &corev1.Secret{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: map[string]string{journalLabel: r.release.Name}},
+		Type:       journalType,
+		Data:       map[string][]byte{journalEntry: data},
+	}
+	owner, err := r.release.Secret(ctx, revision)
+	if err != nil {
+		return err
+	}
+	if owner != nil {
+		secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Secret", Name: owner.GetName(), UID: owner.GetUID()}}
+	}
+	o, err := manifest.From(secret)
+	if err == nil {
+		// An uninstalled release may have left one of this name.
+		err = r.deleteJournals(ctx)
+	}
+	if err == nil {
+		_, err = r.cluster.Create(ctx, o)
+	}
+	if err != nil {
+		return fmt.Errorf("storing the run's journal: %w", err)
+	}
+	return nil
+}
+
+// loadJournal returns nil if the run died before it stored one, and so before it
+// changed anything.
+func (r *run) loadJournal(ctx context.Context, revision *release.Revision) (*journal, error) {
+	secret, err := r.cluster.Get(ctx, r.journalKey(revision))
+	if secret == nil || err != nil {
+		return nil, err
+	}
+	return decodeJournal(manifest.Data(secret)[journalEntry])
+}
+
+func (r *run) deleteJournals(ctx context.Context) error {
+	secrets, err := r.cluster.List(ctx, manifest.Secret, r.release.Namespace, journalLabel+"="+r.release.Name)
+	for _, secret := range secrets {
+		err = errors.Join(err, r.cluster.Delete(ctx, manifest.KeyOf(secret)))
+	}
+	return err
+}

@@ -1,0 +1,202 @@
+// Package deploy is one run of a command, from the lock to the verdict.
+package deploy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/hooks"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
+)
+
+// lastWords is how long a cancelled run may go on writing. CI runners kill a
+// process about 7.5 s after they have asked it to stop.
+const lastWords = 5 * time.Second
+
+// Target says which release a command works on, and how patiently.
+type Target struct {
+	Env     *release.Env
+	Release string
+	// Holder describes this run to one that waits for its lock.
+	Holder      string
+	Timeout     time.Duration
+	LockTimeout time.Duration
+	NoHooks     bool
+	HistoryMax  int
+}
+
+// run is what every command needs in order to work on a release.
+type run struct {
+	Target
+
+	report  *report.Recorder
+	cluster *cluster.Client
+	release *release.Release
+	tag     string
+
+	lock *cluster.Lock
+	// stop ends the run's context if the lock is lost.
+	stop context.CancelCauseFunc
+}
+
+// connect returns a run, and the context to use with it. The caller must close it.
+func connect(ctx context.Context, target Target, recorder *report.Recorder) (context.Context, *run, error) {
+	config, err := target.Env.RESTConfig()
+	if err != nil {
+		return ctx, nil, err
+	}
+	recorder.Secrets.Add(config.BearerToken)
+	r := &run{Target: target, report: recorder}
+	r.cluster, err = cluster.Connect(ctx, config, func(text string) { recorder.Warn("the API server warns: %s", text) })
+	if err != nil {
+		return ctx, nil, err
+	}
+	if r.release, err = target.Env.Open(r.cluster, target.Release, recorder); err != nil {
+		r.cluster.Close()
+		return ctx, nil, err
+	}
+	r.tag = manifest.Tag(r.release.Namespace, r.release.Name)
+	ctx, r.stop = context.WithCancelCause(ctx)
+	return ctx, r, nil
+}
+
+func (r *run) close(ctx context.Context) {
+	if r.lock != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		if err := r.lock.Release(ctx); err != nil {
+			r.report.Warn("the lock was not released, so the next run waits until it expires: %v", err)
+		}
+	}
+	r.stop(nil)
+	r.cluster.Close()
+}
+
+// takeLock returns an error that apierrors.IsNotFound knows if the namespace
+// does not exist.
+func (r *run) takeLock(ctx context.Context) (err error) {
+	r.lock, err = r.cluster.Lock(ctx, cluster.LockRequest{
+		Namespace: r.release.Namespace, Release: r.release.Name,
+		Holder: r.Holder, Timeout: r.LockTimeout, Lost: r.stop,
+		Waiting: func(holder string) { r.report.Waiting("the release is locked by " + holder) },
+	})
+	return err
+}
+
+func (r *run) hooksOf(revision *release.Revision) hooks.Runner {
+	return hooks.Runner{Cluster: r.cluster, Revision: revision, Report: r.report, Timeout: r.Timeout, Tag: r.tag}
+}
+
+// runHooks runs the hooks of an event unless --no-hooks is set, and returns
+// those that it began.
+func (r *run) runHooks(ctx context.Context, revision *release.Revision, event manifest.Event) ([]manifest.Hook, error) {
+	if r.NoHooks {
+		return nil, nil
+	}
+	return r.hooksOf(revision).Run(ctx, event)
+}
+
+func (r *run) driver() rollout.Driver {
+	return rollout.Driver{Cluster: r.cluster, Release: r.release, Report: r.report, Timeout: r.Timeout, Tag: r.tag}
+}
+
+// hideSecrets keeps the data of the revision's Secrets out of all output.
+func (r *run) hideSecrets(revision *release.Revision) {
+	for _, resource := range everything(revision) {
+		if resource.Key().Is(manifest.Secret) {
+			for _, value := range manifest.Data(resource.Unstructured) {
+				r.report.Secrets.Add(value)
+			}
+		}
+	}
+}
+
+// everything returns the revision's resources and hooks.
+func everything(revision *release.Revision) []manifest.Resource {
+	if revision == nil {
+		return nil
+	}
+	all := append([]manifest.Resource{}, revision.Resources...)
+	for _, hook := range revision.Hooks {
+		all = append(all, hook.Resource)
+	}
+	return all
+}
+
+// abortCommand is the command line that undoes this release's unfinished rollout.
+func (r *run) abortCommand() string {
+	return "progressive-helm abort " + r.release.Name + " --namespace " + r.release.Namespace
+}
+
+// causeOf classifies the error with which some work under ctx ended.
+func causeOf(ctx context.Context, err error) *report.Cause {
+	if cause, known := errors.AsType[*report.Cause](err); known {
+		return cause
+	}
+	switch {
+	case errors.Is(context.Cause(ctx), cluster.ErrLockLost):
+		return report.CauseOf(cluster.ErrLockLost, report.Locked)
+	case ctx.Err() != nil:
+		return report.CauseOf(context.Cause(ctx), report.Cancelled)
+	case apierrors.IsUnauthorized(err):
+		return report.CauseOf(err, report.NoAccess).Try("renew the cluster's credentials")
+	case apierrors.IsForbidden(err):
+		return report.CauseOf(err, report.NoAccess).Try("grant the permission, or lift the policy, that the message names")
+	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
+		return report.CauseOf(err, report.Rejected)
+	}
+	return report.CauseOf(err, report.APIError)
+}
+
+// next says in the report what the user should do now.
+func (r *run) next(format string, args ...any) {
+	r.report.Update(func(rep *report.Report) { rep.Next = fmt.Sprintf(format, args...) })
+}
+
+// outlast returns a context that ends lastWords after ctx does, or at once if
+// the lock is lost.
+func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		if !errors.Is(context.Cause(ctx), cluster.ErrLockLost) {
+			_ = cluster.Sleep(longer, lastWords)
+		}
+		cancel(context.Cause(ctx))
+	})
+	return longer, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// readHistory refuses a release that some other program is working on.
+func (r *run) readHistory() (release.History, error) {
+	history, err := r.release.History()
+	if err != nil {
+		return history, err
+	}
+	r.hideSecrets(history.Latest)
+	r.hideSecrets(history.Base)
+	if latest := history.Latest; latest != nil && latest.Unfinished() && !latest.Ours() {
+		remedy := "uninstall " + r.release.Name
+		if history.Base != nil && history.Base != latest {
+			remedy = fmt.Sprintf("rollback %s %d", r.release.Name, history.Base.Number)
+		}
+		return history, report.Errorf(report.Locked, "revision %d is %s: Helm is working on the release, or was killed", latest.Number, latest.Status()).
+			Try("wait for it; if it is dead, run `helm %s --namespace %s`", remedy, r.release.Namespace)
+	}
+	if history.Base != nil {
+		r.report.Update(func(rep *report.Report) {
+			rep.Revision, rep.PreviousRevision = history.Latest.Number, history.Base.Number
+		})
+	}
+	return history, nil
+}

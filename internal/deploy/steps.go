@@ -1,0 +1,143 @@
+package deploy
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/progressive-helm/progressive-helm/internal/hooks"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
+)
+
+// repicks is how often a step's tests start again because their pod went away.
+const repicks = 3
+
+// errSkipped is how a step says that it did nothing.
+var errSkipped = errors.New("skipped")
+
+// step runs one step and puts it in the report. The work may note what it left out.
+func (l *layerRun) step(name string, work func() error) error {
+	start := time.Now()
+	l.d.report.Heading("Step %s", name)
+	l.notes = nil
+	err := work()
+	entry := report.Step{Step: name, Result: report.Pass, Note: strings.Join(l.notes, "; "), Span: report.Since(start)}
+	if errors.Is(err, errSkipped) {
+		entry.Result, err = report.Skip, nil
+	} else if err != nil {
+		entry.Result = report.Fail
+	}
+	l.steps = append(l.steps, entry)
+	return err
+}
+
+// note says, now and in the step's report, what the step leaves out.
+func (l *layerRun) note(notes ...string) {
+	for _, note := range notes {
+		if !slices.Contains(l.notes, note) {
+			l.notes = append(l.notes, note)
+			l.d.report.Info("%s", note)
+		}
+	}
+}
+
+// take makes every move of a stage, waits for all of them, and runs the tests.
+func (l *layerRun) take(ctx context.Context, stage plan.Stage) error {
+	l.note(stage.Skips...)
+	var goals []rollout.Goal
+	var previews []*rollout.Rollout
+	for _, move := range stage.Moves {
+		r := l.rollouts[move.Workload.Key()]
+		var err error
+		switch move.Step.Kind {
+		case plan.Preview:
+			err = r.StartPreview(ctx, l.previewLifetime(r))
+			goals, previews = append(goals, l.targets.routeEarly(r, r.PreviewReady())), append(previews, r)
+		case plan.Hold:
+			goals = append(goals, r.Soak(move.Step.For))
+		default:
+			err = r.Begin(ctx)
+			goals = append(goals, l.targets.routeEarly(r, r.Reach(move.Step)))
+		}
+		if err != nil {
+			return writeError(ctx, r.Resource, err)
+		}
+	}
+	if !stage.Tested() && len(goals) > 0 {
+		return l.d.driver().Await(ctx, goals)
+	}
+	if len(goals) > 0 {
+		if err := l.awaitAndTest(ctx, stage.Name, goals); err != nil {
+			return err
+		}
+	}
+	if len(previews) == len(goals) && !slices.ContainsFunc(previews, (*rollout.Rollout).Previewing) {
+		return errSkipped
+	}
+	return nil
+}
+
+// previewLifetime is generous: it only bounds a pod that a dead run left behind.
+func (l *layerRun) previewLifetime(r *rollout.Rollout) time.Duration {
+	lifetime := time.Hour + l.d.Timeout*time.Duration(1+len(l.Tests)*(2+l.d.options.TestRetries))
+	for _, step := range r.Steps {
+		lifetime += step.For
+	}
+	return lifetime
+}
+
+// awaitAndTest waits for the goals, and then runs the early tests against the
+// new pods. If a pod under test goes, it waits again and picks another.
+func (l *layerRun) awaitAndTest(ctx context.Context, step string, goals []rollout.Goal) (err error) {
+	defer l.targets.closeRoutes(ctx)
+	for range 1 + repicks {
+		if err = l.d.driver().Await(ctx, goals); err == nil {
+			err = l.test(ctx, step)
+		}
+		if !errors.Is(err, hooks.ErrTargetGone) {
+			break
+		}
+	}
+	return err
+}
+
+func (l *layerRun) test(ctx context.Context, step string) error {
+	if !plan.AnyEarly(l.Tests) {
+		return nil
+	}
+	picks, err := l.targets.pick(ctx, l.stepped)
+	if err != nil || len(picks) == 0 {
+		return err
+	}
+	ready, previewOnly := map[manifest.Key]bool{}, true
+	for _, p := range picks {
+		ready[p.rollout.Key()] = true
+		previewOnly = previewOnly && p.rollout.Previewing()
+	}
+	tests, waiting := plan.Due(l.Tests, ready, previewOnly)
+	l.note(waiting...)
+	if len(tests) == 0 {
+		return nil
+	}
+	aims, err := l.targets.aim(ctx, picks)
+	if apierrors.IsForbidden(err) {
+		// Unsteered, a test would meet old pods, and could fail a good release.
+		l.note("its tests cannot be steered")
+		l.d.report.Warn("no test ran at step %s: %v", step, err)
+		return nil
+	}
+	if err == nil {
+		err = l.d.tester().Test(ctx, hooks.Round{Step: step, Tests: tests, Aims: aims})
+	}
+	if err == nil {
+		l.targets.passed(picks)
+	}
+	return err
+}

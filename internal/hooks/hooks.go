@@ -1,0 +1,219 @@
+// Package hooks runs a release's hooks by Helm's rules, and its tests too,
+// steered at the pods that are to be tested.
+package hooks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// logLines is how much of a hook's or test's log is kept.
+const logLines = 200
+
+// Runner runs the hooks of one revision, and notes their results in it.
+type Runner struct {
+	Cluster  *cluster.Client
+	Revision *release.Revision
+	Report   *report.Recorder
+	// Timeout is the whole time for one hook or test.
+	Timeout time.Duration
+	// Retries is how often a failed test is run again.
+	Retries int
+	// Tag marks the copies of tests that it makes.
+	Tag string
+}
+
+// Run runs the hooks of an event, one at a time, until one fails. It returns
+// those that it began.
+func (r Runner) Run(ctx context.Context, event manifest.Event) (begun []manifest.Hook, err error) {
+	hooks := manifest.HooksFor(r.Revision.Hooks, event)
+	if len(hooks) > 0 {
+		r.Report.Heading("Hooks: %s", event)
+	}
+	err = r.inOrder(ctx, hooks, func(i int) error {
+		begun = append(begun, hooks[i])
+		return r.runHook(ctx, hooks[i], event)
+	})
+	return begun, err
+}
+
+// inOrder runs the hooks by their position, and applies the delete policies that
+// depend on the result. A hook that passed is deleted only at the end, as later
+// ones may use it.
+func (r Runner) inOrder(ctx context.Context, hooks []manifest.Hook, run func(i int) error) (err error) {
+	var spent []manifest.Hook
+	for i, hook := range hooks {
+		started := time.Now()
+		err = run(i)
+		r.Revision.RecordRun(hook, started, err == nil)
+		if err == nil && hook.DeletedOn(manifest.OnSuccess) || err != nil && hook.DeletedOn(manifest.OnFailure) && !isClash(err) {
+			spent = append(spent, hook)
+		}
+		if err != nil {
+			break
+		}
+	}
+	for _, hook := range slices.Backward(spent) {
+		// A hook that lingers is no reason to undo a release that works.
+		if err := r.remove(ctx, hook.Key()); err != nil && ctx.Err() == nil {
+			r.Report.Warn("hook %s was not deleted: %v", hook.Key(), err)
+		}
+	}
+	return err
+}
+
+func (r Runner) remove(ctx context.Context, key manifest.Key) error {
+	if key.Name == "" { // made by generateName
+		return nil
+	}
+	if err := r.Cluster.Delete(ctx, key); err != nil {
+		return err
+	}
+	return r.Cluster.AwaitGone(ctx, r.Timeout, key)
+}
+
+func (r Runner) runHook(ctx context.Context, hook manifest.Hook, event manifest.Event) error {
+	if hook.DeletedOn(manifest.BeforeCreation) {
+		if err := r.remove(ctx, hook.Key()); err != nil {
+			return fmt.Errorf("replacing hook %s: %w", hook.Key(), err)
+		}
+	}
+	e, err := r.execute(ctx, hook.Unstructured)
+	if err != nil && !isKnownCRD(hook, err) {
+		return notStarted(ctx, report.HookFailed, fmt.Sprintf("%s hook", event), hook, err)
+	}
+	if !e.passed() {
+		r.Report.Bad("%s failed after %s", hook.Key(), e.span.Took())
+		return r.explain(ctx, report.HookFailed, fmt.Sprintf("%s hook %s failed", event, hook.Key()), hook, e)
+	}
+	r.Report.Good("%s (%s)", hook.Key(), e.span.Took())
+	if slices.Contains(hook.Print, manifest.OnSuccess) && e.log != "" {
+		r.Report.Quote(e.log)
+	}
+	return nil
+}
+
+// isKnownCRD reports whether a hook failed only because it is a CRD: those are
+// never deleted, so every run but the first finds it there.
+func isKnownCRD(hook manifest.Hook, err error) bool {
+	return hook.Key().Is(manifest.CRD) && apierrors.IsAlreadyExists(err)
+}
+
+// execution is how one hook or test ended.
+type execution struct {
+	key      manifest.Key
+	verdict  readiness.Verdict
+	timedOut bool
+	log      string
+	span     report.Span
+}
+
+func (e execution) passed() bool { return e.verdict.State == readiness.Ready }
+
+func (e execution) pod() manifest.Key {
+	return manifest.NewKey(manifest.Pod, e.key.Namespace, e.verdict.Pod)
+}
+
+// execute creates a hook, and waits for the end of a Pod or Job and reads its
+// log. An error means that there is no result.
+func (r Runner) execute(ctx context.Context, o *unstructured.Unstructured) (execution, error) {
+	start := time.Now()
+	e := execution{key: manifest.KeyOf(o), verdict: readiness.Verdict{State: readiness.Ready}}
+	runs := e.key.Is(manifest.Pod, manifest.Job)
+	if runs {
+		if _, err := r.Cluster.Look(ctx, e.key); err != nil {
+			return e, err
+		}
+	}
+	created, err := r.Cluster.Create(ctx, o)
+	if err != nil {
+		return e, err
+	}
+	e.key = manifest.KeyOf(created)
+	if e.key.Is(manifest.CRD) {
+		err = r.Cluster.AwaitKinds(ctx, []manifest.Resource{{Unstructured: created}})
+	}
+	if runs {
+		err = r.await(ctx, &e, start)
+	}
+	if err == nil && e.verdict.Pod != "" {
+		e.log = r.Cluster.Log(ctx, e.pod(), "", logLines)
+	}
+	e.span = report.Since(start)
+	return e, err
+}
+
+func (r Runner) await(ctx context.Context, e *execution, start time.Time) error {
+	wait := readiness.NewWait(r.Timeout, start)
+	return r.Cluster.Until(ctx, func() (bool, error) {
+		subject, err := r.Cluster.Look(ctx, e.key)
+		if err != nil {
+			return false, err
+		}
+		e.verdict = readiness.JudgeRun(subject)
+		e.verdict.Progress = 0 // the timeout is for the whole run
+		standing := wait.Observe([]readiness.Verdict{e.verdict}, time.Now())
+		e.timedOut = standing.TimedOut
+		if standing.State == readiness.Progressing {
+			r.Report.Waiting(fmt.Sprintf("%s: %s", e.key, e.verdict.Reason))
+		}
+		return standing.State != readiness.Progressing, nil
+	})
+}
+
+func (e execution) why(timeout time.Duration) string {
+	if e.timedOut {
+		return fmt.Sprintf("it did not end within %s: %s", timeout, e.verdict.Reason)
+	}
+	return e.verdict.Reason
+}
+
+// explain turns a failed execution into the cause of the release's failure.
+func (r Runner) explain(ctx context.Context, code report.Code, what string, hook manifest.Hook, e execution) *report.Cause {
+	cause := &report.Cause{
+		Code: code, Message: what + ": " + e.why(r.Timeout),
+		Resource: hook.Key().String(), Source: hook.Source, Log: e.log, Remedy: e.verdict.Remedy,
+	}
+	if e.timedOut && cause.Remedy == "" {
+		cause.Remedy = "if it needs longer, raise --timeout"
+	}
+	r.Cluster.Explain(ctx, cause, e.key, e.verdict)
+	return cause
+}
+
+// clash is the failure of a hook whose name is taken. What has that name is not
+// ours to delete.
+type clash struct{ *report.Cause }
+
+func (c clash) Unwrap() error { return c.Cause }
+
+func isClash(err error) bool {
+	_, ok := errors.AsType[clash](err)
+	return ok
+}
+
+func notStarted(ctx context.Context, code report.Code, what string, hook manifest.Hook, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	cause := &report.Cause{
+		Code: code, Message: fmt.Sprintf("%s %s could not be run: %v", what, hook.Key(), err),
+		Resource: hook.Key().String(), Source: hook.Source,
+	}
+	if apierrors.IsAlreadyExists(err) {
+		return clash{cause.Try("delete it, or add %s to the hook's helm.sh/hook-delete-policy", manifest.BeforeCreation)}
+	}
+	return cause
+}

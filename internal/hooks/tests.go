@@ -1,0 +1,191 @@
+package hooks
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// Nothing in the API says when the nodes have begun to route to a Service's new
+// endpoint. So a test starts no sooner than routingDelay after the endpoint is
+// listed (kube-proxy syncs once a second), and one that starts within
+// routingDoubt and seems not to have connected is run again after it.
+const (
+	routingDelay = time.Second
+	routingDoubt = 5 * time.Second
+)
+
+// ErrTargetGone says that a test failed because the pod under test went away,
+// which is no fault of the release. The round can be run again on another pod.
+var ErrTargetGone = report.Errorf(report.PodFailed, "the pod under test was deleted again and again").
+	Try("find out what deletes it, such as an autoscaler or a node drain")
+
+// Round is one run of a release's tests.
+type Round struct {
+	// Step names the step in the report.
+	Step  string
+	Tests []plan.Test
+	// Aims has an entry for each set of pods to test. Each test runs at all of them
+	// at once. With none, the tests run just as `helm test` runs them.
+	Aims []Aim
+	// Since is when the release's own Services last got new endpoints.
+	Since time.Time
+}
+
+// Test runs a round, one test at a time, until one fails.
+func (r Runner) Test(ctx context.Context, round Round) error {
+	hooks := make([]manifest.Hook, len(round.Tests))
+	for i, t := range round.Tests {
+		hooks[i] = t.Hook
+	}
+	return r.inOrder(ctx, hooks, func(i int) error {
+		t := round.Tests[i]
+		switch {
+		case !t.Runs():
+			_, err := r.runAsIs(ctx, t.Hook)
+			return err
+		case len(round.Aims) == 0:
+			return r.test(ctx, round, t, nil)
+		}
+		aims := distinct(round.Aims, t)
+		return cluster.Each(ctx, aims, func(_ int, aim Aim) error { return r.test(ctx, round, t, aim) })
+	})
+}
+
+// test runs one test at one aim, as often as it is allowed to fail.
+func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) error {
+	steered := len(round.Aims) > 0
+	routed := aim.since(round.Since)
+	if err := cluster.Sleep(ctx, time.Until(routed.Add(routingDelay))); err != nil {
+		return err
+	}
+	result := report.Test{Name: t.GetName(), Source: t.Source, Step: round.Step, Reach: report.Shared, Result: report.Pass}
+	start, retries := time.Now(), r.Retries
+	for {
+		result.Attempts++
+		early := time.Since(routed) < routingDoubt
+		e, err := r.attempt(ctx, t, aim, steered)
+		if err != nil {
+			return err
+		}
+		if !e.passed() && aim.lost(ctx, r.Cluster) {
+			r.Report.Info("%s has no result: the pod under test went away", t.GetName())
+			return ErrTargetGone
+		}
+		if steered {
+			result.Targets, result.Reach = r.reach(ctx, t, aim, e)
+		}
+		result.Pod, result.Log, result.Span = e.verdict.Pod, e.log, report.Since(start)
+
+		switch {
+		case e.passed():
+			r.Report.Good("%s passed against %s (%s)", t.GetName(), result.Against(), result.Took())
+			if result.Result == report.Flaky {
+				r.Report.Warn("test %s is flaky at step %s: %s", t.GetName(), round.Step, result.Note)
+			}
+			if slices.Contains(t.Print, manifest.OnSuccess) && e.log != "" {
+				r.Report.Quote(e.log)
+			}
+			r.Report.AddTest(result)
+			return nil
+		case early && !e.timedOut && !e.verdict.Mendable && mayBeUnrouted(e.log):
+			r.Report.Info("%s may have started before its Service was routable; running it again", t.GetName())
+			result.Note = "it passed when run again, and may first have started before its Service was routable"
+			if err := cluster.Sleep(ctx, time.Until(routed.Add(routingDoubt))); err != nil {
+				return err
+			}
+		case retries > 0:
+			retries--
+			r.Report.Info("%s failed (%s); running it again", t.GetName(), e.why(r.Timeout))
+			result.Note = "it passed on a retry, after " + e.why(r.Timeout)
+		default:
+			result.Result, result.Note = report.Fail, e.why(r.Timeout)
+			r.Report.Bad("%s failed against %s (%s)", t.GetName(), result.Against(), result.Took())
+			r.Report.AddTest(result)
+			return r.explain(ctx, report.TestFailed, fmt.Sprintf("test %s failed against %s", t.GetName(), result.Against()), t.Hook, e)
+		}
+		result.Result = report.Flaky
+	}
+}
+
+var connectionError = regexp.MustCompile(`(?i)unreachable|no route to host|connection (refused|reset)|ECONN|EHOSTUNREACH|` +
+	`(can'?t|cannot|could ?n[o']t|failed to|unable to) connect|timed? ?out|\ATerminated\s*\z`)
+
+// mayBeUnrouted reports whether a failed test's log leaves room to think that
+// it never reached a pod.
+func mayBeUnrouted(log string) bool {
+	return strings.TrimSpace(log) == "" || connectionError.MatchString(log)
+}
+
+// attempt runs the test itself, or a steered copy that it deletes afterwards.
+func (r Runner) attempt(ctx context.Context, t plan.Test, aim Aim, steered bool) (execution, error) {
+	if !steered {
+		return r.runAsIs(ctx, t.Hook)
+	}
+	e, err := r.execute(ctx, steer(t, aim, r.Tag))
+	if err != nil {
+		return e, notStarted(ctx, report.TestFailed, "test", t.Hook, err)
+	}
+	// If this fails, the sweep at the end of the run deletes it.
+	_ = r.Cluster.Delete(ctx, e.key)
+	return e, nil
+}
+
+// runAsIs runs a test hook under its own name, in place of any that an earlier
+// run left behind.
+func (r Runner) runAsIs(ctx context.Context, hook manifest.Hook) (execution, error) {
+	var e execution
+	err := r.clearLeftover(ctx, hook)
+	if err == nil {
+		e, err = r.execute(ctx, hook.Unstructured)
+	}
+	if err != nil && !isKnownCRD(hook, err) {
+		return e, notStarted(ctx, report.TestFailed, "test", hook, err)
+	}
+	return e, nil
+}
+
+func (r Runner) clearLeftover(ctx context.Context, hook manifest.Hook) error {
+	if hook.GetName() == "" || hook.Key().Is(manifest.CRD) {
+		return nil
+	}
+	live, err := r.Cluster.Get(ctx, hook.Key())
+	if live == nil || err != nil {
+		return err
+	}
+	if hook.DeletedOn(manifest.BeforeCreation) || live.GetAnnotations()[manifest.HookAnnotation] != "" {
+		return r.remove(ctx, hook.Key())
+	}
+	return nil
+}
+
+// meshProxies are sidecars that route a pod's requests by rules of their own.
+var meshProxies = []string{"istio-proxy", "linkerd-proxy", "consul-dataplane", "envoy", "envoy-sidecar", "kuma-sidecar"}
+
+// reach says which pods a steered test was aimed at, and whether it is known to
+// have reached only those.
+func (r Runner) reach(ctx context.Context, t plan.Test, aim Aim, e execution) ([]string, report.Reach) {
+	named := aim.namedBy(t)
+	if len(named) == 0 {
+		return aim.pods(), report.Unknown
+	}
+	subject, _ := r.Cluster.Look(ctx, e.pod())
+	if pod, ok := subject.Object.(*corev1.Pod); ok {
+		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			if slices.Contains(meshProxies, c.Name) {
+				return named.pods(), report.Unknown
+			}
+		}
+	}
+	return named.pods(), report.Steered
+}

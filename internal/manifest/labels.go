@@ -1,0 +1,64 @@
+package manifest
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// Annotations that a chart may set.
+const (
+	StepsAnnotation = "progressive-helm.io/steps"
+	TestAnnotation  = "progressive-helm.io/test"
+	HookAnnotation  = "helm.sh/hook"
+)
+
+// Labels that exist only while a run does.
+const (
+	// TemporaryLabel marks an object that a run made for its own use. Its value
+	// is the release's Tag, so that the next run can find what a dead one left.
+	TemporaryLabel = "progressive-helm.io/temporary"
+	// TargetLabel singles out the pod under test. Its value starts with the
+	// release's Tag.
+	TargetLabel = "progressive-helm.io/target"
+)
+
+// Tag returns a short label value that stands for a release in any namespace.
+func Tag(namespace, release string) string {
+	sum := sha256.Sum256([]byte(namespace + "/" + release))
+	return hex.EncodeToString(sum[:6])
+}
+
+// Kept reports whether the object asks never to be deleted.
+func Kept(o metav1.Object) bool { return o.GetAnnotations()["helm.sh/resource-policy"] == "keep" }
+
+// SetLabel sets one label. Unlike SetLabels it keeps any label that is not a
+// string, so that the API server can object to it.
+func SetLabel(o *unstructured.Unstructured, key, value string) { setEntry(o, "labels", key, value) }
+
+// SetAnnotation is SetLabel for an annotation.
+func SetAnnotation(o *unstructured.Unstructured, key, value string) {
+	setEntry(o, "annotations", key, value)
+}
+
+func setEntry(o *unstructured.Unstructured, field, key, value string) {
+	entries := Section(Section(o.Object, "metadata"), field)
+	for name, entry := range entries {
+		if entry == nil {
+			entries[name] = "" // as Helm reads a key with no value
+		}
+	}
+	entries[key] = value
+}
+
+// Section returns the mapping under a key, and makes it if it is missing or null.
+func Section(parent map[string]any, key string) map[string]any {
+	section, ok := parent[key].(map[string]any)
+	if !ok {
+		section = map[string]any{}
+		parent[key] = section
+	}
+	return section
+}

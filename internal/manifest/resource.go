@@ -1,0 +1,118 @@
+// Package manifest holds the plain types that every other package shares: a
+// rendered resource, a hook, and a workload of any kind.
+package manifest
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// The kinds that get special treatment.
+var (
+	Deployment         = schema.GroupKind{Group: "apps", Kind: "Deployment"}
+	StatefulSet        = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
+	DaemonSet          = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
+	ReplicaSet         = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
+	ControllerRevision = schema.GroupKind{Group: "apps", Kind: "ControllerRevision"}
+	Job                = schema.GroupKind{Group: "batch", Kind: "Job"}
+	Pod                = schema.GroupKind{Kind: "Pod"}
+	Service            = schema.GroupKind{Kind: "Service"}
+	ConfigMap          = schema.GroupKind{Kind: "ConfigMap"}
+	Secret             = schema.GroupKind{Kind: "Secret"}
+	Claim              = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	Volume             = schema.GroupKind{Kind: "PersistentVolume"}
+	Namespace          = schema.GroupKind{Kind: "Namespace"}
+	Autoscaler         = schema.GroupKind{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}
+	NetworkPolicy      = schema.GroupKind{Group: "networking.k8s.io", Kind: "NetworkPolicy"}
+	EndpointSlice      = schema.GroupKind{Group: "discovery.k8s.io", Kind: "EndpointSlice"}
+	Lease              = schema.GroupKind{Group: "coordination.k8s.io", Kind: "Lease"}
+	CRD                = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+)
+
+// Key identifies an object whatever API version it is written in.
+type Key struct {
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// NewKey returns the key of the named object.
+func NewKey(kind schema.GroupKind, namespace, name string) Key {
+	return Key{Group: kind.Group, Kind: kind.Kind, Namespace: namespace, Name: name}
+}
+
+// KeyOf returns the key of an object.
+func KeyOf(o *unstructured.Unstructured) Key {
+	return NewKey(o.GroupVersionKind().GroupKind(), o.GetNamespace(), o.GetName())
+}
+
+// String gives the form that people read: Deployment/web.
+func (k Key) String() string { return k.Kind + "/" + k.Name }
+
+// GroupKind returns the object's kind.
+func (k Key) GroupKind() schema.GroupKind { return schema.GroupKind{Group: k.Group, Kind: k.Kind} }
+
+// Is reports whether the object is of one of the kinds.
+func (k Key) Is(kinds ...schema.GroupKind) bool { return slices.Contains(kinds, k.GroupKind()) }
+
+// IsWorkload reports whether a controller rolls the object's pods.
+func (k Key) IsWorkload() bool { return k.Is(Deployment, StatefulSet, DaemonSet) }
+
+// RunsPods reports whether writing the object starts pods at once.
+func (k Key) RunsPods() bool { return k.IsWorkload() || k.Is(ReplicaSet, Job, Pod) }
+
+// HoldsData reports whether deleting the object loses something that creating
+// it again does not bring back.
+func (k Key) HoldsData() bool { return k.Is(Claim, Volume, CRD, Namespace) }
+
+// Resource is one object of a rendered chart.
+type Resource struct {
+	*unstructured.Unstructured
+
+	// Source is the template that made it, such as web/templates/service.yaml.
+	Source string
+}
+
+// Key returns the resource's identity.
+func (r Resource) Key() Key { return KeyOf(r.Unstructured) }
+
+// Clone returns a copy that may be changed freely.
+func (r Resource) Clone() Resource { return Resource{Unstructured: r.DeepCopy(), Source: r.Source} }
+
+// Index finds resources by their key.
+func Index(resources []Resource) map[Key]Resource {
+	index := make(map[Key]Resource, len(resources))
+	for _, r := range resources {
+		index[r.Key()] = r
+	}
+	return index
+}
+
+// Without returns the resources that are not among others, in their order.
+func Without(resources, others []Resource) []Resource {
+	index := Index(others)
+	return slices.DeleteFunc(slices.Clone(resources), func(r Resource) bool {
+		_, found := index[r.Key()]
+		return found
+	})
+}
+
+// As reads an object into a typed struct. Fields that T lacks are ignored.
+func As[T any](o *unstructured.Unstructured) (*T, error) {
+	typed := new(T)
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, typed); err != nil {
+		return nil, fmt.Errorf("%s is malformed: %w", KeyOf(o), err)
+	}
+	return typed, nil
+}
+
+// From is the reverse of As. The struct must carry its kind and API version.
+func From(typed any) (*unstructured.Unstructured, error) {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	return &unstructured.Unstructured{Object: fields}, err
+}

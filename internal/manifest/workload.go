@@ -1,0 +1,105 @@
+package manifest
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Workload is a Deployment, a StatefulSet or a DaemonSet, reduced to the fields
+// that a rollout reads. It is for reading only: written back, it would lose the
+// other fields.
+type Workload struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec   WorkloadSpec   `json:"spec"`
+	Status WorkloadStatus `json:"status"`
+}
+
+// WorkloadSpec is the union of the three kinds' specs.
+type WorkloadSpec struct {
+	Replicas                int                    `json:"replicas"`
+	Template                corev1.PodTemplateSpec `json:"template"`
+	MinReadySeconds         int                    `json:"minReadySeconds"`
+	ProgressDeadlineSeconds int                    `json:"progressDeadlineSeconds"`
+	Paused                  bool                   `json:"paused"`
+	PodManagementPolicy     string                 `json:"podManagementPolicy"`
+	Ordinals                Ordinals               `json:"ordinals"`
+	Strategy                Strategy               `json:"strategy"`
+	UpdateStrategy          Strategy               `json:"updateStrategy"`
+}
+
+// Ordinals numbers a StatefulSet's pods.
+type Ordinals struct {
+	Start int `json:"start"`
+}
+
+// Strategy is how a workload replaces its pods.
+type Strategy struct {
+	Type          string        `json:"type"`
+	RollingUpdate RollingUpdate `json:"rollingUpdate"`
+}
+
+// The values of Strategy.Type.
+const (
+	Rolling  = "RollingUpdate"
+	Recreate = "Recreate"
+	OnDelete = "OnDelete"
+)
+
+// RollingUpdate is the union of the three kinds' rolling update settings.
+type RollingUpdate struct {
+	MaxSurge       intstr.IntOrString `json:"maxSurge"`
+	MaxUnavailable intstr.IntOrString `json:"maxUnavailable"`
+	Partition      int                `json:"partition"`
+}
+
+// WorkloadStatus is the union of the three kinds' statuses.
+type WorkloadStatus struct {
+	ObservedGeneration int64  `json:"observedGeneration"`
+	Replicas           int    `json:"replicas"`
+	UpdatedReplicas    int    `json:"updatedReplicas"`
+	AvailableReplicas  int    `json:"availableReplicas"`
+	UpdateRevision     string `json:"updateRevision"`
+
+	DesiredNumberScheduled int `json:"desiredNumberScheduled"`
+	UpdatedNumberScheduled int `json:"updatedNumberScheduled"`
+	NumberAvailable        int `json:"numberAvailable"`
+}
+
+// Key returns the workload's identity.
+func (w *Workload) Key() Key { return NewKey(w.GroupVersionKind().GroupKind(), w.Namespace, w.Name) }
+
+// Strategy returns the update strategy, whichever field the kind keeps it in.
+func (w *Workload) Strategy() Strategy {
+	if w.Key().Is(Deployment) {
+		return w.Spec.Strategy
+	}
+	return w.Spec.UpdateStrategy
+}
+
+// Desired returns how many pods the workload should have.
+func (w *Workload) Desired() int {
+	if w.Key().Is(DaemonSet) {
+		return w.Status.DesiredNumberScheduled
+	}
+	return w.Spec.Replicas
+}
+
+// Ordered reports whether one unready pod stops the controller from touching
+// any other.
+func (w *Workload) Ordered() bool { return w.Spec.PodManagementPolicy == "OrderedReady" }
+
+// Budget returns how many pods a rollout at this size may add, and how many it
+// may take out of service, rounded as the kind's controller rounds them.
+func (w *Workload) Budget(replicas int) (surge, unavailable int) {
+	rolling := w.Strategy().RollingUpdate
+	// The API server has validated both values.
+	surge, _ = intstr.GetScaledValueFromIntOrPercent(&rolling.MaxSurge, replicas, true)
+	unavailable, _ = intstr.GetScaledValueFromIntOrPercent(&rolling.MaxUnavailable, replicas, w.Key().Is(DaemonSet))
+	if surge == 0 && unavailable == 0 {
+		unavailable = 1
+	}
+	return surge, unavailable
+}

@@ -1,0 +1,48 @@
+package plan
+
+import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// LeaveReplicas takes spec.replicas out of each change whose live workload an
+// autoscaler runs, so that writing it keeps the autoscaler's count. It returns
+// the keys of those workloads. Scaling to or from zero remains the chart's to
+// decide, as an autoscaler does neither.
+//
+// Call it before asking the server what the changes will do.
+func LeaveReplicas(in Input) map[manifest.Key]bool {
+	targeted := map[manifest.Key]bool{}
+	for _, o := range remaining(in) {
+		if manifest.KeyOf(o).Is(manifest.Autoscaler) {
+			kind, _, _ := unstructured.NestedString(o.Object, "spec", "scaleTargetRef", "kind")
+			name, _, _ := unstructured.NestedString(o.Object, "spec", "scaleTargetRef", "name")
+			targeted[manifest.Key{Group: "apps", Kind: kind, Namespace: o.GetNamespace(), Name: name}] = true
+		}
+	}
+	left := map[manifest.Key]bool{}
+	for i := range in.Changes {
+		c := &in.Changes[i]
+		if !targeted[c.Key()] || c.Live == nil || scaledToZero(c.Unstructured) || scaledToZero(c.Live) {
+			continue
+		}
+		left[c.Key()] = true
+		c.Unstructured = withoutReplicas(c.Unstructured)
+		if c.Previous != nil {
+			c.Previous = withoutReplicas(c.Previous)
+		}
+	}
+	return left
+}
+
+func scaledToZero(o *unstructured.Unstructured) bool {
+	replicas, found, _ := unstructured.NestedInt64(o.Object, "spec", "replicas")
+	return found && replicas == 0
+}
+
+func withoutReplicas(o *unstructured.Unstructured) *unstructured.Unstructured {
+	o = o.DeepCopy()
+	unstructured.RemoveNestedField(o.Object, "spec", "replicas")
+	return o
+}

@@ -1,0 +1,114 @@
+package plan
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// PreviewPod is the decision on a workload's preview.
+type PreviewPod struct {
+	// Skip says why there is none.
+	Skip string
+	// Labels are the pod's labels.
+	Labels map[string]string
+	// Exposed names a Service whose load balancer may send it traffic.
+	Exposed string
+}
+
+func planPreview(w *Workload, around surroundings) PreviewPod {
+	if why := cannotPreview(w, around); why != "" {
+		return PreviewPod{Skip: why}
+	}
+	preview := PreviewPod{Labels: maps.Clone(w.Next.Spec.Template.Labels)}
+	// A load balancer that addresses pods ignores their readiness. The only way to
+	// hide from it is not to be selected.
+	for _, service := range w.Services {
+		if !around.balanced(service) {
+			continue
+		}
+		keys := slices.Sorted(maps.Keys(service.Spec.Selector))
+		keys = slices.DeleteFunc(keys, func(key string) bool { return around.policyMentions(w.GetNamespace(), key) })
+		if len(keys) == 0 {
+			preview.Exposed = service.Name
+			continue
+		}
+		preview.Labels[keys[0]] = "progressive-helm-preview"
+	}
+	return preview
+}
+
+func cannotPreview(w *Workload, around surroundings) string {
+	pod := w.Next.Spec.Template.Spec
+	if !w.Key().Is(manifest.Deployment) {
+		return "only a Deployment can have one"
+	}
+	if claim := around.exclusiveClaim(w.Next); claim != "" {
+		return fmt.Sprintf("claim %s is not meant for two pods at once", claim)
+	}
+	if w.NoSurge {
+		return "the chart allows no extra pod"
+	}
+	if pod.HostNetwork || slices.ContainsFunc(ports(pod), func(p corev1.ContainerPort) bool { return p.HostPort != 0 }) {
+		return "it listens on its node's ports"
+	}
+	for _, service := range w.Services {
+		if service.Spec.PublishNotReadyAddresses {
+			return fmt.Sprintf("Service/%s sends traffic to pods that are not ready", service.Name)
+		}
+	}
+	return ""
+}
+
+// dropIdlePreviews skips each preview that no test would be run against. A
+// preview pod is real, and reads queues, so none is made without a use.
+func dropIdlePreviews(workloads []*Workload, tests []Test) {
+	possible := map[manifest.Key]bool{}
+	for _, w := range workloads {
+		possible[w.Key()] = w.Stepped() && w.Steps[0].Kind == Preview && w.Preview.Skip == ""
+	}
+	due, _ := Due(tests, possible, true)
+	for _, w := range workloads {
+		if possible[w.Key()] && !addressed(w, due) {
+			w.Preview = PreviewPod{Skip: "no test could be run against it"}
+		}
+	}
+}
+
+// balanced reports whether a load balancer may address the Service's pods.
+func (s surroundings) balanced(service *corev1.Service) bool {
+	if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
+		return true
+	}
+	for key := range service.Annotations {
+		if strings.HasPrefix(key, "cloud.google.com/neg") || strings.HasPrefix(key, "alb.ingress.kubernetes.io/") {
+			return true
+		}
+	}
+	return slices.ContainsFunc(s.objects, func(o *unstructured.Unstructured) bool {
+		routes := slices.Contains([]string{"Ingress", "HTTPRoute", "GRPCRoute", "TargetGroupBinding"}, o.GetKind())
+		return routes && o.GetNamespace() == service.Namespace && quotes(o.Object["spec"], service.Name)
+	})
+}
+
+func (s surroundings) policyMentions(namespace, label string) bool {
+	for _, policy := range s.policies {
+		if policy.Namespace == namespace && quotes(policy.Spec, label) {
+			return true
+		}
+	}
+	return false
+}
+
+// quotes reports whether the word is a key or a value anywhere in a spec.
+func quotes(spec any, word string) bool {
+	data, err := json.Marshal(spec)
+	return err == nil && strings.Contains(string(data), `"`+word+`"`)
+}

@@ -1,0 +1,161 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// surroundings is what lies around the workloads once the release is written.
+type surroundings struct {
+	services []*corev1.Service
+	// liveServices are the Services as they are before the release is written.
+	liveServices []*corev1.Service
+	claims       []*corev1.PersistentVolumeClaim
+	policies     []*networkingv1.NetworkPolicy
+	// objects holds the release's resources, and the nearby objects that stay.
+	objects []*unstructured.Unstructured
+}
+
+func survey(in Input) (surroundings, error) {
+	s := surroundings{objects: remaining(in)}
+	var errs [4]error
+	s.services, errs[0] = ofKind[corev1.Service](s.objects, manifest.Service)
+	s.liveServices, errs[1] = ofKind[corev1.Service](in.Nearby, manifest.Service)
+	s.claims, errs[2] = ofKind[corev1.PersistentVolumeClaim](s.objects, manifest.Claim)
+	s.policies, errs[3] = ofKind[networkingv1.NetworkPolicy](s.objects, manifest.NetworkPolicy)
+	return s, errors.Join(errs[:]...)
+}
+
+// remaining lists what will exist: the release's resources in their new form,
+// and the nearby objects that the release neither rewrites nor drops.
+func remaining(in Input) []*unstructured.Unstructured {
+	var objects []*unstructured.Unstructured
+	replaced := manifest.Index(in.Dropped)
+	for _, change := range in.Changes {
+		replaced[change.Key()] = change.Resource
+		if change.After != nil {
+			objects = append(objects, change.After)
+		} else {
+			objects = append(objects, change.Unstructured)
+		}
+	}
+	for _, o := range in.Nearby {
+		_, goes := replaced[manifest.KeyOf(o)]
+		if !goes && o.GetLabels()[manifest.TemporaryLabel] == "" {
+			objects = append(objects, o)
+		}
+	}
+	return objects
+}
+
+func ofKind[T any](objects []*unstructured.Unstructured, kind schema.GroupKind) ([]*T, error) {
+	var found []*T
+	for _, o := range objects {
+		if !manifest.KeyOf(o).Is(kind) {
+			continue
+		}
+		typed, err := manifest.As[T](o)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, typed)
+	}
+	return found, nil
+}
+
+// selects reports whether the Service sends traffic to the workload's pods.
+func selects(service *corev1.Service, w *manifest.Workload) bool {
+	return service.Namespace == w.Namespace && service.Spec.Type != corev1.ServiceTypeExternalName &&
+		len(service.Spec.Selector) > 0 &&
+		labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(w.Spec.Template.Labels))
+}
+
+func (s surroundings) servicesOf(w *manifest.Workload) []*corev1.Service {
+	return slices.DeleteFunc(slices.Clone(s.services), func(service *corev1.Service) bool { return !selects(service, w) })
+}
+
+// abandons returns the name of a Service that reaches the workload's old pods
+// now and will not once it is rewritten, or "".
+func (s surroundings) abandons(before, after *manifest.Workload) string {
+	for _, service := range s.servicesOf(after) {
+		i := slices.IndexFunc(s.liveServices, func(live *corev1.Service) bool {
+			return live.Name == service.Name && selects(live, before)
+		})
+		if i >= 0 && (!selects(service, before) || movesPort(s.liveServices[i], service, before.Spec.Template.Spec)) {
+			return service.Name
+		}
+	}
+	return ""
+}
+
+// movesPort reports whether a port that the Service keeps will lead to a port
+// that the old pods are not known to have.
+func movesPort(live, next *corev1.Service, old corev1.PodSpec) bool {
+	for _, port := range next.Spec.Ports {
+		i := slices.IndexFunc(live.Spec.Ports, func(p corev1.ServicePort) bool {
+			return p.Protocol == port.Protocol && (p.Port == port.Port || p.Name == port.Name)
+		})
+		if i < 0 {
+			continue
+		}
+		was, will := TargetPort(live.Spec.Ports[i], old), TargetPort(port, old)
+		declared := slices.ContainsFunc(ports(old), func(p corev1.ContainerPort) bool { return p.ContainerPort == will })
+		if will != was && !declared {
+			return true
+		}
+	}
+	return false
+}
+
+// TargetPort returns the port of the pod that a Service's port leads to, or 0
+// if the pod has none of that name.
+func TargetPort(port corev1.ServicePort, pod corev1.PodSpec) int32 {
+	name := port.TargetPort.StrVal
+	switch {
+	case name == "" && port.TargetPort.IntVal == 0:
+		return port.Port
+	case name == "":
+		return port.TargetPort.IntVal
+	}
+	for _, p := range ports(pod) {
+		if p.Name == name {
+			return p.ContainerPort
+		}
+	}
+	return 0
+}
+
+func ports(pod corev1.PodSpec) []corev1.ContainerPort {
+	var all []corev1.ContainerPort
+	for _, c := range containers(pod) {
+		all = append(all, c.Ports...)
+	}
+	return all
+}
+
+func containers(pod corev1.PodSpec) []corev1.Container {
+	return slices.Concat(pod.InitContainers, pod.Containers)
+}
+
+// exclusiveClaim returns the name of a claim that two of the workload's pods
+// may be unable to mount at once, or "".
+func (s surroundings) exclusiveClaim(w *manifest.Workload) string {
+	for _, volume := range w.Spec.Template.Spec.Volumes {
+		for _, claim := range s.claims {
+			used := volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == claim.Name && claim.Namespace == w.Namespace
+			shared := slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany)
+			if used && !shared {
+				return claim.Name
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,166 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+)
+
+// unprobedUptime is how long a pod must stay up to count as ready, where no
+// probe says that it is.
+const unprobedUptime = 10 * time.Second
+
+// Method is how a workload is kept from rolling further than its step.
+type Method int
+
+// The methods. docs/how-it-works.md explains each.
+const (
+	NotStepped    Method = iota
+	ByMinReady           // a Deployment, whose new pods never count as available
+	ByPartition          // a StatefulSet
+	ByReplacement        // OnDelete for the time being, and we delete the pods
+)
+
+// Workload is a Deployment, StatefulSet or DaemonSet that needs new pods.
+type Workload struct {
+	Change
+
+	// Next is the workload as it will be.
+	Next   *manifest.Workload
+	Method Method
+	// Note says why it is not stepped. Surprising is set unless the reason is one
+	// that the user chose or expects.
+	Note       string
+	Surprising bool
+
+	Steps []Step
+	// Replicas is its size while it is held. Scaling down waits for the last step,
+	// so that a bad release costs no old pod.
+	Replicas int
+	// NoSurge is set if a new pod may be unable to start beside the old ones.
+	NoSurge bool
+	// Warmup is how long a new pod must be up before it can be tested, where no
+	// probe says when.
+	Warmup time.Duration
+	// Services are those that select its new pods.
+	Services []*corev1.Service
+	Preview  PreviewPod
+}
+
+// Stepped reports whether the workload is held at its steps.
+func (w *Workload) Stepped() bool { return w.Method != NotStepped }
+
+// MinReady returns how long a new pod must have been ready before it counts.
+func (w *Workload) MinReady() time.Duration {
+	return max(w.Warmup, time.Duration(w.Next.Spec.MinReadySeconds)*time.Second)
+}
+
+// PodsAt returns how many pods are new after a step, when the workload has the
+// given size.
+func (w *Workload) PodsAt(step Step, replicas int) int {
+	return max(min(step.Of(replicas), replicas-w.Next.Strategy().RollingUpdate.Partition), 0)
+}
+
+// planWorkload returns nil for a workload whose pods all have the new template.
+func planWorkload(change Change, in Input, around surroundings) (*Workload, error) {
+	next, err := manifest.As[manifest.Workload](change.After)
+	if err != nil {
+		return nil, err
+	}
+	w := &Workload{Change: change, Next: next, Steps: in.Steps, Replicas: next.Desired(), Services: around.servicesOf(next)}
+	if list, set := change.GetAnnotations()[manifest.StepsAnnotation]; set {
+		if w.Steps, err = ParseSteps(list); err != nil {
+			return nil, fmt.Errorf("%s in %s: annotation %s: %w", change.Key(), change.Source, manifest.StepsAnnotation, err)
+		}
+	}
+	switch live := change.Fleet; {
+	case live == nil:
+		w.Note = "it is new"
+		return w, nil
+	case len(w.outdated()) == 0 && readiness.SameTemplate(live.Spec.Template, next.Spec.Template):
+		return nil, nil
+	case in.Install:
+		w.Note = "a first install has no steps"
+		return w, nil
+	}
+
+	surge, unavailable := next.Budget(w.Replicas)
+	w.NoSurge = surge == 0 || unavailable > 0 && around.exclusiveClaim(next) != ""
+	if w.Note = w.needsNoSteps(); w.Note != "" {
+		return w, nil
+	}
+	if w.Note = w.cannotBeStepped(around); w.Note != "" {
+		w.Surprising = true
+		return w, nil
+	}
+	w.Method = w.chooseMethod()
+	w.Replicas = max(w.Replicas, change.Fleet.Desired())
+	if !slices.ContainsFunc(containers(next.Spec.Template.Spec), probed) {
+		w.Warmup = unprobedUptime
+	}
+	w.Preview = planPreview(w, around)
+	return w, nil
+}
+
+func probed(c corev1.Container) bool { return c.ReadinessProbe != nil }
+
+// outdated returns the live pods that lack the new template.
+func (w *Workload) outdated() []*corev1.Pod {
+	pods := w.Fleet.Pods()
+	if readiness.SameTemplate(w.Fleet.Spec.Template, w.Next.Spec.Template) {
+		pods = w.Fleet.Old
+	}
+	return readiness.Filter(pods, func(p *corev1.Pod) bool { return !readiness.Terminating(p) })
+}
+
+func (w *Workload) needsNoSteps() string {
+	partition := w.Next.Strategy().RollingUpdate.Partition
+	switch {
+	case w.Next.Spec.Paused:
+		return "the chart pauses it"
+	case w.Replicas == 0 || len(w.outdated()) == 0:
+		return "it has no pods to replace"
+	case partition > 0 && !slices.ContainsFunc(w.outdated(), func(p *corev1.Pod) bool { return w.Fleet.Index(p) >= partition }):
+		return "the chart's partition holds back its old pods"
+	case len(w.Steps) == 0 && w.Next.Strategy().Type != manifest.OnDelete:
+		return "its only step is 100%"
+	}
+	return ""
+}
+
+func (w *Workload) cannotBeStepped(around surroundings) string {
+	_, unavailable := w.Next.Budget(w.Replicas)
+	switch strategy := w.Next.Strategy().Type; {
+	case strategy == manifest.OnDelete:
+		return "its strategy is OnDelete, so its pods are not replaced and tests see the old ones"
+	case strategy == manifest.Recreate:
+		return "its strategy is Recreate, so all of its pods are replaced at once"
+	case w.Key().Is(manifest.DaemonSet) && unavailable == 0:
+		return "it allows no pod to be unavailable, and a DaemonSet cannot be held while it surges"
+	case w.Replicas == 1 && w.NoSurge:
+		return "it has one pod, and no room for a second"
+	}
+	if service := around.abandons(w.Fleet.Workload, w.Next); service != "" {
+		return fmt.Sprintf("the new Service/%s would not reach its old pods", service)
+	}
+	return ""
+}
+
+func (w *Workload) chooseMethod() Method {
+	// A partition works from the highest ordinal down, and the controller may
+	// not even start while an old pod is unready.
+	blocked := w.Next.Strategy().RollingUpdate.Partition == 0 &&
+		readiness.Count(w.outdated(), readiness.Serving) < len(w.outdated())
+	switch {
+	case w.Key().Is(manifest.Deployment):
+		return ByMinReady
+	case w.Key().Is(manifest.StatefulSet) && !blocked:
+		return ByPartition
+	}
+	return ByReplacement
+}

@@ -1,0 +1,235 @@
+package readiness
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// Fleet is a workload with its pods, told apart by the template that made them.
+type Fleet struct {
+	*manifest.Workload
+
+	// Revision is the hash of the present template, or "" until the controller
+	// has given it one.
+	Revision string
+	// New holds the pods of that revision and Old the others, each in the order of
+	// their ordinals. Pods that are being deleted are included; pods that have
+	// ended are not.
+	New, Old    []*corev1.Pod
+	ReplicaSets []*appsv1.ReplicaSet
+}
+
+// NewFleet sorts the pods of a subject, whose object must be a workload.
+func NewFleet(s Subject) Fleet {
+	workload, _ := s.Object.(*manifest.Workload)
+	f := Fleet{Workload: workload, ReplicaSets: s.ReplicaSets}
+	f.Revision = f.findRevision(s.Revisions)
+	pods := slices.SortedFunc(slices.Values(s.Pods), func(a, b *corev1.Pod) int {
+		return cmp.Or(cmp.Compare(f.Index(a), f.Index(b)), cmp.Compare(a.Name, b.Name))
+	})
+	for _, pod := range pods {
+		switch {
+		case pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded:
+		case f.Revision != "" && f.RevisionOf(pod.Labels) == f.Revision:
+			f.New = append(f.New, pod)
+		default:
+			f.Old = append(f.Old, pod)
+		}
+	}
+	return f
+}
+
+// findRevision compares templates where it can. Separate watches do not keep
+// step, so the newest ReplicaSet in sight need not be the present one.
+func (f Fleet) findRevision(revisions []*appsv1.ControllerRevision) string {
+	if f.Key().Is(manifest.StatefulSet) && f.Observed() {
+		return f.Status.UpdateRevision
+	}
+	// Of two equal ReplicaSets, the controller uses the older.
+	for _, set := range slices.SortedFunc(slices.Values(f.ReplicaSets), func(a, b *appsv1.ReplicaSet) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	}) {
+		if SameTemplate(set.Spec.Template, f.Spec.Template) {
+			return f.RevisionOf(set.Labels)
+		}
+	}
+	for _, revision := range revisions {
+		var saved manifest.Workload
+		if json.Unmarshal(revision.Data.Raw, &saved) == nil && SameTemplate(saved.Spec.Template, f.Spec.Template) {
+			return f.RevisionOf(revision.Labels)
+		}
+	}
+	return ""
+}
+
+// SameTemplate reports whether two templates make the same pods.
+func SameTemplate(a, b corev1.PodTemplateSpec) bool {
+	a.Labels, b.Labels = maps.Clone(a.Labels), maps.Clone(b.Labels)
+	delete(a.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+	delete(b.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+	return equality.Semantic.DeepEqual(a, b)
+}
+
+// RevisionOf reads the template's hash from the labels of a pod or its maker.
+func (f Fleet) RevisionOf(labels map[string]string) string {
+	if f.Key().Is(manifest.Deployment) {
+		return labels[appsv1.DefaultDeploymentUniqueLabelKey]
+	}
+	return labels[appsv1.ControllerRevisionHashLabelKey]
+}
+
+// Observed reports whether the status describes the present spec.
+func (f Fleet) Observed() bool { return f.Status.ObservedGeneration >= f.Generation }
+
+// Current reports whether New and Old can be trusted.
+func (f Fleet) Current() bool { return f.Observed() && f.Revision != "" }
+
+// Pods returns the new and the old pods.
+func (f Fleet) Pods() []*corev1.Pod { return slices.Concat(f.New, f.Old) }
+
+// Index returns a pod's place in a StatefulSet, from 0. It is 0 for other kinds.
+func (f Fleet) Index(pod *corev1.Pod) int {
+	if !f.Key().Is(manifest.StatefulSet) {
+		return 0
+	}
+	ordinal, _ := strconv.Atoi(pod.Name[strings.LastIndex(pod.Name, "-")+1:])
+	return ordinal - f.Spec.Ordinals.Start
+}
+
+// Spared reports whether the spec tells the controller to leave an old pod be.
+func (f Fleet) Spared(pod *corev1.Pod) bool {
+	strategy := f.Strategy()
+	surplus := f.Key().Is(manifest.StatefulSet) && f.Index(pod) >= f.Desired()
+	return !surplus && (strategy.Type == manifest.OnDelete || f.Index(pod) < strategy.RollingUpdate.Partition)
+}
+
+// CannotCreate returns why the API server refuses a Deployment's new pods, or "".
+func (f Fleet) CannotCreate() string {
+	for _, set := range f.ReplicaSets {
+		for _, c := range set.Status.Conditions {
+			if f.RevisionOf(set.Labels) == f.Revision && c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue {
+				return c.Message
+			}
+		}
+	}
+	return ""
+}
+
+// Judge says whether the rollout is complete: every wanted pod is new and
+// ready, no old one is left, and the controller agrees. Pods that the spec
+// spares are not judged.
+func (f Fleet) Judge(clock Clock) Verdict {
+	if f.Spec.Paused && f.Observed() {
+		return Verdict{State: Ready, Reason: "it is paused"}
+	}
+	spared := Filter(f.Old, func(p *corev1.Pod) bool { return f.Spared(p) && !Terminating(p) })
+	left := Count(f.Old, func(p *corev1.Pod) bool { return !Gone(p, clock.Now) }) - len(spared)
+	want := max(f.Desired()-len(spared), 0)
+	if f.Strategy().Type == manifest.OnDelete && Count(spared, Serving) < len(spared) {
+		// An unready pod that nobody replaces may keep the others from being made.
+		want = min(want, len(f.New))
+	}
+
+	v := f.JudgeNew(want, 0, clock)
+	v.Progress -= left
+	if v.State != Ready {
+		return v
+	}
+	surplus := Count(f.New, func(p *corev1.Pod) bool { return !Terminating(p) }) - f.Desired()
+	updated := f.Status.UpdatedReplicas + f.Status.UpdatedNumberScheduled
+	available := f.Status.AvailableReplicas + f.Status.NumberAvailable
+	switch {
+	case left > 0:
+		v.State, v.Reason = Progressing, fmt.Sprintf("%s, %d old not gone yet", v.Reason, left)
+	case surplus > 0 || f.Key().Is(manifest.Deployment) && f.Status.Replicas > f.Desired():
+		v.State, v.Reason = Progressing, v.Reason+", but it has more pods than it wants"
+	case updated < want || available < want:
+		v.State, v.Reason = Progressing, fmt.Sprintf("%s, %d available", v.Reason, min(updated, available))
+	}
+	return v
+}
+
+// JudgeNew says whether at least want new pods have been ready for minReady.
+func (f Fleet) JudgeNew(want int, minReady time.Duration, clock Clock) Verdict {
+	allowance := Allowance(f.Spec.Template.Spec) + minReady
+	if minReady == 0 {
+		allowance += time.Duration(f.Spec.MinReadySeconds) * time.Second
+	}
+	if !f.Current() {
+		return Verdict{Reason: "its controller has not acted on the change yet", Progress: -len(f.Old) - 1, Allowance: allowance}
+	}
+	ready := len(f.Settled(minReady, clock.Now))
+	tally := fmt.Sprintf("%d of %d new pods ready", min(ready, want), want)
+	v := Verdict{State: Ready}
+	if ready < want {
+		v = f.Trouble(f.New, clock)
+	}
+	if v.Reason == "" {
+		v.Reason = tally
+	} else {
+		v.Reason = tally + ": " + v.Reason
+	}
+	v.Progress, v.Allowance = ready, allowance
+	return v
+}
+
+// Settled returns the new pods that have been ready for minReady.
+func (f Fleet) Settled(minReady time.Duration, now time.Time) []*corev1.Pod {
+	return Filter(f.New, func(p *corev1.Pod) bool { return HeldFor(p, corev1.PodReady, minReady, now) })
+}
+
+// Trouble gives the worst news about the pods. It is never Ready.
+func (f Fleet) Trouble(pods []*corev1.Pod, clock Clock) Verdict {
+	var worst Verdict
+	if why := f.CannotCreate(); why != "" {
+		worst = Verdict{Reason: "its pods cannot be created: " + why, Remedy: "correct the pod's spec, or raise the quota"}
+	}
+	for _, pod := range pods {
+		if Serving(pod) || Terminating(pod) {
+			continue
+		}
+		v := Diagnose(pod, clock)
+		if v.State == Failed {
+			return v
+		}
+		if worst.Reason == "" {
+			worst = v
+		}
+	}
+	return worst
+}
+
+// Allowance returns how long a pod may take, by its own spec, to stop and to
+// start again.
+func Allowance(spec corev1.PodSpec) time.Duration {
+	var longest int64
+	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+		if p := c.StartupProbe; p != nil {
+			longest = max(longest, int64(p.InitialDelaySeconds)+int64(p.PeriodSeconds)*int64(p.FailureThreshold))
+		}
+	}
+	if spec.TerminationGracePeriodSeconds != nil {
+		longest += *spec.TerminationGracePeriodSeconds
+	}
+	return time.Duration(longest) * time.Second
+}
+
+// Filter returns the pods that pass the test.
+func Filter(pods []*corev1.Pod, test func(*corev1.Pod) bool) []*corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(p *corev1.Pod) bool { return !test(p) })
+}
+
+// Count returns how many pods pass the test.
+func Count(pods []*corev1.Pod, test func(*corev1.Pod) bool) int { return len(Filter(pods, test)) }

@@ -1,0 +1,104 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// The marks by which Helm knows a release's objects.
+const (
+	managedByLabel      = "app.kubernetes.io/managed-by"
+	nameAnnotation      = "meta.helm.sh/release-name"
+	namespaceAnnotation = "meta.helm.sh/release-namespace"
+)
+
+// Apply creates next, or patches the live object as `helm upgrade` would.
+// Previous is the same resource in the revision that we come from, or nil.
+//
+// Helm's own client cannot be cancelled or asked for a dry run, and reads each
+// object three times.
+func (r *Release) Apply(ctx context.Context, previous, next *unstructured.Unstructured) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live, err := r.cluster.GetLike(ctx, next)
+		if err == nil {
+			_, err = r.write(ctx, r.cluster, previous, next, live)
+		}
+		return err
+	})
+}
+
+// Try returns what Apply would make of the live object, which is nil if there is
+// none. If the server cannot or will not say, it returns the server's error
+// beside a result worked out locally, which lacks the server's defaults.
+func (r *Release) Try(ctx context.Context, previous, next, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	after, refusal := r.write(ctx, r.cluster.DryRun(), previous, next, live)
+	switch {
+	case refusal == nil:
+		return after, nil
+	case live == nil:
+		return next, refusal
+	}
+	p, err := diff(previous, r.stamp(next), live)
+	if err == nil {
+		after, err = p.applyTo(live)
+	}
+	if err != nil {
+		return next, refusal
+	}
+	return after, refusal
+}
+
+func (r *Release) write(ctx context.Context, c *cluster.Client, previous, next, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	next = r.stamp(next)
+	if live == nil {
+		next.SetResourceVersion("") // a chart may copy a whole object by lookup
+		return c.Create(ctx, next)
+	}
+	p, err := diff(previous, next, live)
+	switch {
+	case err != nil:
+		return nil, err
+	case p.empty():
+		return live, nil
+	}
+	return c.Patch(ctx, next, p.kind, p.data)
+}
+
+// stamp returns a copy that is marked as the release's.
+func (r *Release) stamp(o *unstructured.Unstructured) *unstructured.Unstructured {
+	o = o.DeepCopy()
+	manifest.SetLabel(o, managedByLabel, "Helm")
+	manifest.SetAnnotation(o, nameAnnotation, r.Name)
+	manifest.SetAnnotation(o, namespaceAnnotation, r.Namespace)
+	return o
+}
+
+// Stranger returns the name of another release that has taken the object over,
+// or "".
+func (r *Release) Stranger(live metav1.Object) string {
+	name, namespace := live.GetAnnotations()[nameAnnotation], live.GetAnnotations()[namespaceAnnotation]
+	if name == "" || name == r.Name && namespace == r.Namespace {
+		return ""
+	}
+	return namespace + "/" + name
+}
+
+// CheckAdoption returns an error unless a live object that the previous revision
+// lacks is marked as the release's own.
+func (r *Release) CheckAdoption(live metav1.Object) error {
+	if other := r.Stranger(live); other != "" {
+		return fmt.Errorf("it belongs to release %s; rename it, or pass --take-ownership", other)
+	}
+	if live.GetAnnotations()[nameAnnotation] == "" || live.GetLabels()[managedByLabel] != "Helm" {
+		return errors.New("it exists and is not managed by Helm; delete or rename it, or pass --take-ownership")
+	}
+	return nil
+}

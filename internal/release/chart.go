@@ -1,0 +1,141 @@
+package release
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+
+	"helm.sh/helm/v3/pkg/action"
+	"helm.sh/helm/v3/pkg/chart"
+	"helm.sh/helm/v3/pkg/chart/loader"
+	"helm.sh/helm/v3/pkg/cli/values"
+	"helm.sh/helm/v3/pkg/downloader"
+	"helm.sh/helm/v3/pkg/getter"
+	"helm.sh/helm/v3/pkg/registry"
+	"k8s.io/client-go/transport"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// Source says where a chart is and how to fetch it.
+type Source struct {
+	// Chart is a folder, an archive, a URL, REPO/NAME or an oci:// reference.
+	Chart   string
+	Version string
+	Repo    string
+	Devel   bool
+
+	Username, Password        string
+	PassCredentials           bool
+	CAFile, CertFile, KeyFile string
+	InsecureSkipTLSVerify     bool
+	PlainHTTP                 bool
+
+	Verify           bool
+	Keyring          string
+	DependencyUpdate bool
+}
+
+// Values holds Helm's value flags.
+type Values struct {
+	Files, Set, SetString, SetFile, SetJSON, SetLiteral []string
+}
+
+// Chart is a loaded chart with the user's values.
+type Chart struct {
+	path   string
+	chart  *chart.Chart
+	values map[string]any
+}
+
+// String gives the chart's name and version.
+func (c *Chart) String() string { return c.chart.Name() + " " + c.chart.Metadata.Version }
+
+// Deprecated reports whether the chart's authors have given it up.
+func (c *Chart) Deprecated() bool { return c.chart.Metadata.Deprecated }
+
+// Load fetches and reads a chart and its values. It does not use the cluster.
+func (e *Env) Load(source Source, given Values, log io.Writer) (*Chart, error) {
+	options := values.Options{
+		ValueFiles: given.Files, Values: given.Set, StringValues: given.SetString,
+		FileValues: given.SetFile, JSONValues: given.SetJSON, LiteralValues: given.SetLiteral,
+	}
+	merged, err := options.MergeValues(getter.All(e.settings))
+	if err != nil {
+		return nil, report.Errorf(report.InvalidInput, "cannot read the values: %v", err).Try("correct the file or the --set flag")
+	}
+
+	c := &Chart{values: merged}
+	logins, err := e.registryClient(source, log)
+	if err == nil {
+		c.path, err = e.locate(source, logins)
+	}
+	if err != nil {
+		return nil, report.Errorf(report.InvalidInput, "cannot get the chart: %v", err).
+			Try("check its path or name and --version; for a private one, pass --username and --password or log in with helm")
+	}
+	if c.chart, err = loader.Load(c.path); err != nil {
+		return nil, report.Errorf(report.InvalidInput, "cannot read the chart %s: %v", source.Chart, err).
+			Try("name a folder with a Chart.yaml, or a packaged chart; `helm lint` says more")
+	}
+	if c.chart.Metadata.Type == "library" {
+		return nil, report.Errorf(report.InvalidInput, "%s is a library chart, which has nothing to install", c).
+			Try("deploy a chart that depends on it")
+	}
+
+	err = action.CheckDependencies(c.chart, c.chart.Metadata.Dependencies)
+	if err != nil && source.DependencyUpdate {
+		manager := downloader.Manager{
+			Out: log, ChartPath: c.path, Keyring: source.Keyring, Getters: getter.All(e.settings), RegistryClient: logins,
+			RepositoryConfig: e.settings.RepositoryConfig, RepositoryCache: e.settings.RepositoryCache,
+		}
+		if err = manager.Update(); err == nil {
+			c.chart, err = loader.Load(c.path)
+		}
+	}
+	if err != nil {
+		return nil, report.Errorf(report.InvalidInput, "the chart lacks dependencies: %v", err).
+			Try("run `helm dependency build`, or pass --dependency-update")
+	}
+	return c, nil
+}
+
+func (e *Env) locate(s Source, logins *registry.Client) (string, error) {
+	// Only an action can give ChartPathOptions a registry client.
+	options := action.NewInstall(&action.Configuration{RegistryClient: logins}).ChartPathOptions
+	options.Version, options.RepoURL = s.Version, s.Repo
+	options.Username, options.Password, options.PassCredentialsAll = s.Username, s.Password, s.PassCredentials
+	options.CaFile, options.CertFile, options.KeyFile = s.CAFile, s.CertFile, s.KeyFile
+	options.InsecureSkipTLSverify, options.PlainHTTP = s.InsecureSkipTLSVerify, s.PlainHTTP
+	options.Verify, options.Keyring = s.Verify, s.Keyring
+	if s.Version == "" && s.Devel {
+		options.Version = ">0.0.0-0"
+	}
+	return options.LocateChart(s.Chart, e.settings)
+}
+
+func (e *Env) registryClient(s Source, log io.Writer) (*registry.Client, error) {
+	options := []registry.ClientOption{
+		registry.ClientOptEnableCache(true),
+		registry.ClientOptWriter(log),
+		registry.ClientOptCredentialsFile(e.settings.RegistryConfig),
+		registry.ClientOptBasicAuth(s.Username, s.Password),
+	}
+	if s.PlainHTTP {
+		options = append(options, registry.ClientOptPlainHTTP())
+	}
+	if s.InsecureSkipTLSVerify {
+		s.CAFile = "" // Helm takes both; client-go refuses the pair.
+	}
+	tls, err := transport.TLSConfigFor(&transport.Config{TLS: transport.TLSConfig{
+		CAFile: s.CAFile, CertFile: s.CertFile, KeyFile: s.KeyFile, Insecure: s.InsecureSkipTLSVerify,
+	}})
+	if err != nil {
+		return nil, fmt.Errorf("reading the TLS files: %w", err)
+	}
+	if tls != nil {
+		client := &http.Client{Transport: &http.Transport{TLSClientConfig: tls, Proxy: http.ProxyFromEnvironment}}
+		options = append(options, registry.ClientOptHTTPClient(client))
+	}
+	return registry.NewClient(options...)
+}

@@ -1,0 +1,82 @@
+// Package release is the only importer of Helm's SDK. It loads and renders
+// charts, writes objects as Helm does, and keeps Helm's records.
+package release
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/pflag"
+	"helm.sh/helm/v3/pkg/action"
+	"helm.sh/helm/v3/pkg/chartutil"
+	"helm.sh/helm/v3/pkg/cli"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// Env is Helm's environment: the HELM_* variables and its global flags.
+type Env struct {
+	settings *cli.EnvSettings
+}
+
+// NewEnv reads the HELM_* variables.
+func NewEnv() *Env { return &Env{settings: cli.New()} }
+
+// AddFlags adds Helm's global flags, such as --namespace and --kube-context.
+func (e *Env) AddFlags(flags *pflag.FlagSet) { e.settings.AddFlags(flags) }
+
+// Namespace returns the namespace of the flag, the variable or the context.
+func (e *Env) Namespace() string { return e.settings.Namespace() }
+
+// HistoryMax returns the default number of revisions to keep.
+func (e *Env) HistoryMax() int { return e.settings.MaxHistory }
+
+// RESTConfig returns the way to the cluster.
+func (e *Env) RESTConfig() (*rest.Config, error) {
+	getter := e.settings.RESTClientGetter()
+	config, err := getter.ToRESTConfig()
+	// With no kubeconfig at all, client-go falls back on localhost:8080.
+	if raw, _ := getter.ToRawKubeConfigLoader().RawConfig(); err == nil && len(raw.Clusters) == 0 && config.Host == clientcmd.ClusterDefaults.Server {
+		err = clientcmd.ErrEmptyConfig
+	}
+	if err != nil {
+		return nil, report.Errorf(report.NoAccess, "cannot read the kubeconfig: %v", err).
+			Try("name a cluster with --kubeconfig or KUBECONFIG, and --kube-context")
+	}
+	return config, nil
+}
+
+// CheckName returns an error if Helm would not accept the release's name.
+func CheckName(name string) error {
+	if chartutil.ValidateReleaseName(name) != nil {
+		return report.Errorf(report.InvalidInput, "%q is not a valid release name", name).
+			Try("use at most 53 lower-case letters, digits, '-' and '.', with a letter or digit at each end")
+	}
+	return nil
+}
+
+// Release is one Helm release in one cluster, which need not exist yet.
+type Release struct {
+	Name, Namespace string
+
+	cluster *cluster.Client
+	config  *action.Configuration
+}
+
+// Open prepares to work on a release. With --debug, Helm's log goes to log.
+func (e *Env) Open(client *cluster.Client, name string, log io.Writer) (*Release, error) {
+	r := &Release{Name: name, Namespace: e.Namespace(), cluster: client, config: &action.Configuration{}}
+	debug := func(format string, args ...any) {
+		if e.settings.Debug {
+			fmt.Fprintf(log, format+"\n", args...)
+		}
+	}
+	if err := r.config.Init(e.settings.RESTClientGetter(), r.Namespace, os.Getenv("HELM_DRIVER"), debug); err != nil {
+		return nil, report.Errorf(report.InvalidInput, "cannot open Helm's storage: %v", err).Try("check HELM_DRIVER")
+	}
+	return r, nil
+}

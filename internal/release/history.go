@@ -1,0 +1,196 @@
+package release
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"helm.sh/helm/v3/pkg/release"
+	"helm.sh/helm/v3/pkg/releaseutil"
+	"helm.sh/helm/v3/pkg/storage/driver"
+	helmtime "helm.sh/helm/v3/pkg/time"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// underway describes our pending revisions, and so tells them from Helm's. It is
+// stored in clusters: never change it.
+const underway = "Rollout by progressive-helm underway"
+
+// History is what Helm's records say about a release.
+type History struct {
+	// Latest is the newest revision, or nil.
+	Latest *Revision
+	// Base is the revision that an upgrade starts from and a rollback returns to.
+	// It is nil if the release is not installed.
+	Base *Revision
+
+	records []*release.Release // oldest first
+}
+
+func (h History) next() int {
+	if h.Latest == nil {
+		return 1
+	}
+	return h.Latest.Number + 1
+}
+
+// Before returns what the given revision has replaced: the earlier records if it
+// is deployed, and none otherwise.
+func (h History) Before(v *Revision) History {
+	if !v.Deployed() {
+		return History{}
+	}
+	return History{records: slices.DeleteFunc(slices.Clone(h.records), func(r *release.Release) bool { return r.Version >= v.Number })}
+}
+
+// History reads the release's records.
+func (r *Release) History() (History, error) {
+	records, err := r.config.Releases.History(r.Name)
+	if errors.Is(err, driver.ErrReleaseNotFound) || err == nil && len(records) == 0 {
+		return History{}, nil
+	}
+	if err != nil {
+		return History{}, fmt.Errorf("reading the history of release %s: %w", r.Name, err)
+	}
+	releaseutil.SortByRevision(records)
+	h := History{records: records}
+	latest, base := records[len(records)-1], baseOf(records)
+	h.Latest, err = r.open(latest, nil)
+	if base == latest {
+		h.Base = h.Latest
+	} else if err == nil && base != nil {
+		h.Base, err = r.open(base, nil)
+	}
+	if err != nil {
+		return History{}, fmt.Errorf("reading the history of release %s: %w", r.Name, err)
+	}
+	return h, nil
+}
+
+// baseOf follows Helm: the deployed revision, else the last that has ended,
+// unless the release was uninstalled since.
+func baseOf(records []*release.Release) *release.Release {
+	var ended *release.Release
+	for _, record := range slices.Backward(records) {
+		switch status := record.Info.Status; {
+		case status == release.StatusDeployed:
+			return record
+		case status == release.StatusUninstalled:
+			return ended
+		case ended == nil && !status.IsPending():
+			ended = record
+		}
+	}
+	return ended
+}
+
+// Begin stores the revision as pending, and prunes the history to at most keep
+// revisions (0 for all). It fails if another run has taken the number.
+func (r *Release) Begin(v *Revision, install bool, keep int) error {
+	v.record.SetStatus(release.StatusPendingUpgrade, underway)
+	if install {
+		v.record.SetStatus(release.StatusPendingInstall, underway)
+	}
+	return r.create(v, keep)
+}
+
+func (r *Release) create(v *Revision, keep int) error {
+	r.config.Releases.MaxHistory = keep
+	if err := r.config.Releases.Create(v.record); err != nil {
+		return fmt.Errorf("storing revision %d: %w", v.Number, err)
+	}
+	return nil
+}
+
+// Hold stores the resources as the pending revision's manifest. `helm rollback`
+// undoes what that manifest shows, so it must show the holds and whatever has
+// not been dropped yet.
+func (r *Release) Hold(v *Revision, resources []manifest.Resource) (err error) {
+	if v.record.Manifest, err = manifest.Format(resources); err != nil {
+		return err
+	}
+	return r.Save(v)
+}
+
+// Save stores the revision as it stands, with the results of its hooks.
+func (r *Release) Save(v *Revision) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return r.update(v.record)
+}
+
+func (r *Release) update(record *release.Release) error {
+	if err := r.config.Releases.Update(record); err != nil {
+		return fmt.Errorf("storing revision %d as %s: %w", record.Version, record.Info.Status, err)
+	}
+	return nil
+}
+
+func (r *Release) end(v *Revision, status release.Status, description string) error {
+	v.record.Manifest = v.Manifest
+	v.record.SetStatus(status, description)
+	return r.Save(v)
+}
+
+// Succeed stores the revision as deployed, with the chart's own manifest.
+func (r *Release) Succeed(v *Revision, description string) error {
+	return r.end(v, release.StatusDeployed, description)
+}
+
+// Fail stores the revision as failed, with the chart's own manifest. Call it only
+// once no hold is live: after it, no record tells of one.
+func (r *Release) Fail(v *Revision, description string) error {
+	return r.end(v, release.StatusFailed, description)
+}
+
+// Forget removes the revision's record.
+func (r *Release) Forget(v *Revision) error {
+	if _, err := r.config.Releases.Delete(r.Name, v.Number); err != nil {
+		return fmt.Errorf("removing revision %d: %w", v.Number, err)
+	}
+	return nil
+}
+
+// Rollback returns the revision that records a return to base after the failed
+// one. It is not stored until Restored.
+func Rollback(base, failed *Revision) *Revision {
+	record := *base.record
+	record.Version = failed.Number + 1
+	record.Info = &release.Info{
+		FirstDeployed: base.record.Info.FirstDeployed,
+		Status:        release.StatusDeployed,
+		Description:   fmt.Sprintf("Rollback to %d", base.Number),
+		Notes:         base.Notes,
+	}
+	if !base.Deployed() {
+		// Going back to a revision that never worked does not make it work.
+		record.Info.Status = release.StatusFailed
+	}
+	record.Hooks = nil
+	for _, hook := range base.record.Hooks {
+		record.Hooks = append(record.Hooks, new(*hook))
+	}
+	return &Revision{Number: record.Version, Manifest: base.Manifest, Resources: base.Resources, Hooks: base.Hooks, record: &record}
+}
+
+// Restored stores a revision made by Rollback, and prunes as Begin does.
+func (r *Release) Restored(v *Revision, keep int) error {
+	v.record.Info.LastDeployed = helmtime.Now()
+	return r.create(v, keep)
+}
+
+// Supersede retires the revisions of the history that a newer one has replaced.
+// Call it once that one is stored, so that some revision is always deployed.
+func (r *Release) Supersede(h History) error {
+	for _, record := range h.records {
+		if record.Info.Status != release.StatusDeployed {
+			continue
+		}
+		record.Info.Status = release.StatusSuperseded
+		if err := r.update(record); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,36 @@
+package release
+
+import (
+	"compress/gzip"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/storage"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// Secret returns the Secret in which Helm keeps the revision, or nil if
+// HELM_DRIVER keeps it elsewhere.
+func (r *Release) Secret(ctx context.Context, v *Revision) (*unstructured.Unstructured, error) {
+	name := fmt.Sprintf("%s.%s.v%d", storage.HelmStorageType, r.Name, v.Number)
+	return r.cluster.Get(ctx, manifest.NewKey(manifest.Secret, r.Namespace, name))
+}
+
+// ServerSideApplied reports whether Helm 4 wrote the revision by server-side
+// apply. Helm 3's types lack the field, so this reads the record itself.
+func (r *Release) ServerSideApplied(ctx context.Context, v *Revision) bool {
+	secret, err := r.Secret(ctx, v)
+	if secret == nil || err != nil {
+		return false
+	}
+	packed, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(manifest.Data(secret)["release"])))
+	var record struct {
+		ApplyMethod string `json:"apply_method"`
+	}
+	return err == nil && json.NewDecoder(packed).Decode(&record) == nil && record.ApplyMethod == "ssa"
+}

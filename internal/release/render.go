@@ -1,0 +1,154 @@
+package release
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/action"
+	"helm.sh/helm/v3/pkg/chart/loader"
+	"helm.sh/helm/v3/pkg/chartutil"
+	kubefake "helm.sh/helm/v3/pkg/kube/fake"
+	"helm.sh/helm/v3/pkg/postrender"
+	"helm.sh/helm/v3/pkg/release"
+	"helm.sh/helm/v3/pkg/storage"
+	"helm.sh/helm/v3/pkg/storage/driver"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// RenderOptions holds Helm's flags that shape a revision.
+type RenderOptions struct {
+	ResetValues, ReuseValues, ResetThenReuseValues bool
+
+	PostRenderer     string
+	PostRendererArgs []string
+
+	SubchartNotes        bool
+	SkipSchemaValidation bool
+	EnableDNS            bool
+	Labels               map[string]string
+}
+
+// Render makes the next revision of the release, and stores nothing. Templates
+// can look objects up, and see the kinds of crds as served.
+//
+// Use one rendering for everything: a chart may render differently each time.
+func (r *Release) Render(ctx context.Context, c *Chart, history History, crds []manifest.Resource, o RenderOptions) (*Revision, error) {
+	config, err := r.dryConfig(history, crds)
+	if err != nil {
+		return nil, err
+	}
+	var post postrender.PostRenderer
+	if o.PostRenderer != "" {
+		if post, err = postrender.NewExec(o.PostRenderer, o.PostRendererArgs...); err != nil {
+			return nil, report.Errorf(report.InvalidInput, "cannot run the post-renderer: %v", err).Try("give --post-renderer the path of a program")
+		}
+	}
+
+	var record *release.Release
+	if history.Base == nil {
+		install := action.NewInstall(config)
+		install.ReleaseName, install.Namespace, install.DryRunOption = r.Name, r.Namespace, "server"
+		install.PostRenderer, install.Labels, install.EnableDNS = post, o.Labels, o.EnableDNS
+		install.SubNotes, install.SkipSchemaValidation = o.SubchartNotes, o.SkipSchemaValidation
+		record, err = install.RunWithContext(ctx, c.chart, c.values)
+	} else {
+		upgrade := action.NewUpgrade(config)
+		upgrade.Namespace, upgrade.DryRunOption = r.Namespace, "server"
+		upgrade.PostRenderer, upgrade.Labels, upgrade.EnableDNS = post, o.Labels, o.EnableDNS
+		upgrade.SubNotes, upgrade.SkipSchemaValidation = o.SubchartNotes, o.SkipSchemaValidation
+		upgrade.ResetValues, upgrade.ReuseValues, upgrade.ResetThenReuseValues = o.ResetValues, o.ReuseValues, o.ResetThenReuseValues
+		record, err = upgrade.RunWithContext(ctx, r.Name, c.chart, c.values)
+	}
+	var revision *Revision
+	if err == nil {
+		record.Version = history.next()
+		revision, err = r.open(record, crds)
+	}
+	if err != nil {
+		return nil, report.Errorf(report.InvalidInput, "cannot render %s: %v", c, err).
+			Try("correct the template or the values; `helm template --debug` shows the output")
+	}
+	return revision, nil
+}
+
+// LookupFailed reports whether Render failed in a template's call of lookup.
+func LookupFailed(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "error calling lookup")
+}
+
+// dryConfig lets Helm's own actions render against a copy of the history. With
+// a client that builds no objects, they do not trip over kinds that the cluster
+// does not serve yet.
+func (r *Release) dryConfig(history History, crds []manifest.Resource) (*action.Configuration, error) {
+	memory := driver.NewMemory()
+	memory.SetNamespace(r.Namespace)
+	config := &action.Configuration{
+		RESTClientGetter: r.config.RESTClientGetter,
+		Releases:         storage.Init(memory),
+		KubeClient:       &kubefake.PrintingKubeClient{Out: io.Discard},
+		Log:              r.config.Log,
+	}
+	for _, record := range history.records {
+		if err := config.Releases.Create(record); err != nil {
+			return nil, fmt.Errorf("copying revision %d: %w", record.Version, err)
+		}
+	}
+
+	server, err := r.cluster.Discovery.ServerVersion()
+	if err != nil {
+		return nil, fmt.Errorf("asking for the cluster's version: %w", err)
+	}
+	served, err := action.GetVersionSet(r.cluster.Discovery)
+	if err != nil {
+		return nil, err
+	}
+	for _, defined := range manifest.Definitions(crds) {
+		for _, version := range defined.Versions {
+			groupVersion := defined.Kind.Group + "/" + version
+			served = append(served, groupVersion, groupVersion+"/"+defined.Kind.Kind)
+		}
+	}
+	config.Capabilities = &chartutil.Capabilities{
+		KubeVersion: chartutil.KubeVersion{Version: server.GitVersion, Major: server.Major, Minor: server.Minor},
+		APIVersions: served,
+		HelmVersion: chartutil.DefaultCapabilities.HelmVersion,
+	}
+	return config, nil
+}
+
+// CRDs returns what is in the crds/ folders of the chart and of its enabled
+// subcharts.
+func (r *Release) CRDs(c *Chart) ([]manifest.Resource, error) {
+	if len(c.chart.CRDObjects()) == 0 {
+		return nil, nil
+	}
+	// Working out which subcharts are enabled changes the chart, so use a copy.
+	enabled, err := loader.Load(c.path)
+	if err == nil {
+		err = chartutil.ProcessDependenciesWithMerge(enabled, c.values)
+	}
+	if err != nil {
+		return nil, report.CauseOf(err, report.InvalidInput)
+	}
+	var crds []manifest.Resource
+	for _, file := range enabled.CRDObjects() {
+		resources, err := manifest.Parse(string(file.File.Data), file.Filename)
+		if err != nil {
+			return nil, report.CauseOf(err, report.InvalidInput).Try("correct the file")
+		}
+		crds = append(crds, resources...)
+	}
+	r.place(crds, nil)
+	return crds, nil
+}
+
+// Reload reads the chart afresh. Rendering changes a chart, so a second Render
+// needs this first.
+func (c *Chart) Reload() (err error) {
+	c.chart, err = loader.Load(c.path)
+	return err
+}

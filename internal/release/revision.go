@@ -1,0 +1,115 @@
+package release
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"helm.sh/helm/v3/pkg/release"
+	helmtime "helm.sh/helm/v3/pkg/time"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// Revision is one revision of a release, stored or not.
+type Revision struct {
+	Number int
+	// Manifest is the chart's own rendering, and Resources is what it holds. Each
+	// resource and hook that lives in a namespace has it set.
+	Manifest  string
+	Resources []manifest.Resource
+	Hooks     []manifest.Hook
+	Notes     string
+
+	mu     sync.Mutex
+	record *release.Release
+}
+
+// open reads a record. Kinds that the cluster does not serve may be defined by
+// the record's own CRDs, or by the given ones.
+func (r *Release) open(record *release.Release, crds []manifest.Resource) (*Revision, error) {
+	revision := &Revision{Number: record.Version, Manifest: record.Manifest, Notes: record.Info.Notes, record: record}
+	var err error
+	if revision.Resources, err = manifest.Parse(record.Manifest, ""); err != nil {
+		return nil, err
+	}
+	all := slices.Clone(revision.Resources)
+	for id, h := range record.Hooks {
+		resources, err := manifest.Parse(h.Manifest, h.Path)
+		if err != nil {
+			return nil, err
+		}
+		for _, resource := range resources {
+			revision.Hooks = append(revision.Hooks, manifest.Hook{
+				Resource: resource, ID: id, Weight: h.Weight,
+				Events: retype[manifest.Event](h.Events),
+				Delete: retype[manifest.Policy](h.DeletePolicies),
+				Print:  retype[manifest.Policy](h.OutputLogPolicies),
+			})
+		}
+		all = append(all, resources...)
+	}
+	r.place(all, crds)
+	return revision, nil
+}
+
+func retype[To, From ~string](list []From) []To {
+	var result []To
+	for _, item := range list {
+		result = append(result, To(item))
+	}
+	return result
+}
+
+// place gives each resource the namespace that it will live in, if any.
+func (r *Release) place(resources, crds []manifest.Resource) {
+	definitions := manifest.Definitions(slices.Concat(crds, resources))
+	for _, resource := range resources {
+		kind := resource.Key().GroupKind()
+		namespaced, err := r.cluster.Namespaced(kind)
+		if err != nil {
+			definition, defined := definitions[kind]
+			namespaced = !defined || definition.Namespaced
+		}
+		switch {
+		case !namespaced:
+			resource.SetNamespace("")
+		case resource.GetNamespace() == "":
+			resource.SetNamespace(r.Namespace)
+		}
+	}
+}
+
+// WithManifest returns the stored revision as it was rendered, where its record
+// holds the manifest of a rollout under way.
+func (r *Release) WithManifest(stored *Revision, own string) (*Revision, error) {
+	record := *stored.record
+	record.Manifest = own
+	return r.open(&record, nil)
+}
+
+// RecordRun notes how a hook or test ended, for `helm status` to show. It is
+// stored with the revision's next change of status.
+func (v *Revision) RecordRun(hook manifest.Hook, started time.Time, passed bool) {
+	run := release.HookExecution{StartedAt: helmtime.Time{Time: started}, CompletedAt: helmtime.Now(), Phase: release.HookPhaseFailed}
+	if passed {
+		run.Phase = release.HookPhaseSucceeded
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.record.Hooks[hook.ID].LastRun = run
+}
+
+// Status returns the revision's status as Helm spells it.
+func (v *Revision) Status() string { return v.record.Info.Status.String() }
+
+// Deployed reports whether the revision is the one in service.
+func (v *Revision) Deployed() bool { return v.record.Info.Status == release.StatusDeployed }
+
+// Unfinished reports whether some run began the revision and has not ended it.
+func (v *Revision) Unfinished() bool {
+	return v.record.Info.Status.IsPending() || v.record.Info.Status == release.StatusUninstalling
+}
+
+// Ours reports whether the revision is one that we began and have not ended.
+func (v *Revision) Ours() bool { return v.Unfinished() && v.record.Info.Description == underway }

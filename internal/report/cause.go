@@ -1,0 +1,61 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Code classifies a failure. The values are stable: scripts may rely on them.
+type Code string
+
+// The codes.
+const (
+	InvalidInput   Code = "invalid-input"
+	NoAccess       Code = "no-access"
+	Locked         Code = "locked"
+	Rejected       Code = "rejected"
+	NoTests        Code = "no-tests"
+	TestFailed     Code = "test-failed"
+	HookFailed     Code = "hook-failed"
+	PodFailed      Code = "pod-failed"
+	ResourceFailed Code = "resource-failed"
+	Timeout        Code = "timeout"
+	Deadline       Code = "deadline"
+	Cancelled      Code = "cancelled"
+	APIError       Code = "api-error"
+	Internal       Code = "internal"
+)
+
+// Cause is why a command failed, with the evidence. It is also the error that
+// carries those facts up to the report.
+type Cause struct {
+	Code     Code   `json:"code"`
+	Message  string `json:"message"`
+	Resource string `json:"resource"`
+	// Source is the template that the resource came from.
+	Source string   `json:"source,omitempty"`
+	Remedy string   `json:"remedy,omitempty"`
+	Events []string `json:"events,omitempty"`
+	Log    string   `json:"log,omitempty"`
+}
+
+// Errorf returns a cause that concerns no one resource.
+func Errorf(code Code, format string, args ...any) *Cause {
+	return &Cause{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Try sets what the user can do about it.
+func (c *Cause) Try(format string, args ...any) *Cause {
+	c.Remedy = fmt.Sprintf(format, args...)
+	return c
+}
+
+func (c *Cause) Error() string { return c.Message }
+
+// CauseOf returns the cause in err's chain, or makes one with the given code.
+func CauseOf(err error, code Code) *Cause {
+	if cause, ok := errors.AsType[*Cause](err); ok {
+		return cause
+	}
+	return &Cause{Code: code, Message: err.Error()}
+}

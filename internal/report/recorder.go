@@ -1,0 +1,64 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Recorder builds a report while a command runs, and shows its progress. It is
+// safe for concurrent use.
+type Recorder struct {
+	*Progress
+
+	mu     sync.Mutex
+	start  time.Time
+	report Report
+}
+
+// NewRecorder starts an empty report.
+func NewRecorder(progress *Progress) *Recorder {
+	return &Recorder{
+		Progress: progress,
+		start:    time.Now(),
+		report:   Report{SchemaVersion: SchemaVersion, Warnings: []string{}, Layers: []Layer{}, Tests: []Test{}},
+	}
+}
+
+// Update lets change edit the report.
+func (r *Recorder) Update(change func(*Report)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.report)
+}
+
+// Warn adds a warning, unless the report has it already.
+func (r *Recorder) Warn(format string, args ...any) {
+	warning := fmt.Sprintf(format, args...)
+	r.Update(func(report *Report) {
+		if !slices.Contains(report.Warnings, warning) {
+			report.Warnings = append(report.Warnings, warning)
+		}
+	})
+}
+
+// AddTest adds one run of a test.
+func (r *Recorder) AddTest(test Test) {
+	if test.Targets == nil {
+		test.Targets = []string{}
+	}
+	r.Update(func(report *Report) { report.Tests = append(report.Tests, test) })
+}
+
+// Finish completes the report and removes every known secret from it. The
+// cause is nil if nothing failed.
+func (r *Recorder) Finish(outcome Outcome, cause *Cause) Report {
+	r.clearStatus()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.report.Outcome, r.report.Cause, r.report.Span = outcome, cause, Since(r.start)
+	r.report.Summary = summarize(r.report)
+	r.Secrets.redactReport(&r.report)
+	return r.report
+}

@@ -1,0 +1,87 @@
+package report
+
+import (
+	"cmp"
+	"encoding/base64"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// shortestSecret keeps values such as "true" or "5432" from blanking out
+// ordinary words.
+const shortestSecret = 6
+
+// Secrets is a set of values that must not be shown. The zero value is empty,
+// and it is safe for concurrent use.
+type Secrets struct {
+	mu       sync.Mutex
+	values   []string
+	replacer *strings.Replacer
+}
+
+// Add hides a value from now on: whole, in base64, and line by line.
+func (s *Secrets) Add(value string) {
+	if len(value) < shortestSecret {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.values = append(s.values, value, base64.StdEncoding.EncodeToString([]byte(value)))
+	for line := range strings.Lines(value) {
+		if line = strings.TrimSpace(line); len(line) >= shortestSecret {
+			s.values = append(s.values, line)
+		}
+	}
+	s.replacer = nil
+}
+
+// Redact returns the text without any of the values.
+func (s *Secrets) Redact(text string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.replacer == nil {
+		// Longest first, or a value that begins another would expose its end.
+		slices.SortFunc(s.values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+		var pairs []string
+		for _, value := range s.values {
+			pairs = append(pairs, value, "[redacted]")
+		}
+		s.replacer = strings.NewReplacer(pairs...)
+	}
+	return s.replacer.Replace(text)
+}
+
+// redactReport cleans the fields that hold free text. Names stay whole, so that
+// scripts can match them.
+func (s *Secrets) redactReport(r *Report) {
+	texts := []*string{&r.Notes}
+	addAll := func(list []string) {
+		for i := range list {
+			texts = append(texts, &list[i])
+		}
+	}
+	addCause := func(c *Cause) {
+		if c != nil {
+			texts = append(texts, &c.Message, &c.Log)
+			addAll(c.Events)
+		}
+	}
+	addAll(r.Warnings)
+	addCause(r.Cause)
+	if r.Rollback != nil {
+		addAll(r.Rollback.Left)
+		addCause(r.Rollback.Cause)
+	}
+	for i := range r.Tests {
+		texts = append(texts, &r.Tests[i].Log, &r.Tests[i].Note)
+	}
+	for _, layer := range r.Layers {
+		for i := range layer.Steps {
+			texts = append(texts, &layer.Steps[i].Note)
+		}
+	}
+	for _, text := range texts {
+		*text = s.Redact(*text)
+	}
+}

@@ -1,0 +1,113 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// summarize gives the verdict in one sentence.
+func summarize(r Report) string {
+	switch r.Outcome {
+	case Deployed:
+		return fmt.Sprintf("Deployed %s as revision %d in %s; %s", r.Release, r.Revision, r.Took(), testTally(r.Tests))
+	case RolledBack:
+		return exposure(r) + ", " + undone(r.Rollback)
+	case Aborted:
+		return fmt.Sprintf("Aborted revision %d, %s", r.Rollback.From, undone(r.Rollback))
+	case NothingToDo:
+		return fmt.Sprintf("Nothing to do: %s has no unfinished rollout", r.Release)
+	case Refused:
+		return "Refused: the release was not touched"
+	case Held:
+		return exposure(r) + ", and held there"
+	case Interrupted:
+		return "Interrupted: the release is not restored yet"
+	default:
+		return "Failed: the release is not restored"
+	}
+}
+
+// exposure says how far a failed release got.
+func exposure(r Report) string {
+	var newPods, replicas int
+	var inPreview bool
+	for _, layer := range r.Layers {
+		for _, w := range layer.Workloads {
+			newPods += w.NewPods
+			replicas += w.Replicas
+		}
+		for _, s := range layer.Steps {
+			inPreview = inPreview || s.Step == PreviewStep && s.Result == Fail
+		}
+	}
+	switch {
+	case r.PreviousRevision == 0:
+		return "The install failed"
+	case newPods == 0 && inPreview:
+		return fmt.Sprintf("Caught on a preview pod with 0 of %s replaced", Count(replicas, "pod"))
+	case newPods == 0:
+		return "Failed before any pod was replaced"
+	case newPods < replicas:
+		return fmt.Sprintf("Caught on %d of %d pods", newPods, replicas)
+	default:
+		return fmt.Sprintf("Failed on %d of %s", newPods, Count(replicas, "pod"))
+	}
+}
+
+func undone(u *Undo) string {
+	if u.To == 0 {
+		return "removed in " + u.Took()
+	}
+	return fmt.Sprintf("rolled back to revision %d in %s", u.To, u.Took())
+}
+
+func testTally(tests []Test) string {
+	runs := map[Result]int{}
+	for _, t := range tests {
+		runs[t.Result]++
+	}
+	if runs[Pass]+runs[Flaky] == 0 {
+		return "no test ran"
+	}
+	tally := Count(runs[Pass]+runs[Flaky], "test run") + " passed"
+	if runs[Flaky] > 0 {
+		tally += fmt.Sprintf(", %d only on a retry", runs[Flaky])
+	}
+	return tally
+}
+
+// Took gives the span's length as people say it.
+func (s Span) Took() string {
+	switch {
+	case s.Seconds < 10:
+		return fmt.Sprintf("%.1f s", s.Seconds)
+	case s.Seconds < 120:
+		return fmt.Sprintf("%.0f s", s.Seconds)
+	default:
+		d := time.Duration(s.Seconds) * time.Second
+		return fmt.Sprintf("%d min %d s", int(d.Minutes()), int(d.Seconds())%60)
+	}
+}
+
+// Count puts a number before a regular noun: "1 pod", "2 pods".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Against says what the test's requests reached.
+func (t Test) Against() string {
+	switch {
+	case t.Result == Skip:
+		return "nothing"
+	case t.Reach == Steered:
+		return strings.Join(t.Targets, ", ")
+	case t.Reach == Shared:
+		return "the whole release"
+	default:
+		return "pods that may be old or new"
+	}
+}

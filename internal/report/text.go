@@ -1,0 +1,64 @@
+package report
+
+import (
+	"encoding/json"
+	"strings"
+)
+
+// Text is the closing summary for a terminal or a CI log. It follows the live
+// progress, and so does not list the steps and tests again.
+func Text(r Report, style Style) string {
+	var out strings.Builder
+	if r.Notes != "" {
+		out.WriteString("NOTES:\n" + indent("", r.Notes) + "\n")
+	}
+	for _, warning := range r.Warnings {
+		out.WriteString(style.paint(yellow, "! "+inertLine(warning)) + "\n")
+	}
+	if len(r.Warnings) > 0 {
+		out.WriteString("\n")
+	}
+
+	if r.Outcome.ExitCode() == 0 {
+		out.WriteString(style.paint(green, "✓ "+inertLine(r.Summary)) + "\n")
+	} else {
+		out.WriteString(style.paint(red, "✗ "+inertLine(r.Summary)) + "\n")
+	}
+	textCause(&out, "", r.Cause)
+	if r.Rollback != nil {
+		textCause(&out, "The rollback did not finish: ", r.Rollback.Cause)
+		for _, left := range r.Rollback.Left {
+			out.WriteString(indent("  ", "Left in place: "+left))
+		}
+	}
+	if r.Next != "" {
+		out.WriteString("\n" + indent("  ", "Next: "+r.Next))
+	}
+	return out.String()
+}
+
+func textCause(out *strings.Builder, lead string, c *Cause) {
+	if c == nil {
+		return
+	}
+	out.WriteString("\n" + indent("  ", lead+c.Message))
+	if c.Source != "" {
+		out.WriteString(indent("  ", "Template: "+c.Source))
+	}
+	if len(c.Events) > 0 {
+		out.WriteString("  Events:\n" + indent("  │ ", strings.Join(c.Events, "\n")))
+	}
+	if c.Log != "" {
+		out.WriteString("  Log:\n" + indent("  │ ", c.Log))
+	}
+	if c.Remedy != "" {
+		out.WriteString(indent("  ", "What to do: "+c.Remedy))
+	}
+}
+
+// JSON is the report itself. It is safe to print in a CI log: the characters
+// that would start a runner's command are escaped.
+func JSON(r Report) (string, error) {
+	data, err := json.MarshalIndent(r, "", "  ")
+	return strings.NewReplacer("##[", `#\u0023[`, "##vso[", `#\u0023vso[`).Replace(string(data)) + "\n", err
+}

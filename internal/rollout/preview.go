@@ -1,0 +1,123 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+)
+
+// previewGate is a readiness gate that nothing ever opens, which keeps the
+// preview pod out of every Service.
+const previewGate = "progressive-helm.io/preview"
+
+// previewPod is a copy of the new template. Without a pod-template-hash, no
+// ReplicaSet adopts it. It has no controller, since an unknown one would freeze
+// PodDisruptionBudgets, only an owner for garbage collection.
+func previewPod(w *plan.Workload, tag string, lifetime time.Duration) *corev1.Pod {
+	template := w.Next.Spec.Template.DeepCopy()
+	pod := &corev1.Pod{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:    w.GetNamespace(),
+			GenerateName: w.GetName() + "-preview-",
+			Labels:       map[string]string{manifest.TemporaryLabel: tag},
+			Annotations:  template.Annotations,
+			OwnerReferences: []metav1.OwnerReference{
+				{APIVersion: w.GetAPIVersion(), Kind: w.GetKind(), Name: w.GetName(), UID: w.Live.GetUID()},
+			},
+		},
+		Spec: template.Spec,
+	}
+	maps.Copy(pod.Labels, w.Preview.Labels)
+	pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: previewGate})
+	pod.Spec.ActiveDeadlineSeconds = new(int64(lifetime.Seconds()))
+	return pod
+}
+
+// StartPreview creates the preview pod, which stops by itself after lifetime
+// even if this run dies. If the cluster will not have it, there is no preview:
+// the next step shows whether the real pods fare better.
+func (r *Rollout) StartPreview(ctx context.Context, lifetime time.Duration) error {
+	pod, err := manifest.From(previewPod(r.Workload, r.driver.Tag, lifetime))
+	if err == nil {
+		pod, err = r.driver.Cluster.Create(ctx, pod)
+	}
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+		r.skipPreview(err.Error())
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("creating a preview pod of %s: %w", r.Key(), err)
+	}
+	if r.Preview.Exposed != "" {
+		r.driver.Report.Warn("the preview pod of %s may get traffic from the load balancer of Service/%s, because a NetworkPolicy needs its labels",
+			r.Key(), r.Preview.Exposed)
+	}
+	r.preview, err = manifest.As[corev1.Pod](pod)
+	return err
+}
+
+// Previewing reports whether the workload has a preview pod.
+func (r *Rollout) Previewing() bool { return r.preview != nil }
+
+func (r *Rollout) skipPreview(why string) {
+	r.driver.Report.Info("%s: no preview, because %s", r.Key(), why)
+	r.driver.Report.Warn("%s had no preview: %s", r.Key(), why)
+}
+
+// PreviewReady is the goal that the preview pod can be tested, or has been given
+// up for a reason that says nothing about the release.
+func (r *Rollout) PreviewReady() Goal {
+	return Goal{Key: r.Key(), Source: r.Source, Check: func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+		if r.preview == nil {
+			return readiness.Verdict{State: readiness.Ready}, nil
+		}
+		pod, err := r.driver.Cluster.Pod(ctx, r.preview)
+		switch {
+		case err != nil:
+			return readiness.Verdict{}, err
+		case pod == nil:
+			r.skipPreview("its pod was deleted")
+		case pod.Status.Phase == corev1.PodFailed:
+			r.skipPreview("its pod was stopped: " + pod.Status.Message)
+		case readiness.NoRoom(readiness.Unschedulable(pod)):
+			r.skipPreview("there is no room beside the old pods: " + readiness.Unschedulable(pod))
+		case readiness.HeldFor(pod, corev1.ContainersReady, r.Warmup, clock.Now):
+			return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("preview pod %s is up, out of the way of traffic", pod.Name)}, nil
+		default:
+			v := readiness.Diagnose(pod, clock)
+			v.Allowance = readiness.Allowance(pod.Spec) + r.Warmup
+			return v, nil
+		}
+		return readiness.Verdict{State: readiness.Ready}, r.endPreview(ctx)
+	}}
+}
+
+// endPreview waits until the pod has gone: until then it keeps its share of the
+// quota, its node, and any election that it has won.
+func (r *Rollout) endPreview(ctx context.Context) error {
+	pod := r.preview
+	if pod == nil {
+		return nil
+	}
+	r.preview = nil
+	if err := r.driver.Cluster.DeletePod(ctx, pod); err != nil {
+		return fmt.Errorf("deleting the preview pod: %w", err)
+	}
+	return r.driver.Cluster.Until(ctx, func() (bool, error) {
+		s, err := r.driver.Cluster.Look(ctx, cluster.PodKey(pod))
+		last, exists := s.Object.(*corev1.Pod)
+		r.driver.Report.Waiting(fmt.Sprintf("preview pod %s is stopping", pod.Name))
+		return !exists || s.Deleted || readiness.Gone(last, time.Now()), err
+	})
+}

@@ -1,0 +1,228 @@
+package rollout
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+)
+
+// Rollout is one workload on its way to a new template. It is not safe for
+// concurrent use.
+type Rollout struct {
+	*plan.Workload
+
+	driver  Driver
+	hold    hold
+	written bool
+	// held has the fields that the hold has taken over. It is nil unless one is live.
+	held    spec
+	preview *corev1.Pod
+}
+
+// New prepares a workload's rollout, and writes nothing.
+func (d Driver) New(w *plan.Workload) *Rollout {
+	return &Rollout{Workload: w, driver: d, hold: holdFor(w)}
+}
+
+// Held returns the resource as it is first written: with the new template, and
+// held at the first of its steps that replaces a pod.
+func (r *Rollout) Held() (manifest.Resource, error) {
+	held := r.Clone()
+	// Through JSON, because an unstructured object holds only JSON's types.
+	data, err := json.Marshal(r.firstHold())
+	var fields map[string]any
+	if err == nil {
+		err = json.Unmarshal(data, &fields)
+	}
+	maps.Copy(manifest.Section(held.Object, "spec"), fields)
+	return held, err
+}
+
+func (r *Rollout) firstHold() spec {
+	i := slices.IndexFunc(r.Steps, plan.Step.Counts)
+	if !r.Stepped() || i < 0 {
+		return nil
+	}
+	fields := r.hold.begin(r.PodsAt(r.Steps[i], r.Replicas))
+	if !r.Key().Is(manifest.DaemonSet) && r.Replicas != r.Next.Desired() {
+		fields["replicas"] = r.Replicas
+	}
+	return fields
+}
+
+// Begin writes the new template and the hold in one request, so that the
+// rollout cannot run away. It does nothing the second time.
+func (r *Rollout) Begin(ctx context.Context) error {
+	if r.written {
+		return nil
+	}
+	if err := r.endPreview(ctx); err != nil {
+		return err
+	}
+	held, err := r.Held()
+	if err != nil {
+		return err
+	}
+	r.written, r.held = true, r.firstHold()
+	return r.driver.Release.Apply(ctx, r.Previous, held.Unstructured)
+}
+
+// Lift hands the rollout over to its controller, with the chart's own settings.
+func (r *Rollout) Lift(ctx context.Context) error {
+	if err := r.Begin(ctx); err != nil {
+		return err
+	}
+	own := spec{}
+	for name := range r.held {
+		// The deadline comes last: the time spent held would count against it.
+		if name != deadlineField {
+			own[name] = valueOf(r.After, name)
+		}
+	}
+	r.held = nil
+	return r.driver.make(ctx, r.Key(), move{set: own})
+}
+
+// valueOf returns a field of the spec. One that is absent is nil, which the API
+// server takes for its default.
+func valueOf(o *unstructured.Unstructured, field string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", field)
+	return value
+}
+
+func (r *Rollout) goal(check func(context.Context, readiness.Fleet, readiness.Clock) (readiness.Verdict, error)) Goal {
+	return r.driver.fleetGoal(r.Key(), r.Source, check)
+}
+
+func (d Driver) fleetGoal(key manifest.Key, source string, check func(context.Context, readiness.Fleet, readiness.Clock) (readiness.Verdict, error)) Goal {
+	return Goal{Key: key, Source: source, Check: func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+		f, err := d.Cluster.Fleet(ctx, key)
+		if err != nil {
+			return readiness.Verdict{}, err
+		}
+		return check(ctx, f, clock)
+	}}
+}
+
+// Reach is the goal that the step's pods are new and ready. They are counted
+// afresh each time, as an autoscaler may be at work. It follows Begin.
+func (r *Rollout) Reach(step plan.Step) Goal {
+	return r.goal(func(ctx context.Context, f readiness.Fleet, clock readiness.Clock) (v readiness.Verdict, err error) {
+		pods := r.PodsAt(step, f.Desired())
+		if v = f.JudgeNew(pods, r.MinReady(), clock); v.State != readiness.Ready && f.Current() {
+			err = r.driver.make(ctx, r.Key(), r.hold.advance(f, pods, clock.Now))
+		}
+		return v, err
+	})
+}
+
+// Complete is the goal that the rollout has ended. It follows Lift.
+func (r *Rollout) Complete() Goal {
+	return r.goal(func(ctx context.Context, f readiness.Fleet, clock readiness.Clock) (readiness.Verdict, error) {
+		v := f.Judge(clock)
+		if v.State != readiness.Ready {
+			return v, r.driver.make(ctx, r.Key(), unblock(f, clock.Now))
+		}
+		return r.driver.tidy(ctx, f, v, r.Next.Spec.ProgressDeadlineSeconds)
+	})
+}
+
+// tidy removes the last traces of a hold from a Deployment that has settled. The
+// verdict stands only once there are none.
+func (d Driver) tidy(ctx context.Context, f readiness.Fleet, v readiness.Verdict, deadline int) (readiness.Verdict, error) {
+	for _, set := range f.ReplicaSets {
+		if set.Spec.MinReadySeconds != heldMinReady {
+			continue
+		}
+		key := manifest.NewKey(manifest.ReplicaSet, set.Namespace, set.Name)
+		if err := d.make(ctx, key, move{set: spec{"minReadySeconds": f.Spec.MinReadySeconds}}); cluster.IgnoreAbsent(err) != nil {
+			return v, err
+		}
+	}
+	if f.Spec.ProgressDeadlineSeconds != heldDeadline || deadline == heldDeadline {
+		return v, nil
+	}
+	v.State = readiness.Progressing
+	return v, d.make(ctx, f.Key(), move{set: spec{deadlineField: deadline}})
+}
+
+// Soak is the goal that the new pods stay ready for a time, without a restart.
+func (r *Rollout) Soak(d time.Duration) Goal {
+	var end time.Time
+	restarts := map[types.UID]int{}
+	return Goal{Key: r.Key(), Source: r.Source, Check: func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+		if end.IsZero() {
+			end = clock.Now.Add(d)
+		}
+		ready, starting, err := r.Pods(ctx)
+		for _, pod := range ready {
+			if _, known := restarts[pod.UID]; !known {
+				restarts[pod.UID] = readiness.Restarts(pod)
+			}
+		}
+		for _, pod := range slices.Concat(ready, starting) {
+			if before, known := restarts[pod.UID]; known && (readiness.Restarts(pod) > before || slices.Contains(starting, pod)) {
+				return readiness.Verdict{
+					State: readiness.Failed, Pod: pod.Name, Container: readiness.Suspect(pod),
+					Reason: fmt.Sprintf("pod %s restarted or turned unready during the %s hold", pod.Name, d),
+					Remedy: "read its log and its events",
+				}, err
+			}
+		}
+		if clock.Now.Before(end) {
+			return readiness.Verdict{Reason: fmt.Sprintf("watching the new pods for %s", d), Allowance: d}, err
+		}
+		return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("the new pods stayed ready for %s", d)}, err
+	}}
+}
+
+// Pods returns the pods that have the new template and are staying: those that
+// can be tested, and those that cannot yet. While there is a preview pod, it is
+// the only one.
+func (r *Rollout) Pods(ctx context.Context) (ready, starting []*corev1.Pod, err error) {
+	var pods []*corev1.Pod
+	condition := corev1.PodReady
+	switch {
+	case r.preview != nil:
+		var pod *corev1.Pod
+		if pod, err = r.driver.Cluster.Pod(ctx, r.preview); pod != nil {
+			pods, condition = []*corev1.Pod{pod}, corev1.ContainersReady
+		}
+	case r.written:
+		var f readiness.Fleet
+		f, err = r.driver.Cluster.Fleet(ctx, r.Key())
+		pods = f.New
+	}
+	for _, pod := range pods {
+		if readiness.HeldFor(pod, condition, r.Warmup, time.Now()) {
+			ready = append(ready, pod)
+		} else if !readiness.Terminating(pod) {
+			starting = append(starting, pod)
+		}
+	}
+	return ready, starting, err
+}
+
+// Share returns how many of the workload's pods are new, and how many it wants.
+func (r *Rollout) Share(ctx context.Context) (newPods, replicas int) {
+	if !r.written {
+		return 0, r.Replicas
+	}
+	f, err := r.driver.Cluster.Fleet(ctx, r.Key())
+	if err != nil {
+		return 0, r.Replicas
+	}
+	return len(f.New) - readiness.Count(f.New, readiness.Terminating), f.Desired()
+}
