@@ -25,8 +25,8 @@ type Fleet struct {
 	// has given it one.
 	Revision string
 	// New holds the pods of that revision and Old the others, each in the order of
-	// their ordinals. Pods that are being deleted are included; pods that have
-	// ended are not.
+	// their ordinals. Pods that are being deleted are included; the remains of
+	// evicted ones, which may stay for days, are not.
 	New, Old    []*corev1.Pod
 	ReplicaSets []*appsv1.ReplicaSet
 }
@@ -41,7 +41,7 @@ func NewFleet(s Subject) Fleet {
 	})
 	for _, pod := range pods {
 		switch {
-		case pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded:
+		case ended(pod) && !Terminating(pod):
 		case f.Revision != "" && f.RevisionOf(pod.Labels) == f.Revision:
 			f.New = append(f.New, pod)
 		default:

@@ -33,6 +33,10 @@ func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodConditio
 // Terminating reports whether the pod is being deleted.
 func Terminating(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }
 
+func ended(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
 // Gone reports whether a deleted pod is no longer worth waiting for.
 func Gone(pod *corev1.Pod, now time.Time) bool {
 	return Terminating(pod) && now.After(pod.DeletionTimestamp.Add(overdue))
@@ -179,7 +183,7 @@ func cannotStart(c corev1.ContainerStatus) (what, remedy string) {
 
 func judgePod(pod *corev1.Pod, clock Clock) Verdict {
 	switch {
-	case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+	case ended(pod):
 		return judgeCompletion(pod)
 	case Serving(pod):
 		return Verdict{State: Ready}

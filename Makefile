@@ -1,0 +1,26 @@
+.DEFAULT_GOAL := build
+.PHONY: build demo test unit e2e lint need-go
+
+# Extra flags for the end-to-end tests, such as E2E_FLAGS='-run Hook -v'.
+E2E_FLAGS ?=
+
+build: need-go
+	go build -o bin/progressive-helm ./cmd/action
+
+demo: build
+	go run ./e2e/demo
+
+test: unit e2e
+
+unit: need-go
+	go test ./cmd/... ./internal/...
+
+e2e: need-go
+	go test -tags e2e -count 1 -parallel 5 -timeout 20m ./e2e/... $(E2E_FLAGS)
+
+lint: need-go
+	go vet -tags e2e ./...
+	lint=$$(hack/tool golangci-lint) && "$$lint" run
+
+need-go:
+	@command -v go >/dev/null || { echo 'Go $(word 2,$(shell grep "^go " go.mod)) or later is needed: see https://go.dev/doc/install' >&2; exit 1; }

@@ -1,0 +1,220 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+func TestHelmAndWeWorkOnEachOthersReleases(t *testing.T) {
+	t.Parallel()
+	for name, helm := range map[string]string{"Helm 3": helm3, "Helm 4": helm4} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			values := w.values(`{workloads: {app: {}}, tests: {check: {script: expect app}}}`)
+			w.helmUpgrade(helm, fleet, values, "--wait")
+
+			r := w.deploy(0, fleet, values, "--set=version=v2", "--steps=1")
+			w.has(2, "v2")
+			w.Equal(helm == helm4, strings.Contains(strings.Join(r.Warnings, "\n"), "on the client side"))
+			w.Contains(w.helm(helm, "list"), "deployed")
+			w.helm(helm, "test", "r")
+
+			w.helmUpgrade(helm, fleet, values, "--wait", "--set=version=v3")
+			w.untilHas(map[string]int{"v3": 2})
+			w.helm(helm, "rollback", "r", "2", "--wait")
+			w.untilHas(map[string]int{"v2": 2})
+
+			w.deploy(1, fleet, values, "--set=version=v4,workloads.app.before=rm index.html", "--steps=1")
+			w.helm(helm, "test", "r")
+			w.helm(helm, "rollback", "r", "1", "--wait")
+			w.untilHas(map[string]int{"v1": 2})
+
+			w.helm(helm, "uninstall", "r", "--keep-history", "--wait")
+			w.untilHas(map[string]int{})
+			w.Equal(8, w.deploy(0, fleet, values).Revision)
+			w.has(2, "v1")
+		})
+	}
+}
+
+// watchHooks returns a function that lists what has happened to the hooks'
+// ConfigMaps since it was last called, in order.
+func (w *world) watchHooks() func() []string {
+	api := client.CoreV1().ConfigMaps(w.namespace)
+	watcher, err := api.Watch(w.Context(), metav1.ListOptions{})
+	w.NoError(err)
+	var mu sync.Mutex
+	var events []string
+	marks := make(chan struct{}, 1)
+	go func() {
+		for event := range watcher.ResultChan() {
+			o, ok := event.Object.(*corev1.ConfigMap)
+			switch {
+			case ok && o.Name == "mark" && event.Type == watch.Deleted:
+				marks <- struct{}{}
+			case ok && strings.HasPrefix(o.Name, "hook-"):
+				mu.Lock()
+				events = append(events, string(event.Type)+" "+o.Name+" "+o.Data["version"])
+				mu.Unlock()
+			}
+		}
+	}()
+	return func() []string {
+		// Once the watch shows the mark, it has shown all that came before.
+		_, err := api.Create(w.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "mark"}}, metav1.CreateOptions{})
+		w.NoError(errors.Join(err, api.Delete(w.Context(), "mark", metav1.DeleteOptions{})))
+		w.until("the watch has caught up", func() bool { return len(marks) > 0 })
+		<-marks
+		mu.Lock()
+		defer mu.Unlock()
+		seen := events
+		events = nil
+		return seen
+	}
+}
+
+func TestWholeLifecycleMatchesHelms(t *testing.T) {
+	const chart = "testdata/lifecycle"
+	w, stock := newWorld(t), anotherWorld(t)
+	crds := anyKind.Resource(resource("apiextensions.k8s.io/v1", "customresourcedefinitions"))
+	t.Cleanup(func() {
+		w.NoError(crds.Delete(context.Background(), "widgets.lifecycle.example.com", metav1.DeleteOptions{}))
+	})
+	ours, theirs := w.watchHooks(), stock.watchHooks()
+	same := func() {
+		t.Helper()
+		hooks := theirs()
+		w.NotEmpty(hooks)
+		w.Equal(hooks, ours())
+	}
+
+	// We go first, so that it is we who install the CRD.
+	r := w.deploy(0, chart)
+	stock.helmUpgrade(helm3, chart, "--wait")
+	same()
+	w.matches(stock)
+	w.Contains(r.text, "migrated to v1")
+	w.Contains(r.text, "Revision 1 serves v1.")
+	_, err := crds.Get(t.Context(), "gadgets.lifecycle.example.com", metav1.GetOptions{})
+	w.True(apierrors.IsNotFound(err), "a disabled subchart's CRD is not installed")
+
+	// A release that fails at the very end, when it has dropped and added objects.
+	failing := "--set=version=v2,legacy=false,failTest=true"
+	w.Contains(w.deploy(1, chart, failing).Cause.Log, "checked")
+	stock.helmUpgrade(helm3, chart, "--wait", failing)
+	stock.helm(helm3, "rollback", "r", "1", "--wait")
+	same()
+	w.Equal(stock.objects(chartKinds...), w.objects(chartKinds...))
+	w.Equal(stock.helm(helm3, "get", "manifest", "r"), w.helm(helm3, "get", "manifest", "r"))
+
+	upgrade := "--set=version=v3,legacy=false,sub.colour=red"
+	w.deploy(0, chart, upgrade, "--history-max=2")
+	stock.helmUpgrade(helm3, chart, "--wait", upgrade, "--history-max=2")
+	same()
+	w.matches(stock)
+	w.NotContains(w.objects(chartKinds...), "ConfigMap/dropped")
+	w.isClean()
+
+	for _, world := range []*world{w, stock} {
+		world.helm(helm3, "uninstall", "r", "--wait")
+	}
+	same()
+	w.Equal(stock.objects(chartKinds...), w.objects(chartKinds...))
+}
+
+func TestHelmCreateScaffold(t *testing.T) {
+	w := newWorld(t)
+	for _, tag := range []string{"1", "2"} {
+		err := cluster.DeriveImage(t.Context(), "scaffold.test/web:"+tag, "sh", "-c", "cd /tmp; echo "+tag+" > index.html; httpd -f -p 8080 & trap exit TERM; wait")
+		if errors.Is(err, testcluster.ErrNoImages) {
+			t.Skip(err)
+		}
+		w.NoError(err)
+	}
+	chart := filepath.Join(w.dir, "scaffold")
+	w.helm(helm3, "create", chart)
+	// Its test names an image with no tag, which a node would try to pull.
+	test, err := os.ReadFile(filepath.Join(chart, "templates/tests/test-connection.yaml"))
+	w.NoError(err)
+	w.file("scaffold/templates/tests/test-connection.yaml", strings.Replace(string(test), "image: busybox", "image: "+testcluster.BaseImage, 1))
+	w.standing = []string{"--set=image.repository=scaffold.test/web,service.port=8080"}
+
+	w.Contains(w.deploy(0, chart, "--set-string=image.tag=1").Notes, "Get the application URL")
+	r := w.deploy(0, chart, "--set-string=image.tag=2")
+
+	w.Equal([]string{
+		"r-scaffold-test-connection preview passed steered", "r-scaffold-test-connection 10% passed steered", "r-scaffold-test-connection final passed shared",
+	}, r.runs())
+	pods := w.pods("pod-template-hash")
+	w.Len(pods, 1)
+	w.Equal("scaffold.test/web:2", pods[0].Spec.Containers[0].Image)
+	w.isClean()
+}
+
+func TestValueFlagsAndPostRendererMatchHelms(t *testing.T) {
+	w, stock := newWorld(t), anotherWorld(t)
+	renderer := w.file("renderer", "#!/bin/sh\nsed \"s/by-helm/$1/\"\n")
+	for _, flags := range [][]string{
+		{
+			"-f", w.file("windows.yaml", "\ufeffa: file\r\n\r\nb: {c: file}\r\n"), "-f", w.file("second.yaml", "b: {d: second}"),
+			"--set=a=1,list={x,y}", "--set-string=text=007", "--set-json", `json={"k":[1,null]}`,
+			"--set-literal=literal=a,b=c", "--set-file=file=" + w.file("content", "two\nlines"),
+			"--post-renderer", renderer, "--post-renderer-args=by-filter", "--labels=team=shop", "--description=first",
+		},
+		{},
+		{"--reuse-values", "--set=b.e=reused"},
+		{"--reset-then-reuse-values", "--set=a=null"},
+		{"--reset-values", "--atomic", "--wait", "--install", "--cleanup-on-fail"},
+	} {
+		r := w.deploy(0, echo, flags...)
+		stock.helmUpgrade(helm3, echo, flags...)
+		w.matches(stock)
+		if r.Revision == 1 {
+			w.Equal("by-filter", w.configMap("echo")["rendered"])
+			w.Contains(w.helm(helm3, "history", "r"), "first")
+		}
+	}
+	w.Contains(w.helm(helm3, "list", "--selector=team=shop"), "deployed")
+	w.False(w.deploy(0, echo).Changed)
+}
+
+func TestObjectOfAnotherOwnerIsAdoptedOnlyOnRequest(t *testing.T) {
+	w := newWorld(t)
+	w.helm(helm3, "install", "other", echo, "--set=owner=other")
+
+	r := w.deploy(2, echo)
+	w.Equal(report.Rejected, r.Cause.Code)
+	w.Contains(r.Cause.Message, w.namespace+"/other")
+	w.Contains(w.configMap("echo")["values"], "other")
+
+	w.deploy(0, echo, "--take-ownership")
+	w.NotContains(w.configMap("echo")["values"], "other")
+}
+
+func TestNamespaceIsCreatedOnlyOnRequestAndForASoundChart(t *testing.T) {
+	w := newWorld(t)
+	namespaces, name := client.CoreV1().Namespaces(), w.namespace+"-new"
+	w.Contains(w.deploy(2, echo, "-n", name).Cause.Remedy, "--create-namespace")
+	w.deploy(2, fleet, "-n", name, "--create-namespace", "--set=workloads=3")
+	_, err := namespaces.Get(t.Context(), name, metav1.GetOptions{})
+	w.True(apierrors.IsNotFound(err))
+
+	w.deploy(0, echo, "-n", name, "--create-namespace")
+	w.Contains(w.helm(helm3, "list", "-n", name), "deployed")
+	w.NoError(namespaces.Delete(t.Context(), name, metav1.DeleteOptions{}))
+}

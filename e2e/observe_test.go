@@ -1,0 +1,182 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/remotecommand"
+
+	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
+)
+
+// Every pod of a test chart's workload has a version label, and no other pod has.
+const appPods = "version"
+
+func serving(pod *corev1.Pod) bool {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
+			return pod.DeletionTimestamp == nil
+		}
+	}
+	return false
+}
+
+func (w *world) pods(selector string) []corev1.Pod {
+	list, err := client.CoreV1().Pods(w.namespace).List(w.Context(), metav1.ListOptions{LabelSelector: selector})
+	w.NoError(err)
+	return list.Items
+}
+
+// census counts the workloads' pods by version, as "v1" if they serve and as
+// "v1 unready" if not.
+func (w *world) census() map[string]int {
+	counts := map[string]int{}
+	for _, pod := range w.pods(appPods) {
+		if serving(&pod) {
+			counts[pod.Labels["version"]]++
+		} else {
+			counts[pod.Labels["version"]+" unready"]++
+		}
+	}
+	return counts
+}
+
+// has checks that the workloads have n pods, all of the version and all serving.
+func (w *world) has(n int, version string) {
+	w.Helper()
+	w.Equal(map[string]int{version: n}, w.census())
+}
+
+func (w *world) untilHas(want map[string]int) {
+	w.Helper()
+	w.until(fmt.Sprint("the pods are ", want), func() bool { return fmt.Sprint(w.census()) == fmt.Sprint(want) })
+}
+
+func (w *world) uids(selector string) []types.UID {
+	var uids []types.UID
+	for _, pod := range w.pods(selector) {
+		uids = append(uids, pod.UID)
+	}
+	return uids
+}
+
+// exec runs a shell command in a pod's first container.
+func (w *world) exec(pod, script string) {
+	request := client.CoreV1().RESTClient().Post().Namespace(w.namespace).Resource("pods").Name(pod).SubResource("exec").
+		VersionedParams(&corev1.PodExecOptions{Command: []string{"sh", "-ec", script}, Stdout: true}, scheme.ParameterCodec)
+	executor, err := remotecommand.NewSPDYExecutor(config, "POST", request.URL())
+	w.NoError(err)
+	w.NoError(executor.StreamWithContext(w.Context(), remotecommand.StreamOptions{Stdout: io.Discard}))
+}
+
+// tally is what happened to the workloads' pods while it was taken.
+type tally struct {
+	// made counts, by version, the pods that came into being.
+	made map[string]int
+	// fewestReady and mostPods are the extremes over every state that there was.
+	// Pods that are being deleted count for neither.
+	fewestReady, mostPods int
+}
+
+// watchPods follows every change to the pods that match the selector. The
+// function that it returns catches up with the cluster and gives the tally.
+func (w *world) watchPods(selector string) func() tally {
+	pods := map[types.UID]*corev1.Pod{}
+	t := tally{made: map[string]int{}, fewestReady: math.MaxInt}
+	count := func() {
+		ready, total := 0, 0
+		for _, pod := range pods {
+			if serving(pod) {
+				ready++
+			}
+			if pod.DeletionTimestamp == nil {
+				total++
+			}
+		}
+		t.fewestReady, t.mostPods = min(t.fewestReady, ready), max(t.mostPods, total)
+	}
+
+	api := client.CoreV1().Pods(w.namespace)
+	list, err := api.List(w.Context(), metav1.ListOptions{LabelSelector: selector})
+	w.NoError(err)
+	for _, pod := range list.Items {
+		pods[pod.UID] = &pod
+	}
+	count()
+	watcher, err := api.Watch(w.Context(), metav1.ListOptions{LabelSelector: selector, ResourceVersion: list.ResourceVersion})
+	w.NoError(err)
+	var mu sync.Mutex
+	go func() {
+		for event := range watcher.ResultChan() {
+			pod, ok := event.Object.(*corev1.Pod)
+			if !ok {
+				return
+			}
+			mu.Lock()
+			if pods[pod.UID] = pod; event.Type == watch.Added {
+				t.made[pod.Labels["version"]]++
+			} else if event.Type == watch.Deleted {
+				delete(pods, pod.UID)
+			}
+			count()
+			mu.Unlock()
+		}
+	}()
+
+	return func() tally {
+		w.until("the watch has caught up", func() bool {
+			live := w.pods(selector)
+			mu.Lock()
+			defer mu.Unlock()
+			for _, pod := range live {
+				if seen := pods[pod.UID]; seen == nil || seen.ResourceVersion != pod.ResourceVersion {
+					return false
+				}
+			}
+			return len(live) == len(pods)
+		})
+		watcher.Stop()
+		mu.Lock()
+		defer mu.Unlock()
+		return t
+	}
+}
+
+// sendTraffic starts a pod that asks a Service about 20 times a second, for at
+// most 10 minutes. The function that it returns counts the answers since then.
+func (w *world) sendTraffic(service string) func() (good, failed int) {
+	const name = "traffic"
+	script := fmt.Sprintf(`for i in $(seq 12000); do timeout 2 wget -qO- %s || echo FAILED; sleep 0.05; done`, service)
+	_, err := client.CoreV1().Pods(w.namespace).Create(w.Context(), &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec: corev1.PodSpec{
+			RestartPolicy: corev1.RestartPolicyNever, ActiveDeadlineSeconds: new(int64(600)), TerminationGracePeriodSeconds: new(int64(0)),
+			Containers: []corev1.Container{{Name: name, Image: testcluster.BaseImage, Command: []string{"sh", "-c", script}}},
+		},
+	}, metav1.CreateOptions{})
+	w.NoError(err)
+	answers := func() (good, failed int) {
+		log, _ := client.CoreV1().Pods(w.namespace).GetLogs(name, &corev1.PodLogOptions{}).DoRaw(context.WithoutCancel(w.Context()))
+		return strings.Count("\n"+string(log), "\nv"), strings.Count(string(log), "FAILED")
+	}
+	var goodBefore, failedBefore int
+	w.until("traffic flows", func() bool {
+		goodBefore, failedBefore = answers()
+		return goodBefore > 0
+	})
+	return func() (int, int) {
+		good, failed := answers()
+		return good - goodBefore, failed - failedBefore
+	}
+}

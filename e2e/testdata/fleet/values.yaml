@@ -1,0 +1,22 @@
+version: v1
+
+# workloads:
+#   NAME:
+#     kind: Deployment   # the default
+#     replicas: 2        # the default
+#     annotations: {}
+#     spec: {}           # added to the workload's spec
+#     podSpec: {}        # added to the pod's spec
+#     service: {}        # replaces the Service's ports
+#     before: ""         # shell, run before the server starts
+#     probe: true        # the default
+workloads: {}
+
+# tests, hooks:
+#   NAME: {script: "", annotations: {}}
+# A script can call `expect HOST`, which passes if 10 requests all reach this version.
+tests: {}
+hooks: {}
+
+# Any other objects.
+extra: []

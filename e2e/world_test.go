@@ -1,0 +1,177 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+const (
+	web   = "../examples/web"
+	fleet = "testdata/fleet"
+	echo  = "testdata/echo"
+
+	// patience bounds every command and every wait.
+	patience = 5 * time.Minute
+)
+
+var kinds = []string{"Deployment", "StatefulSet", "DaemonSet"}
+
+// world is a namespace of one test's own, in which the release is called r.
+type world struct {
+	*testing.T
+	*require.Assertions
+
+	namespace string
+	dir       string
+	// standing holds the flags that every deploy and upgrade gets.
+	standing []string
+}
+
+// newWorld makes a world for a test that runs beside others.
+func newWorld(t *testing.T, standing ...string) *world {
+	t.Parallel()
+	return anotherWorld(t, standing...)
+}
+
+func anotherWorld(t *testing.T, standing ...string) *world {
+	namespace, err := client.CoreV1().Namespaces().Create(t.Context(),
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "e2e-"}}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	w := &world{T: t, Assertions: require.New(t), namespace: namespace.Name, dir: t.TempDir(), standing: standing}
+	t.Cleanup(func() {
+		w.NoError(client.CoreV1().Namespaces().Delete(context.Background(), w.namespace, metav1.DeleteOptions{}))
+	})
+	w.until("the namespace has its service account", func() bool {
+		_, err := client.CoreV1().ServiceAccounts(w.namespace).Get(t.Context(), "default", metav1.GetOptions{})
+		return err == nil
+	})
+	return w
+}
+
+func (w *world) until(what string, condition func() bool) {
+	w.Helper()
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(100 * time.Millisecond) {
+		w.Less(time.Now(), deadline, "gave up waiting until %s", what)
+	}
+}
+
+// file writes a file in the test's own folder and returns its path.
+func (w *world) file(name, content string) string {
+	path := filepath.Join(w.dir, name)
+	w.NoError(os.WriteFile(path, []byte(content), 0o700))
+	return path
+}
+
+// values writes a values file, in which tabs stand for two spaces, and returns
+// the flag that names it.
+func (w *world) values(content string) string {
+	file, err := os.CreateTemp(w.dir, "values-*.yaml")
+	w.NoError(err)
+	w.NoError(file.Close())
+	return "--values=" + w.file(filepath.Base(file.Name()), strings.ReplaceAll(content, "\t", "  "))
+}
+
+// process is a command that was started in a world.
+type process struct {
+	*exec.Cmd
+
+	w              *world
+	stdout, stderr bytes.Buffer
+}
+
+func (w *world) start(path string, args ...string) *process {
+	ctx, cancel := context.WithTimeout(w.Context(), patience)
+	w.Cleanup(cancel)
+	p := &process{Cmd: exec.CommandContext(ctx, path, args...), w: w}
+	p.Env = append(testcluster.Environment(cluster.Kubeconfig()), "HELM_NAMESPACE="+w.namespace,
+		"HELM_CACHE_HOME="+w.dir, "HELM_CONFIG_HOME="+w.dir, "HELM_DATA_HOME="+w.dir, "DOCKER_CONFIG="+w.dir)
+	p.Stdout, p.Stderr = &p.stdout, &p.stderr
+	w.NoError(p.Start())
+	return p
+}
+
+func (p *process) wait() int {
+	_ = p.Wait() // the exit code tells
+	p.w.Logf("%s %s\n%s", filepath.Base(p.Path), strings.Join(p.Args[1:], " "), p.stderr.String())
+	return p.ProcessState.ExitCode()
+}
+
+// result is what a run of ours printed: the report, and the text for people.
+type result struct {
+	report.Report
+
+	text string
+}
+
+// expect waits for a run of ours that was started with -o json.
+func (p *process) expect(exit int) result {
+	p.w.Helper()
+	p.w.Equal(exit, p.wait(), "the exit code")
+	r := result{text: p.stderr.String()}
+	p.w.NoError(json.Unmarshal(p.stdout.Bytes(), &r.Report), "stdout must hold the report alone")
+	return r
+}
+
+func (w *world) startDeploy(chart string, flags ...string) *process {
+	return w.start(program, append(append([]string{"deploy", "r", chart, "-o", "json"}, w.standing...), flags...)...)
+}
+
+// deploy runs a deploy that must end with the given exit code.
+func (w *world) deploy(exit int, chart string, flags ...string) result {
+	w.Helper()
+	return w.startDeploy(chart, flags...).expect(exit)
+}
+
+func (w *world) abort(exit int, flags ...string) result {
+	w.Helper()
+	return w.start(program, append([]string{"abort", "r", "-o", "json"}, flags...)...).expect(exit)
+}
+
+// helm runs a stock Helm, which must succeed, and returns its stdout.
+func (w *world) helm(path string, args ...string) string {
+	w.Helper()
+	p := w.start(path, args...)
+	w.Zero(p.wait(), "Helm's exit code")
+	return p.stdout.String()
+}
+
+func (w *world) helmUpgrade(path, chart string, flags ...string) {
+	w.Helper()
+	w.helm(path, append(append([]string{"upgrade", "--install", "r", chart}, w.standing...), flags...)...)
+}
+
+// history returns the status of each revision, as Helm lists them.
+func (w *world) history() []string {
+	var revisions []struct{ Status string }
+	w.NoError(json.Unmarshal([]byte(w.helm(helm3, "history", "r", "-o", "json")), &revisions))
+	var statuses []string
+	for _, revision := range revisions {
+		statuses = append(statuses, revision.Status)
+	}
+	return statuses
+}
+
+// runs lists the report's tests as "name step result reach".
+func (r result) runs() []string {
+	var runs []string
+	for _, t := range r.Tests {
+		runs = append(runs, strings.Join([]string{t.Name, t.Step, string(t.Result), string(t.Reach)}, " "))
+	}
+	return runs
+}
