@@ -3,6 +3,8 @@
 
 # Extra flags for the end-to-end tests, such as E2E_FLAGS='-run Hook -v'.
 E2E_FLAGS ?=
+# The seed of the property tests; 0 picks a new one each time.
+RAPID_SEED ?= 1
 
 build: need-go
 	go build -o bin/progressive-helm ./cmd/action
@@ -13,10 +15,10 @@ demo: build
 test: unit e2e
 
 unit: need-go
-	go test ./cmd/... ./internal/...
+	RAPID_SEED=$(RAPID_SEED) RAPID_NOFAILFILE=true go test ./internal/...
 
 e2e: need-go
-	go test -tags e2e -count 1 -parallel 5 -timeout 20m ./e2e/... $(E2E_FLAGS)
+	go test -tags e2e -count 1 -parallel 5 -timeout 20m ./e2e $(E2E_FLAGS)
 
 lint: need-go
 	go vet -tags e2e ./...

@@ -1,0 +1,50 @@
+version: "2"
+
+run:
+  build-tags: [e2e]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - containedctx
+    - contextcheck
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocritic
+    - intrange
+    - misspell
+    - modernize
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    depguard:
+      rules:
+        helm:
+          files: ["!**/internal/release/**"]
+          deny:
+            - {pkg: helm.sh/helm, desc: only internal/release imports Helm's SDK}
+        pure:
+          files: ["**/internal/plan/**", "**/internal/readiness/**", "**/internal/report/**", "**/internal/manifest/**"]
+          deny:
+            - {pkg: k8s.io/client-go, desc: this package decides and does no I/O}
+            - {pkg: github.com/progressive-helm/progressive-helm/internal/cluster, desc: this package decides and does no I/O}
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/progressive-helm/progressive-helm]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+const chart = "../../examples/web"
+
+// run runs the program with a kubeconfig that names no cluster.
+func run(t *testing.T, args ...string) (code int, stdout, stderr string) {
+	t.Setenv("KUBECONFIG", os.DevNull)
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	t.Setenv("HELM_KUBEAPISERVER", "")
+	var out, errs strings.Builder
+	code = Run(t.Context(), args, &out, &errs)
+	return code, out.String(), errs.String()
+}
+
+func refused(t *testing.T, args ...string) report.Cause {
+	t.Helper()
+	code, stdout, stderr := run(t, append(args, "-o", "json")...)
+	var r report.Report
+	require.NoError(t, json.Unmarshal([]byte(stdout), &r), "%v", args)
+	require.Equal(t, 2, code, "%v", args)
+	require.Equal(t, report.Refused, r.Outcome)
+	require.Contains(t, stderr, "Refused")
+	require.NotEmpty(t, r.Cause.Remedy, "%v", args)
+	return *r.Cause
+}
+
+func TestNoArgumentsPrintHelp(t *testing.T) {
+	code, stdout, _ := run(t)
+	assert.Zero(t, code)
+	assert.Contains(t, stdout, "deploy")
+}
+
+func TestBadInputIsRefusedWithItsCause(t *testing.T) {
+	broken := filepath.Join(t.TempDir(), "broken.yaml")
+	require.NoError(t, os.WriteFile(broken, []byte("a: [\n"), 0o600))
+	for line, want := range map[string]string{
+		"upgrade":                                   "unknown command",
+		"deploy r":                                  "deploy needs a CHART",
+		"deploy r CHART more":                       `does not expect the argument "more"`,
+		"deploy Shop CHART":                         "not a valid release name",
+		"deploy r ./absent":                         "not found",
+		"deploy r .":                                "Chart.yaml file is missing",
+		"deploy r CHART --step 1":                   "unknown flag: --step",
+		"deploy r CHART --steps half":               `"half" is not a step`,
+		"deploy r CHART --timeout soon":             "use a duration",
+		"deploy r CHART --timeout 0":                "nothing can finish in no time",
+		"deploy r CHART --test-retries -1":          "0 or more",
+		"deploy r CHART --on-failure shrug":         "use one of rollback, keep",
+		"deploy r CHART --no-tests --require-tests": "contradict",
+		"deploy r CHART -f absent.yaml":             "absent.yaml",
+		"deploy r CHART -f " + broken:               "broken.yaml",
+		"deploy r CHART --set a":                    `key "a" has no value`,
+		"deploy r CHART --junit " + broken + "/x":   "cannot write the report",
+		"deploy r CHART --wait=false":               "always waited for",
+		"deploy r CHART --wait=hookOnly":            "always waited for",
+		"deploy r CHART --atomic=false":             "--on-failure keep",
+		"deploy r CHART --force":                    `"--force"`,
+		"deploy r CHART --dry-run":                  "helm template",
+		"deploy r CHART --server-side true":         "server side",
+	} {
+		args := strings.Fields(line)
+		if len(args) > 2 && args[2] == "CHART" {
+			args[2] = chart
+		}
+		cause := refused(t, args...)
+		assert.Equal(t, report.InvalidInput, cause.Code, line)
+		assert.Contains(t, cause.Message, want, line)
+	}
+}
+
+func TestFlagsThatAskForWhatWeDoAnywayAreAccepted(t *testing.T) {
+	cause := refused(t, "deploy", "r", chart, "-i", "--wait", "--wait=watcher", "--wait-for-jobs", "--atomic", "--rollback-on-failure=True",
+		"--cleanup-on-fail", "--force=false", "--dry-run=none", "--server-side", "auto", "--colour", "never", "--on-failure", "Keep")
+	assert.Equal(t, report.NoAccess, cause.Code, "it gets as far as the cluster")
+	assert.Contains(t, cause.Message, "kubeconfig")
+}
+
+func TestDurations(t *testing.T) {
+	for text, want := range map[string]time.Duration{"300": 5 * time.Minute, "1.5": 1500 * time.Millisecond, "5m0s": 5 * time.Minute, "2M": 2 * time.Minute} {
+		got, err := parseDuration(text)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+}
+
+func TestEveryViewIsWrittenEvenForARefusal(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "new")
+	_, stdout, _ := run(t, "deploy", "r", chart, "--bogus", "-o", "yaml", "--report", dir+"/json", "--markdown", dir+"/md", "--junit", dir+"/xml")
+	assert.Contains(t, stdout, "outcome: refused")
+	for name, want := range map[string]string{"json": `"outcome": "refused"`, "md": "## ❌ Refused", "xml": `failures="1"`} {
+		content, err := os.ReadFile(filepath.Join(dir, name))
+		require.NoError(t, err)
+		assert.Contains(t, string(content), want)
+	}
+}
+
+func TestACrashIsNotARefusal(t *testing.T) {
+	outcome, cause := guard(nil, func(*report.Recorder) (report.Outcome, *report.Cause) { panic("boom") })
+	assert.Equal(t, 3, outcome.ExitCode())
+	assert.Contains(t, cause.Message, "boom")
+}
+
+func TestReferenceNamesEveryFlag(t *testing.T) {
+	reference, err := os.ReadFile("../../docs/reference.md")
+	require.NoError(t, err)
+	for _, command := range []string{"deploy", "abort"} {
+		_, help, _ := run(t, command, "--help")
+		flags := regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`).FindAllStringSubmatch(help, -1)
+		require.NotEmpty(t, flags)
+		for _, flag := range flags {
+			assert.Regexp(t, "`"+flag[1]+"[` ]", string(reference))
+		}
+	}
+}

@@ -1,0 +1,60 @@
+package cluster
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/progressive-helm/progressive-helm/internal/fixture"
+)
+
+func podAt(version int) *unstructured.Unstructured {
+	return fixture.Resource(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: p, uid: u, resourceVersion: "%d"}}`, version)).Unstructured
+}
+
+func listAt(version int, items ...unstructured.Unstructured) *unstructured.UnstructuredList {
+	list := &unstructured.UnstructuredList{Items: items}
+	list.SetResourceVersion(fmt.Sprint(version))
+	return list
+}
+
+func TestStoreNeverGoesBackBehindAWrite(t *testing.T) {
+	for name, tc := range map[string]struct {
+		history func(*store)
+		want    string
+	}{
+		"a write shows at once":             {func(s *store) { s.wrote(podAt(5)) }, "5"},
+		"a late event does not undo it":     {func(s *store) { s.wrote(podAt(5)); s.observe(podAt(4), false) }, "5"},
+		"nor a predecessor's deletion":      {func(s *store) { s.wrote(podAt(5)); s.observe(podAt(4), true) }, "5"},
+		"nor an older list":                 {func(s *store) { s.wrote(podAt(5)); s.replace(listAt(4)) }, "5"},
+		"a later event wins":                {func(s *store) { s.wrote(podAt(5)); s.observe(podAt(6), false) }, "6"},
+		"a late answer revives nothing":     {func(s *store) { s.observe(podAt(6), true); s.wrote(podAt(5)) }, "6 deleted"},
+		"a list shows a missed deletion":    {func(s *store) { s.wrote(podAt(5)); s.replace(listAt(9)) }, "5 deleted"},
+		"a list brings what the watch lost": {func(s *store) { s.wrote(podAt(5)); s.replace(listAt(9, *podAt(8))) }, "8"},
+		"our deletion outlasts an event":    {func(s *store) { s.wrote(podAt(5)); s.deleted("p", "u"); s.observe(podAt(6), false) }, "6 terminating"},
+		"and spares a successor":            {func(s *store) { s.wrote(podAt(5)); s.deleted("p", "other") }, "5"},
+	} {
+		s := newStore()
+		tc.history(s)
+		o, deleted, err := s.get("p")
+		assert.NoError(t, err)
+		got := o.GetResourceVersion()
+		if deleted {
+			got += " deleted"
+		}
+		if o.GetDeletionTimestamp() != nil {
+			got += " terminating"
+		}
+		assert.Equal(t, tc.want, got, name)
+	}
+}
+
+func TestTailCutsBetweenLinesOrWords(t *testing.T) {
+	assert.Equal(t, "short\n", tail("short\n", 10))
+	assert.Equal(t, "(cut)\nlast", tail("the first line\nlast\n", 10))
+	assert.Equal(t, "(cut)\nend", tail("a password end", 10))
+	assert.Equal(t, "(cut)\n", tail(strings.Repeat("x", 50), 10))
+}

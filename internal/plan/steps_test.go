@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func TestParseSteps(t *testing.T) {
+	for list, want := range map[string]string{
+		DefaultSteps:                      "[preview 10%]",
+		"100%":                            "[]",
+		"preview,1,5m,25%,90s,50%,100%":   "[preview 1 5m 25% 1m30s 50%]",
+		"\ufeff Preview,\r\n 10 %\n\n1H,": "[preview 10% 1h]",
+	} {
+		steps, err := ParseSteps(list)
+		require.NoError(t, err)
+		assert.Equal(t, want, fmt.Sprint(steps))
+	}
+}
+
+func TestParseStepsSaysWhatIsWrong(t *testing.T) {
+	for list, want := range map[string]string{
+		" , ":                       `write "100%"`,
+		"0":                         "use 1 or more",
+		"-1":                        "use 1 or more",
+		"101%":                      "use 1% to 100%",
+		"12.5%":                     "a whole percentage",
+		"1,-5m":                     "is not a step",
+		"canary":                    `"canary" is not a step`,
+		"1,preview":                 "put it first",
+		"5m,1":                      "no new pod to watch",
+		"100%,1":                    "remove what follows",
+		"1,pause":                   "not supported",
+		strings.Repeat("1,", 101):   "at most 100",
+		"99999999999999999999999%%": "is not a step",
+	} {
+		_, err := ParseSteps(list)
+		assert.ErrorContains(t, err, want, list)
+	}
+}
+
+func TestAShareIsTheFewestPodsThatCoverIt(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		percent, replicas := rapid.IntRange(1, 100).Draw(t, "percent"), rapid.IntRange(1, 5000).Draw(t, "replicas")
+		pods := Step{Kind: Share, Amount: percent}.Of(replicas)
+		assert.GreaterOrEqual(t, pods*100, percent*replicas)
+		assert.Less(t, (pods-1)*100, percent*replicas)
+	})
+}
+
+func TestStepsReadBackAsTheyPrint(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		list := rapid.StringMatching(`[1-9](,([1-9][0-9]?%?|[1-9][0-9]{0,3}(ms|s|m|h))){0,5}`).Draw(t, "list")
+		steps, err := ParseSteps(list)
+		require.NoError(t, err)
+		again, err := ParseSteps(strings.Trim(fmt.Sprint(steps), "[]"))
+		require.NoError(t, err)
+		assert.Equal(t, steps, again)
+	})
+}

@@ -1,0 +1,67 @@
+package release
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"helm.sh/helm/v3/pkg/release"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/progressive-helm/progressive-helm/internal/fixture"
+)
+
+func TestBaseOfAHistory(t *testing.T) {
+	for _, tc := range []struct {
+		statuses []release.Status
+		want     int
+	}{
+		{[]release.Status{"superseded", "deployed"}, 2},
+		{[]release.Status{"deployed", "failed", "pending-upgrade"}, 1},
+		{[]release.Status{"failed", "failed"}, 2},
+		{[]release.Status{"failed", "pending-upgrade"}, 1},
+		{[]release.Status{"pending-install"}, 0},
+		{[]release.Status{"superseded", "uninstalled"}, 0},
+		{[]release.Status{"deployed", "uninstalled", "pending-install"}, 0},
+	} {
+		var records []*release.Release
+		for i, status := range tc.statuses {
+			records = append(records, &release.Release{Version: i + 1, Info: &release.Info{Status: status}})
+		}
+		got := 0
+		if base := baseOf(records); base != nil {
+			got = base.Version
+		}
+		assert.Equal(t, tc.want, got, "%v", tc.statuses)
+	}
+}
+
+func TestPatchesMergeAsHelms(t *testing.T) {
+	const builtIn, custom = "apiVersion: v1, kind: ConfigMap", "apiVersion: a.io/v1, kind: A"
+	for _, tc := range []struct{ name, kind, previous, next, live, want string }{
+		{"drift is mended, others' fields stay", builtIn, "a: one, b: one", "a: one, c: two", "a: drift, b: one, d: other", "a: one, c: two, d: other"},
+		{"a custom resource keeps its drift", custom, "a: one, b: one", "a: one, c: two", "a: drift, b: one, d: other", "a: drift, c: two, d: other"},
+		{"adoption removes nothing", builtIn, "", "a: one", "a: theirs, d: other", "a: one, d: other"},
+		{"nor from a custom resource", custom, "", "a: one", "a: theirs, d: other", "a: one, d: other"},
+	} {
+		object := func(data string) *unstructured.Unstructured {
+			if data == "" {
+				return nil
+			}
+			return fixture.Resource("{" + tc.kind + ", metadata: {name: o}, data: {" + data + "}}").Unstructured
+		}
+		p, err := diff(object(tc.previous), object(tc.next), object(tc.live))
+		require.NoError(t, err)
+		after, err := p.applyTo(object(tc.live))
+		require.NoError(t, err)
+		assert.Equal(t, object(tc.want), after, tc.name)
+	}
+}
+
+func TestAdoptionNeedsHelmsMarksForThisRelease(t *testing.T) {
+	ours, theirs := &Release{Name: "r", Namespace: "shop"}, &Release{Name: "r", Namespace: "other"}
+	plain := fixture.Resource("{apiVersion: v1, kind: ConfigMap, metadata: {name: o, annotations: null, labels: {empty: null}}}").Unstructured
+	assert.NoError(t, ours.CheckAdoption(ours.stamp(plain)))
+	assert.ErrorContains(t, ours.CheckAdoption(theirs.stamp(plain)), "it belongs to release other/r")
+	assert.ErrorContains(t, ours.CheckAdoption(plain), "not managed by Helm")
+}

@@ -1,0 +1,177 @@
+package report
+
+import (
+	"encoding/json"
+	"encoding/xml"
+	"io"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+// caught is a release that failed its test on one pod, with the given log.
+func caught(log string) Report {
+	r := Report{
+		SchemaVersion: SchemaVersion, Outcome: RolledBack, Release: "shop", Namespace: "prod", Chart: "web 1.0.0",
+		Revision: 9, PreviousRevision: 7, Changed: true, Span: Span{Seconds: 21},
+		Cause:    &Cause{Code: TestFailed, Message: "test answers failed", Resource: "Pod/answers", Source: "web/templates/test.yaml", Log: log},
+		Rollback: &Undo{From: 8, To: 7, Left: []string{"PersistentVolumeClaim/cache, which may hold data"}, Span: Span{Seconds: 4}},
+		Warnings: []string{"the chart is deprecated"},
+		Layers: []Layer{{
+			Name: "release", Span: Span{Seconds: 17},
+			Workloads: []Workload{{Resource: "Deployment/web", Replicas: 20, NewPods: 1, Stepped: true}},
+			Steps:     []Step{{Step: "preview", Result: Skip, Note: "no room"}, {Step: "1", Result: Fail, Span: Span{Seconds: 16}}},
+		}},
+		Tests: []Test{{
+			Name: "answers", Step: "1", Pod: "answers-x", Targets: []string{"web-1"}, Result: Fail, Reach: Steered,
+			Attempts: 1, Note: "exit code 1", Log: log, Span: Span{Seconds: 2.1},
+		}},
+	}
+	r.Summary = summarize(r)
+	return r
+}
+
+// The files in testdata are the views as users see them. Scripts rely on the JSON.
+func TestViews(t *testing.T) {
+	r := caught("HTTP/1.1 404 Not Found\n")
+	asJSON, err := JSON(r)
+	require.NoError(t, err)
+	junit, err := JUnit(r)
+	require.NoError(t, err)
+	for name, got := range map[string]string{"caught.txt": Text(r, Style{}), "caught.md": Markdown(r), "caught.json": asJSON, "caught.xml": junit} {
+		if os.Getenv("UPDATE_GOLDEN") != "" {
+			require.NoError(t, os.WriteFile("testdata/"+name, []byte(got), 0o644))
+		}
+		want, err := os.ReadFile("testdata/" + name)
+		require.NoError(t, err)
+		assert.Equal(t, string(want), got, name)
+	}
+}
+
+func TestExitCodes(t *testing.T) {
+	for outcome, want := range map[Outcome]int{
+		"deployed": 0, "aborted": 0, "nothing-to-do": 0, "rolled-back": 1, "refused": 2, "failed": 3, "held": 3, "interrupted": 3,
+	} {
+		assert.Equal(t, want, outcome.ExitCode(), outcome)
+	}
+}
+
+func TestSummaryClaimsOnlyWhatHappened(t *testing.T) {
+	for want, change := range map[string]func(*Report){
+		"Caught on 1 of 20 pods, rolled back to revision 7 in 4.0 s": func(*Report) {},
+		"Caught on 1 of 20 pods, and held there":                     func(r *Report) { r.Outcome = Held },
+		"Failed on 20 of 20 pods, rolled back":                       func(r *Report) { r.Layers[0].Workloads[0].NewPods = 20 },
+		"Failed before any pod was replaced, rolled back":            func(r *Report) { r.Layers = nil },
+		"The install failed, removed in 4.0 s":                       func(r *Report) { r.PreviousRevision, r.Rollback.To = 0, 0 },
+		"Deployed shop as revision 9 in 21 s; no test ran":           func(r *Report) { r.Outcome, r.Tests[0].Result = Deployed, Skip },
+		"1 test run passed, 1 only on a retry":                       func(r *Report) { r.Outcome, r.Tests[0].Result = Deployed, Flaky },
+		"Caught on a preview pod with 0 of 20 pods replaced": func(r *Report) {
+			r.Layers[0].Workloads[0].NewPods, r.Layers[0].Steps[0].Result = 0, Fail
+		},
+	} {
+		r := caught("")
+		change(&r)
+		assert.Contains(t, summarize(r), want)
+	}
+}
+
+var hostile = rapid.Custom(func(t *rapid.T) string {
+	return strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{
+		"::set-output name=x::y", "#", "##[error]", "\n", "\r", " ", ":", "\x1b[2J", "\x1b", "\x00", "```", "````", "<b>", "@name", "|", "]]>", "word",
+	}), 1, 8).Draw(t, "parts"), "")
+})
+
+func TestForeignTextStaysText(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := hostile.Draw(t, "text")
+		r := caught(text)
+		r.Notes, r.Warnings[0], r.Cause.Message, r.Tests[0].Note = text, text, text, text
+
+		var live strings.Builder
+		progress := NewProgress(&live, Style{})
+		progress.Info("%s", text)
+		progress.Quote(text)
+		asJSON, err := JSON(r)
+		require.NoError(t, err)
+		for _, view := range []string{Text(r, Style{}), live.String(), asJSON} {
+			assert.NotRegexp(t, `(?m)^\s*::|##\[|[\r\x1b\x00]`, view)
+		}
+
+		var read Report
+		require.NoError(t, json.Unmarshal([]byte(asJSON), &read))
+		assert.Equal(t, text, read.Cause.Log)
+
+		junit, err := JUnit(r)
+		require.NoError(t, err)
+		require.NoError(t, xml.Unmarshal([]byte(junit), &junitSuites{}))
+
+		outside := outsideFences(t, Markdown(r))
+		assert.NotRegexp(t, "(^|[^\\\\])[<`]|@name", outside)
+		assert.Contains(t, outside, "### Tests", "no fence swallows the rest")
+	})
+}
+
+func outsideFences(t *rapid.T, markdown string) string {
+	var outside, fence string
+	for line := range strings.Lines(markdown) {
+		switch {
+		case fence == "" && strings.HasPrefix(line, "```"):
+			fence = strings.TrimSuffix(line, "text\n")
+		case fence == "":
+			outside += line
+		case strings.HasPrefix(strings.TrimSpace(line), fence):
+			fence = ""
+		}
+	}
+	assert.Empty(t, fence)
+	return outside
+}
+
+func TestSecretsAreRedactedEverywhere(t *testing.T) {
+	const leak = "hunter2! aHVudGVyMiE= hunter2!-longer second-line true"
+	var live strings.Builder
+	recorder := NewRecorder(NewProgress(&live, Style{}))
+	for _, secret := range []string{"hunter2!", "hunter2!-longer", "first-line\nsecond-line\n", "true"} {
+		recorder.Secrets.Add(secret)
+	}
+	recorder.Bad("%s", leak)
+	recorder.Quote(leak)
+	recorder.Warn("%s", leak)
+	recorder.AddTest(Test{Log: leak, Note: leak})
+	recorder.Update(func(r *Report) { r.Notes = leak })
+	asJSON, err := JSON(recorder.Finish(Failed, &Cause{Message: leak, Log: leak, Events: []string{leak}}))
+	require.NoError(t, err)
+
+	assert.Equal(t, 9, strings.Count(asJSON+live.String(), "[redacted] [redacted] [redacted] [redacted] true"))
+	assert.NotContains(t, asJSON+live.String(), "hunter2")
+}
+
+func progressAt(out io.Writer, style Style, second *int) *Progress {
+	p := NewProgress(out, style)
+	p.now = func() time.Time { return p.start.Add(time.Duration(*second) * time.Second) }
+	return p
+}
+
+func TestALogMentionsAWaitNowAndThen(t *testing.T) {
+	var out strings.Builder
+	var second int
+	p := progressAt(&out, Style{}, &second)
+	for second = range 70 {
+		p.Waiting(map[bool]string{true: "0 of 2", false: "1 of 2"}[second < 35])
+	}
+	assert.Equal(t, " 0:03   … 0 of 2\n 0:33   … 0 of 2\n 0:36   … 1 of 2\n 1:06   … 1 of 2\n", out.String())
+}
+
+func TestATerminalShowsAWaitInPlace(t *testing.T) {
+	var out strings.Builder
+	p := progressAt(&out, Style{Width: 16}, new(int))
+	p.Waiting("one")
+	p.Waiting("two, and too long")
+	p.Good("done")
+	assert.Equal(t, " 0:00   … one\r\x1b[K 0:00   … two, \r\x1b[K 0:00   ✓ done\n", out.String())
+}

@@ -1,0 +1,173 @@
+package rollout
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"pgregory.net/rapid"
+
+	"github.com/progressive-helm/progressive-helm/internal/fixture"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+)
+
+func fleet(kind, spec, pods string, sets ...*appsv1.ReplicaSet) readiness.Fleet {
+	s := readiness.Subject{Object: fixture.Workload(kind, spec), Pods: fixture.Pods(pods), ReplicaSets: sets}
+	if kind == "DaemonSet" {
+		s.Revisions = fixture.Revisions()
+	}
+	return readiness.NewFleet(s)
+}
+
+func budget(replicas, surge, unavailable int) string {
+	return fmt.Sprintf("replicas: %d, strategy: {rollingUpdate: {maxSurge: %d, maxUnavailable: %d}}", replicas, surge, unavailable)
+}
+
+// heldDeployment is a model of Kubernetes' Deployment controller under our hold,
+// where no new pod is ever available.
+type heldDeployment struct {
+	replicas                           int
+	strategy                           *appsv1.RollingUpdateDeployment
+	oldReady, oldDown, newReady, newUp int // newUp counts those still starting
+}
+
+func (d *heldDeployment) set(fields spec) {
+	if strategy, ok := fields["strategy"].(appsv1.DeploymentStrategy); ok {
+		d.strategy = strategy.RollingUpdate
+	}
+}
+
+func (d *heldDeployment) fleet() readiness.Fleet {
+	pods := strings.Repeat("O", d.oldReady) + strings.Repeat("o", d.oldDown) + strings.Repeat("N", d.newReady) + strings.Repeat("n", d.newUp)
+	f := fleet("Deployment", fmt.Sprintf("replicas: %d", d.replicas), pods, fixture.ReplicaSet("new", 0))
+	f.Spec.Strategy.RollingUpdate = manifest.RollingUpdate{MaxSurge: *d.strategy.MaxSurge, MaxUnavailable: *d.strategy.MaxUnavailable}
+	return f
+}
+
+// reconcile removes what old pods it may, unready ones first, and fills the room.
+func (d *heldDeployment) reconcile() {
+	surge, unavailable := d.fleet().Budget(d.replicas)
+	excess := max(d.oldReady+d.oldDown-(d.replicas-unavailable), 0)
+	down := min(excess, d.oldDown)
+	d.oldDown, d.oldReady = d.oldDown-down, d.oldReady-(excess-down)
+	made := d.newReady + d.newUp
+	d.newUp += max(min(d.replicas+surge-d.oldReady-d.oldDown-made, d.replicas-made), 0)
+}
+
+func TestDeploymentReachesEachStepWithinItsBudget(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		replicas := rapid.IntRange(1, 30).Draw(t, "replicas")
+		chart := fixture.Workload("Deployment", budget(replicas, rapid.IntRange(0, 4).Draw(t, "surge"), rapid.IntRange(0, min(4, replicas)).Draw(t, "unavailable")))
+		surge, unavailable := chart.Budget(replicas)
+		hold := minReadyHold{&plan.Workload{Next: chart, Replicas: replicas, NoSurge: surge == 0}}
+		down := rapid.IntRange(0, replicas).Draw(t, "unready old pods")
+		d := &heldDeployment{replicas: replicas, oldReady: replicas - down, oldDown: down}
+		floor := min(d.oldReady, replicas-unavailable)
+
+		for pods := 0; pods < replicas; {
+			first := pods == 0
+			pods = rapid.IntRange(pods+1, replicas).Draw(t, "step")
+			if first {
+				d.set(hold.begin(pods))
+			}
+			for turns := 0; d.newReady < pods; turns++ {
+				require.Less(t, turns, 3*replicas, "stuck at %+v", d)
+				d.set(hold.advance(d.fleet(), pods, fixture.Now).set)
+				d.reconcile()
+				require.GreaterOrEqual(t, d.oldReady+d.newReady, floor)
+				require.LessOrEqual(t, d.oldReady+d.oldDown+d.newReady+d.newUp, replicas+surge)
+				require.LessOrEqual(t, d.newReady+d.newUp, pods)
+				if d.newReady == 0 && surge > 0 {
+					require.Equal(t, replicas-down, d.oldReady, "no ready pod goes before a new one has started")
+				}
+				started := rapid.IntRange(min(1, d.newUp), d.newUp).Draw(t, "pods that turn ready")
+				d.newReady, d.newUp = d.newReady+started, d.newUp-started
+			}
+		}
+	})
+}
+
+func TestDeploymentGivesWayOnlyToAPodThatLacksRoom(t *testing.T) {
+	for _, tc := range []struct {
+		unavailable int
+		message     string
+		want        spec
+	}{
+		{1, "2 node(s) didn't match pod anti-affinity rules", spec{"strategy": rolling(0, 1, 2)}},
+		{1, "2 Insufficient memory", spec{"strategy": rolling(0, 1, 2)}},
+		{1, "2 node(s) didn't match Pod's node affinity/selector", nil},
+		{0, "2 Insufficient memory", nil},
+	} {
+		hold := minReadyHold{&plan.Workload{Next: fixture.Workload("Deployment", budget(2, 1, tc.unavailable))}}
+		f := fleet("Deployment", budget(2, 1, 0), "OOn", fixture.ReplicaSet("new", 1))
+		f.New[0].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: tc.message}}
+		assert.Equal(t, tc.want, hold.advance(f, 1, fixture.Now).set, tc.message)
+	}
+}
+
+func TestShareResolvesToItsPods(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		replicas := rapid.IntRange(1, 1000).Draw(t, "replicas")
+		pods := rapid.IntRange(0, replicas).Draw(t, "pods")
+		written := share(pods, replicas)
+		resolved, err := intstr.GetScaledValueFromIntOrPercent(&written, replicas, false)
+		require.NoError(t, err)
+		assert.Equal(t, pods, resolved)
+		assert.True(t, replicas > 100 || written.Type == intstr.String, "up to 100 replicas there is always a percentage")
+	})
+}
+
+func TestReplacementChoosesItsPods(t *testing.T) {
+	const ordered = "replicas: 4, podManagementPolicy: OrderedReady"
+	const two = "replicas: 4, updateStrategy: {rollingUpdate: {maxUnavailable: 2}}"
+	for _, tc := range []struct {
+		kind, spec, pods string
+		step             int
+		want             []string
+	}{
+		{"DaemonSet", two, "OOOO", 1, []string{"app-3"}},
+		{"DaemonSet", two, "OOOO", 3, []string{"app-3", "app-2"}},
+		{"DaemonSet", two, "OOOT", 1, nil},
+		{"DaemonSet", two, "OO.n", 3, nil},
+		{"DaemonSet", two, "OONn", 3, []string{"app-1"}},
+		{"DaemonSet", two, "OoOO", 1, []string{"app-1"}},
+		{"DaemonSet", two, "oooO", 4, []string{"app-0", "app-1", "app-2"}},
+		{"StatefulSet", ordered, "o...", 1, []string{"app-0"}},
+		{"StatefulSet", ordered, ".ooo", 1, nil},
+		{"StatefulSet", ordered, "Nooo", 2, []string{"app-1"}},
+		{"StatefulSet", ordered, "NOOO", 3, []string{"app-3"}},
+	} {
+		hold := replacementHold{&plan.Workload{Next: fixture.Workload(tc.kind, tc.spec)}}
+		assert.Equal(t, tc.want, fixture.Names(hold.advance(fleet(tc.kind, tc.spec, tc.pods), tc.step, fixture.Now).delete...), "%+v", tc)
+	}
+}
+
+func TestUnblockActsOnlyWhenNothingIsUnderWay(t *testing.T) {
+	for pods, want := range map[string][]string{"ooN": {"app-0"}, "oon": nil, "ooT": nil, "OOO": nil} {
+		assert.Equal(t, want, fixture.Names(unblock(fleet("StatefulSet", "replicas: 3", pods), fixture.Now).delete...), pods)
+	}
+	held := fleet("StatefulSet", "replicas: 3, updateStrategy: {rollingUpdate: {partition: 2}}", "ooN")
+	assert.Empty(t, unblock(held, fixture.Now).delete, "the chart holds those pods back")
+}
+
+func TestHeldResourceKeepsTheChartsOtherSettings(t *testing.T) {
+	chart := fixture.Resource(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: app},
+		spec: {replicas: 2, serviceName: s, updateStrategy: {rollingUpdate: {maxUnavailable: 2}}}}`)
+	next, err := manifest.As[manifest.Workload](chart.Unstructured)
+	require.NoError(t, err)
+	r := Driver{}.New(&plan.Workload{
+		Change: plan.Change{Resource: chart, After: chart.Unstructured}, Next: next, Method: plan.ByPartition,
+		Replicas: 5, Steps: []plan.Step{{Kind: plan.Preview}, {Kind: plan.Share, Amount: 30}},
+	})
+	held, err := r.Held()
+	require.NoError(t, err)
+	assert.Equal(t, fixture.Resource(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: app},
+		spec: {replicas: 5, serviceName: s, updateStrategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 2, partition: 3}}}}`), held)
+}

@@ -1,0 +1,78 @@
+package rollout
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/progressive-helm/progressive-helm/internal/fixture"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+)
+
+// In a rollback, N stands for a pod that the rollback made, O for one that was
+// there all along, and B for one of the failed release.
+func found(ready int) Found {
+	return Found{Ready: ready, Revisions: []string{"old"}, Newest: fixture.Now.Add(-time.Hour)}
+}
+
+func TestFailedReplicaSetIsShrunkOnlyWhenItsControllerIsStuck(t *testing.T) {
+	for _, tc := range []struct {
+		name, pods       string
+		ready, good, bad int
+		want             map[string]int
+	}{
+		{"as ready as it was found", "OOOoB", 3, 4, 1, map[string]int{"bad": 0}},
+		{"an old pod has failed since", "OOOoB", 4, 4, 1, map[string]int{"bad": 0}},
+		{"stuck half-way", "OoBBB", 4, 2, 3, map[string]int{"bad": 2}},
+		{"a restored pod is starting", "OonBB", 4, 3, 2, nil},
+		{"a restored pod is not in sight yet", "OoBB", 4, 3, 2, nil},
+		{"the controller is about to go on", "OONBB", 4, 3, 2, nil},
+	} {
+		f := fleet("Deployment", "replicas: 4", tc.pods, fixture.ReplicaSet("new", 0), fixture.ReplicaSet("old", tc.good), fixture.ReplicaSet("bad", tc.bad))
+		assert.Equal(t, tc.want, found(tc.ready).recovery(f, fixture.Now).shrink(), tc.name)
+	}
+}
+
+func TestFailedPodIsDeletedOnlyWhenItsControllerWillNot(t *testing.T) {
+	for _, tc := range []struct {
+		pods  string
+		ready int
+		want  []string
+	}{
+		{"OOb", 3, []string{"app-2"}},
+		{"Ob.", 3, []string{"app-1"}},
+		{"oOB", 2, []string{"app-2"}},
+		{"nBB", 0, []string{"app-2"}},
+		{"OOB", 3, nil},
+		{"Obn", 3, nil},
+		{"oB.", 2, nil},
+	} {
+		victim := found(tc.ready).recovery(fleet("StatefulSet", "replicas: 3", tc.pods), fixture.Now).victim()
+		assert.Equal(t, tc.want, fixture.Names(victim), tc.pods)
+	}
+}
+
+func TestRollbackEndsWithNoFailedPodAndNoFewerReady(t *testing.T) {
+	for _, tc := range []struct {
+		pods       string
+		ready, bad int
+		want       readiness.State
+	}{
+		{"ON", 2, 0, readiness.Ready},
+		{"Oo", 1, 0, readiness.Ready},
+		{"OO", 5, 0, readiness.Ready}, // it has been scaled down
+		{"Oo", 2, 0, readiness.Progressing},
+		{"OOb", 2, 0, readiness.Progressing},
+		{"OO", 2, 1, readiness.Progressing},
+	} {
+		f := fleet("Deployment", "replicas: 2", tc.pods, fixture.ReplicaSet("new", 0), fixture.ReplicaSet("bad", tc.bad))
+		assert.Equal(t, tc.want, found(tc.ready).recovery(f, fixture.Now).judge(readiness.Clock{Now: fixture.Now}).State, "%+v", tc)
+	}
+}
+
+func TestPodsThatAlreadyHaveTheNewTemplateAreNotWhatWasFound(t *testing.T) {
+	f := fleet("StatefulSet", "replicas: 3", "OoN")
+	assert.Equal(t, []string{"old"}, Find(f, f.Workload).Revisions)
+	assert.Equal(t, Found{Key: f.Key(), Ready: 2, Revisions: []string{"new", "old"}, Newest: fixture.Now.Add(-time.Minute)}, Find(f, nil))
+}
