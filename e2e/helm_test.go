@@ -122,12 +122,13 @@ func TestWholeLifecycleMatchesHelms(t *testing.T) {
 	w.Equal(stock.objects(chartKinds...), w.objects(chartKinds...))
 	w.Equal(stock.helm(helm3, "get", "manifest", "r"), w.helm(helm3, "get", "manifest", "r"))
 
-	upgrade := "--set=version=v3,legacy=false,sub.colour=red"
+	upgrade := "--set=version=v3,legacy=false,kept=false,sub.colour=red"
 	w.deploy(0, chart, upgrade, "--history-max=2")
 	stock.helmUpgrade(helm3, chart, "--wait", upgrade, "--history-max=2")
 	same()
 	w.matches(stock)
 	w.NotContains(w.objects(chartKinds...), "ConfigMap/dropped")
+	w.Contains(w.objects(chartKinds...), "ConfigMap/kept")
 	w.isClean()
 
 	for _, world := range []*world{w, stock} {
@@ -185,7 +186,7 @@ func TestValueFlagsAndPostRendererMatchHelms(t *testing.T) {
 		stock.helmUpgrade(helm3, echo, flags...)
 		w.matches(stock)
 		if r.Revision == 1 {
-			w.Equal("by-filter", w.configMap("echo")["rendered"])
+			w.Equal("by-filter", w.echoed()["rendered"])
 			w.Contains(w.helm(helm3, "history", "r"), "first")
 		}
 	}
@@ -200,10 +201,10 @@ func TestObjectOfAnotherOwnerIsAdoptedOnlyOnRequest(t *testing.T) {
 	r := w.deploy(2, echo)
 	w.Equal(report.Rejected, r.Cause.Code)
 	w.Contains(r.Cause.Message, w.namespace+"/other")
-	w.Contains(w.configMap("echo")["values"], "other")
+	w.Contains(w.echoed()["values"], "other")
 
 	w.deploy(0, echo, "--take-ownership")
-	w.NotContains(w.configMap("echo")["values"], "other")
+	w.NotContains(w.echoed()["values"], "other")
 }
 
 func TestNamespaceIsCreatedOnlyOnRequestAndForASoundChart(t *testing.T) {

@@ -88,8 +88,9 @@ func (w *world) deployment(name string) *appsv1.Deployment {
 	return deployment
 }
 
-func (w *world) configMap(name string) map[string]string {
-	configMap, err := client.CoreV1().ConfigMaps(w.namespace).Get(w.Context(), name, metav1.GetOptions{})
+// echoed returns what the echo chart has written.
+func (w *world) echoed() map[string]string {
+	configMap, err := client.CoreV1().ConfigMaps(w.namespace).Get(w.Context(), "echo", metav1.GetOptions{})
 	w.NoError(err)
 	return configMap.Data
 }

@@ -42,7 +42,7 @@ func (w *world) pack() string {
 func (w *world) deploysVersion(version, chart string, flags ...string) {
 	w.Helper()
 	w.deploy(0, chart, flags...)
-	w.Equal(version, w.configMap("echo")["chart"])
+	w.Equal(version, w.echoed()["chart"])
 }
 
 func TestChartFromAnArchiveOrARepository(t *testing.T) {

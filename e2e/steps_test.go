@@ -83,6 +83,7 @@ tests:
 	w.deploy(0, fleet, values)
 	stock.helmUpgrade(helm3, fleet, values)
 	total := w.census()["v1"]
+	stock.untilHas(map[string]int{"v1": total})
 
 	r := w.deploy(0, fleet, values, good)
 
@@ -93,6 +94,7 @@ tests:
 	w.Len(r.Tests[1].Targets, 3)
 	w.Contains(strings.Join(r.Warnings, "\n"), "Deployment/single is not stepped")
 	stock.helmUpgrade(helm3, fleet, values, good)
+	stock.untilHas(map[string]int{"v2": total})
 	w.matches(stock)
 	w.isClean()
 

@@ -58,12 +58,12 @@ own tests against the first new pod, and rolls back before the others are touche
 	}
 	a.env.AddFlags(root.PersistentFlags())
 	a.output.addFlags(root.PersistentFlags())
-	root.AddCommand(a.deployCommand(), a.abortCommand())
+	root.AddCommand(a.deployCommand(ctx), a.abortCommand(ctx))
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 
-	command, err := root.ExecuteContextC(ctx)
+	command, err := root.ExecuteC()
 	if err != nil {
 		a.output.rescueFlags(args)
 		cause := report.CauseOf(err, report.InvalidInput)

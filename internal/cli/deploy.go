@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"strconv"
@@ -14,7 +15,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-func (a *app) deployCommand() *cobra.Command {
+func (a *app) deployCommand(ctx context.Context) *cobra.Command {
 	var o deploy.Options
 	var onFailure string
 	command := &cobra.Command{
@@ -31,7 +32,7 @@ Exit codes: 0 deployed, 1 failed and rolled back, 2 refused with nothing touched
 		Example: `  progressive-helm deploy shop ./chart -n shop -f prod.yaml --set image.tag=1.4.2
   progressive-helm deploy shop oci://registry.example.com/charts/shop --steps preview,1,2m,25%`,
 		Args: arguments("RELEASE", "CHART"),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: func(_ *cobra.Command, args []string) error {
 			o.Release, o.Source.Chart, o.Keep = args[0], args[1], onFailure == "keep"
 			if o.Tests.None && o.Tests.Require {
 				return report.Errorf(report.InvalidInput, "--no-tests and --require-tests contradict each other").Try("drop one")
@@ -41,7 +42,7 @@ Exit codes: 0 deployed, 1 failed and rolled back, 2 refused with nothing touched
 			}
 			a.run(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
 				recorder.Secrets.Add(o.Source.Password)
-				return deploy.Deploy(command.Context(), o, recorder)
+				return deploy.Deploy(ctx, o, recorder)
 			})
 			return nil
 		},
@@ -63,7 +64,7 @@ Exit codes: 0 deployed, 1 failed and rolled back, 2 refused with nothing touched
 	return command
 }
 
-func (a *app) abortCommand() *cobra.Command {
+func (a *app) abortCommand(ctx context.Context) *cobra.Command {
 	var target deploy.Target
 	var revision int
 	command := &cobra.Command{
@@ -73,13 +74,13 @@ func (a *app) abortCommand() *cobra.Command {
 was cancelled or killed. It needs no chart and no values, and does nothing if the
 release has no unfinished rollout.`,
 		Args: arguments("RELEASE"),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: func(_ *cobra.Command, args []string) error {
 			target.Release = args[0]
 			if err := a.output.check(); err != nil {
 				return err
 			}
 			a.run(target.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
-				return deploy.Abort(command.Context(), target, revision, recorder)
+				return deploy.Abort(ctx, target, revision, recorder)
 			})
 			return nil
 		},

@@ -193,7 +193,10 @@ func (d *deployment) rollOut(ctx context.Context) error {
 			return err
 		}
 	}
-	settled := time.Now()
+	var settled time.Time
+	if d.plan.Changed {
+		settled = time.Now()
+	}
 	// A rollback can make a dropped object again, but not the data in it.
 	if err := d.drop(ctx, func(key manifest.Key) bool { return !key.HoldsData() }); err != nil {
 		return err
@@ -241,7 +244,7 @@ func (d *deployment) drop(ctx context.Context, test func(manifest.Key) bool) err
 	}
 	left, err := d.remove(ctx, keys)
 	for _, what := range left {
-		d.report.Warn("the chart no longer has %s", what)
+		d.report.Warn("left in place, although the chart has dropped it: %s", what)
 	}
 	return err
 }

@@ -122,6 +122,9 @@ type execution struct {
 
 func (e execution) passed() bool { return e.verdict.State == readiness.Ready }
 
+// exited reports whether it failed by its own word: a container's exit code.
+func (e execution) exited() bool { return !e.timedOut && e.verdict.Container != "" }
+
 func (e execution) pod() manifest.Key {
 	return manifest.NewKey(manifest.Pod, e.key.Namespace, e.verdict.Pod)
 }

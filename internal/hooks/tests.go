@@ -98,7 +98,7 @@ func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) err
 			}
 			r.Report.AddTest(result)
 			return nil
-		case early && !e.timedOut && !e.verdict.Mendable && mayBeUnrouted(e.log):
+		case early && e.exited() && mayBeUnrouted(e.log):
 			r.Report.Info("%s may have started before its Service was routable; running it again", t.GetName())
 			result.Note = "it passed when run again, and may first have started before its Service was routable"
 			if err := cluster.Sleep(ctx, time.Until(routed.Add(routingDoubt))); err != nil {

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -187,11 +188,11 @@ func TestWorkloadsTakeTheirNthStepsTogether(t *testing.T) {
 	})
 	var got []string
 	for _, stage := range build(t, in).Layers[0].Stages {
-		line := stage.Name + ":"
+		line := []string{stage.Name + ":"}
 		for _, move := range stage.Moves {
-			line += " " + move.Workload.GetName()
+			line = append(line, move.Workload.GetName())
 		}
-		got = append(got, line)
+		got = append(got, strings.Join(line, " "))
 	}
 	assert.Equal(t, []string{"preview and 3: app own", "1: app store", "25%:", "1m: app store", "50%: app"}, got)
 }

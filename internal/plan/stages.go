@@ -45,7 +45,9 @@ func planStages(workloads []*Workload) []Stage {
 			var skip string
 			switch {
 			case step.Kind == Preview:
-				skip, previewing = w.Preview.Skip, w.Preview.Skip == ""
+				if previewing = w.Preview.Skip == ""; !previewing {
+					skip = "no preview, because " + w.Preview.Skip
+				}
 			case step.Kind == Hold && pods == 0 && !previewing:
 				skip = "it has no new pod to watch"
 			case step.Counts() && w.PodsAt(step, w.Replicas) <= pods:

@@ -25,7 +25,7 @@ func TestParseSteps(t *testing.T) {
 
 func TestParseStepsSaysWhatIsWrong(t *testing.T) {
 	for list, want := range map[string]string{
-		" , ":                       `write "100%"`,
+		", ,":                       `write "100%"`,
 		"0":                         "use 1 or more",
 		"-1":                        "use 1 or more",
 		"101%":                      "use 1% to 100%",

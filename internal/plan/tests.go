@@ -118,7 +118,7 @@ func Due(tests []Test, ready map[manifest.Key]bool, previewOnly bool) (due []Tes
 		if why == "" {
 			due = append(due, t)
 		} else {
-			waiting, heaviest = append(waiting, t.GetName()+" waits: "+why), min(heaviest, t.Weight)
+			waiting, heaviest = append(waiting, fmt.Sprintf("test %s waits, because %s", t.GetName(), why)), min(heaviest, t.Weight)
 		}
 	}
 	if !anyRuns(due) {

@@ -144,6 +144,7 @@ func (f Fleet) Judge(clock Clock) Verdict {
 
 	v := f.JudgeNew(want, 0, clock)
 	v.Progress -= left
+	v.Allowance += time.Duration(f.Spec.MinReadySeconds) * time.Second
 	if v.State != Ready {
 		return v
 	}
@@ -161,14 +162,12 @@ func (f Fleet) Judge(clock Clock) Verdict {
 	return v
 }
 
-// JudgeNew says whether at least want new pods have been ready for minReady.
+// JudgeNew says whether at least want new pods have been ready for minReady. It
+// ignores the live minReadySeconds, which may be a hold.
 func (f Fleet) JudgeNew(want int, minReady time.Duration, clock Clock) Verdict {
 	allowance := Allowance(f.Spec.Template.Spec) + minReady
-	if minReady == 0 {
-		allowance += time.Duration(f.Spec.MinReadySeconds) * time.Second
-	}
 	if !f.Current() {
-		return Verdict{Reason: "its controller has not acted on the change yet", Progress: -len(f.Old) - 1, Allowance: allowance}
+		return Verdict{Reason: "its controller has not begun the new pods yet", Progress: -len(f.Old) - 1, Allowance: allowance}
 	}
 	ready := len(f.Settled(minReady, clock.Now))
 	tally := fmt.Sprintf("%d of %d new pods ready", min(ready, want), want)

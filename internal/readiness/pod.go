@@ -132,10 +132,10 @@ func crashing(pod *corev1.Pod, c corev1.ContainerStatus, since time.Time) (Verdi
 }
 
 func exit(t *corev1.ContainerStateTerminated) string {
-	switch {
-	case t.Reason == "OOMKilled":
+	switch t.Reason {
+	case "OOMKilled":
 		return "out of memory"
-	case t.Reason == "StartError":
+	case "StartError":
 		return t.Message
 	default:
 		return fmt.Sprintf("exit code %d", t.ExitCode)
@@ -161,7 +161,7 @@ func diagnoseStart(pod *corev1.Pod) Verdict {
 		case c.State.Running != nil:
 			v.Container, v.Reason = c.Name, who+" is running but not ready"
 			v.Remedy = "check its readiness probe and its log"
-		case last != nil:
+		case last != nil && last.ExitCode != 0:
 			v.Container, v.Reason = c.Name, fmt.Sprintf("%s has stopped (%s)", who, exit(last))
 		}
 	}

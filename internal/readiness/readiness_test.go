@@ -71,6 +71,13 @@ func TestWorkloadIsNotReadyUntilItsControllerAgrees(t *testing.T) {
 	}
 }
 
+func TestAHoldDoesNotStretchTheTimeout(t *testing.T) {
+	const grace = "template: {spec: {terminationGracePeriodSeconds: 3, containers: [{startupProbe: {periodSeconds: 2, failureThreshold: 5}}]}}"
+	held := NewFleet(subject("Deployment", "replicas: 2, minReadySeconds: 2000000000, "+grace, "OOn"))
+	assert.Equal(t, 13*time.Second, held.JudgeNew(1, 0, clock).Allowance)
+	assert.Equal(t, 20*time.Second, Judge(subject("Deployment", "replicas: 2, minReadySeconds: 7, "+grace, "OOn"), clock).Allowance)
+}
+
 func TestPodsThatWillNeverGoDoNotBlock(t *testing.T) {
 	s := subject("Deployment", "replicas: 1", "NoT")
 	s.Pods[1].Status.Phase = corev1.PodFailed // evicted

@@ -116,7 +116,7 @@ func unlessDeleted(s Subject, v Verdict) Verdict {
 	if !gone || isJob && v.State != Progressing && !v.Mendable {
 		return v
 	}
-	return Verdict{State: Failed, Reason: "it was deleted meanwhile", Remedy: "find out what deleted it"}
+	return Verdict{State: Failed, Pod: v.Pod, Reason: "it was deleted meanwhile", Remedy: "find out what deleted it"}
 }
 
 func judgeService(service *corev1.Service) Verdict {

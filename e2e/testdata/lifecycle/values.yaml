@@ -1,4 +1,5 @@
 version: v1
-legacy: true    # false drops two resources, one of which asks to be kept
+legacy: true    # false drops a resource and adds another
+kept: true      # false drops a resource that asks to be kept
 failTest: false
 "off": {enabled: false}

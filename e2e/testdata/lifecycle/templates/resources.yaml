@@ -38,16 +38,18 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: dropped
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: kept
-  annotations: {helm.sh/resource-policy: keep}
 {{- else }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: added-{{ .Values.version }}
+{{- end }}
+{{- if .Values.kept }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: kept
+  annotations: {helm.sh/resource-policy: keep}
 {{- end }}
