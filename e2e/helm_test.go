@@ -56,7 +56,10 @@ func TestHelmAndWeWorkOnEachOthersReleases(t *testing.T) {
 // ConfigMaps since it was last called, in order.
 func (w *world) watchHooks() func() []string {
 	api := client.CoreV1().ConfigMaps(w.namespace)
-	watcher, err := api.Watch(w.Context(), metav1.ListOptions{})
+	// With no version to start from, the server may end the watch while its cache lags.
+	list, err := api.List(w.Context(), metav1.ListOptions{})
+	w.NoError(err)
+	watcher, err := api.Watch(w.Context(), metav1.ListOptions{ResourceVersion: list.ResourceVersion})
 	w.NoError(err)
 	var mu sync.Mutex
 	var events []string
