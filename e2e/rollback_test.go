@@ -190,7 +190,13 @@ extra: [{apiVersion: v1, kind: ServiceAccount, metadata: {name: app}}]`))
 func TestFailedInstallIsRemovedButNotItsData(t *testing.T) {
 	w := newWorld(t)
 	r := w.deploy(1, fleet, "--timeout=20", w.values(`
-workloads: {app: {}}
+workloads:
+	app: {}
+	db:
+		kind: StatefulSet
+		spec:
+			persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}
+			volumeClaimTemplates: [{metadata: {name: disk}, spec: {accessModes: [ReadWriteOnce], storageClassName: "", resources: {requests: {storage: 1Mi}}}}]
 extra:
 	- {apiVersion: v1, kind: ConfigMap, metadata: {name: kept, annotations: {helm.sh/resource-policy: keep}}}
 	- {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}
@@ -200,7 +206,7 @@ extra:
 		spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: main, image: "busybox:1.35", command: ["false"]}]}}}`))
 
 	w.Equal("Job/seed", r.Cause.Resource)
-	w.Len(r.Rollback.Left, 2)
-	w.ElementsMatch([]string{"ConfigMap/kube-root-ca.crt", "ConfigMap/kept", "PersistentVolumeClaim/data"},
+	w.Len(r.Rollback.Left, 3)
+	w.ElementsMatch([]string{"ConfigMap/kube-root-ca.crt", "ConfigMap/kept", "PersistentVolumeClaim/data", "PersistentVolumeClaim/disk-db-0"},
 		names(w.objects(append(chartKinds, resource("v1", "pods"), resource("v1", "secrets"))...)))
 }

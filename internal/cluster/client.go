@@ -130,6 +130,9 @@ func (c *Client) resource(kind schema.GroupKind, version, namespace string) (dyn
 	if err != nil {
 		return nil, err
 	}
+	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
+		namespace = "" // the object was placed before its kind was known
+	}
 	return c.dynamic.Resource(mapping.Resource).Namespace(namespace), nil
 }
 
@@ -180,6 +183,11 @@ func (c *Client) List(ctx context.Context, kind schema.GroupKind, namespace, sel
 // Create stores a new object.
 func (c *Client) Create(ctx context.Context, o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	api, err := c.resourceOf(o)
+	if meta.IsNoMatchError(err) && c.dryRun == nil {
+		// An operator or a hook may have brought the kind since we last asked.
+		c.mapper.Reset()
+		api, err = c.resourceOf(o)
+	}
 	if err != nil {
 		return nil, err
 	}

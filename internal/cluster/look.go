@@ -38,6 +38,10 @@ func (c *Client) Look(ctx context.Context, key manifest.Key) (readiness.Subject,
 		for _, set := range s.ReplicaSets {
 			owners = append(owners, set.UID)
 		}
+		// Under revisionHistoryLimit 0, a ReplicaSet goes before its pods do.
+		if sets, _ := c.watches.lookup(scope{kind: manifest.ReplicaSet, namespace: key.Namespace}); sets != nil {
+			owners = append(owners, sets.goneFrom(s.Object)...)
+		}
 	case manifest.DaemonSet:
 		s.Revisions, err = controlledBy[*appsv1.ControllerRevision](ctx, c, manifest.ControllerRevision, key.Namespace, owners)
 	case manifest.StatefulSet, manifest.Job:

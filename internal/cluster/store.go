@@ -147,6 +147,19 @@ func (s *store) get(name string) (o metav1.Object, deleted bool, err error) {
 	return s.objects[name], false, s.err
 }
 
+// goneFrom returns the UIDs of the deleted objects that the owner controlled.
+func (s *store) goneFrom(owner metav1.Object) []types.UID {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var uids []types.UID
+	for _, o := range s.gone {
+		if metav1.IsControlledBy(o, owner) {
+			uids = append(uids, o.GetUID())
+		}
+	}
+	return uids
+}
+
 // where returns the objects that pass the test, in no order.
 func where[T metav1.Object](s *store, test func(T) bool) ([]T, error) {
 	s.mu.RLock()

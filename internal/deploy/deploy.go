@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
-	"github.com/progressive-helm/progressive-helm/internal/hooks"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
@@ -51,6 +49,10 @@ type deployment struct {
 	plan     *plan.Plan
 	layers   []*layerRun
 	journal  *journal
+	// cleared is the rollback of an earlier run, if there had to be one.
+	cleared *report.Undo
+	// dropped holds the previous revision's resources that have been deleted.
+	dropped map[manifest.Key]bool
 	// hooksRun holds the hooks that have begun, whose effects no rollback undoes.
 	hooksRun []manifest.Hook
 }
@@ -61,7 +63,7 @@ type deployment struct {
 // If ctx is cancelled, it writes the rollback and returns without waiting.
 func Deploy(ctx context.Context, options Options, recorder *report.Recorder) (report.Outcome, *report.Cause) {
 	start := time.Now()
-	chart, err := options.Env.Load(options.Source, options.Values, recorder)
+	chart, err := options.Env.Load(ctx, options.Source, options.Values, recorder)
 	if err != nil {
 		return report.Refused, causeOf(ctx, err)
 	}
@@ -74,7 +76,7 @@ func Deploy(ctx context.Context, options Options, recorder *report.Recorder) (re
 		return report.Refused, causeOf(ctx, err)
 	}
 	defer r.close(ctx)
-	d := &deployment{run: r, options: options}
+	d := &deployment{run: r, options: options, dropped: map[manifest.Key]bool{}}
 
 	forward, cancel := ctx, context.CancelFunc(func() {})
 	if options.Deadline > 0 {
@@ -83,13 +85,17 @@ func Deploy(ctx context.Context, options Options, recorder *report.Recorder) (re
 	}
 	defer cancel()
 
+	if err := d.lockAndRead(forward); err != nil {
+		return report.Refused, causeOf(forward, err)
+	}
 	if outcome, cause := d.clearTheWay(ctx); cause != nil {
 		return outcome, cause
 	}
-	if err := d.prepare(forward, chart); err != nil {
-		return report.Refused, causeOf(forward, err)
+	if err = d.prepare(forward, chart); err == nil {
+		err = d.begin(forward)
 	}
-	if err := d.begin(forward); err != nil {
+	if err != nil {
+		recorder.Update(func(r *report.Report) { r.Rollback = d.cleared })
 		return report.Refused, causeOf(forward, err)
 	}
 	if err := d.rollOut(forward); err != nil {
@@ -103,166 +109,63 @@ func Deploy(ctx context.Context, options Options, recorder *report.Recorder) (re
 	return report.Deployed, nil
 }
 
-// clearTheWay takes the lock, reads the history, and undoes an unfinished run.
-func (d *deployment) clearTheWay(ctx context.Context) (report.Outcome, *report.Cause) {
+// lockAndRead takes the lock and reads the history.
+func (d *deployment) lockAndRead(ctx context.Context) error {
 	err := d.takeLock(ctx)
 	switch {
 	case apierrors.IsNotFound(err) && d.options.CreateNamespace:
-		return "", nil // begin makes the namespace, once the chart is known to be sound
+		return nil // begin makes the namespace, once the chart is known to be sound
 	case apierrors.IsNotFound(err):
-		err = report.Errorf(report.InvalidInput, "namespace %s does not exist", d.release.Namespace).
+		return report.Errorf(report.InvalidInput, "namespace %s does not exist", d.release.Namespace).
 			Try("create it, or pass --create-namespace")
 	case err == nil:
 		d.history, err = d.readHistory()
 	}
-	if err != nil {
-		return report.Refused, causeOf(ctx, err)
-	}
+	return err
+}
+
+// clearTheWay rolls back an unfinished run. The previous release need not come
+// back healthy: this run may be its fix.
+func (d *deployment) clearTheWay(ctx context.Context) (report.Outcome, *report.Cause) {
 	latest := d.history.Latest
 	if latest == nil || !latest.Unfinished() {
 		return "", nil
 	}
 	undo, outcome := d.abort(ctx, d.history)
-	if undo.Cause != nil {
+	history, err := d.readHistory()
+	if err != nil || history.Latest != nil && history.Latest.Unfinished() {
 		d.report.Update(func(r *report.Report) { r.Rollback = undo })
+		if undo.Cause == nil {
+			return report.Refused, causeOf(ctx, err)
+		}
 		return outcome, report.Errorf(undo.Cause.Code, "revision %d was left unfinished, and must be rolled back first", latest.Number)
 	}
+	d.history, d.cleared = history, undo
 	d.report.Warn("revision %d was left unfinished, and was rolled back first", latest.Number)
-	if d.history, err = d.readHistory(); err != nil {
-		return report.Refused, causeOf(ctx, err)
+	if undo.Cause != nil {
+		d.report.Warn("that rollback fell short: %s", undo.Cause.Message)
+		d.next("")
 	}
 	return "", nil
 }
 
 func (d *deployment) installing() bool { return d.history.Base == nil }
 
-// begin makes the first writes, and ends by storing the revision as pending.
-func (d *deployment) begin(ctx context.Context) error {
-	if err := d.layGround(ctx); err != nil {
-		return err
-	}
-	if err := d.release.Begin(d.revision, d.installing(), d.HistoryMax); err != nil {
-		return err
-	}
-	held, err := d.heldResources()
-	if err == nil {
-		err = d.saveJournal(ctx, d.revision, d.journal)
-	}
-	if err == nil && held != nil {
-		err = d.release.Hold(d.revision, held)
-	}
-	if err != nil {
-		return errors.Join(err, d.release.Forget(d.revision))
-	}
-	d.report.Update(func(r *report.Report) { r.Revision, r.Changed = d.revision.Number, d.plan.Changed })
-	return nil
-}
-
-// heldResources returns what the cluster may hold while the rollout is under
-// way, or nil if that is just the chart's own resources.
-func (d *deployment) heldResources() ([]manifest.Resource, error) {
-	resources := slices.Concat(d.revision.Resources, d.plan.Dropped)
-	differs := len(d.plan.Dropped) > 0
-	for _, layer := range d.layers {
-		for _, r := range layer.stepped {
-			held, err := r.Held()
-			if err != nil {
-				return nil, err
-			}
-			resources[slices.IndexFunc(resources, func(other manifest.Resource) bool { return other.Key() == r.Key() })] = held
-			differs = true
-		}
-	}
-	if !differs {
-		return nil, nil
-	}
-	return resources, nil
-}
-
-// rollOut does everything that a failure undoes.
-func (d *deployment) rollOut(ctx context.Context) error {
-	pre, post := manifest.PreUpgrade, manifest.PostUpgrade
-	if d.installing() {
-		pre, post = manifest.PreInstall, manifest.PostInstall
-	}
-	if err := d.runOwnHooks(ctx, pre); err != nil {
-		return err
-	}
-	for _, layer := range d.layers {
-		if err := layer.deploy(ctx); err != nil {
-			return err
-		}
-	}
-	var settled time.Time
-	if d.plan.Changed {
-		settled = time.Now()
-	}
-	// A rollback can make a dropped object again, but not the data in it.
-	if err := d.drop(ctx, func(key manifest.Key) bool { return !key.HoldsData() }); err != nil {
-		return err
-	}
-	if err := d.runOwnHooks(ctx, post); err != nil {
-		return err
-	}
-	return d.finalTests(ctx, settled)
-}
-
-func (d *deployment) runOwnHooks(ctx context.Context, event manifest.Event) error {
-	begun, err := d.runHooks(ctx, d.revision, event)
-	d.hooksRun = append(d.hooksRun, begun...)
-	return err
-}
-
-func (d *deployment) tester() hooks.Runner {
-	runner := d.hooksOf(d.revision)
-	runner.Retries = d.options.TestRetries
-	return runner
-}
-
-func (d *deployment) finalTests(ctx context.Context, settled time.Time) error {
-	for _, t := range d.plan.Tests {
-		if t.When == plan.Never {
-			d.report.AddTest(report.Test{Name: t.GetName(), Source: t.Source, Step: report.FinalStep, Result: report.Skip, Reach: report.Unknown, Note: t.Why})
-		}
-	}
-	tests := plan.AtTheEnd(d.plan.Tests)
-	if len(tests) == 0 {
-		return nil
-	}
-	d.report.Heading("Final tests")
-	return d.tester().Test(ctx, hooks.Round{Step: report.FinalStep, Tests: tests, Since: settled})
-}
-
-// drop deletes those of the previous revision's resources that the chart no
-// longer has, and that pass the test.
-func (d *deployment) drop(ctx context.Context, test func(manifest.Key) bool) error {
-	var keys []manifest.Key
-	for _, resource := range slices.Backward(d.plan.Dropped) {
-		if test(resource.Key()) {
-			keys = append(keys, resource.Key())
-		}
-	}
-	left, err := d.remove(ctx, keys)
-	for _, what := range left {
-		d.report.Warn("left in place, although the chart has dropped it: %s", what)
-	}
-	return err
-}
-
 // commit ends a run that has passed. It is not cut short by a cancellation:
 // finishing is quicker than undoing.
 func (d *deployment) commit(ctx context.Context) error {
 	ctx, cancel := outlast(ctx)
 	defer cancel()
-	if err := d.drop(ctx, manifest.Key.HoldsData); err != nil {
-		d.report.Warn("%v", err)
-	}
 	description := "Upgrade complete"
 	if d.installing() {
 		description = "Install complete"
 	}
 	if err := d.release.Succeed(d.revision, cmp.Or(d.options.Description, description)); err != nil {
 		return err
+	}
+	// Only now is it certain that no rollback will want these.
+	if err := d.drop(ctx, manifest.Key.HoldsData); err != nil {
+		d.report.Warn("%v", err)
 	}
 	if !d.options.HideNotes {
 		d.report.Update(func(r *report.Report) { r.Notes = d.revision.Notes })
@@ -288,6 +191,8 @@ func (d *deployment) fail(ctx context.Context, cause *report.Cause) report.Outco
 	for _, hook := range d.hooksRun {
 		if hook.Runs() {
 			undo.Left = append(undo.Left, fmt.Sprintf("whatever hook %s did: a rollback does not undo it", hook.Key()))
+		} else if !hook.DeletedOn(manifest.OnSuccess) {
+			undo.Left = append(undo.Left, fmt.Sprintf("hook %s, as the failed revision made it", hook.Key()))
 		}
 	}
 	d.report.Update(func(r *report.Report) { r.Rollback = undo })

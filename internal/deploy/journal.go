@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,22 +37,29 @@ type journal struct {
 	Manifest string `json:"manifest"`
 	// Created holds the objects that did not exist before.
 	Created []manifest.Key `json:"created"`
-	// Workloads holds those that did, and that the run changes or deletes.
+	// Workloads holds those that a rollback must bring back.
 	Workloads []rollout.Found `json:"workloads"`
 }
 
-func (d *deployment) newJournal(ctx context.Context, in plan.Input, autoscaled map[manifest.Key]bool) (*journal, error) {
+// newJournal notes the cluster as it is. Left holds the workloads whose replicas
+// the run leaves alone.
+func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[manifest.Key]bool) (*journal, error) {
 	j := &journal{Format: journalFormat, Manifest: d.revision.Manifest}
+	autoscaled := plan.Autoscaled(in.Nearby)
 	for _, c := range in.Changes {
 		switch {
 		case c.Live == nil:
 			j.Created = append(j.Created, c.Key())
+			if c.Previous != nil && c.Key().IsWorkload() {
+				// Someone has deleted it. The previous release is back only once it is whole.
+				j.Workloads = append(j.Workloads, rollout.Found{Key: c.Key(), Ready: math.MaxInt32})
+			}
 		case c.Fleet != nil:
 			found, err := d.find(ctx, c)
 			if err != nil {
 				return nil, err
 			}
-			found.Autoscaled = autoscaled[c.Key()]
+			found.Autoscaled = left[c.Key()] && autoscaled[c.Key()]
 			j.Workloads = append(j.Workloads, found)
 		}
 	}

@@ -20,9 +20,10 @@ type layerRun struct {
 
 	d        *deployment
 	rollouts map[manifest.Key]*rollout.Rollout
-	stepped  []*rollout.Rollout
-	targets  *targets
-	steps    []report.Step
+	// steered holds the stepped workloads and the renamed ones.
+	stepped, steered []*rollout.Rollout
+	targets          *targets
+	steps            []report.Step
 	// notes holds what the present step has left out.
 	notes []string
 }
@@ -34,6 +35,9 @@ func (d *deployment) newLayerRun(layer plan.Layer) *layerRun {
 		l.rollouts[w.Key()] = r
 		if w.Stepped() {
 			l.stepped = append(l.stepped, r)
+		}
+		if w.Steered() {
+			l.steered = append(l.steered, r)
 		}
 	}
 	l.targets = newTargets(d.tester(), d.options.Parallel, plan.AnyEarly(layer.Tests))
@@ -50,15 +54,23 @@ func (l *layerRun) deploy(ctx context.Context) error {
 	if err := l.write(ctx); err != nil {
 		return err
 	}
-	if len(l.stepped) == 0 {
-		return l.d.driver().Await(ctx, l.goals(everyChange))
+	if len(l.steered) == 0 {
+		return l.await(ctx, l.goals(everyChange))
 	}
 	first := l.goals(func(c plan.Change) bool {
 		r := l.rollouts[c.Key()]
 		return r != nil && !r.Stepped() || r == nil && c.Key().RunsPods() && c.Live == nil
 	})
-	if err := l.d.driver().Await(ctx, first); err != nil {
+	if err := l.await(ctx, first); err != nil {
+		if len(l.stepped) > 0 {
+			advise(err, "if it needs the new version of %s, which has not been started yet, use --steps 100%%", l.stepped[0].Key())
+		}
 		return err
+	}
+	if len(l.steered) > len(l.stepped) {
+		if err := l.step(report.RenamedStep, func() error { return l.awaitAndTest(ctx, report.RenamedStep, nil) }); err != nil {
+			return err
+		}
 	}
 	for _, stage := range l.Stages {
 		if err := l.step(stage.Name, func() error { return l.take(ctx, stage) }); err != nil {
@@ -81,7 +93,7 @@ func (l *layerRun) announce() {
 	for _, w := range l.Workloads {
 		switch {
 		case w.Stepped():
-			l.d.report.Info("%s: %s to replace in steps", w.Key(), report.Count(w.Replicas, "pod"))
+			l.d.report.Info("%s: %s to roll out in steps", w.Key(), report.Count(w.Replicas, "pod"))
 		case !l.d.installing():
 			l.d.report.Info("%s: no steps, because %s", w.Key(), w.Note)
 		}
@@ -150,6 +162,29 @@ func (l *layerRun) goals(test func(plan.Change) bool) []rollout.Goal {
 	return goals
 }
 
+// await waits for the goals. Pods may crash while a custom resource that this
+// layer has changed, such as a database, is on its way. A pod that has no room
+// gets that of the workloads which the chart has dropped.
+func (l *layerRun) await(ctx context.Context, goals []rollout.Goal) error {
+	var all []rollout.Goal
+	for _, goal := range goals {
+		check := goal.Check
+		goal.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+			v, err := check(ctx, clock)
+			if err == nil && v.State != readiness.Ready && readiness.NoRoom(v.Reason) {
+				err = l.d.drop(ctx, manifest.Key.RunsPods)
+			}
+			return v, err
+		}
+		all = append(all, goal)
+	}
+	for _, goal := range l.goals(func(c plan.Change) bool { return c.Key().Custom() && c.Differs() }) {
+		goal.Aside = true
+		all = append(all, goal)
+	}
+	return l.d.driver().Await(ctx, all)
+}
+
 // finish lifts every hold and waits for the whole layer.
 func (l *layerRun) finish(ctx context.Context) error {
 	for _, r := range l.stepped {
@@ -166,7 +201,7 @@ func (l *layerRun) finish(ctx context.Context) error {
 	if l.d.options.Parallel {
 		return l.awaitAndTest(ctx, plan.Everything.String(), goals)
 	}
-	return l.d.driver().Await(ctx, goals)
+	return l.await(ctx, goals)
 }
 
 func (l *layerRun) record(ctx context.Context, start time.Time) {

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -40,7 +38,7 @@ func (d *deployment) prepare(ctx context.Context, chart *release.Chart) error {
 	if err != nil {
 		return err
 	}
-	autoscaled := plan.LeaveReplicas(in)
+	left := plan.LeaveReplicas(in)
 	if err := d.checkResources(ctx, in.Changes); err != nil {
 		return err
 	}
@@ -56,7 +54,7 @@ func (d *deployment) prepare(ctx context.Context, chart *release.Chart) error {
 	for _, layer := range d.plan.Layers {
 		d.layers = append(d.layers, d.newLayerRun(layer))
 	}
-	d.journal, err = d.newJournal(ctx, in, autoscaled)
+	d.journal, err = d.newJournal(ctx, in, left)
 	return err
 }
 
@@ -142,42 +140,4 @@ func (d *deployment) nearby(ctx context.Context, namespaces []string) ([]*unstru
 		}
 	}
 	return nearby, nil
-}
-
-// layGround makes what must be there before the revision is: the namespace and
-// crds/. Neither belongs to the release, and neither is ever removed.
-func (d *deployment) layGround(ctx context.Context) error {
-	if d.lock == nil {
-		name := d.release.Namespace
-		namespace, err := manifest.From(&corev1.Namespace{
-			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
-			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"name": name}},
-		})
-		if err == nil {
-			_, err = d.cluster.Create(ctx, namespace)
-		}
-		if err != nil && !apierrors.IsAlreadyExists(err) {
-			return fmt.Errorf("creating namespace %s: %w", name, err)
-		}
-		if err := d.takeLock(ctx); err != nil {
-			return err
-		}
-	}
-	return d.installCRDs(ctx)
-}
-
-func (d *deployment) installCRDs(ctx context.Context) error {
-	var created []manifest.Resource
-	for _, crd := range d.crds {
-		// Reading first lets someone who may not create CRDs use those that exist.
-		if live, _ := d.cluster.Get(ctx, crd.Key()); live != nil {
-			continue
-		}
-		if _, err := d.cluster.Create(ctx, crd.Unstructured); err != nil && !apierrors.IsAlreadyExists(err) {
-			return fmt.Errorf("creating %s from %s: %w", crd.Key(), crd.Source, err)
-		}
-		d.report.Info("created %s from crds/", crd.Key())
-		created = append(created, crd)
-	}
-	return d.cluster.AwaitKinds(ctx, created)
 }

@@ -156,6 +156,13 @@ func causeOf(ctx context.Context, err error) *report.Cause {
 	return report.CauseOf(err, report.APIError)
 }
 
+// advise adds a remedy to a failure that the release itself has caused.
+func advise(err error, format string, args ...any) {
+	if cause, ok := errors.AsType[*report.Cause](err); ok && cause.Resource != "" {
+		cause.Try(format, args...)
+	}
+}
+
 // next says in the report what the user should do now.
 func (r *run) next(format string, args ...any) {
 	r.report.Update(func(rep *report.Report) { rep.Next = fmt.Sprintf(format, args...) })

@@ -61,6 +61,10 @@ func (l *layerRun) take(ctx context.Context, stage plan.Stage) error {
 			err = r.StartPreview(ctx, l.previewLifetime(r))
 			goals, previews = append(goals, l.targets.routeEarly(r, r.PreviewReady())), append(previews, r)
 		case plan.Hold:
+			if ready, starting, _ := r.Pods(ctx); len(ready)+len(starting) == 0 {
+				l.note(r.Key().String() + ": it has no new pod to watch")
+				continue
+			}
 			goals = append(goals, r.Soak(move.Step.For))
 		default:
 			err = r.Begin(ctx)
@@ -71,7 +75,7 @@ func (l *layerRun) take(ctx context.Context, stage plan.Stage) error {
 		}
 	}
 	if !stage.Tested() && len(goals) > 0 {
-		return l.d.driver().Await(ctx, goals)
+		return l.await(ctx, goals)
 	}
 	if len(goals) > 0 {
 		if err := l.awaitAndTest(ctx, stage.Name, goals); err != nil {
@@ -98,7 +102,7 @@ func (l *layerRun) previewLifetime(r *rollout.Rollout) time.Duration {
 func (l *layerRun) awaitAndTest(ctx context.Context, step string, goals []rollout.Goal) (err error) {
 	defer l.targets.closeRoutes(ctx)
 	for range 1 + repicks {
-		if err = l.d.driver().Await(ctx, goals); err == nil {
+		if err = l.await(ctx, goals); err == nil {
 			err = l.test(ctx, step)
 		}
 		if !errors.Is(err, hooks.ErrTargetGone) {
@@ -112,7 +116,7 @@ func (l *layerRun) test(ctx context.Context, step string) error {
 	if !plan.AnyEarly(l.Tests) {
 		return nil
 	}
-	picks, err := l.targets.pick(ctx, l.stepped)
+	picks, err := l.targets.pick(ctx, l.steered)
 	if err != nil || len(picks) == 0 {
 		return err
 	}
@@ -127,17 +131,22 @@ func (l *layerRun) test(ctx context.Context, step string) error {
 		return nil
 	}
 	aims, err := l.targets.aim(ctx, picks)
-	if apierrors.IsForbidden(err) {
-		// Unsteered, a test would meet old pods, and could fail a good release.
-		l.note("its tests cannot be steered")
-		l.d.report.Warn("no test ran at step %s: %v", step, err)
-		return nil
-	}
 	if err == nil {
 		err = l.d.tester().Test(ctx, hooks.Round{Step: step, Tests: tests, Aims: aims})
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		l.targets.passed(picks)
+	case apierrors.IsForbidden(err), errors.Is(err, hooks.ErrNoRoom):
+		// That says nothing about the release, and unsteered they would meet old pods.
+		l.note("its tests could not be run")
+		l.d.report.Warn("step %s is not fully tested: %v", step, err)
+		if previewOnly {
+			return errSkipped
+		}
+		return nil
+	case causeOf(ctx, err).Code == report.TestFailed && len(manifest.HooksFor(l.d.revision.Hooks, manifest.PostUpgrade)) > 0:
+		advise(err, "the post-upgrade hooks have not run yet; if the test needs them, name it with --final-test")
 	}
 	return err
 }

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/release"
@@ -29,10 +26,13 @@ type undoing struct {
 	restored *release.Revision
 	journal  *journal
 	left     []string
+	// shortfall is why the previous release is not wholly back, where trying again
+	// would not help. The revision is ended all the same, to let a fix in.
+	shortfall *report.Cause
 }
 
-// undo rolls the failed revision back. If that does not finish, the revision
-// stays pending, the account has a cause, and the report says what to run next.
+// undo rolls the failed revision back. If that does not succeed, the account has a
+// cause and the report says what to run next.
 func (r *run) undo(ctx context.Context, history release.History, failed *release.Revision, j *journal, why string) (*report.Undo, report.Outcome) {
 	start := time.Now()
 	u := &undoing{run: r, history: history, failed: failed, journal: j, left: []string{}}
@@ -49,14 +49,19 @@ func (r *run) undo(ctx context.Context, history release.History, failed *release
 		err = u.record(why)
 	}
 	outcome := report.RolledBack
-	if err == nil {
-		r.cleanUp(ctx, history, failed)
-	} else {
+	switch {
+	case err != nil:
 		account.Cause, outcome = causeOf(ctx, err), report.Failed
 		if account.Cause.Code == report.Cancelled {
 			outcome = report.Interrupted
 		}
 		r.next("run `%s` to finish the rollback", r.abortCommand())
+	case u.shortfall != nil:
+		r.cleanUp(ctx, release.History{}, failed)
+		account.Cause, outcome = u.shortfall, report.Failed
+		r.next("mend what keeps revision %d from working, or deploy a fix", account.To)
+	default:
+		r.cleanUp(ctx, history, failed)
 	}
 	account.Left, account.Span = u.left, report.Since(start)
 	return account, outcome
@@ -73,23 +78,43 @@ func (u *undoing) restoreCluster(ctx context.Context) error {
 	// First of all, since a bad preview pod is at work on real queues.
 	_, swept := u.sweep(writes, u.failed)
 	u.rollbackHooks(ctx, manifest.PreRollback)
-	if err := errors.Join(u.restoreObjects(writes), swept); err != nil {
+	// A new autoscaler would undo the restored number of replicas.
+	removed := u.removeCreated(writes, func(key manifest.Key) bool { return key.Is(manifest.Autoscaler) })
+	if err := errors.Join(u.restoreObjects(writes), removed, swept); err != nil {
 		return err
 	}
 
+	if err := u.awaitWorkloads(ctx); err != nil {
+		return err
+	}
+	// Only now: until the bad pods have gone, they may need what came with them.
+	if err := u.removeCreated(ctx, func(key manifest.Key) bool { return !key.Is(manifest.Autoscaler) }); err != nil {
+		return err
+	}
+	if u.restored == nil && slices.ContainsFunc(u.failed.Hooks, manifest.Hook.OnDelete) {
+		u.left = append(u.left, "whatever the chart's delete hooks would remove: they were not run, as they may destroy data")
+	}
+	u.rollbackHooks(ctx, manifest.PostRollback)
+	return context.Cause(ctx)
+}
+
+func (u *undoing) awaitWorkloads(ctx context.Context) error {
 	var goals []rollout.Goal
 	for _, found := range u.journal.Workloads {
 		goals = append(goals, u.driver().Restored(found))
 	}
-	if err := u.driver().Await(ctx, goals); err != nil {
+	err := u.driver().Await(ctx, goals)
+	cause, judged := errors.AsType[*report.Cause](err)
+	if !judged || ctx.Err() != nil {
 		return err
 	}
-	// Only now: until the bad pods have gone, they may need what came with them.
-	if err := u.removeCreated(ctx); err != nil {
-		return err
+	u.shortfall = cause
+	for _, found := range u.journal.Workloads {
+		if err := u.driver().GiveUp(ctx, found); err != nil {
+			return err
+		}
 	}
-	u.rollbackHooks(ctx, manifest.PostRollback)
-	return context.Cause(ctx)
+	return nil
 }
 
 // rollbackHooks runs the hooks of the revision that comes back, as Helm does. One
@@ -101,84 +126,6 @@ func (u *undoing) rollbackHooks(ctx context.Context, event manifest.Event) {
 	if _, err := u.runHooks(ctx, u.restored, event); err != nil && ctx.Err() == nil {
 		u.report.Warn("the rollback went on although its %v", err)
 	}
-}
-
-// restoreObjects writes back what the revision changed or dropped, in Helm's
-// order, so that configuration is back before the pods that read it. It goes on
-// after an error, to restore all that it can.
-func (u *undoing) restoreObjects(ctx context.Context) error {
-	var errs []error
-	failed := manifest.Index(u.failed.Resources)
-	if u.restored != nil {
-		for _, resource := range u.restored.Resources {
-			err := u.restoreObject(ctx, failed[resource.Key()].Unstructured, resource.Unstructured)
-			if err != nil && resource.Key().HoldsData() && ctx.Err() == nil {
-				// A claim that has grown cannot shrink.
-				u.left = append(u.left, fmt.Sprintf("the change to %s, which cannot be undone: %v", resource.Key(), err))
-				continue
-			}
-			errs = append(errs, writeError(ctx, resource, err))
-		}
-	}
-	for _, found := range u.journal.Workloads {
-		if err := u.driver().Restore(ctx, found); err != nil {
-			errs = append(errs, fmt.Errorf("restoring %s: %w", found.Key, err))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-// restoreObject takes an object from its failed form, which is nil if it was
-// dropped, back to its previous one. A live workload keeps its spec for now.
-func (u *undoing) restoreObject(ctx context.Context, failed, previous *unstructured.Unstructured) error {
-	key := manifest.KeyOf(previous)
-	live, err := u.cluster.Get(ctx, key)
-	switch {
-	case err != nil:
-		return err
-	case live != nil && live.GetDeletionTimestamp() != nil:
-		if err := u.cluster.AwaitGone(ctx, u.Timeout, key); err != nil {
-			return err
-		}
-	case live == nil && failed != nil && key.Is(manifest.Job):
-		return nil // its TTL removed it, and it must not run again
-	case live == nil:
-	case failed == nil || reflect.DeepEqual(failed.Object, previous.Object):
-		return nil
-	case slices.ContainsFunc(u.journal.Workloads, func(f rollout.Found) bool { return f.Key == key }):
-		failed, previous = failed.DeepCopy(), previous.DeepCopy()
-		delete(failed.Object, "spec")
-		delete(previous.Object, "spec")
-	}
-	return u.release.Apply(ctx, failed, previous)
-}
-
-// removeCreated deletes what the revision added, and lists what must stay.
-func (u *undoing) removeCreated(ctx context.Context) error {
-	added := u.failed.Resources
-	if u.restored != nil {
-		added = manifest.Without(added, u.restored.Resources)
-	}
-	var keys []manifest.Key
-	for _, resource := range slices.Backward(added) {
-		key := resource.Key()
-		switch {
-		case !slices.Contains(u.journal.Created, key):
-			u.left = append(u.left, key.String()+", which was there before this run")
-		case !key.HoldsData():
-			keys = append(keys, key)
-		default:
-			if live, err := u.cluster.Get(ctx, key); live != nil || err != nil {
-				u.left = append(u.left, key.String()+", which may hold data")
-			}
-		}
-	}
-	left, err := u.remove(ctx, keys)
-	u.left = append(u.left, left...)
-	if u.restored == nil && slices.ContainsFunc(u.failed.Hooks, manifest.Hook.OnDelete) {
-		u.left = append(u.left, "whatever the chart's delete hooks would remove: they were not run, as they may destroy data")
-	}
-	return err
 }
 
 // record ends the failed revision, and only then stores the next. In any other
@@ -195,7 +142,7 @@ func (u *undoing) record(why string) error {
 	if err := u.release.Fail(u.failed, description); err != nil {
 		return err
 	}
-	if err := u.release.Restored(u.restored, u.HistoryMax); err != nil {
+	if err := u.release.Restored(u.restored, u.shortfall == nil, u.HistoryMax); err != nil {
 		return err
 	}
 	u.report.Update(func(r *report.Report) { r.Revision = u.restored.Number })

@@ -75,9 +75,6 @@ func (r Runner) inOrder(ctx context.Context, hooks []manifest.Hook, run func(i i
 }
 
 func (r Runner) remove(ctx context.Context, key manifest.Key) error {
-	if key.Name == "" { // made by generateName
-		return nil
-	}
 	if err := r.Cluster.Delete(ctx, key); err != nil {
 		return err
 	}
@@ -189,8 +186,8 @@ func (r Runner) explain(ctx context.Context, code report.Code, what string, hook
 		Code: code, Message: what + ": " + e.why(r.Timeout),
 		Resource: hook.Key().String(), Source: hook.Source, Log: e.log, Remedy: e.verdict.Remedy,
 	}
-	if e.timedOut && cause.Remedy == "" {
-		cause.Remedy = "if it needs longer, raise --timeout"
+	if e.timedOut {
+		cause.Try("if it needs longer, raise --timeout")
 	}
 	r.Cluster.Explain(ctx, cause, e.key, e.verdict)
 	return cause

@@ -130,7 +130,7 @@ func standInFor(service *corev1.Service, pod *corev1.Pod, tag, target string) *c
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:       service.Namespace,
-			GenerateName:    service.Name + "-steered-",
+			GenerateName:    service.Name[:min(len(service.Name), 48)] + "-steered-",
 			Labels:          map[string]string{manifest.TemporaryLabel: tag},
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}},
 		},

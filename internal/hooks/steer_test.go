@@ -1,10 +1,12 @@
 package hooks
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validation"
 
 	"github.com/progressive-helm/progressive-helm/internal/fixture"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -34,7 +36,6 @@ spec:
 	}
 	aim := Aim{
 		{aliases: []alias{{web, "192.0.2.2"}, {peers, "192.0.2.3"}, {admin, "192.0.2.3"}}},
-		{aliases: []alias{{web, "192.0.2.4"}}},
 	}
 
 	assert.Equal(t, fixture.Resource(`
@@ -69,9 +70,10 @@ func TestPodsOwnAddressServesUnlessAPortIsMapped(t *testing.T) {
 }
 
 func TestStandInAttractsNoOutsideTraffic(t *testing.T) {
-	original := service("s", "type: LoadBalancer, externalIPs: [192.0.2.1], internalTrafficPolicy: Local, ports: [{port: 80, nodePort: 30080}]")
+	original := service(strings.Repeat("s", 63), "type: LoadBalancer, externalIPs: [192.0.2.1], internalTrafficPolicy: Local, ports: [{port: 80, nodePort: 30080}]")
 	standIn := standInFor(original, fixture.Pods("N")[0], "tag", "target")
 	assert.Empty(t, standIn.Annotations)
+	assert.Empty(t, validation.NameIsDNS1035Label(standIn.GenerateName, true))
 	assert.Equal(t, corev1.ServiceSpec{
 		Selector: map[string]string{manifest.TargetLabel: "target"}, Ports: []corev1.ServicePort{{Port: 80}}, PublishNotReadyAddresses: true,
 	}, standIn.Spec)
@@ -88,6 +90,9 @@ func TestATestRunsOnceForEachSetOfPodsThatItReaches(t *testing.T) {
 	assert.Len(t, distinct(aims, calling(front)), 2)
 	assert.Len(t, distinct(aims, calling(store)), 1)
 	assert.Len(t, distinct(aims, plan.Test{}), 2, "it may call either")
+
+	shared := distinct([]Aim{{route(0, front), route(1, front)}}, calling(front))
+	assert.Equal(t, [][]string{{"app-0"}, {"app-1"}}, [][]string{shared[0].pods(), shared[1].pods()}, "one Service, two workloads")
 }
 
 func TestOnlyAFailureToConnectIsDoubted(t *testing.T) {

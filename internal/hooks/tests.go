@@ -2,6 +2,7 @@ package hooks
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -29,6 +31,10 @@ const (
 // which is no fault of the release. The round can be run again on another pod.
 var ErrTargetGone = report.Errorf(report.PodFailed, "the pod under test was deleted again and again").
 	Try("find out what deletes it, such as an autoscaler or a node drain")
+
+// ErrNoRoom says that a steered test could not start, perhaps because the new pod
+// has taken the last of the room.
+var ErrNoRoom = errors.New("there is no room for a test beside the new pods")
 
 // Round is one run of a release's tests.
 type Round struct {
@@ -64,7 +70,6 @@ func (r Runner) Test(ctx context.Context, round Round) error {
 
 // test runs one test at one aim, as often as it is allowed to fail.
 func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) error {
-	steered := len(round.Aims) > 0
 	routed := aim.since(round.Since)
 	if err := cluster.Sleep(ctx, time.Until(routed.Add(routingDelay))); err != nil {
 		return err
@@ -74,7 +79,7 @@ func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) err
 	for {
 		result.Attempts++
 		early := time.Since(routed) < routingDoubt
-		e, err := r.attempt(ctx, t, aim, steered)
+		e, err := r.attempt(ctx, t, aim)
 		if err != nil {
 			return err
 		}
@@ -82,7 +87,7 @@ func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) err
 			r.Report.Info("%s has no result: the pod under test went away", t.GetName())
 			return ErrTargetGone
 		}
-		if steered {
+		if aim != nil {
 			result.Targets, result.Reach = r.reach(ctx, t, aim, e)
 		}
 		result.Pod, result.Log, result.Span = e.verdict.Pod, e.log, report.Since(start)
@@ -128,16 +133,22 @@ func mayBeUnrouted(log string) bool {
 }
 
 // attempt runs the test itself, or a steered copy that it deletes afterwards.
-func (r Runner) attempt(ctx context.Context, t plan.Test, aim Aim, steered bool) (execution, error) {
-	if !steered {
+func (r Runner) attempt(ctx context.Context, t plan.Test, aim Aim) (execution, error) {
+	if aim == nil {
 		return r.runAsIs(ctx, t.Hook)
 	}
 	e, err := r.execute(ctx, steer(t, aim, r.Tag))
+	if err != nil && readiness.NoRoom(err.Error()) {
+		return e, fmt.Errorf("%w: %w", ErrNoRoom, err)
+	}
 	if err != nil {
 		return e, notStarted(ctx, report.TestFailed, "test", t.Hook, err)
 	}
 	// If this fails, the sweep at the end of the run deletes it.
 	_ = r.Cluster.Delete(ctx, e.key)
+	if e.timedOut && readiness.NoRoom(e.verdict.Reason) {
+		return e, fmt.Errorf("%w: %s", ErrNoRoom, e.verdict.Reason)
+	}
 	return e, nil
 }
 
@@ -156,7 +167,7 @@ func (r Runner) runAsIs(ctx context.Context, hook manifest.Hook) (execution, err
 }
 
 func (r Runner) clearLeftover(ctx context.Context, hook manifest.Hook) error {
-	if hook.GetName() == "" || hook.Key().Is(manifest.CRD) {
+	if hook.Key().Is(manifest.CRD) {
 		return nil
 	}
 	live, err := r.Cluster.Get(ctx, hook.Key())
@@ -178,6 +189,9 @@ func (r Runner) reach(ctx context.Context, t plan.Test, aim Aim, e execution) ([
 	named := aim.namedBy(t)
 	if len(named) == 0 {
 		return aim.pods(), report.Unknown
+	}
+	if t.AsksDNS {
+		return named.pods(), report.Unknown
 	}
 	subject, _ := r.Cluster.Look(ctx, e.pod())
 	if pod, ok := subject.Object.(*corev1.Pod); ok {

@@ -5,6 +5,7 @@ package manifest
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -59,6 +60,11 @@ func (k Key) GroupKind() schema.GroupKind { return schema.GroupKind{Group: k.Gro
 
 // Is reports whether the object is of one of the kinds.
 func (k Key) Is(kinds ...schema.GroupKind) bool { return slices.Contains(kinds, k.GroupKind()) }
+
+// Custom reports whether the object's kind is from outside the Kubernetes project.
+func (k Key) Custom() bool {
+	return strings.Contains(k.Group, ".") && !strings.HasSuffix(k.Group, ".k8s.io")
+}
 
 // IsWorkload reports whether a controller rolls the object's pods.
 func (k Key) IsWorkload() bool { return k.Is(Deployment, StatefulSet, DaemonSet) }

@@ -6,22 +6,27 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
-// LeaveReplicas takes spec.replicas out of each change whose live workload an
-// autoscaler runs, so that writing it keeps the autoscaler's count. It returns
-// the keys of those workloads. Scaling to or from zero remains the chart's to
-// decide, as an autoscaler does neither.
-//
-// Call it before asking the server what the changes will do.
-func LeaveReplicas(in Input) map[manifest.Key]bool {
+// Autoscaled returns the workloads that autoscalers among the objects target.
+func Autoscaled(objects []*unstructured.Unstructured) map[manifest.Key]bool {
 	targeted := map[manifest.Key]bool{}
-	for _, o := range remaining(in) {
+	for _, o := range objects {
 		if manifest.KeyOf(o).Is(manifest.Autoscaler) {
 			kind, _, _ := unstructured.NestedString(o.Object, "spec", "scaleTargetRef", "kind")
 			name, _, _ := unstructured.NestedString(o.Object, "spec", "scaleTargetRef", "name")
 			targeted[manifest.Key{Group: "apps", Kind: kind, Namespace: o.GetNamespace(), Name: name}] = true
 		}
 	}
-	left := map[manifest.Key]bool{}
+	return targeted
+}
+
+// LeaveReplicas takes spec.replicas out of each change whose live workload an
+// autoscaler is to run, so that writing it keeps the present count. It returns
+// the keys of those workloads. Scaling to or from zero remains the chart's to
+// decide, as an autoscaler does neither.
+//
+// Call it before asking the server what the changes will do.
+func LeaveReplicas(in Input) map[manifest.Key]bool {
+	targeted, left := Autoscaled(remaining(in)), map[manifest.Key]bool{}
 	for i := range in.Changes {
 		c := &in.Changes[i]
 		if !targeted[c.Key()] || c.Live == nil || scaledToZero(c.Unstructured) || scaledToZero(c.Live) {

@@ -5,6 +5,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -67,8 +68,11 @@ func (c Change) Differs() bool {
 // Plan is what a deploy will do between its pre and post hooks.
 type Plan struct {
 	// Layers are in an order in which they can be deployed.
-	Layers  []Layer
-	Dropped []manifest.Resource
+	Layers []Layer
+	// Dropped holds what is deleted after the layers, and InTheWay the keys of those
+	// that must go before them.
+	Dropped  []manifest.Resource
+	InTheWay []manifest.Key
 	// Tests holds every test hook, in the order of the final run.
 	Tests    []Test
 	Changed  bool
@@ -119,9 +123,31 @@ func Build(in Input) (*Plan, error) {
 	dropIdlePreviews(layer.Workloads, layer.Tests)
 	layer.Stages = planStages(layer.Workloads)
 	p.Layers = []Layer{layer}
+	p.InTheWay = inTheWay(in.Dropped, layer.Workloads, around)
 
 	p.Warnings = append(testWarnings(in, p.Tests), workloadWarnings(layer)...)
 	return p, nil
+}
+
+// inTheWay returns the dropped resources that would work against the new ones: an
+// autoscaler, and a renamed workload that has the claim which its successor needs.
+func inTheWay(dropped []manifest.Resource, workloads []*Workload, around surroundings) []manifest.Key {
+	var keys []manifest.Key
+	for _, resource := range dropped {
+		if resource.Key().Is(manifest.Autoscaler) {
+			keys = append(keys, resource.Key())
+		}
+	}
+	for _, old := range workloadsAmong(dropped) {
+		claim := around.exclusiveClaim(old)
+		needed := slices.ContainsFunc(workloads, func(w *Workload) bool {
+			return w.Live == nil && w.GetNamespace() == old.Namespace && around.exclusiveClaim(w.Next) == claim
+		})
+		if claim != "" && needed {
+			keys = append(keys, old.Key())
+		}
+	}
+	return keys
 }
 
 // workloadWarnings names the workloads that get less care than a user may expect.

@@ -121,7 +121,7 @@ func TestHowAWorkloadIsStepped(t *testing.T) {
 		{app{ports: "{port: 80, targetPort: 8080}"}, ByMinReady, ""},
 		{app{ports: "{name: a, port: 80, targetPort: http}, {name: b, port: 90}"}, ByMinReady, ""},
 
-		{app{spec: "paused: true"}, NotStepped, "the chart pauses it"},
+		{app{spec: "paused: true"}, NotStepped, "it is paused"},
 		{app{spec: "replicas: 0"}, NotStepped, "no pods to replace"},
 		{app{annotations: "progressive-helm.io/steps: 100%"}, NotStepped, "its only step is 100%"},
 		{app{kind: "StatefulSet", spec: "updateStrategy: {rollingUpdate: {partition: 4}}"}, NotStepped, "partition holds back"},
@@ -245,4 +245,15 @@ func TestLeaveReplicas(t *testing.T) {
 			assert.Equal(t, !tc.left, has, name)
 		}
 	}
+}
+
+func TestWhatIsDroppedFirst(t *testing.T) {
+	in := input(t, "1", []app{{name: "renamed", pod: mountClaim}}, claim)
+	in.Changes[1].Live, in.Changes[1].Fleet = nil, nil
+	in.Dropped = []manifest.Resource{
+		app{name: "holds-the-claim"}.workload(1, "", mountClaim),
+		app{name: "harmless"}.workload(1, "", ""),
+		fixture.Resource("{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: autoscaler}}"),
+	}
+	assert.Equal(t, []string{"autoscaler", "holds-the-claim"}, namesOf(build(t, in).InTheWay))
 }

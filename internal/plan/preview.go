@@ -72,11 +72,11 @@ func cannotPreview(w *Workload, around surroundings) string {
 func dropIdlePreviews(workloads []*Workload, tests []Test) {
 	possible := map[manifest.Key]bool{}
 	for _, w := range workloads {
-		possible[w.Key()] = w.Stepped() && w.Steps[0].Kind == Preview && w.Preview.Skip == ""
+		possible[w.Key()] = w.Renamed || w.Stepped() && w.Steps[0].Kind == Preview && w.Preview.Skip == ""
 	}
 	due, _ := Due(tests, possible, true)
 	for _, w := range workloads {
-		if possible[w.Key()] && !addressed(w, due) {
+		if w.Stepped() && possible[w.Key()] && !addressed(w, due) {
 			w.Preview = PreviewPod{Skip: "no test could be run against it"}
 		}
 	}

@@ -45,6 +45,7 @@ func (t *Test) aim(hooks []manifest.Hook, around surroundings, workloads []*Work
 	slices.Sort(words)
 	words = slices.Compact(words)
 
+	t.AsksDNS = slices.Contains(words, "nslookup") || slices.Contains(words, "dig")
 	t.Hosts = map[manifest.Key][]string{}
 	for _, service := range around.services {
 		for _, word := range words {
@@ -54,7 +55,7 @@ func (t *Test) aim(hooks []manifest.Hook, around surroundings, workloads []*Work
 		}
 	}
 	for _, w := range workloads {
-		if !w.Stepped() || len(w.Services) == 0 {
+		if !w.Steered() || len(w.Services) == 0 {
 			continue
 		}
 		named := slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return t.Hosts[ServiceKey(s)] != nil })
@@ -66,7 +67,7 @@ func (t *Test) aim(hooks []manifest.Hook, around surroundings, workloads []*Work
 			t.Needs = append(t.Needs, w.Key())
 		}
 		if word := t.unsteerable(words, w); word != "" && t.When == Early {
-			t.When, t.Why = Final, fmt.Sprintf("it calls %s, which cannot be steered to a new pod", word)
+			t.When, t.pinned, t.Why = Final, true, fmt.Sprintf("it calls %s, which cannot be steered to a new pod", word)
 		}
 	}
 	return nil

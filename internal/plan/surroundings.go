@@ -73,8 +73,11 @@ func ofKind[T any](objects []*unstructured.Unstructured, kind schema.GroupKind) 
 
 // selects reports whether the Service sends traffic to the workload's pods.
 func selects(service *corev1.Service, w *manifest.Workload) bool {
+	// A worker often has the labels of a web server, but not its named port.
+	listens := len(service.Spec.Ports) == 0 || service.Spec.ClusterIP == corev1.ClusterIPNone ||
+		slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return TargetPort(p, w.Spec.Template.Spec) != 0 })
 	return service.Namespace == w.Namespace && service.Spec.Type != corev1.ServiceTypeExternalName &&
-		len(service.Spec.Selector) > 0 &&
+		listens && len(service.Spec.Selector) > 0 &&
 		labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(w.Spec.Template.Labels))
 }
 

@@ -38,13 +38,17 @@ type Test struct {
 	When When
 	// Why explains a When other than Early.
 	Why string
-	// Addresses holds the stepped workloads behind the Services that it names.
+	// pinned is set if it is Final only because it cannot be steered.
+	pinned bool
+	// Addresses holds the steered workloads behind the Services that it names.
 	Addresses []manifest.Key
-	// Needs holds the stepped workloads that it may send requests to. Each must
+	// Needs holds the steered workloads that it may send requests to. Each must
 	// have a new pod before the test can tell anything about the new release.
 	Needs []manifest.Key
 	// Hosts holds the names by which it calls each Service.
 	Hosts map[manifest.Key][]string
+	// AsksDNS is set if it may resolve them without the hosts file, which steers it.
+	AsksDNS bool
 }
 
 func planTests(in Input, around surroundings, workloads []*Workload) ([]Test, error) {
@@ -106,6 +110,8 @@ func Due(tests []Test, ready map[manifest.Key]bool, previewOnly bool) (due []Tes
 		var why string
 		switch {
 		case !t.Runs():
+		case t.pinned:
+			why = t.Why
 		case t.When != Early:
 			continue
 		case missing >= 0:

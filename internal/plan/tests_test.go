@@ -86,3 +86,23 @@ func TestDue(t *testing.T) {
 		assert.Equal(t, tc.want, got)
 	}
 }
+
+func TestTestThatCannotBeSteeredHoldsBackHeavierOnes(t *testing.T) {
+	in := input(t, "1", []app{{}})
+	seed := testHook("seed", "args: [curl app-0.app]")
+	seed.Weight = -1
+	in.Hooks = append(in.Hooks, seed)
+	p := build(t, in)
+
+	due, waiting := Due(p.Tests, map[manifest.Key]bool{p.Layers[0].Workloads[0].Key(): true}, false)
+	assert.Empty(t, due)
+	assert.Equal(t, []string{
+		"test seed waits, because it calls app-0.app, which cannot be steered to a new pod",
+		"test check waits, because a test of lower weight has not run",
+	}, waiting)
+}
+
+func TestServiceThatLacksItsPortOnAWorkloadDoesNotLeadToIt(t *testing.T) {
+	in := input(t, "1", []app{{}}, "{apiVersion: v1, kind: Service, metadata: {name: other}, spec: {selector: {app: app}, ports: [{port: 1, targetPort: admin}]}}")
+	assert.Len(t, build(t, in).Layers[0].Workloads[0].Services, 1)
+}

@@ -38,6 +38,10 @@ type Workload struct {
 	Note       string
 	Surprising bool
 
+	// Renamed is set if it is new, and shares a Service with a workload that the
+	// chart drops. It cannot be held, but it can be tested before the other goes.
+	Renamed bool
+
 	Steps []Step
 	// Replicas is its size while it is held. Scaling down waits for the last step,
 	// so that a bad release costs no old pod.
@@ -54,6 +58,10 @@ type Workload struct {
 
 // Stepped reports whether the workload is held at its steps.
 func (w *Workload) Stepped() bool { return w.Method != NotStepped }
+
+// Steered reports whether its Services lead to old pods too, so that early tests
+// must be steered.
+func (w *Workload) Steered() bool { return w.Stepped() || w.Renamed }
 
 // MinReady returns how long a new pod must have been ready before it counts.
 func (w *Workload) MinReady() time.Duration {
@@ -81,6 +89,9 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 	switch live := change.Fleet; {
 	case live == nil:
 		w.Note = "it is new"
+		if old := w.predecessor(in.Dropped); old != "" {
+			w.Renamed, w.Surprising, w.Note = true, true, fmt.Sprintf("it takes the place of %s, so all of its pods get traffic at once", old)
+		}
 		return w, nil
 	case len(w.outdated()) == 0 && readiness.SameTemplate(live.Spec.Template, next.Spec.Template):
 		return nil, nil
@@ -107,6 +118,26 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 	return w, nil
 }
 
+// predecessor names a dropped workload that one of this one's Services selects.
+func (w *Workload) predecessor(dropped []manifest.Resource) string {
+	for _, old := range workloadsAmong(dropped) {
+		if slices.ContainsFunc(w.Services, func(service *corev1.Service) bool { return selects(service, old) }) {
+			return old.Key().String()
+		}
+	}
+	return ""
+}
+
+func workloadsAmong(resources []manifest.Resource) []*manifest.Workload {
+	var workloads []*manifest.Workload
+	for _, r := range resources {
+		if w, err := manifest.As[manifest.Workload](r.Unstructured); err == nil && r.Key().IsWorkload() {
+			workloads = append(workloads, w)
+		}
+	}
+	return workloads
+}
+
 func probed(c corev1.Container) bool { return c.ReadinessProbe != nil }
 
 // outdated returns the live pods that lack the new template.
@@ -121,13 +152,11 @@ func (w *Workload) outdated() []*corev1.Pod {
 func (w *Workload) needsNoSteps() string {
 	partition := w.Next.Strategy().RollingUpdate.Partition
 	switch {
-	case w.Next.Spec.Paused:
-		return "the chart pauses it"
 	case w.Replicas == 0 || len(w.outdated()) == 0:
 		return "it has no pods to replace"
 	case partition > 0 && !slices.ContainsFunc(w.outdated(), func(p *corev1.Pod) bool { return w.Fleet.Index(p) >= partition }):
 		return "the chart's partition holds back its old pods"
-	case len(w.Steps) == 0 && w.Next.Strategy().Type != manifest.OnDelete:
+	case len(w.Steps) == 0 && w.Next.Strategy().Type != manifest.OnDelete && !w.Next.Spec.Paused:
 		return "its only step is 100%"
 	}
 	return ""
@@ -136,13 +165,15 @@ func (w *Workload) needsNoSteps() string {
 func (w *Workload) cannotBeStepped(around surroundings) string {
 	_, unavailable := w.Next.Budget(w.Replicas)
 	switch strategy := w.Next.Strategy().Type; {
+	case w.Next.Spec.Paused:
+		return "it is paused, so its pods are not replaced and tests see the old ones"
 	case strategy == manifest.OnDelete:
 		return "its strategy is OnDelete, so its pods are not replaced and tests see the old ones"
 	case strategy == manifest.Recreate:
 		return "its strategy is Recreate, so all of its pods are replaced at once"
 	case w.Key().Is(manifest.DaemonSet) && unavailable == 0:
 		return "it allows no pod to be unavailable, and a DaemonSet cannot be held while it surges"
-	case w.Replicas == 1 && w.NoSurge:
+	case w.Replicas == 1 && w.NoSurge && !w.Key().Is(manifest.DaemonSet):
 		return "it has one pod, and no room for a second"
 	}
 	if service := around.abandons(w.Fleet.Workload, w.Next); service != "" {

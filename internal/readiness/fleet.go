@@ -151,6 +151,9 @@ func (f Fleet) Judge(clock Clock) Verdict {
 	surplus := Count(f.New, func(p *corev1.Pod) bool { return !Terminating(p) }) - f.Desired()
 	updated := f.Status.UpdatedReplicas + f.Status.UpdatedNumberScheduled
 	available := f.Status.AvailableReplicas + f.Status.NumberAvailable
+	if len(spared) > 0 {
+		v.Reason = fmt.Sprintf("%d new ready, %d old kept by its update strategy", want, len(spared))
+	}
 	switch {
 	case left > 0:
 		v.State, v.Reason = Progressing, fmt.Sprintf("%s, %d old not gone yet", v.Reason, left)
@@ -186,14 +189,19 @@ func (f Fleet) JudgeNew(want int, minReady time.Duration, clock Clock) Verdict {
 
 // Settled returns the new pods that have been ready for minReady.
 func (f Fleet) Settled(minReady time.Duration, now time.Time) []*corev1.Pod {
-	return Filter(f.New, func(p *corev1.Pod) bool { return HeldFor(p, corev1.PodReady, minReady, now) })
+	return Filter(f.New, func(p *corev1.Pod) bool { return Lasted(p, corev1.PodReady, minReady, now) })
 }
 
 // Trouble gives the worst news about the pods. It is never Ready.
 func (f Fleet) Trouble(pods []*corev1.Pod, clock Clock) Verdict {
 	var worst Verdict
 	if why := f.CannotCreate(); why != "" {
-		worst = Verdict{Reason: "its pods cannot be created: " + why, Remedy: "correct the pod's spec, or raise the quota"}
+		worst = Verdict{Reason: "its pods cannot be created: " + why, Remedy: "correct the pod's spec"}
+		if NoRoom(why) {
+			worst.Remedy += ", or raise the quota"
+		} else if strings.Contains(why, "violates PodSecurity") {
+			worst.State, worst.Mendable = Failed, true
+		}
 	}
 	for _, pod := range pods {
 		if Serving(pod) || Terminating(pod) {

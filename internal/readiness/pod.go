@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -43,11 +44,11 @@ func Gone(pod *corev1.Pod, now time.Time) bool {
 }
 
 // Serving reports whether the pod is Ready and staying.
-func Serving(pod *corev1.Pod) bool { return HeldFor(pod, corev1.PodReady, 0, time.Time{}) }
+func Serving(pod *corev1.Pod) bool { return Lasted(pod, corev1.PodReady, 0, time.Time{}) }
 
-// HeldFor reports whether the pod is staying and has met the condition for at
+// Lasted reports whether the pod is staying and has met the condition for at
 // least d.
-func HeldFor(pod *corev1.Pod, kind corev1.PodConditionType, d time.Duration, now time.Time) bool {
+func Lasted(pod *corev1.Pod, kind corev1.PodConditionType, d time.Duration, now time.Time) bool {
 	c := condition(pod, kind)
 	return !Terminating(pod) && c.Status == corev1.ConditionTrue && (d == 0 || now.Sub(c.LastTransitionTime.Time) >= d)
 }
@@ -148,6 +149,9 @@ func diagnoseStart(pod *corev1.Pod) Verdict {
 	if why := Unschedulable(pod); why != "" {
 		v.Reason = fmt.Sprintf("no node takes pod %s: %s", pod.Name, why)
 		v.Remedy = "check its requests, node selector and affinity against the nodes"
+		if strings.Contains(why, "PersistentVolumeClaim") || strings.Contains(why, "volume") {
+			v.Remedy = "check its claims and their storage class"
+		}
 		return v
 	}
 	for _, c := range statuses(pod) {
@@ -194,22 +198,30 @@ func judgePod(pod *corev1.Pod, clock Clock) Verdict {
 // judgeCompletion lets a pod crash as often as its restart policy allows: that
 // is how hooks retry.
 func judgeCompletion(pod *corev1.Pod) Verdict {
-	switch pod.Status.Phase {
-	case corev1.PodSucceeded:
+	switch {
+	case pod.Status.Phase == corev1.PodSucceeded:
 		return Verdict{State: Ready, Pod: pod.Name}
-	case corev1.PodFailed:
-		v := Verdict{State: Failed, Pod: pod.Name, Reason: cmp.Or(pod.Status.Message, "its pod failed")}
-		for _, c := range statuses(pod) {
-			if t := c.State.Terminated; t != nil && t.ExitCode != 0 && pod.Status.Message == "" {
-				v.Container, v.Reason = c.Name, fmt.Sprintf("container %s ended with %s", c.Name, exit(t))
-				break
-			}
+	case pod.Status.Phase == corev1.PodFailed && pod.Status.Message != "":
+		return Verdict{State: Failed, Pod: pod.Name, Reason: pod.Status.Message}
+	}
+	// One container that has failed for good decides it, whatever the others do.
+	decisive := pod.Status.ContainerStatuses
+	if pod.Status.Phase == corev1.PodFailed {
+		decisive = slices.Concat(decisive, pod.Status.InitContainerStatuses)
+	} else if pod.Spec.RestartPolicy != corev1.RestartPolicyNever {
+		decisive = nil
+	}
+	for _, c := range decisive {
+		if t := c.State.Terminated; t != nil && t.ExitCode != 0 {
+			return Verdict{State: Failed, Pod: pod.Name, Container: c.Name, Reason: fmt.Sprintf("container %s ended with %s", c.Name, exit(t))}
 		}
-		return v
+	}
+	if pod.Status.Phase == corev1.PodFailed {
+		return Verdict{State: Failed, Pod: pod.Name, Reason: "its pod failed"}
 	}
 	v := diagnoseStart(pod)
 	if v.State == Progressing && pod.Status.Phase == corev1.PodRunning {
-		v.Reason, v.Remedy = fmt.Sprintf("pod %s is running", pod.Name), ""
+		v.Reason, v.Container, v.Remedy = fmt.Sprintf("pod %s is running", pod.Name), Suspect(pod), ""
 	}
 	return v
 }

@@ -42,13 +42,13 @@ func TestWorkloadVerdicts(t *testing.T) {
 		{"Deployment", "replicas: 2", "NNN", Progressing, "2 of 2 new pods ready, but it has more pods than it wants"},
 		{"Deployment", "replicas: 0", "", Ready, "0 of 0 new pods ready"},
 		{"Deployment", "replicas: 2, paused: true", "OO", Ready, "it is paused"},
-		{"StatefulSet", partition, "OON", Ready, "1 of 1 new pods ready"},
+		{"StatefulSet", partition, "OON", Ready, "1 new ready, 2 old kept by its update strategy"},
 		{"StatefulSet", partition, "OOO", Progressing, "0 of 1 new pods ready"},
 		{"StatefulSet", partition, "NNn", Progressing, "2 of 3 new pods ready: pod app-2 is starting"},
-		{"StatefulSet", onDelete, "OOO", Ready, "0 of 0 new pods ready"},
+		{"StatefulSet", onDelete, "OOO", Ready, "0 new ready, 3 old kept by its update strategy"},
 		{"StatefulSet", onDelete, "OO", Progressing, "0 of 1 new pods ready"},
-		{"StatefulSet", onDelete, "o", Ready, "0 of 0 new pods ready"},
-		{"StatefulSet", onDelete, "OOOO", Progressing, "0 of 0 new pods ready, 1 old not gone yet"},
+		{"StatefulSet", onDelete, "o", Ready, "0 new ready, 1 old kept by its update strategy"},
+		{"StatefulSet", onDelete, "OOOO", Progressing, "0 new ready, 3 old kept by its update strategy, 1 old not gone yet"},
 		{"DaemonSet", "replicas: 2", "NN", Ready, "2 of 2 new pods ready"},
 		{"DaemonSet", "replicas: 2", "NO", Progressing, "1 of 2 new pods ready"},
 	} {
@@ -131,12 +131,15 @@ func TestHookVerdicts(t *testing.T) {
 		return fixture.Typed[batchv1.Job](`{apiVersion: batch/v1, kind: Job, metadata: {name: j}, status: {conditions: [{status: "True", type: ` + condition + `}]}}`)
 	}
 	failed := pod(`phase: Failed, containerStatuses: [{name: c, state: {terminated: {exitCode: 3}}}]`)
+	partly := pod(`phase: Running, containerStatuses: [{name: a, state: {running: {}}}, {name: b, state: {terminated: {exitCode: 3}}}]`)
+	partly.Spec.RestartPolicy = corev1.RestartPolicyNever
 	for name, tc := range map[string]struct {
 		subject Subject
 		want    State
 	}{
 		"a pod that succeeded":            {Subject{Object: pod("phase: Succeeded")}, Ready},
 		"a pod that is merely ready":      {Subject{Object: fixture.Pods("N")[0]}, Progressing},
+		"a pod that has failed in part":   {Subject{Object: partly}, Failed},
 		"a pod that failed":               {Subject{Object: failed}, Failed},
 		"a pod that exits 0 when deleted": {Subject{Object: pod("phase: Succeeded"), Deleted: true}, Failed},
 		"a pod that retries by crashing":  {Subject{Object: pod(`containerStatuses: [{restartCount: 9, ` + crashed + `}]`)}, Progressing},

@@ -4,7 +4,6 @@ package readiness
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -68,12 +67,10 @@ type Clock struct {
 // Instant reports whether an object is ready as soon as it is written, so that
 // nobody needs to watch it.
 func Instant(key manifest.Key) bool {
-	builtIn := !strings.Contains(key.Group, ".") || strings.HasSuffix(key.Group, ".k8s.io")
-	return builtIn && !key.RunsPods() && !key.Is(manifest.Service, manifest.Claim, manifest.CRD)
+	return !key.Custom() && !key.RunsPods() && !key.Is(manifest.Service, manifest.Claim, manifest.CRD)
 }
 
-// Judge gives the verdict on any object. A Job, or a pod that is not meant to
-// run for ever, is ready once it has completed.
+// Judge gives the verdict on any object. A Job is ready once it has completed.
 func Judge(s Subject, clock Clock) Verdict {
 	var v Verdict
 	switch o := s.Object.(type) {

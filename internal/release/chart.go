@@ -1,6 +1,7 @@
 package release
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -55,7 +56,24 @@ func (c *Chart) String() string { return c.chart.Name() + " " + c.chart.Metadata
 func (c *Chart) Deprecated() bool { return c.chart.Metadata.Deprecated }
 
 // Load fetches and reads a chart and its values. It does not use the cluster.
-func (e *Env) Load(source Source, given Values, log io.Writer) (*Chart, error) {
+func (e *Env) Load(ctx context.Context, source Source, given Values, log io.Writer) (*Chart, error) {
+	// Helm cannot be cancelled while it reads stdin or a stalled server.
+	var loaded *Chart
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		loaded, err = e.load(source, given, log)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return loaded, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (e *Env) load(source Source, given Values, log io.Writer) (*Chart, error) {
 	options := values.Options{
 		ValueFiles: given.Files, Values: given.Set, StringValues: given.SetString,
 		FileValues: given.SetFile, JSONValues: given.SetJSON, LiteralValues: given.SetLiteral,

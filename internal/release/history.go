@@ -174,8 +174,12 @@ func Rollback(base, failed *Revision) *Revision {
 	return &Revision{Number: record.Version, Manifest: base.Manifest, Resources: base.Resources, Hooks: base.Hooks, record: &record}
 }
 
-// Restored stores a revision made by Rollback, and prunes as Begin does.
-func (r *Release) Restored(v *Revision, keep int) error {
+// Restored stores a revision made by Rollback, as failed unless the rollback was
+// whole. It prunes as Begin does.
+func (r *Release) Restored(v *Revision, whole bool, keep int) error {
+	if !whole {
+		v.record.SetStatus(release.StatusFailed, v.record.Info.Description+" fell short")
+	}
 	v.record.Info.LastDeployed = helmtime.Now()
 	return r.create(v, keep)
 }

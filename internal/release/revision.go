@@ -7,6 +7,7 @@ import (
 
 	"helm.sh/helm/v3/pkg/release"
 	helmtime "helm.sh/helm/v3/pkg/time"
+	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
@@ -40,6 +41,11 @@ func (r *Release) open(record *release.Release, crds []manifest.Resource) (*Revi
 			return nil, err
 		}
 		for _, resource := range resources {
+			if resource.GetName() == "" {
+				// Named now, it can be reported and deleted like any other hook.
+				prefix := resource.GetGenerateName()
+				resource.SetName(prefix[:min(len(prefix), 58)] + rand.String(5))
+			}
 			revision.Hooks = append(revision.Hooks, manifest.Hook{
 				Resource: resource, ID: id, Weight: h.Weight,
 				Events: retype[manifest.Event](h.Events),

@@ -44,9 +44,12 @@ func Errorf(code Code, format string, args ...any) *Cause {
 	return &Cause{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-// Try sets what the user can do about it.
+// Try adds to what the user can do about it.
 func (c *Cause) Try(format string, args ...any) *Cause {
-	c.Remedy = fmt.Sprintf(format, args...)
+	if c.Remedy != "" {
+		c.Remedy += "; "
+	}
+	c.Remedy += fmt.Sprintf(format, args...)
 	return c
 }
 

@@ -99,8 +99,11 @@ func (p *Progress) Waiting(status string) {
 	if p.style.Width == 0 {
 		p.write(p.style.paint(dim, line) + "\n")
 	} else {
-		runes := []rune(line)
-		p.write(p.style.paint(dim, string(runes[:min(len(runes), p.style.Width-1)])))
+		// A line that wraps could not be rewritten.
+		if runes := []rune(line); len(runes) >= p.style.Width {
+			line = string(runes[:max(p.style.Width-2, 0)]) + "…"
+		}
+		p.write(p.style.paint(dim, line))
 	}
 	p.status = status
 }

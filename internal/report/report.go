@@ -136,9 +136,10 @@ const (
 	Unknown Reach = "unknown"
 )
 
-// The names of the two steps that have no pod count.
+// The names of the steps that have no pod count.
 const (
 	PreviewStep = "preview"
+	RenamedStep = "renamed" // tests workloads that take the place of others
 	FinalStep   = "final"
 )
 

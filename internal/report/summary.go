@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -18,14 +19,28 @@ func summarize(r Report) string {
 	case NothingToDo:
 		return fmt.Sprintf("Nothing to do: %s has no unfinished rollout", r.Release)
 	case Refused:
+		if r.Rollback != nil && r.Rollback.Cause == nil {
+			return fmt.Sprintf("Refused, after the unfinished revision %d was %s", r.Rollback.From, undone(r.Rollback))
+		}
 		return "Refused: the release was not touched"
 	case Held:
+		if !midway(r) {
+			return exposure(r) + ", and kept as it is"
+		}
 		return exposure(r) + ", and held there"
 	case Interrupted:
 		return "Interrupted: the release is not restored yet"
 	default:
 		return "Failed: the release is not restored"
 	}
+}
+
+// midway reports whether the release failed at a step before the last, and so
+// before its holds were lifted.
+func midway(r Report) bool {
+	return slices.ContainsFunc(r.Layers, func(layer Layer) bool {
+		return slices.ContainsFunc(layer.Steps, func(s Step) bool { return s.Result == Fail && s.Step != "100%" && s.Step != RenamedStep })
+	})
 }
 
 // exposure says how far a failed release got.

@@ -34,6 +34,9 @@ type Goal struct {
 	Check func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error)
 	// Quiet keeps its arrival out of the progress lines.
 	Quiet bool
+	// Aside marks a goal that need not be reached, and only excuses the crashes of
+	// others while it is on its way.
+	Aside bool
 }
 
 // Ready is the goal that a resource is ready, with no help from us.
@@ -58,17 +61,20 @@ func (d Driver) Await(ctx context.Context, goals []Goal) error {
 			if err != nil {
 				return false, fmt.Errorf("%s: %w", goal.Key, err)
 			}
-			if verdicts[i] = v; v.State != readiness.Ready {
+			if goal.Aside && v.State == readiness.Failed {
+				v.State = readiness.Ready
+			}
+			if verdicts[i] = v; v.State != readiness.Ready && !goal.Aside {
 				unready++
-			} else if !goal.Quiet && !announced[i] && v.Reason != "" {
+			} else if !goal.Quiet && !goal.Aside && !announced[i] && v.Reason != "" {
 				announced[i] = true
 				d.Report.Good("%s: %s", goal.Key, v.Reason)
 			}
 		}
-		standing := wait.Observe(verdicts, now)
-		if standing.State == readiness.Ready {
+		if unready == 0 {
 			return true, nil
 		}
+		standing := wait.Observe(verdicts, now)
 		goal, v := goals[standing.Culprit], verdicts[standing.Culprit]
 		if standing.State == readiness.Failed {
 			return false, d.explain(ctx, goal, v, standing.TimedOut)
@@ -90,10 +96,7 @@ func (d Driver) explain(ctx context.Context, goal Goal, v readiness.Verdict, tim
 	switch {
 	case timedOut:
 		cause.Code, cause.Message = report.Timeout, fmt.Sprintf("%s made no progress for %s: %s", goal.Key, d.Timeout+v.Allowance, v.Reason)
-		if cause.Remedy != "" {
-			cause.Remedy += "; "
-		}
-		cause.Remedy += "if it is only slow, raise --timeout"
+		cause.Try("if it is only slow, raise --timeout")
 	case v.Pod != "":
 		cause.Code = report.PodFailed
 	}

@@ -52,8 +52,11 @@ func (h minReadyHold) advance(f readiness.Fleet, pods int, now time.Time) move {
 	if settled > 0 || crowded {
 		spare = max(spare, maxUnavailable+settled)
 	}
-	surge := min(maxSurge, pods)
-	if surging == 0 || crowded {
+	surge := min(maxSurge, max(pods-taken, 0))
+	switch {
+	case maxUnavailable == 0 && (surge == 0 || settled > 0 && noRoom(f)):
+		surge = 1 // the only way on: each pod that gets ready makes room for the next
+	case maxUnavailable > 0 && (surging == 0 || crowded):
 		surge = 0
 	}
 	unavailable := min(pods-surge, spare)

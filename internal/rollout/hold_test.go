@@ -36,6 +36,8 @@ type heldDeployment struct {
 	replicas                           int
 	strategy                           *appsv1.RollingUpdateDeployment
 	oldReady, oldDown, newReady, newUp int // newUp counts those still starting
+	// room is how many pods the nodes can take. The others stay pending.
+	room int
 }
 
 func (d *heldDeployment) set(fields spec) {
@@ -48,8 +50,15 @@ func (d *heldDeployment) fleet() readiness.Fleet {
 	pods := strings.Repeat("O", d.oldReady) + strings.Repeat("o", d.oldDown) + strings.Repeat("N", d.newReady) + strings.Repeat("n", d.newUp)
 	f := fleet("Deployment", fmt.Sprintf("replicas: %d", d.replicas), pods, fixture.ReplicaSet("new", 0))
 	f.Spec.Strategy.RollingUpdate = manifest.RollingUpdate{MaxSurge: *d.strategy.MaxSurge, MaxUnavailable: *d.strategy.MaxUnavailable}
+	starting := readiness.Filter(f.New, func(pod *corev1.Pod) bool { return !readiness.Serving(pod) })
+	for _, pod := range starting[:d.pending()] {
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "Insufficient cpu"}}
+	}
 	return f
 }
+
+func (d *heldDeployment) pods() int    { return d.oldReady + d.oldDown + d.newReady + d.newUp }
+func (d *heldDeployment) pending() int { return max(d.pods()-d.room, 0) }
 
 // reconcile removes what old pods it may, unready ones first, and fills the room.
 func (d *heldDeployment) reconcile() {
@@ -69,6 +78,8 @@ func TestDeploymentReachesEachStepWithinItsBudget(t *testing.T) {
 		hold := minReadyHold{&plan.Workload{Next: chart, Replicas: replicas, NoSurge: surge == 0}}
 		down := rapid.IntRange(0, replicas).Draw(t, "unready old pods")
 		d := &heldDeployment{replicas: replicas, oldReady: replicas - down, oldDown: down}
+		// The least room in which the chart could roll at all is one pod's, or none.
+		d.room = replicas + rapid.IntRange(1-min(unavailable, 1), surge+1).Draw(t, "room")
 		floor := min(d.oldReady, replicas-unavailable)
 
 		for pods := 0; pods < replicas; {
@@ -82,12 +93,12 @@ func TestDeploymentReachesEachStepWithinItsBudget(t *testing.T) {
 				d.set(hold.advance(d.fleet(), pods, fixture.Now).set)
 				d.reconcile()
 				require.GreaterOrEqual(t, d.oldReady+d.newReady, floor)
-				require.LessOrEqual(t, d.oldReady+d.oldDown+d.newReady+d.newUp, replicas+surge)
+				require.LessOrEqual(t, d.pods(), replicas+surge)
 				require.LessOrEqual(t, d.newReady+d.newUp, pods)
-				if d.newReady == 0 && surge > 0 {
+				if d.newReady == 0 && surge > 0 && d.room >= replicas+surge {
 					require.Equal(t, replicas-down, d.oldReady, "no ready pod goes before a new one has started")
 				}
-				started := rapid.IntRange(min(1, d.newUp), d.newUp).Draw(t, "pods that turn ready")
+				started := rapid.IntRange(min(1, d.newUp-d.pending()), d.newUp-d.pending()).Draw(t, "pods that turn ready")
 				d.newReady, d.newUp = d.newReady+started, d.newUp-started
 			}
 		}

@@ -92,7 +92,7 @@ func (r *Rollout) PreviewReady() Goal {
 			r.skipPreview("its pod was stopped: " + pod.Status.Message)
 		case readiness.NoRoom(readiness.Unschedulable(pod)):
 			r.skipPreview("there is no room beside the old pods: " + readiness.Unschedulable(pod))
-		case readiness.HeldFor(pod, corev1.ContainersReady, r.Warmup, clock.Now):
+		case readiness.Lasted(pod, corev1.ContainersReady, r.Warmup, clock.Now):
 			return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("preview pod %s is up, out of the way of traffic", pod.Name)}, nil
 		default:
 			v := readiness.Diagnose(pod, clock)

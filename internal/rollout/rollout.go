@@ -16,6 +16,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // Rollout is one workload on its way to a new template. It is not safe for
@@ -75,8 +76,11 @@ func (r *Rollout) Begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := r.driver.Release.Apply(ctx, r.Previous, held.Unstructured); err != nil {
+		return err
+	}
 	r.written, r.held = true, r.firstHold()
-	return r.driver.Release.Apply(ctx, r.Previous, held.Unstructured)
+	return nil
 }
 
 // Lift hands the rollout over to its controller, with the chart's own settings.
@@ -184,7 +188,7 @@ func (r *Rollout) Soak(d time.Duration) Goal {
 		if clock.Now.Before(end) {
 			return readiness.Verdict{Reason: fmt.Sprintf("watching the new pods for %s", d), Allowance: d}, err
 		}
-		return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("the new pods stayed ready for %s", d)}, err
+		return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("%s still ready after %s", report.Count(len(ready), "new pod"), d)}, err
 	}}
 }
 
@@ -206,7 +210,7 @@ func (r *Rollout) Pods(ctx context.Context) (ready, starting []*corev1.Pod, err 
 		pods = f.New
 	}
 	for _, pod := range pods {
-		if readiness.HeldFor(pod, condition, r.Warmup, time.Now()) {
+		if readiness.Lasted(pod, condition, r.Warmup, time.Now()) {
 			ready = append(ready, pod)
 		} else if !readiness.Terminating(pod) {
 			starting = append(starting, pod)

@@ -8,6 +8,8 @@ version: v1
 #     spec: {}           # added to the workload's spec
 #     podSpec: {}        # added to the pod's spec
 #     service: {}        # replaces the Service's ports
+#     group: NAME        # join a Service that selects this group, and have none
+#     grace: 1           # the default
 #     before: ""         # shell, run before the server starts
 #     probe: true        # the default
 workloads: {}

@@ -14,9 +14,9 @@ spec:
     matchLabels: {app: {{ $name }}}
   template:
     metadata:
-      labels: {app: {{ $name }}, version: {{ $.Values.version }}}
+      labels: {app: {{ $name }}, group: {{ $w.group | default $name }}, version: {{ $.Values.version }}}
     spec:
-      terminationGracePeriodSeconds: 1
+      terminationGracePeriodSeconds: {{ $w.grace | default 1 }}
       {{- with $w.podSpec }}{{ toYaml . | nindent 6 }}{{ end }}
       containers:
         - name: web
@@ -30,14 +30,16 @@ spec:
           {{- if dig "probe" true $w }}
           readinessProbe: {httpGet: {path: /ready, port: 8080}, periodSeconds: 1}
           {{- end }}
+{{- if not $w.group }}
 ---
 apiVersion: v1
 kind: Service
 metadata:
   name: {{ $name }}
 spec:
-  selector: {app: {{ $name }}}
+  selector: {group: {{ $name }}}
   {{- $w.service | default (dict "ports" (list (dict "port" 80 "targetPort" 8080))) | toYaml | nindent 2 }}
+{{- end }}
 {{- end }}
 {{- range .Values.extra }}
 ---

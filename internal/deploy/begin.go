@@ -1,0 +1,96 @@
+package deploy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// begin makes the first writes, and ends by storing the revision as pending.
+func (d *deployment) begin(ctx context.Context) error {
+	if err := d.layGround(ctx); err != nil {
+		return err
+	}
+	if err := d.release.Begin(d.revision, d.installing(), d.HistoryMax); err != nil {
+		return err
+	}
+	held, err := d.heldResources()
+	if err == nil {
+		err = d.saveJournal(ctx, d.revision, d.journal)
+	}
+	if err == nil && held != nil {
+		err = d.release.Hold(d.revision, held)
+	}
+	if err != nil {
+		return errors.Join(err, d.release.Forget(d.revision))
+	}
+	d.report.Update(func(r *report.Report) { r.Revision, r.Changed = d.revision.Number, d.plan.Changed })
+	return nil
+}
+
+// heldResources returns what the cluster may hold while the rollout is under
+// way, or nil if that is just the chart's own resources.
+func (d *deployment) heldResources() ([]manifest.Resource, error) {
+	resources := slices.Concat(d.revision.Resources, d.plan.Dropped)
+	differs := len(d.plan.Dropped) > 0
+	for _, layer := range d.layers {
+		for _, r := range layer.stepped {
+			held, err := r.Held()
+			if err != nil {
+				return nil, err
+			}
+			resources[slices.IndexFunc(resources, func(other manifest.Resource) bool { return other.Key() == r.Key() })] = held
+			differs = true
+		}
+	}
+	if !differs {
+		return nil, nil
+	}
+	return resources, nil
+}
+
+// layGround makes what must be there before the revision is: the namespace and
+// crds/. Neither belongs to the release, and neither is ever removed.
+func (d *deployment) layGround(ctx context.Context) error {
+	if d.lock == nil {
+		name := d.release.Namespace
+		namespace, err := manifest.From(&corev1.Namespace{
+			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"name": name}},
+		})
+		if err == nil {
+			_, err = d.cluster.Create(ctx, namespace)
+		}
+		if err != nil && !apierrors.IsAlreadyExists(err) {
+			return fmt.Errorf("creating namespace %s: %w", name, err)
+		}
+		if err := d.takeLock(ctx); err != nil {
+			return err
+		}
+	}
+	return d.installCRDs(ctx)
+}
+
+func (d *deployment) installCRDs(ctx context.Context) error {
+	var created []manifest.Resource
+	for _, crd := range d.crds {
+		// Reading first lets someone who may not create CRDs use those that exist.
+		if live, _ := d.cluster.Get(ctx, crd.Key()); live != nil {
+			continue
+		}
+		if _, err := d.cluster.Create(ctx, crd.Unstructured); err != nil && !apierrors.IsAlreadyExists(err) {
+			return fmt.Errorf("creating %s from %s: %w", crd.Key(), crd.Source, err)
+		}
+		d.report.Info("created %s from crds/", crd.Key())
+		created = append(created, crd)
+	}
+	return d.cluster.AwaitKinds(ctx, created)
+}

@@ -1,0 +1,159 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
+)
+
+// restoreObjects writes back what the revision changed or dropped, in Helm's
+// order, so that configuration is back before the pods that read it. It goes on
+// after an error, to restore all that it can.
+func (u *undoing) restoreObjects(ctx context.Context) error {
+	var errs []error
+	failed := manifest.Index(u.failed.Resources)
+	if u.restored != nil {
+		for _, resource := range u.restored.Resources {
+			err := u.restoreObject(ctx, failed[resource.Key()].Unstructured, resource.Unstructured)
+			switch {
+			case certain(err) && (resource.Key().HoldsData() || meta.IsNoMatchError(err)):
+				// A claim that has grown cannot shrink, and a kind may be served no more.
+				u.left = append(u.left, fmt.Sprintf("the change to %s, which cannot be undone: %v", resource.Key(), err))
+			case apierrors.IsInvalid(err):
+				u.shortfall = cmp.Or(u.shortfall, report.CauseOf(writeError(ctx, resource, err), report.Rejected))
+			default:
+				errs = append(errs, writeError(ctx, resource, err))
+			}
+		}
+	}
+	for _, found := range u.journal.Workloads {
+		if err := u.driver().Restore(ctx, found); err != nil {
+			errs = append(errs, fmt.Errorf("restoring %s: %w", found.Key, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// restoreObject takes an object from its failed form, which is nil if it was
+// dropped, back to its previous one. A live workload keeps its spec for now.
+func (u *undoing) restoreObject(ctx context.Context, failed, previous *unstructured.Unstructured) error {
+	key := manifest.KeyOf(previous)
+	live, err := u.cluster.Get(ctx, key)
+	switch {
+	case err != nil:
+		return err
+	case live != nil && live.GetDeletionTimestamp() != nil:
+		if err := u.cluster.AwaitGone(ctx, u.Timeout, key); err != nil {
+			return err
+		}
+	case live == nil && failed != nil && key.Is(manifest.Job):
+		return nil // its TTL removed it, and it must not run again
+	case live == nil:
+	case slices.Contains(u.journal.Created, key) && !key.HoldsData():
+		return u.remake(ctx, failed, previous)
+	case failed == nil || reflect.DeepEqual(failed.Object, previous.Object):
+		return nil
+	case slices.ContainsFunc(u.journal.Workloads, func(f rollout.Found) bool { return f.Key == key }):
+		failed, previous = failed.DeepCopy(), previous.DeepCopy()
+		delete(failed.Object, "spec")
+		delete(previous.Object, "spec")
+	}
+	return u.release.Apply(ctx, failed, previous)
+}
+
+// remake restores an object that had been deleted, and that this run made again.
+// That is how an immutable field is changed, so a patch may be refused.
+func (u *undoing) remake(ctx context.Context, failed, previous *unstructured.Unstructured) error {
+	key := manifest.KeyOf(previous)
+	if key.Is(manifest.Job) {
+		_, err := u.remove(ctx, []manifest.Key{key})
+		return err
+	}
+	if err := u.release.Apply(ctx, failed, previous); !apierrors.IsInvalid(err) {
+		return err
+	}
+	if err := u.spareClaims(ctx, key); err != nil {
+		return err
+	}
+	if _, err := u.remove(ctx, []manifest.Key{key}); err != nil {
+		return err
+	}
+	return u.release.Apply(ctx, failed, previous)
+}
+
+// removeCreated deletes what the revision added and passes the test, and lists
+// what must stay.
+func (u *undoing) removeCreated(ctx context.Context, test func(manifest.Key) bool) error {
+	added := u.failed.Resources
+	if u.restored != nil {
+		added = manifest.Without(added, u.restored.Resources)
+	}
+	var keys []manifest.Key
+	for _, resource := range slices.Backward(added) {
+		key := resource.Key()
+		switch {
+		case !test(key):
+		case !slices.Contains(u.journal.Created, key):
+			u.left = append(u.left, key.String()+", which was there before this run")
+		case !key.HoldsData():
+			if err := u.spareClaims(ctx, key); err != nil {
+				return err
+			}
+			keys = append(keys, key)
+		default:
+			if live, err := u.cluster.Get(ctx, key); live != nil || err != nil {
+				u.left = append(u.left, key.String()+", which may hold data")
+			}
+		}
+	}
+	left, err := u.remove(ctx, keys)
+	u.left = append(u.left, left...)
+	return err
+}
+
+// spareClaims lists the claims of a StatefulSet that is to be deleted, and cuts
+// them loose if its retention policy would take them along.
+func (u *undoing) spareClaims(ctx context.Context, key manifest.Key) error {
+	if !key.Is(manifest.StatefulSet) {
+		return nil
+	}
+	live, err := u.cluster.Get(ctx, key)
+	if live == nil || err != nil {
+		return err
+	}
+	set, err := manifest.As[appsv1.StatefulSet](live)
+	if err != nil || len(set.Spec.VolumeClaimTemplates) == 0 {
+		return err
+	}
+	if err := u.cluster.Set(ctx, key, cluster.Fields{"/spec/persistentVolumeClaimRetentionPolicy": nil}); err != nil {
+		return err
+	}
+	claims, err := u.cluster.List(ctx, manifest.Claim, key.Namespace, "")
+	for _, template := range set.Spec.VolumeClaimTemplates {
+		named := regexp.MustCompile("^" + regexp.QuoteMeta(template.Name+"-"+key.Name) + `-\d+$`)
+		for _, claim := range claims {
+			if !named.MatchString(claim.GetName()) {
+				continue
+			}
+			u.left = append(u.left, manifest.KeyOf(claim).String()+", which may hold data")
+			if len(claim.GetOwnerReferences()) > 0 {
+				err = errors.Join(err, u.cluster.Set(ctx, manifest.KeyOf(claim), cluster.Fields{"/metadata/ownerReferences": nil}))
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,116 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// recovery is a workload in mid-rollback. Its methods only decide.
+type recovery struct {
+	readiness.Fleet
+
+	found Found
+	// bad holds the pods of the failed release, and good all others that are staying.
+	bad, good []*corev1.Pod
+	// ready counts the good pods that serve, and want how many must.
+	ready, want int
+	// starting is set if a good pod that the rollback made is not ready yet.
+	starting bool
+}
+
+func (found Found) recovery(f readiness.Fleet, now time.Time) recovery {
+	r := recovery{Fleet: f, found: found, want: min(found.Ready, f.Desired())}
+	for _, pod := range f.Pods() {
+		switch {
+		case readiness.Gone(pod, now):
+		case r.failed(pod.Labels):
+			r.bad = append(r.bad, pod)
+		case readiness.Serving(pod):
+			r.good = append(r.good, pod)
+			r.ready++
+		case !readiness.Terminating(pod):
+			r.good = append(r.good, pod)
+			r.starting = r.starting || pod.CreationTimestamp.After(found.Newest)
+		}
+	}
+	return r
+}
+
+// failed reports whether the labels are those of the failed release's pods.
+func (r recovery) failed(labels map[string]string) bool {
+	revision := r.RevisionOf(labels)
+	return revision != r.Revision && !slices.Contains(r.found.Revisions, revision)
+}
+
+func (r recovery) failedSets() []*appsv1.ReplicaSet {
+	return slices.DeleteFunc(slices.Clone(r.ReplicaSets), func(set *appsv1.ReplicaSet) bool {
+		return !r.failed(set.Labels) || *set.Spec.Replicas == 0 && set.Status.Replicas == 0
+	})
+}
+
+func (r recovery) judge(clock readiness.Clock) readiness.Verdict {
+	v := readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("%d of %d pods ready, none of the failed release", r.ready, r.Desired())}
+	switch {
+	case r.ready < r.want:
+		v = r.Trouble(r.good, clock)
+		v.Reason = strings.TrimSuffix(fmt.Sprintf("%d of %d previous pods ready: %s", r.ready, r.want, v.Reason), ": ")
+	case len(r.bad) > 0 || len(r.failedSets()) > 0:
+		v = readiness.Verdict{Reason: fmt.Sprintf("the failed release still has %s", report.Count(len(r.bad), "pod"))}
+	}
+	v.Progress = r.ready - len(r.bad)
+	v.Allowance = readiness.Allowance(r.Spec.Template.Spec) + time.Duration(r.Spec.MinReadySeconds)*time.Second
+	return v
+}
+
+// shrink returns new sizes for a Deployment's failed ReplicaSets. Its controller
+// keeps their pods while any old pod is unready. Once nothing is starting, they
+// may keep only the places that good pods have yet to take.
+func (r recovery) shrink() map[string]int {
+	places := r.Desired()
+	for _, set := range r.ReplicaSets {
+		if !r.failed(set.Labels) {
+			places -= int(*set.Spec.Replicas)
+		}
+	}
+	expected := r.Desired() - places
+	switch {
+	case r.ready >= r.want:
+		places = 0
+	case r.starting || len(r.good) < expected || r.ready == len(r.good):
+		return nil // the controller is not stuck
+	}
+	sizes := map[string]int{}
+	for _, set := range r.failedSets() {
+		if keep := max(places, 0); int(*set.Spec.Replicas) > keep {
+			sizes[set.Name] = keep
+		}
+	}
+	return sizes
+}
+
+// victim returns a failed pod of a StatefulSet or DaemonSet that its controller
+// will not replace, or nil. They go one at a time.
+func (r recovery) victim() *corev1.Pod {
+	short := r.ready < r.want
+	if r.Key().Is(manifest.Deployment) || len(r.bad) == 0 || slices.ContainsFunc(r.bad, readiness.Terminating) || short && r.starting {
+		return nil
+	}
+	if i := slices.IndexFunc(r.bad, func(p *corev1.Pod) bool { return !readiness.Serving(p) }); i >= 0 {
+		return r.bad[i]
+	}
+	last := r.bad[len(r.bad)-1]
+	stuck := r.Spared(last) || r.ready < len(r.good)
+	if !stuck || short && len(r.bad)+len(r.good) < r.Desired() {
+		return nil
+	}
+	return last
+}
