@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -221,4 +222,18 @@ func TestNamespaceIsCreatedOnlyOnRequestAndForASoundChart(t *testing.T) {
 	w.deploy(0, echo, "-n", name, "--create-namespace")
 	w.Contains(w.helm(helm3, "list", "-n", name), "deployed")
 	w.NoError(namespaces.Delete(t.Context(), name, metav1.DeleteOptions{}))
+}
+
+func TestEveryFlagOfHelmUpgradeIsKnown(t *testing.T) {
+	w := newWorld(t)
+	for _, helm := range []string{helm3, helm4} {
+		flags := regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`).FindAllStringSubmatch(w.helm(helm, "upgrade", "--help"), -1)
+		w.Greater(len(flags), 50)
+		for _, flag := range flags {
+			// With no release named, it stops once it has read its flags.
+			run := w.start(program, "deploy", flag[1]+"=1")
+			run.wait()
+			w.NotContains(run.stderr.String(), "unknown flag")
+		}
+	}
 }

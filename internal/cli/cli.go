@@ -23,11 +23,10 @@ import (
 // Main runs the program with the process's arguments, streams and signals, and
 // returns its exit code.
 func Main() int {
-	// A Go panic exits with 2, which would say that nothing was touched. Run turns
-	// its own into a report; one in another goroutine now ends in SIGABRT.
+	// A panic that nothing recovers now ends in SIGABRT, and not in exit code 2.
 	debug.SetTraceback("crash")
 	// A reader that goes away must not end a rollout half-way.
-	signal.Ignore(syscall.SIGPIPE)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	klog.SetLogger(logr.Discard())
 	log.SetFlags(0)
 
@@ -92,15 +91,15 @@ func (a *app) run(name string, do work) {
 
 // guard turns a panic into a failure.
 func guard(recorder *report.Recorder, do work) (outcome report.Outcome, cause *report.Cause) {
-	defer func() {
-		if problem := recover(); problem != nil {
-			outcome = report.Failed
-			cause = report.Errorf(report.Internal, "progressive-helm crashed: %v", problem).
-				Try("run `progressive-helm abort` for this release, and report the bug with the log above")
-			cause.Log = string(debug.Stack())
-		}
+	crash := func() (err error) {
+		defer report.Recover(&err)
+		outcome, cause = do(recorder)
+		return nil
 	}()
-	return do(recorder)
+	if crash != nil {
+		return report.Failed, report.CauseOf(crash, report.Internal).Try("run `progressive-helm abort` for this release")
+	}
+	return outcome, cause
 }
 
 // arguments checks that a command got just the named arguments, the first of

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // concurrency bounds the requests that one piece of work has under way.
@@ -15,7 +17,8 @@ func Each[T any](ctx context.Context, items []T, do func(i int, item T) error) e
 	group, failed := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
 	for i, item := range items {
-		group.Go(func() error {
+		group.Go(func() (err error) {
+			defer report.Recover(&err)
 			if failed.Err() != nil {
 				return context.Cause(ctx)
 			}

@@ -55,7 +55,7 @@ func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[man
 				j.Workloads = append(j.Workloads, rollout.Found{Key: c.Key(), Ready: math.MaxInt32})
 			}
 		case c.Fleet != nil:
-			found, err := d.find(ctx, c)
+			found, err := d.find(ctx, c, left[c.Key()] && !autoscaled[c.Key()])
 			if err != nil {
 				return nil, err
 			}
@@ -75,7 +75,9 @@ func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[man
 	return j, nil
 }
 
-func (d *deployment) find(ctx context.Context, c plan.Change) (rollout.Found, error) {
+// find notes a live workload, with its spec if the run or an autoscaler that it
+// brings may change that.
+func (d *deployment) find(ctx context.Context, c plan.Change, newAutoscaler bool) (rollout.Found, error) {
 	next, err := manifest.As[manifest.Workload](c.After)
 	if err != nil {
 		return rollout.Found{}, err
@@ -88,7 +90,7 @@ func (d *deployment) find(ctx context.Context, c plan.Change) (rollout.Found, er
 		if restored, err := d.release.Try(ctx, failed, c.Previous, c.Live); err == nil {
 			original = restored
 		}
-	case !c.Differs() && len(c.Fleet.Old) == 0:
+	case !c.Differs() && len(c.Fleet.Old) == 0 && !newAutoscaler:
 		return found, nil
 	}
 	return found, found.ReturnTo(original)

@@ -73,7 +73,8 @@ func (e *Env) Load(ctx context.Context, source Source, given Values, log io.Writ
 	}
 }
 
-func (e *Env) load(source Source, given Values, log io.Writer) (*Chart, error) {
+func (e *Env) load(source Source, given Values, log io.Writer) (_ *Chart, err error) {
+	defer report.Recover(&err)
 	options := values.Options{
 		ValueFiles: given.Files, Values: given.Set, StringValues: given.SetString,
 		FileValues: given.SetFile, JSONValues: given.SetJSON, LiteralValues: given.SetLiteral,

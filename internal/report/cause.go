@@ -3,6 +3,7 @@ package report
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 )
 
 // Code classifies a failure. The values are stable: scripts may rely on them.
@@ -61,4 +62,14 @@ func CauseOf(err error, code Code) *Cause {
 		return cause
 	}
 	return &Cause{Code: code, Message: err.Error()}
+}
+
+// Recover, when deferred, turns a panic into a cause. Left alone, it would end the
+// process with exit code 2, which says that nothing was touched.
+func Recover(err *error) {
+	if problem := recover(); problem != nil {
+		cause := Errorf(Internal, "progressive-helm crashed: %v", problem).Try("report the bug, with this log")
+		cause.Log = string(debug.Stack())
+		*err = cause
+	}
 }

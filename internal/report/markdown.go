@@ -21,7 +21,7 @@ func Markdown(r Report) string {
 	}
 	md.cause("Cause", r.Cause)
 	if r.Rollback != nil {
-		md.cause("The rollback did not finish", r.Rollback.Cause)
+		md.cause("The rollback fell short", r.Rollback.Cause)
 		md.list("Left in place", r.Rollback.Left)
 	}
 	if r.Next != "" {

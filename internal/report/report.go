@@ -83,7 +83,7 @@ type Undo struct {
 	To   int `json:"to"`
 	// Left lists what the rollback did not remove or restore, each with why.
 	Left []string `json:"left"`
-	// Cause is set if the rollback did not finish.
+	// Cause is set if the rollback fell short.
 	Cause *Cause `json:"cause,omitempty"`
 	Span
 }

@@ -26,7 +26,7 @@ func Text(r Report, style Style) string {
 	}
 	textCause(&out, "", r.Cause)
 	if r.Rollback != nil {
-		textCause(&out, "The rollback did not finish: ", r.Rollback.Cause)
+		textCause(&out, "The rollback fell short: ", r.Rollback.Cause)
 		for _, left := range r.Rollback.Left {
 			out.WriteString(indent("  ", "Left in place: "+left))
 		}
