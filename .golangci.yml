@@ -33,6 +33,9 @@ linters:
           deny:
             - {pkg: k8s.io/client-go, desc: this package decides and does no I/O}
             - {pkg: github.com/progressive-helm/progressive-helm/internal/cluster, desc: this package decides and does no I/O}
+    errcheck:
+      # It returns its receiver, for chaining.
+      exclude-functions: ["(*github.com/progressive-helm/progressive-helm/internal/report.Cause).Try"]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -64,8 +64,8 @@ func CauseOf(err error, code Code) *Cause {
 	return &Cause{Code: code, Message: err.Error()}
 }
 
-// Recover, when deferred, turns a panic into a cause. Left alone, it would end the
-// process with exit code 2, which says that nothing was touched.
+// Recover turns a panic into a cause, if deferred. Left alone, a panic would end
+// the process with exit code 2, which says that nothing was touched.
 func Recover(err *error) {
 	if problem := recover(); problem != nil {
 		cause := Errorf(Internal, "progressive-helm crashed: %v", problem).Try("report the bug, with this log")
