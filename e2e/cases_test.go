@@ -26,6 +26,10 @@ func TestJobTestWithItsScriptInAHelper(t *testing.T) {
 	w.Equal(map[string]int{"v2": 1}, pods().made)
 	w.has(2, "v1")
 	w.isClean()
+
+	r = w.deploy(0, chart, "--set=version=v3", "--steps=1")
+	w.Equal([]string{"r-check 1 passed steered", "r-check final passed shared"}, r.runs())
+	w.isClean()
 }
 
 // The chart renders differently each time, so it must be rendered once.

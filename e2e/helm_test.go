@@ -232,7 +232,7 @@ func TestEveryFlagOfHelmUpgradeIsKnown(t *testing.T) {
 		for _, flag := range flags {
 			// With no release named, it stops once it has read its flags.
 			run := w.start(program, "deploy", flag[1]+"=1")
-			run.wait()
+			w.Equal(2, run.wait())
 			w.NotContains(run.stderr.String(), "unknown flag")
 		}
 	}

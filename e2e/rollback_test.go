@@ -30,7 +30,7 @@ func TestBadReleaseReachesOnePodAndNoUser(t *testing.T) {
 
 	answered, failed := traffic()
 	t.Logf("%d requests answered, %d failed, in %s", answered, failed, r.Took())
-	w.Greater(answered, 20)
+	w.Greater(float64(answered), 5*r.Seconds, "traffic must have flowed all along")
 	w.Zero(failed)
 	w.Equal(map[string]int{"v2": 1}, pods().made)
 	w.Equal(before, w.uids(appPods))
@@ -146,6 +146,7 @@ func TestPodThatNeverGetsReadyTimesOut(t *testing.T) {
 
 	w.Equal(report.Timeout, r.Cause.Code)
 	w.Contains(r.text, "Readiness probe failed")
+	w.isClean()
 	w.Equal(before, w.uids(appPods))
 }
 

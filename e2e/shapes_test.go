@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	quantity "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -50,8 +52,11 @@ func TestRenamedWorkloadGetsTheRoomOfTheOldOne(t *testing.T) {
 	w.deploy(0, fleet, w.values("workloads: {old: "+alone+"}"))
 	nodes := w.census()["v1"]
 
-	w.deploy(0, fleet, w.values("workloads: {new: "+alone+"}"), good)
+	renamed := w.values("workloads: {new: " + alone + "}")
 
+	w.deploy(1, fleet, renamed, good, "--set=tests.check.script=echo no; exit 1")
+	w.has(nodes, "v1")
+	w.deploy(0, fleet, renamed, good)
 	w.has(nodes, "v2")
 }
 
@@ -69,7 +74,32 @@ extra: [{apiVersion: v1, kind: ResourceQuota, metadata: {name: pods}, spec: {har
 
 	w.has(3, "v2")
 	w.Equal(3, pods().fewestReady)
-	w.Contains(strings.Join(r.Warnings, "\n"), "step preview is not fully tested: there is no room for a test")
+	w.Contains(strings.Join(r.Warnings, "\n"), "step preview is not fully tested: a steered test cannot be started")
+}
+
+func TestJobTestWaitsForTheEndIfAQuotaHasNoRoomForIt(t *testing.T) {
+	const chart = "testdata/test-job"
+	w := newWorld(t)
+	w.deploy(0, chart, "--no-tests")
+	_, err := client.CoreV1().ResourceQuotas(w.namespace).Create(t.Context(), &corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Name: "pods"},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: quantity.MustParse("3")}},
+	}, metav1.CreateOptions{})
+	w.NoError(err)
+
+	w.Equal([]string{"r-check final passed shared"}, w.deploy(0, chart, good).runs())
+}
+
+func TestReleaseThatLosesItsServicesPortIsCaught(t *testing.T) {
+	w := newWorld(t, quick, "--set=replicas=2")
+	w.deploy(0, web, "--no-tests")
+	before := w.uids(appPods)
+	rename := w.file("rename", "#!/bin/sh\nsed 's/name: http, containerPort/name: web, containerPort/; s/port: http}/port: web}/'\n")
+
+	r := w.deploy(1, web, good, "--post-renderer", rename)
+
+	w.Equal([]string{"r-web-answers preview failed steered"}, r.runs())
+	w.Equal(before, w.uids(appPods))
 }
 
 func TestPodsOutliveTheirReplicaSet(t *testing.T) {
@@ -96,6 +126,7 @@ func TestAutoscalerThatComesAndGoes(t *testing.T) {
 	w.NoError(client.CoreV1().Pods(w.namespace).Delete(t.Context(), "check", metav1.DeleteOptions{}))
 	run.expect(1)
 	w.EqualValues(1, *w.deployment("app").Spec.Replicas, "the count from before the autoscaler")
+	w.Empty(w.objects(resource("autoscaling/v2", "horizontalpodautoscalers")))
 
 	w.deploy(0, fleet, values, autoscaler, "--no-tests")
 	w.untilHas(map[string]int{"v1": 2})
@@ -106,14 +137,16 @@ func TestAutoscalerThatComesAndGoes(t *testing.T) {
 // Deleting a workload first is how one of its immutable fields is changed.
 func TestRollbackRemakesAWorkloadThatHadBeenDeleted(t *testing.T) {
 	w := newWorld(t)
-	values := w.values(`{workloads: {app: {kind: StatefulSet, replicas: 1, spec: {serviceName: one}}}, tests: {check: {script: expect app}}}`)
-	w.deploy(0, fleet, values, "--no-tests")
-	w.NoError(client.AppsV1().StatefulSets(w.namespace).Delete(t.Context(), "app", metav1.DeleteOptions{}))
-	w.untilHas(map[string]int{})
+	values := w.values(`{workloads: {app: {kind: StatefulSet}}}`)
+	w.deploy(0, fleet, values)
+	first := w.uids(appPods)[0]
+	w.NoError(client.AppsV1().StatefulSets(w.namespace).Delete(t.Context(), "app", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
+	w.until("it is gone", func() bool { return len(w.objects(resource("apps/v1", "statefulsets"))) == 0 })
 
-	w.deploy(1, fleet, values, good, "--set=workloads.app.spec.serviceName=two,workloads.app.before=rm index.html")
+	w.deploy(1, fleet, values, good, "--set=workloads.app.spec.podManagementPolicy=Parallel,workloads.app.before=exit 1")
 
-	w.has(1, "v1")
+	w.has(2, "v1")
+	w.Equal(first, w.uids(appPods)[0])
 }
 
 func TestFixGetsInAfterARollbackThatFellShort(t *testing.T) {

@@ -10,11 +10,13 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -42,6 +44,21 @@ func TestGoodReleasePassesATestThatFailsOnASplitService(t *testing.T) {
 	w.matches(stock)
 	w.isClean()
 	w.Regexp(`TEST SUITE: +r-web-answers[^$]*Phase: +Succeeded`, w.helm(helm3, "status", "r"))
+}
+
+// The control for the test above.
+func TestWebChartsTestFailsOnASplitService(t *testing.T) {
+	w := newWorld(t, quick, "--set=replicas=2")
+	w.deploy(0, web, "--no-tests")
+	// With keep, a cancelled run stays held, here with one new pod among old ones.
+	run := w.startDeploy(web, good, "--steps=1,4m", "--no-tests", "--on-failure=keep")
+	w.untilHas(map[string]int{"v1": 2, "v2": 1})
+	w.NoError(run.Process.Signal(os.Interrupt))
+	run.expect(3)
+
+	test := w.start(helm3, "test", "r")
+	w.Equal(1, test.wait())
+	w.Contains(test.stderr.String(), "r-web-answers failed")
 }
 
 func TestStepsKeepToTheChartsBudget(t *testing.T) {
@@ -111,15 +128,20 @@ func TestGoodReleaseGetsThroughWhenEveryOldPodCrashes(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			w := newWorld(t, quick, "--set=replicas=3,kind="+kind)
 			w.helmUpgrade(helm3, web, "--set=fault=crash")
-			w.until("a pod has crashed", func() bool {
+			w.until("every pod has crashed", func() bool {
 				pods := w.pods(appPods)
-				return len(pods) > 0 && len(pods[0].Status.ContainerStatuses) > 0 && pods[0].Status.ContainerStatuses[0].RestartCount > 0
+				return len(pods) > 0 && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+					return len(pod.Status.ContainerStatuses) == 0 || pod.Status.ContainerStatuses[0].RestartCount == 0
+				})
 			})
+			replicas := 3
+			if kind == "DaemonSet" {
+				replicas = len(w.pods(appPods))
+			}
 
 			w.deploy(0, web, good)
 
-			w.GreaterOrEqual(w.census()["v2"], 2)
-			w.Len(w.census(), 1)
+			w.has(replicas, "v2")
 			w.isClean()
 		})
 	}
@@ -202,5 +224,5 @@ func TestWaitingMakesNoRequests(t *testing.T) {
 	w.deploy(0, fleet, values, kubeconfig, "--set=version=v3,workloads.app.before=sleep 4", "--steps=1,5s")
 
 	w.Positive(short)
-	w.Equal(short, reads.Load(), "a rollout that waits 13 s longer must read no more")
+	w.InDelta(short, reads.Load(), 2, "a rollout that waits 13 s longer must not read more, but for a watch that is reopened")
 }

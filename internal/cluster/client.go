@@ -225,6 +225,11 @@ func (c *Client) DeleteWithPods(ctx context.Context, key manifest.Key) error {
 	return c.delete(ctx, key, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)})
 }
 
+// DeleteLeavingPods is Delete, but what the object owns stays.
+func (c *Client) DeleteLeavingPods(ctx context.Context, key manifest.Key) error {
+	return c.delete(ctx, key, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)})
+}
+
 // DeletePod deletes that very pod, and never a successor of the same name.
 func (c *Client) DeletePod(ctx context.Context, pod metav1.Object) error {
 	key := manifest.NewKey(manifest.Pod, pod.GetNamespace(), pod.GetName())

@@ -39,7 +39,10 @@ func (d *deployment) begin(ctx context.Context) error {
 // heldResources returns what the cluster may hold while the rollout is under
 // way, or nil if that is just the chart's own resources.
 func (d *deployment) heldResources() ([]manifest.Resource, error) {
-	resources := slices.Concat(d.revision.Resources, d.plan.Dropped)
+	resources := slices.Clone(d.revision.Resources)
+	for _, drop := range d.plan.Dropped {
+		resources = append(resources, drop.Resource)
+	}
 	differs := len(d.plan.Dropped) > 0
 	for _, layer := range d.layers {
 		for _, r := range layer.stepped {

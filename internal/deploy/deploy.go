@@ -98,6 +98,7 @@ func Deploy(ctx context.Context, options Options, recorder *report.Recorder) (re
 		recorder.Update(func(r *report.Report) { r.Rollback = d.cleared })
 		return report.Refused, causeOf(forward, err)
 	}
+	d.next("") // what clearTheWay advised is being done
 	if err := d.rollOut(forward); err != nil {
 		cause := causeOf(forward, err)
 		return d.fail(ctx, cause), cause
@@ -134,6 +135,9 @@ func (d *deployment) clearTheWay(ctx context.Context) (report.Outcome, *report.C
 	undo, outcome := d.abort(ctx, d.history)
 	history, err := d.readHistory()
 	if err != nil || history.Latest != nil && history.Latest.Unfinished() {
+		if outcome == report.Refused {
+			return outcome, undo.Cause
+		}
 		d.report.Update(func(r *report.Report) { r.Rollback = undo })
 		if undo.Cause == nil {
 			return report.Refused, causeOf(ctx, err)
@@ -144,7 +148,6 @@ func (d *deployment) clearTheWay(ctx context.Context) (report.Outcome, *report.C
 	d.report.Warn("revision %d was left unfinished, and was rolled back first", latest.Number)
 	if undo.Cause != nil {
 		d.report.Warn("that rollback fell short: %s", undo.Cause.Message)
-		d.next("")
 	}
 	return "", nil
 }
@@ -164,7 +167,7 @@ func (d *deployment) commit(ctx context.Context) error {
 		return err
 	}
 	// Only now is it certain that no rollback will want these.
-	if err := d.drop(ctx, manifest.Key.HoldsData); err != nil {
+	if err := d.drop(ctx, at(plan.AfterSuccess)); err != nil {
 		d.report.Warn("%v", err)
 	}
 	if !d.options.HideNotes {

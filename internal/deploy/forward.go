@@ -20,7 +20,7 @@ func (d *deployment) rollOut(ctx context.Context) error {
 	if err := d.runOwnHooks(ctx, pre); err != nil {
 		return err
 	}
-	if err := d.drop(ctx, func(key manifest.Key) bool { return slices.Contains(d.plan.InTheWay, key) }); err != nil {
+	if err := d.drop(ctx, at(plan.BeforeLayers)); err != nil {
 		return err
 	}
 	for _, layer := range d.layers {
@@ -32,8 +32,7 @@ func (d *deployment) rollOut(ctx context.Context) error {
 	if d.plan.Changed {
 		settled = time.Now()
 	}
-	// A rollback can make a dropped object again, but not the data in it.
-	if err := d.drop(ctx, func(key manifest.Key) bool { return !key.HoldsData() }); err != nil {
+	if err := d.drop(ctx, at(plan.AfterLayers)); err != nil {
 		return err
 	}
 	if err := d.runOwnHooks(ctx, post); err != nil {
@@ -70,10 +69,10 @@ func (d *deployment) finalTests(ctx context.Context, settled time.Time) error {
 
 // drop deletes those of the previous revision's resources that the chart no
 // longer has, and that pass the test.
-func (d *deployment) drop(ctx context.Context, test func(manifest.Key) bool) error {
+func (d *deployment) drop(ctx context.Context, test func(plan.Drop) bool) error {
 	var keys []manifest.Key
-	for _, resource := range slices.Backward(d.plan.Dropped) {
-		if key := resource.Key(); test(key) && !d.dropped[key] {
+	for _, drop := range slices.Backward(d.plan.Dropped) {
+		if key := drop.Key(); test(drop) && !d.dropped[key] {
 			d.dropped[key] = true
 			keys = append(keys, key)
 		}
@@ -83,4 +82,19 @@ func (d *deployment) drop(ctx context.Context, test func(manifest.Key) bool) err
 		d.report.Warn("left in place, although the chart has dropped it: %s", what)
 	}
 	return err
+}
+
+func at(moment plan.Moment) func(plan.Drop) bool {
+	return func(drop plan.Drop) bool { return drop.When == moment }
+}
+
+// makeRoom deletes the dropped workloads that may be in the way of one's pods.
+func (d *deployment) makeRoom(ctx context.Context, workload manifest.Key) error {
+	return d.drop(ctx, func(drop plan.Drop) bool {
+		helps := slices.Contains(drop.RoomFor, workload)
+		if helps {
+			d.report.Warn("%s was deleted before the tests, because the pods of %s had no room", drop.Key(), workload)
+		}
+		return helps
+	})
 }

@@ -67,10 +67,22 @@ func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[man
 		if !dropped.Key().IsWorkload() {
 			continue
 		}
-		// One that is not there has no pods to bring back.
-		if fleet, err := d.cluster.Fleet(ctx, dropped.Key()); err == nil {
-			j.Workloads = append(j.Workloads, rollout.Find(fleet, nil))
+		live, err := d.cluster.Get(ctx, dropped.Key())
+		if err != nil {
+			return nil, err
 		}
+		if live == nil {
+			continue
+		}
+		fleet, err := d.cluster.Fleet(ctx, dropped.Key())
+		if err != nil {
+			return nil, err
+		}
+		found := rollout.Find(fleet, nil)
+		if err := found.ReturnTo(live); err != nil {
+			return nil, err
+		}
+		j.Workloads = append(j.Workloads, found)
 	}
 	return j, nil
 }

@@ -68,7 +68,7 @@ func (l *layerRun) deploy(ctx context.Context) error {
 		return err
 	}
 	if len(l.steered) > len(l.stepped) {
-		if err := l.step(report.RenamedStep, func() error { return l.awaitAndTest(ctx, report.RenamedStep, nil) }); err != nil {
+		if err := l.step(report.RenamedStep, func() error { return l.testRenamed(ctx) }); err != nil {
 			return err
 		}
 	}
@@ -168,15 +168,7 @@ func (l *layerRun) goals(test func(plan.Change) bool) []rollout.Goal {
 func (l *layerRun) await(ctx context.Context, goals []rollout.Goal) error {
 	var all []rollout.Goal
 	for _, goal := range goals {
-		check := goal.Check
-		goal.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
-			v, err := check(ctx, clock)
-			if err == nil && v.State != readiness.Ready && readiness.NoRoom(v.Reason) {
-				err = l.d.drop(ctx, manifest.Key.RunsPods)
-			}
-			return v, err
-		}
-		all = append(all, goal)
+		all = append(all, goal.IfNoRoom(func(ctx context.Context) error { return l.d.makeRoom(ctx, goal.Key) }))
 	}
 	for _, goal := range l.goals(func(c plan.Change) bool { return c.Key().Custom() && c.Differs() }) {
 		goal.Aside = true

@@ -86,13 +86,40 @@ func (u *undoing) remake(ctx context.Context, failed, previous *unstructured.Uns
 	if err := u.release.Apply(ctx, failed, previous); !apierrors.IsInvalid(err) {
 		return err
 	}
-	if err := u.spareClaims(ctx, key); err != nil {
-		return err
+	err := u.spareClaims(ctx, key)
+	selector := func(o *unstructured.Unstructured) any {
+		value, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "selector")
+		return value
 	}
-	if _, err := u.remove(ctx, []manifest.Key{key}); err != nil {
+	switch {
+	case err != nil:
+	case key.Is(manifest.StatefulSet) && reflect.DeepEqual(selector(failed), selector(previous)):
+		// Its successor adopts the pods, most of which may still be the old ones.
+		err = errors.Join(u.cluster.DeleteLeavingPods(ctx, key), u.cluster.AwaitGone(ctx, u.Timeout, key))
+	default:
+		_, err = u.remove(ctx, []manifest.Key{key})
+	}
+	if err != nil {
 		return err
 	}
 	return u.release.Apply(ctx, failed, previous)
+}
+
+// inTheWay reports whether something that the revision added would work against
+// what comes back: an autoscaler, or a workload with the claim of a dropped one.
+func (u *undoing) inTheWay(key manifest.Key) bool {
+	if u.restored == nil || !key.IsWorkload() {
+		return key.Is(manifest.Autoscaler)
+	}
+	added := manifest.Workloads([]manifest.Resource{manifest.Index(u.failed.Resources)[key]})
+	for _, old := range manifest.Workloads(manifest.Without(u.restored.Resources, u.failed.Resources)) {
+		for _, claim := range old.Claims() {
+			if len(added) > 0 && old.Namespace == key.Namespace && slices.Contains(added[0].Claims(), claim) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // removeCreated deletes what the revision added and passes the test, and lists

@@ -88,6 +88,16 @@ func (l *layerRun) take(ctx context.Context, stage plan.Stage) error {
 	return nil
 }
 
+// testRenamed is the step of the workloads that take the place of others.
+func (l *layerRun) testRenamed(ctx context.Context) error {
+	err := l.awaitAndTest(ctx, report.RenamedStep, nil)
+	if err == nil && len(l.targets.tested) == 0 {
+		l.note("no test can be run yet")
+		return errSkipped
+	}
+	return err
+}
+
 // previewLifetime is generous: it only bounds a pod that a dead run left behind.
 func (l *layerRun) previewLifetime(r *rollout.Rollout) time.Duration {
 	lifetime := time.Hour + l.d.Timeout*time.Duration(1+len(l.Tests)*(2+l.d.options.TestRetries))
@@ -137,11 +147,11 @@ func (l *layerRun) test(ctx context.Context, step string) error {
 	switch {
 	case err == nil:
 		l.targets.passed(picks)
-	case apierrors.IsForbidden(err), errors.Is(err, hooks.ErrNoRoom):
+	case apierrors.IsForbidden(err), errors.Is(err, hooks.ErrCannotSteer):
 		// That says nothing about the release, and unsteered they would meet old pods.
 		l.note("its tests could not be run")
 		l.d.report.Warn("step %s is not fully tested: %v", step, err)
-		if previewOnly {
+		if previewOnly || step == report.RenamedStep {
 			return errSkipped
 		}
 		return nil

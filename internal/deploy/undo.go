@@ -63,7 +63,8 @@ func (r *run) undo(ctx context.Context, history release.History, failed *release
 	default:
 		r.cleanUp(ctx, history, failed)
 	}
-	account.Left, account.Span = u.left, report.Since(start)
+	slices.Sort(u.left)
+	account.Left, account.Span = slices.Compact(u.left), report.Since(start)
 	return account, outcome
 }
 
@@ -78,8 +79,7 @@ func (u *undoing) restoreCluster(ctx context.Context) error {
 	// First of all, since a bad preview pod is at work on real queues.
 	_, swept := u.sweep(writes, u.failed)
 	u.rollbackHooks(ctx, manifest.PreRollback)
-	// A new autoscaler would undo the restored number of replicas.
-	removed := u.removeCreated(writes, func(key manifest.Key) bool { return key.Is(manifest.Autoscaler) })
+	removed := u.removeCreated(writes, u.inTheWay)
 	if err := errors.Join(u.restoreObjects(writes), removed, swept); err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (u *undoing) restoreCluster(ctx context.Context) error {
 		return err
 	}
 	// Only now: until the bad pods have gone, they may need what came with them.
-	if err := u.removeCreated(ctx, func(key manifest.Key) bool { return !key.Is(manifest.Autoscaler) }); err != nil {
+	if err := u.removeCreated(ctx, func(manifest.Key) bool { return true }); err != nil {
 		return err
 	}
 	if u.restored == nil && slices.ContainsFunc(u.failed.Hooks, manifest.Hook.OnDelete) {
@@ -99,9 +99,11 @@ func (u *undoing) restoreCluster(ctx context.Context) error {
 }
 
 func (u *undoing) awaitWorkloads(ctx context.Context) error {
+	// A workload that comes back may need the room of one that took its place.
+	makeRoom := func(ctx context.Context) error { return u.removeCreated(ctx, manifest.Key.IsWorkload) }
 	var goals []rollout.Goal
 	for _, found := range u.journal.Workloads {
-		goals = append(goals, u.driver().Restored(found))
+		goals = append(goals, u.driver().Restored(found).IfNoRoom(makeRoom))
 	}
 	err := u.driver().Await(ctx, goals)
 	cause, judged := errors.AsType[*report.Cause](err)

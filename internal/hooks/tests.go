@@ -1,6 +1,7 @@
 package hooks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,6 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
-	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -32,9 +32,9 @@ const (
 var ErrTargetGone = report.Errorf(report.PodFailed, "the pod under test was deleted again and again").
 	Try("find out what deletes it, such as an autoscaler or a node drain")
 
-// ErrNoRoom says that a steered test could not start, perhaps because the new pod
-// has taken the last of the room.
-var ErrNoRoom = errors.New("there is no room for a test beside the new pods")
+// ErrCannotSteer says that the cluster will not start a test's steered copy: the
+// new pod has taken the last of the room, or a policy forbids it.
+var ErrCannotSteer = errors.New("a steered test cannot be started")
 
 // Round is one run of a release's tests.
 type Round struct {
@@ -63,9 +63,29 @@ func (r Runner) Test(ctx context.Context, round Round) error {
 		case len(round.Aims) == 0:
 			return r.test(ctx, round, t, nil)
 		}
-		aims := distinct(round.Aims, t)
-		return cluster.Each(ctx, aims, func(_ int, aim Aim) error { return r.test(ctx, round, t, aim) })
+		return r.testAll(ctx, round, t, distinct(round.Aims, t))
 	})
+}
+
+// testAll runs one test at several aims at once. A real failure at any of them
+// outranks another's having no result.
+func (r Runner) testAll(ctx context.Context, round Round, t plan.Test, aims []Aim) error {
+	noResult := make([]error, len(aims))
+	err := cluster.Each(ctx, aims, func(i int, aim Aim) error {
+		err := r.test(ctx, round, t, aim)
+		if errors.Is(err, ErrTargetGone) || errors.Is(err, ErrCannotSteer) {
+			noResult[i], err = err, nil
+		}
+		return err
+	})
+	for i, aim := range aims {
+		// There may be room for one copy at a time.
+		if err == nil && len(aims) > 1 && errors.Is(noResult[i], ErrCannotSteer) {
+			noResult[i] = nil
+			err = r.test(ctx, round, t, aim)
+		}
+	}
+	return cmp.Or(err, cmp.Or(noResult...))
 }
 
 // test runs one test at one aim, as often as it is allowed to fail.
@@ -130,54 +150,6 @@ var connectionError = regexp.MustCompile(`(?i)unreachable|no route to host|conne
 // it never reached a pod.
 func mayBeUnrouted(log string) bool {
 	return strings.TrimSpace(log) == "" || connectionError.MatchString(log)
-}
-
-// attempt runs the test itself, or a steered copy that it deletes afterwards.
-func (r Runner) attempt(ctx context.Context, t plan.Test, aim Aim) (execution, error) {
-	if aim == nil {
-		return r.runAsIs(ctx, t.Hook)
-	}
-	e, err := r.execute(ctx, steer(t, aim, r.Tag))
-	if err != nil && readiness.NoRoom(err.Error()) {
-		return e, fmt.Errorf("%w: %w", ErrNoRoom, err)
-	}
-	if err != nil {
-		return e, notStarted(ctx, report.TestFailed, "test", t.Hook, err)
-	}
-	// If this fails, the sweep at the end of the run deletes it.
-	_ = r.Cluster.Delete(ctx, e.key)
-	if e.timedOut && readiness.NoRoom(e.verdict.Reason) {
-		return e, fmt.Errorf("%w: %s", ErrNoRoom, e.verdict.Reason)
-	}
-	return e, nil
-}
-
-// runAsIs runs a test hook under its own name, in place of any that an earlier
-// run left behind.
-func (r Runner) runAsIs(ctx context.Context, hook manifest.Hook) (execution, error) {
-	var e execution
-	err := r.clearLeftover(ctx, hook)
-	if err == nil {
-		e, err = r.execute(ctx, hook.Unstructured)
-	}
-	if err != nil && !isKnownCRD(hook, err) {
-		return e, notStarted(ctx, report.TestFailed, "test", hook, err)
-	}
-	return e, nil
-}
-
-func (r Runner) clearLeftover(ctx context.Context, hook manifest.Hook) error {
-	if hook.Key().Is(manifest.CRD) {
-		return nil
-	}
-	live, err := r.Cluster.Get(ctx, hook.Key())
-	if live == nil || err != nil {
-		return err
-	}
-	if hook.DeletedOn(manifest.BeforeCreation) || live.GetAnnotations()[manifest.HookAnnotation] != "" {
-		return r.remove(ctx, hook.Key())
-	}
-	return nil
 }
 
 // meshProxies are sidecars that route a pod's requests by rules of their own.

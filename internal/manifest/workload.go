@@ -103,3 +103,28 @@ func (w *Workload) Budget(replicas int) (surge, unavailable int) {
 	}
 	return surge, unavailable
 }
+
+// Claims returns the names of the claims that its pods mount.
+func (w *Workload) Claims() []string {
+	var names []string
+	for _, volume := range w.Spec.Template.Spec.Volumes {
+		if volume.PersistentVolumeClaim != nil {
+			names = append(names, volume.PersistentVolumeClaim.ClaimName)
+		}
+	}
+	return names
+}
+
+// Workloads returns the workloads among the resources, less any that is malformed.
+func Workloads(resources []Resource) []*Workload {
+	var workloads []*Workload
+	for _, r := range resources {
+		if !r.Key().IsWorkload() {
+			continue
+		}
+		if w, err := As[Workload](r.Unstructured); err == nil {
+			workloads = append(workloads, w)
+		}
+	}
+	return workloads
+}

@@ -5,7 +5,6 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -68,11 +67,8 @@ func (c Change) Differs() bool {
 // Plan is what a deploy will do between its pre and post hooks.
 type Plan struct {
 	// Layers are in an order in which they can be deployed.
-	Layers []Layer
-	// Dropped holds what is deleted after the layers, and InTheWay the keys of those
-	// that must go before them.
-	Dropped  []manifest.Resource
-	InTheWay []manifest.Key
+	Layers  []Layer
+	Dropped []Drop
 	// Tests holds every test hook, in the order of the final run.
 	Tests    []Test
 	Changed  bool
@@ -98,7 +94,7 @@ func Build(in Input) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Dropped: in.Dropped, Changed: len(in.Dropped) > 0}
+	p := &Plan{Changed: len(in.Dropped) > 0}
 
 	// A chart that asks for no order is one layer, in Helm's order.
 	layer := Layer{Name: "release", Changes: in.Changes}
@@ -123,31 +119,10 @@ func Build(in Input) (*Plan, error) {
 	dropIdlePreviews(layer.Workloads, layer.Tests)
 	layer.Stages = planStages(layer.Workloads)
 	p.Layers = []Layer{layer}
-	p.InTheWay = inTheWay(in.Dropped, layer.Workloads, around)
+	p.Dropped = planDrops(in.Dropped, layer.Workloads, around)
 
 	p.Warnings = append(testWarnings(in, p.Tests), workloadWarnings(layer)...)
 	return p, nil
-}
-
-// inTheWay returns the dropped resources that would work against the new ones: an
-// autoscaler, and a renamed workload that has the claim which its successor needs.
-func inTheWay(dropped []manifest.Resource, workloads []*Workload, around surroundings) []manifest.Key {
-	var keys []manifest.Key
-	for _, resource := range dropped {
-		if resource.Key().Is(manifest.Autoscaler) {
-			keys = append(keys, resource.Key())
-		}
-	}
-	for _, old := range workloadsAmong(dropped) {
-		claim := around.exclusiveClaim(old)
-		needed := slices.ContainsFunc(workloads, func(w *Workload) bool {
-			return w.Live == nil && w.GetNamespace() == old.Namespace && around.exclusiveClaim(w.Next) == claim
-		})
-		if claim != "" && needed {
-			keys = append(keys, old.Key())
-		}
-	}
-	return keys
 }
 
 // workloadWarnings names the workloads that get less care than a user may expect.

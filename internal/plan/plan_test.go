@@ -247,13 +247,30 @@ func TestLeaveReplicas(t *testing.T) {
 	}
 }
 
-func TestWhatIsDroppedFirst(t *testing.T) {
-	in := input(t, "1", []app{{name: "renamed", pod: mountClaim}}, claim)
-	in.Changes[1].Live, in.Changes[1].Fleet = nil, nil
-	in.Dropped = []manifest.Resource{
-		app{name: "holds-the-claim"}.workload(1, "", mountClaim),
-		app{name: "harmless"}.workload(1, "", ""),
-		fixture.Resource("{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: autoscaler}}"),
+func TestWhenADroppedResourceGoes(t *testing.T) {
+	asks := func(cpu string) string { return "containers: [{resources: {requests: {cpu: " + cpu + "}}}]" }
+	for name, tc := range map[string]struct {
+		dropped   manifest.Resource
+		when      Moment
+		makesRoom bool
+	}{
+		"an autoscaler":                     {fixture.Resource("{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: h}}"), BeforeLayers, false},
+		"a claim":                           {fixture.Resource(strings.Replace(claim, "name: data", "name: other", 1)), AfterSuccess, false},
+		"one that takes its claims along":   {app{name: "old", kind: "StatefulSet"}.workload(1, "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}", ""), AfterSuccess, false},
+		"one with the claim that is needed": {app{name: "old"}.workload(1, "", mountClaim), BeforeLayers, false},
+		"one as large as a new pod":         {app{name: "old"}.workload(1, "replicas: 2", asks("500m")), AfterLayers, true},
+		"one too small to help":             {app{name: "old"}.workload(1, "replicas: 2", asks("100m")), AfterLayers, false},
+	} {
+		in := input(t, "1", []app{{pod: mountClaim + ", " + asks("1")}}, claim)
+		in.Changes[1].Live, in.Changes[1].Fleet, in.Dropped = nil, nil, []manifest.Resource{tc.dropped}
+		drop := build(t, in).Dropped[0]
+		assert.Equal(t, tc.when, drop.When, name)
+		assert.Equal(t, tc.makesRoom, len(drop.RoomFor) > 0, name)
 	}
-	assert.Equal(t, []string{"autoscaler", "holds-the-claim"}, namesOf(build(t, in).InTheWay))
+}
+
+func TestWorkloadThatLosesItsServicesPortIsStillTested(t *testing.T) {
+	w := build(t, input(t, DefaultSteps, []app{{pod: "containers: [{ports: [{name: renamed, containerPort: 8080}]}]"}})).Layers[0].Workloads[0]
+	assert.Len(t, w.Services, 1)
+	assert.Empty(t, w.Note+w.Preview.Skip)
 }

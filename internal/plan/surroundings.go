@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
 
 // surroundings is what lies around the workloads once the release is written.
@@ -71,24 +72,35 @@ func ofKind[T any](objects []*unstructured.Unstructured, kind schema.GroupKind) 
 	return found, nil
 }
 
-// selects reports whether the Service sends traffic to the workload's pods.
-func selects(service *corev1.Service, w *manifest.Workload) bool {
-	// A worker often has the labels of a web server, but not its named port.
-	listens := len(service.Spec.Ports) == 0 || service.Spec.ClusterIP == corev1.ClusterIPNone ||
-		slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return TargetPort(p, w.Spec.Template.Spec) != 0 })
+// matches reports whether the Service's selector fits the workload's pods.
+func matches(service *corev1.Service, w *manifest.Workload) bool {
 	return service.Namespace == w.Namespace && service.Spec.Type != corev1.ServiceTypeExternalName &&
-		listens && len(service.Spec.Selector) > 0 &&
+		len(service.Spec.Selector) > 0 &&
 		labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(w.Spec.Template.Labels))
 }
 
-func (s surroundings) servicesOf(w *manifest.Workload) []*corev1.Service {
-	return slices.DeleteFunc(slices.Clone(s.services), func(service *corev1.Service) bool { return !selects(service, w) })
+// selects reports whether the Service sends traffic to the workload's pods. A
+// worker often has the labels of a web server, but not its named port.
+func selects(service *corev1.Service, w *manifest.Workload) bool {
+	listens := len(service.Spec.Ports) == 0 || service.Spec.ClusterIP == corev1.ClusterIPNone ||
+		slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return TargetPort(p, w.Spec.Template.Spec) != 0 })
+	return listens && matches(service, w)
+}
+
+// servicesOf returns the Services that are meant for the next pods. One that
+// reaches only the live pods counts: losing its port is a fault for tests to find.
+func (s surroundings) servicesOf(next *manifest.Workload, live *readiness.Fleet) []*corev1.Service {
+	return slices.DeleteFunc(slices.Clone(s.services), func(service *corev1.Service) bool {
+		lostPort := live != nil && matches(service, next) && selects(service, live.Workload)
+		return !selects(service, next) && !lostPort
+	})
 }
 
 // abandons returns the name of a Service that reaches the workload's old pods
 // now and will not once it is rewritten, or "".
-func (s surroundings) abandons(before, after *manifest.Workload) string {
-	for _, service := range s.servicesOf(after) {
+func (s surroundings) abandons(w *Workload) string {
+	before := w.Fleet.Workload
+	for _, service := range w.Services {
 		i := slices.IndexFunc(s.liveServices, func(live *corev1.Service) bool {
 			return live.Name == service.Name && selects(live, before)
 		})
@@ -151,13 +163,10 @@ func containers(pod corev1.PodSpec) []corev1.Container {
 // exclusiveClaim returns the name of a claim that two of the workload's pods
 // may be unable to mount at once, or "".
 func (s surroundings) exclusiveClaim(w *manifest.Workload) string {
-	for _, volume := range w.Spec.Template.Spec.Volumes {
-		for _, claim := range s.claims {
-			used := volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == claim.Name && claim.Namespace == w.Namespace
-			shared := slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany)
-			if used && !shared {
-				return claim.Name
-			}
+	for _, claim := range s.claims {
+		shared := slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany)
+		if !shared && claim.Namespace == w.Namespace && slices.Contains(w.Claims(), claim.Name) {
+			return claim.Name
 		}
 	}
 	return ""

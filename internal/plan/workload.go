@@ -80,7 +80,7 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 	if err != nil {
 		return nil, err
 	}
-	w := &Workload{Change: change, Next: next, Steps: in.Steps, Replicas: next.Desired(), Services: around.servicesOf(next)}
+	w := &Workload{Change: change, Next: next, Steps: in.Steps, Replicas: next.Desired(), Services: around.servicesOf(next, change.Fleet)}
 	if list, set := change.GetAnnotations()[manifest.StepsAnnotation]; set {
 		if w.Steps, err = ParseSteps(list); err != nil {
 			return nil, fmt.Errorf("%s in %s: annotation %s: %w", change.Key(), change.Source, manifest.StepsAnnotation, err)
@@ -120,22 +120,12 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 
 // predecessor names a dropped workload that one of this one's Services selects.
 func (w *Workload) predecessor(dropped []manifest.Resource) string {
-	for _, old := range workloadsAmong(dropped) {
+	for _, old := range manifest.Workloads(dropped) {
 		if slices.ContainsFunc(w.Services, func(service *corev1.Service) bool { return selects(service, old) }) {
 			return old.Key().String()
 		}
 	}
 	return ""
-}
-
-func workloadsAmong(resources []manifest.Resource) []*manifest.Workload {
-	var workloads []*manifest.Workload
-	for _, r := range resources {
-		if w, err := manifest.As[manifest.Workload](r.Unstructured); err == nil && r.Key().IsWorkload() {
-			workloads = append(workloads, w)
-		}
-	}
-	return workloads
 }
 
 func probed(c corev1.Container) bool { return c.ReadinessProbe != nil }
@@ -176,7 +166,7 @@ func (w *Workload) cannotBeStepped(around surroundings) string {
 	case w.Replicas == 1 && w.NoSurge && !w.Key().Is(manifest.DaemonSet):
 		return "it has one pod, and no room for a second"
 	}
-	if service := around.abandons(w.Fleet.Workload, w.Next); service != "" {
+	if service := around.abandons(w); service != "" {
 		return fmt.Sprintf("the new Service/%s would not reach its old pods", service)
 	}
 	return ""

@@ -19,8 +19,8 @@ func summarize(r Report) string {
 	case NothingToDo:
 		return fmt.Sprintf("Nothing to do: %s has no unfinished rollout", r.Release)
 	case Refused:
-		if r.Rollback != nil && r.Rollback.Cause == nil {
-			return fmt.Sprintf("Refused, after the unfinished revision %d was %s", r.Rollback.From, undone(r.Rollback))
+		if r.Rollback != nil {
+			return fmt.Sprintf("Refused, after a rollback of the unfinished revision %d", r.Rollback.From)
 		}
 		return "Refused: the release was not touched"
 	case Held:

@@ -39,6 +39,30 @@ type Goal struct {
 	Aside bool
 }
 
+// roomPatience is how long a pod may lack room before room is made for it. Pods
+// that are stopping, or a new node, may yet bring some.
+const roomPatience = 10 * time.Second
+
+// IfNoRoom returns the goal, with something to do, once, if other pods keep its
+// pods from starting.
+func (g Goal) IfNoRoom(makeRoom func(context.Context) error) Goal {
+	check, done := g.Check, false
+	var since time.Time
+	g.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+		v, err := check(ctx, clock)
+		switch {
+		case err != nil || done || v.State == readiness.Ready || !readiness.NoRoom(v.Reason):
+			since = time.Time{}
+		case since.IsZero():
+			since = clock.Now
+		case clock.Now.Sub(since) >= roomPatience:
+			done, err = true, makeRoom(ctx)
+		}
+		return v, err
+	}
+	return g
+}
+
 // Ready is the goal that a resource is ready, with no help from us.
 func (d Driver) Ready(r manifest.Resource) Goal {
 	return Goal{Key: r.Key(), Source: r.Source, Quiet: !r.Key().Is(manifest.Job),

@@ -39,9 +39,9 @@ func (found Found) recovery(f readiness.Fleet, now time.Time) recovery {
 			r.ready++
 		case !readiness.Terminating(pod):
 			r.good = append(r.good, pod)
-			r.starting = r.starting || pod.CreationTimestamp.After(found.Newest)
 		}
 	}
+	r.starting = readiness.Count(r.made(), readiness.Serving) < len(r.made())
 	return r
 }
 
@@ -49,6 +49,11 @@ func (found Found) recovery(f readiness.Fleet, now time.Time) recovery {
 func (r recovery) failed(labels map[string]string) bool {
 	revision := r.RevisionOf(labels)
 	return revision != r.Revision && !slices.Contains(r.found.Revisions, revision)
+}
+
+// made returns the good pods that were not there when the run began.
+func (r recovery) made() []*corev1.Pod {
+	return readiness.Filter(r.good, func(pod *corev1.Pod) bool { return pod.CreationTimestamp.After(r.found.Newest) })
 }
 
 func (r recovery) failedSets() []*appsv1.ReplicaSet {
@@ -63,6 +68,13 @@ func (r recovery) judge(clock readiness.Clock) readiness.Verdict {
 	case r.ready < r.want:
 		v = r.Trouble(r.good, clock)
 		v.Reason = strings.TrimSuffix(fmt.Sprintf("%d of %d previous pods ready: %s", r.ready, r.want, v.Reason), ": ")
+		if len(r.bad) > 0 {
+			v.Reason += fmt.Sprintf("; the failed release still has %s", report.Count(len(r.bad), "pod"))
+		}
+		// The crashing pod may have been so all along, and others may yet make up for it.
+		if len(r.bad) > 0 || r.starting && r.Trouble(r.made(), clock).State != readiness.Failed {
+			v.State = readiness.Progressing
+		}
 	case len(r.bad) > 0 || len(r.failedSets()) > 0:
 		v = readiness.Verdict{Reason: fmt.Sprintf("the failed release still has %s", report.Count(len(r.bad), "pod"))}
 	}

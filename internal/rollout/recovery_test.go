@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/fixture"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -68,6 +69,18 @@ func TestRollbackEndsWithNoFailedPodAndNoFewerReady(t *testing.T) {
 	} {
 		f := fleet("Deployment", "replicas: 2", tc.pods, fixture.ReplicaSet("new", 0), fixture.ReplicaSet("bad", tc.bad))
 		assert.Equal(t, tc.want, found(tc.ready).recovery(f, fixture.Now).judge(readiness.Clock{Now: fixture.Now}).State, "%+v", tc)
+	}
+}
+
+func TestOldPodThatHasLongBeenCrashingDoesNotEndARollback(t *testing.T) {
+	for pods, want := range map[string]readiness.State{"on": readiness.Progressing, "oB": readiness.Progressing, "nn": readiness.Failed} {
+		f := fleet("StatefulSet", "replicas: 2", pods)
+		for _, pod := range f.Pods() {
+			if pod.Name == "app-0" {
+				pod.Status.ContainerStatuses = []corev1.ContainerStatus{{RestartCount: 9, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}
+			}
+		}
+		assert.Equal(t, want, found(1).recovery(f, fixture.Now).judge(readiness.Clock{Now: fixture.Now}).State, pods)
 	}
 }
 
