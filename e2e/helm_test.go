@@ -231,7 +231,7 @@ func TestEveryFlagOfHelmUpgradeIsKnown(t *testing.T) {
 		w.Greater(len(flags), 50)
 		for _, flag := range flags {
 			// With no release named, it stops once it has read its flags.
-			run := w.start(program, "deploy", flag[1]+"=1")
+			run := w.start(program, "deploy", flag[1]+"=1", "--help=false")
 			w.Equal(2, run.wait())
 			w.NotContains(run.stderr.String(), "unknown flag")
 		}
