@@ -105,21 +105,18 @@ func (u *undoing) remake(ctx context.Context, failed, previous *unstructured.Uns
 	return u.release.Apply(ctx, failed, previous)
 }
 
-// inTheWay reports whether something that the revision added would work against
-// what comes back: an autoscaler, or a workload with the claim of a dropped one.
-func (u *undoing) inTheWay(key manifest.Key) bool {
-	if u.restored == nil || !key.IsWorkload() {
-		return key.Is(manifest.Autoscaler)
+// inTheWay returns the test of whether something that the revision added would work
+// against what comes back: an autoscaler, or a workload with the claim of a dropped one.
+func (u *undoing) inTheWay() func(manifest.Key) bool {
+	var dropped []*manifest.Workload
+	if u.restored != nil {
+		dropped = manifest.Workloads(manifest.Without(u.restored.Resources, u.failed.Resources))
 	}
-	added := manifest.Workloads([]manifest.Resource{manifest.Index(u.failed.Resources)[key]})
-	for _, old := range manifest.Workloads(manifest.Without(u.restored.Resources, u.failed.Resources)) {
-		for _, claim := range old.Claims() {
-			if len(added) > 0 && old.Namespace == key.Namespace && slices.Contains(added[0].Claims(), claim) {
-				return true
-			}
-		}
+	rivals := map[manifest.Key]bool{}
+	for _, w := range manifest.Workloads(u.failed.Resources) {
+		rivals[w.Key()] = slices.ContainsFunc(dropped, w.SharesClaim)
 	}
-	return false
+	return func(key manifest.Key) bool { return key.Is(manifest.Autoscaler) || rivals[key] }
 }
 
 // removeCreated deletes what the revision added and passes the test, and lists

@@ -79,7 +79,7 @@ func (u *undoing) restoreCluster(ctx context.Context) error {
 	// First of all, since a bad preview pod is at work on real queues.
 	_, swept := u.sweep(writes, u.failed)
 	u.rollbackHooks(ctx, manifest.PreRollback)
-	removed := u.removeCreated(writes, u.inTheWay)
+	removed := u.removeCreated(writes, u.inTheWay())
 	if err := errors.Join(u.restoreObjects(writes), removed, swept); err != nil {
 		return err
 	}

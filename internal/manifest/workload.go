@@ -1,6 +1,8 @@
 package manifest
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -113,6 +115,12 @@ func (w *Workload) Claims() []string {
 		}
 	}
 	return names
+}
+
+// SharesClaim reports whether the other's pods mount one of the same claims.
+func (w *Workload) SharesClaim(other *Workload) bool {
+	theirs := other.Claims()
+	return w.Namespace == other.Namespace && slices.ContainsFunc(w.Claims(), func(claim string) bool { return slices.Contains(theirs, claim) })
 }
 
 // Workloads returns the workloads among the resources, less any that is malformed.

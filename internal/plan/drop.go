@@ -43,7 +43,7 @@ func planDrops(dropped []manifest.Resource, workloads []*Workload, around surrou
 			drop.When = AfterSuccess
 		case r.Key().Is(manifest.Autoscaler):
 			drop.When = BeforeLayers
-		default:
+		case r.Key().IsWorkload():
 			drop.weigh(workloads, around)
 		}
 		drops = append(drops, drop)
@@ -53,16 +53,18 @@ func planDrops(dropped []manifest.Resource, workloads []*Workload, around surrou
 
 // weigh sets how a dropped workload makes way for those that need new pods.
 func (d *Drop) weigh(workloads []*Workload, around surroundings) {
-	for _, old := range manifest.Workloads([]manifest.Resource{d.Resource}) {
-		claim := around.exclusiveClaim(old)
-		for _, w := range workloads {
-			switch {
-			case w.GetNamespace() != old.Namespace:
-			case w.Live == nil && slices.Contains(w.Next.Claims(), claim):
-				d.When = BeforeLayers
-			case couldMakeRoom(old, w.Next):
-				d.RoomFor = append(d.RoomFor, w.Key())
-			}
+	old, err := manifest.As[manifest.Workload](d.Unstructured)
+	if err != nil {
+		return // a malformed one goes at the usual moment
+	}
+	claim := around.exclusiveClaim(old)
+	for _, w := range workloads {
+		switch {
+		case w.GetNamespace() != old.Namespace:
+		case w.Live == nil && slices.Contains(w.Next.Claims(), claim):
+			d.When = BeforeLayers
+		case couldMakeRoom(old, w.Next):
+			d.RoomFor = append(d.RoomFor, w.Key())
 		}
 	}
 }

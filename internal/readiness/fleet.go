@@ -144,7 +144,7 @@ func (f Fleet) Judge(clock Clock) Verdict {
 
 	v := f.JudgeNew(want, 0, clock)
 	v.Progress -= left
-	v.Allowance += time.Duration(f.Spec.MinReadySeconds) * time.Second
+	v.Allowance = f.Allowance()
 	if v.State != Ready {
 		return v
 	}
@@ -216,6 +216,12 @@ func (f Fleet) Trouble(pods []*corev1.Pod, clock Clock) Verdict {
 		}
 	}
 	return worst
+}
+
+// Allowance returns how long one of its pods may take to be replaced by one that is
+// available. It is not for a held Deployment, whose minReadySeconds is the hold.
+func (f Fleet) Allowance() time.Duration {
+	return Allowance(f.Spec.Template.Spec) + time.Duration(f.Spec.MinReadySeconds)*time.Second
 }
 
 // Allowance returns how long a pod may take, by its own spec, to stop and to

@@ -41,7 +41,7 @@ func (found Found) recovery(f readiness.Fleet, now time.Time) recovery {
 			r.good = append(r.good, pod)
 		}
 	}
-	r.starting = readiness.Count(r.made(), readiness.Serving) < len(r.made())
+	r.starting = slices.ContainsFunc(r.made(), func(pod *corev1.Pod) bool { return !readiness.Serving(pod) })
 	return r
 }
 
@@ -64,22 +64,23 @@ func (r recovery) failedSets() []*appsv1.ReplicaSet {
 
 func (r recovery) judge(clock readiness.Clock) readiness.Verdict {
 	v := readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("%d of %d pods ready, none of the failed release", r.ready, r.Desired())}
+	lingering := "the failed release still has " + report.Count(len(r.bad), "pod")
 	switch {
 	case r.ready < r.want:
 		v = r.Trouble(r.good, clock)
 		v.Reason = strings.TrimSuffix(fmt.Sprintf("%d of %d previous pods ready: %s", r.ready, r.want, v.Reason), ": ")
 		if len(r.bad) > 0 {
-			v.Reason += fmt.Sprintf("; the failed release still has %s", report.Count(len(r.bad), "pod"))
+			v.Reason += "; " + lingering
 		}
 		// The crashing pod may have been so all along, and others may yet make up for it.
 		if len(r.bad) > 0 || r.starting && r.Trouble(r.made(), clock).State != readiness.Failed {
 			v.State = readiness.Progressing
 		}
 	case len(r.bad) > 0 || len(r.failedSets()) > 0:
-		v = readiness.Verdict{Reason: fmt.Sprintf("the failed release still has %s", report.Count(len(r.bad), "pod"))}
+		v = readiness.Verdict{Reason: lingering}
 	}
 	v.Progress = r.ready - len(r.bad)
-	v.Allowance = readiness.Allowance(r.Spec.Template.Spec) + time.Duration(r.Spec.MinReadySeconds)*time.Second
+	v.Allowance = r.Allowance()
 	return v
 }
 
