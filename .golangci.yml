@@ -29,7 +29,9 @@ linters:
           deny:
             - {pkg: helm.sh/helm, desc: only internal/release imports Helm's SDK}
         pure:
-          files: ["**/internal/plan/**", "**/internal/readiness/**", "**/internal/report/**", "**/internal/manifest/**"]
+          files: ["**/internal/settings/**", "**/internal/plan/**", "**/internal/readiness/**", "**/internal/report/**", "**/internal/manifest/**"]
+          list-mode: lax
+          allow: [k8s.io/client-go/util/jsonpath]
           deny:
             - {pkg: k8s.io/client-go, desc: this package decides and does no I/O}
             - {pkg: github.com/progressive-helm/progressive-helm/internal/cluster, desc: this package decides and does no I/O}

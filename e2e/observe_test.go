@@ -9,6 +9,7 @@ import (
 	"math"
 	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -87,6 +88,8 @@ type tally struct {
 	// fewestReady and mostPods are the extremes over every state that there was.
 	// Pods that are being deleted count for neither.
 	fewestReady, mostPods int
+	// lastChange is when the watch last had news.
+	lastChange time.Time
 }
 
 // watchPods follows every change to the pods that match the selector. The
@@ -105,6 +108,7 @@ func (w *world) watchPods(selector string) func() tally {
 			}
 		}
 		t.fewestReady, t.mostPods = min(t.fewestReady, ready), max(t.mostPods, total)
+		t.lastChange = time.Now()
 	}
 
 	api := client.CoreV1().Pods(w.namespace)

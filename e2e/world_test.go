@@ -3,18 +3,20 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
@@ -92,7 +94,25 @@ type process struct {
 	*exec.Cmd
 
 	w              *world
-	stdout, stderr bytes.Buffer
+	stdout, stderr stream
+}
+
+// stream is a process's output, which may be read while it runs.
+type stream struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (s *stream) Write(data []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.text.Write(data)
+}
+
+func (s *stream) String() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.text.String()
 }
 
 func (w *world) start(path string, args ...string) *process {
@@ -124,7 +144,7 @@ func (p *process) expect(exit int) result {
 	p.w.Helper()
 	p.w.Equal(exit, p.wait(), "the exit code")
 	r := result{text: p.stderr.String()}
-	p.w.NoError(json.Unmarshal(p.stdout.Bytes(), &r.Report), "stdout must hold the report alone")
+	p.w.NoError(json.Unmarshal([]byte(p.stdout.String()), &r.Report), "stdout must hold the report alone")
 	return r
 }
 
@@ -141,6 +161,39 @@ func (w *world) deploy(exit int, chart string, flags ...string) result {
 func (w *world) abort(exit int, flags ...string) result {
 	w.Helper()
 	return w.start(program, append([]string{"abort", "r", "-o", "json"}, flags...)...).expect(exit)
+}
+
+func (w *world) status(exit int, flags ...string) result {
+	w.Helper()
+	return w.start(program, append([]string{"status", "r", "-o", "json"}, flags...)...).expect(exit)
+}
+
+// asEditor returns the flag that acts as a user who has only the built-in edit role
+// in the namespace.
+func (w *world) asEditor() string { return w.asUser("editor", "ClusterRole", "edit") }
+
+func (w *world) asUser(user, roleKind, role string) string {
+	_, err := client.RbacV1().RoleBindings(w.namespace).Create(w.Context(), &rbacv1.RoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: user},
+		RoleRef:    rbacv1.RoleRef{Kind: roleKind, Name: role},
+		Subjects:   []rbacv1.Subject{{Kind: "User", Name: user}},
+	}, metav1.CreateOptions{})
+	w.NoError(err)
+	w.until("the role is in force", func() bool {
+		review, err := client.AuthorizationV1().SubjectAccessReviews().Create(w.Context(), &authorizationv1.SubjectAccessReview{
+			Spec: authorizationv1.SubjectAccessReviewSpec{
+				User: user, ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: w.namespace, Verb: "list", Resource: "pods"},
+			},
+		}, metav1.CreateOptions{})
+		return err == nil && review.Status.Allowed
+	})
+	return "--kube-as-user=" + user
+}
+
+// says waits until the process has printed the text for people.
+func (p *process) says(text string) {
+	p.w.Helper()
+	p.w.until("it says "+text, func() bool { return strings.Contains(p.stderr.String(), text) })
 }
 
 // helm runs a stock Helm, which must succeed, and returns its stdout.

@@ -57,7 +57,7 @@ own tests against the first new pod, and rolls back before the others are touche
 	}
 	a.env.AddFlags(root.PersistentFlags())
 	a.output.addFlags(root.PersistentFlags())
-	root.AddCommand(a.deployCommand(ctx), a.abortCommand(ctx))
+	root.AddCommand(a.deployCommand(ctx), a.statusCommand(ctx), a.abortCommand(ctx))
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -86,7 +86,7 @@ func (a *app) run(name string, do work) {
 	}
 	result := recorder.Finish(guard(recorder, do))
 	a.output.show(result)
-	a.code = result.Outcome.ExitCode()
+	a.code = result.ExitCode()
 }
 
 // guard turns a panic into a failure.

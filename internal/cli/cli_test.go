@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -66,6 +65,11 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		"deploy r CHART -f " + broken:               "broken.yaml",
 		"deploy r CHART --set a":                    `key "a" has no value`,
 		"deploy r CHART --junit " + broken + "/x":   "cannot write the report",
+		"deploy r CHART --on-delete evict":          "use one of skip, wait, drive",
+		"deploy r CHART --config absent.yaml":       "absent.yaml",
+		"deploy r CHART --config " + broken:         "broken.yaml: line 1",
+		"status":                                    "status needs a RELEASE",
+		"status r --deadline soon":                  "use a duration",
 		"deploy r CHART --wait=false":               "always waited for",
 		"deploy r CHART --wait=hookOnly":            "always waited for",
 		"deploy r CHART --atomic=false":             "--on-failure keep",
@@ -90,14 +94,6 @@ func TestFlagsThatAskForWhatWeDoAnywayAreAccepted(t *testing.T) {
 	assert.Contains(t, cause.Message, "kubeconfig")
 }
 
-func TestDurations(t *testing.T) {
-	for text, want := range map[string]time.Duration{"300": 5 * time.Minute, "1.5": 1500 * time.Millisecond, "5m0s": 5 * time.Minute, "2M": 2 * time.Minute} {
-		got, err := parseDuration(text)
-		require.NoError(t, err)
-		assert.Equal(t, want, got)
-	}
-}
-
 func TestEveryViewIsWrittenEvenForARefusal(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
 	_, stdout, _ := run(t, "deploy", "r", chart, "--bogus", "-o", "yaml", "--report", dir+"/json", "--markdown", dir+"/md", "--junit", dir+"/xml")
@@ -111,14 +107,14 @@ func TestEveryViewIsWrittenEvenForARefusal(t *testing.T) {
 
 func TestACrashIsNotARefusal(t *testing.T) {
 	outcome, cause := guard(nil, func(*report.Recorder) (report.Outcome, *report.Cause) { panic("boom") })
-	assert.Equal(t, 3, outcome.ExitCode())
+	assert.Equal(t, 3, report.Report{Outcome: outcome}.ExitCode())
 	assert.Contains(t, cause.Message, "boom")
 }
 
 func TestReferenceNamesEveryFlag(t *testing.T) {
 	reference, err := os.ReadFile("../../docs/reference.md")
 	require.NoError(t, err)
-	for _, command := range []string{"deploy", "abort"} {
+	for _, command := range []string{"deploy", "status", "abort"} {
 		_, help, _ := run(t, command, "--help")
 		flags := regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`).FindAllStringSubmatch(help, -1)
 		require.NotEmpty(t, flags)

@@ -32,8 +32,11 @@ Exit codes: 0 deployed, 1 failed and rolled back, 2 refused with nothing touched
 		Example: `  progressive-helm deploy shop ./chart -n shop -f prod.yaml --set image.tag=1.4.2
   progressive-helm deploy shop oci://registry.example.com/charts/shop --steps preview,1,2m,25%`,
 		Args: arguments("RELEASE", "CHART"),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(command *cobra.Command, args []string) error {
 			o.Release, o.Source.Chart, o.Keep = args[0], args[1], onFailure == "keep"
+			if !command.Flags().Changed("steps") {
+				o.Steps = nil // the settings may have some
+			}
 			if o.Tests.None && o.Tests.Require {
 				return report.Errorf(report.InvalidInput, "--no-tests and --require-tests contradict each other").Try("drop one")
 			}
@@ -58,7 +61,8 @@ Exit codes: 0 deployed, 1 failed and rolled back, 2 refused with nothing touched
 	flags.Var(checked(&o.TestRetries, "int", "0", parseCount), "test-retries", "how often to run a failed test again; a late pass is reported as flaky")
 	flags.BoolVar(&o.Tests.Require, "require-tests", false, "refuse a chart that has no test to run")
 	flags.Var(oneOf(&onFailure, "rollback", "keep"), "on-failure", "roll a failed release back, or keep it held where it failed")
-	flags.Var(checked(&o.Deadline, "duration", "", parseDuration), "deadline", "limit for the whole run, its rollback aside")
+	flags.Var(checked(&o.Deadline, "duration", "", plan.ParseDuration), "deadline", "limit for the whole run, its rollback aside")
+	addWishFlags(flags, &o.Wishes)
 	a.addTargetFlags(flags, &o.Target)
 	addHelmFlags(flags, &o)
 	return command
@@ -90,12 +94,23 @@ release has no unfinished rollout.`,
 	return command
 }
 
+// addWishFlags adds the flags that bear on what ready means.
+func addWishFlags(flags *pflag.FlagSet, w *deploy.Wishes) {
+	flags.Var(checked(&w.OnDelete, "skip|wait|drive", "skip", plan.ParseOnDelete), "on-delete",
+		"leave the old pods of OnDelete workloads, wait for someone to replace them, or evict them")
+	flags.Func("config", "settings `file`, which can annotate the chart's resources (repeatable)", func(path string) error {
+		config, err := readSettings(path)
+		w.Config = config.Over(w.Config)
+		return err
+	})
+}
+
 // addTargetFlags adds the flags of every command that changes a release.
 func (a *app) addTargetFlags(flags *pflag.FlagSet, t *deploy.Target) {
 	t.Env, t.Holder = a.env, holder()
-	flags.Var(checked(&t.Timeout, "duration", "5m", parseTimeout), "timeout",
+	flags.Var(checked(&t.Timeout, "duration", "5m", plan.ParseTimeout), "timeout",
 		"limit for one hook or test, and for a rollout without progress")
-	flags.Var(checked(&t.LockTimeout, "duration", "1m", parseDuration), "lock-timeout", "how long to wait for another run")
+	flags.Var(checked(&t.LockTimeout, "duration", "1m", plan.ParseDuration), "lock-timeout", "how long to wait for another run")
 	flags.BoolVar(&t.NoHooks, "no-hooks", false, "run no hooks; tests still run")
 	flags.Var(checked(&t.HistoryMax, "int", strconv.Itoa(max(a.env.HistoryMax(), 0)), parseCount), "history-max", "how many revisions to keep, or 0 for all")
 }

@@ -21,6 +21,8 @@ type output struct {
 
 	format, color         string
 	json, markdown, junit string
+	// streaming is set if stdout gets a report for each change.
+	streaming bool
 }
 
 func (o *output) addFlags(flags *pflag.FlagSet) {
@@ -105,6 +107,29 @@ func (o *output) progress() *report.Progress {
 	return report.NewProgress(o.people(), o.style(o.people()))
 }
 
+// print puts the report on stdout, if a script has asked for it there.
+func (o *output) print(r report.Report) error {
+	if !o.forScripts() {
+		return nil
+	}
+	encode := report.JSON
+	if o.streaming {
+		encode = report.JSONLine
+	}
+	text, err := encode(r)
+	if o.format == "yaml" && err == nil {
+		var data []byte
+		data, err = yaml.JSONToYAML([]byte(text))
+		if text = string(data); o.streaming {
+			text = "---\n" + text
+		}
+	}
+	if err == nil {
+		_, err = io.WriteString(o.stdout, text)
+	}
+	return err
+}
+
 // show writes the report in every form that was asked for. Trouble with that
 // does not change the exit code, which is about the release.
 func (o *output) show(r report.Report) {
@@ -116,15 +141,7 @@ func (o *output) show(r report.Report) {
 
 	json, errJSON := report.JSON(r)
 	junit, errJUnit := report.JUnit(r)
-	errs := []error{errJSON, errJUnit}
-	switch o.format {
-	case "json":
-		fmt.Fprint(o.stdout, json)
-	case "yaml":
-		data, err := yaml.JSONToYAML([]byte(json))
-		fmt.Fprintf(o.stdout, "%s", data)
-		errs = append(errs, err)
-	}
+	errs := []error{errJSON, errJUnit, o.print(r)}
 	for _, file := range [][2]string{{o.json, json}, {o.markdown, report.Markdown(r)}, {o.junit, junit}} {
 		if path, content := file[0], file[1]; path != "" {
 			errs = append(errs, writeFile(path, content))

@@ -3,12 +3,15 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/progressive-helm/progressive-helm/internal/settings"
 )
 
 // flagValue is a flag that checks its own input.
@@ -49,24 +52,18 @@ func oneOf(target *string, choices ...string) pflag.Value {
 	})
 }
 
-// parseDuration reads 90s or 5m, and takes a bare number for seconds.
-func parseDuration(text string) (time.Duration, error) {
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		text += "s"
+// readSettings reads the file that --config names.
+func readSettings(path string) (settings.Settings, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return settings.Settings{}, err
 	}
-	d, err := time.ParseDuration(strings.ToLower(text))
-	if err != nil || d < 0 {
-		return 0, errors.New("use a duration such as 90s or 5m, or a number of seconds")
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, settings.MaxSize+1))
+	if err != nil {
+		return settings.Settings{}, err
 	}
-	return d, nil
-}
-
-func parseTimeout(text string) (time.Duration, error) {
-	d, err := parseDuration(text)
-	if err == nil && d == 0 {
-		return 0, errors.New("nothing can finish in no time; use a duration such as 5m")
-	}
-	return d, err
+	return settings.Parse(path, data)
 }
 
 func parseCount(text string) (int, error) {

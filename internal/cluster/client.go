@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -39,7 +40,9 @@ type Client struct {
 	core    corev1client.CoreV1Interface
 	mapper  *restmapper.DeferredDiscoveryRESTMapper
 	watches *watches
-	dryRun  []string
+	// refusals holds the last refusal of each pod's eviction, by the pod's UID.
+	refusals *sync.Map
+	dryRun   []string
 }
 
 type warningFunc func(text string)
@@ -59,7 +62,7 @@ func Connect(ctx context.Context, config *rest.Config, warn func(string)) (*Clie
 	if err != nil {
 		return nil, unreachable(config, err)
 	}
-	c := &Client{}
+	c := &Client{refusals: &sync.Map{}}
 	if c.dynamic, err = dynamic.NewForConfigAndClient(config, http); err != nil {
 		return nil, unreachable(config, err)
 	}
@@ -87,13 +90,16 @@ func unreachable(config *rest.Config, err error) error {
 // Close ends every watch.
 func (c *Client) Close() { c.watches.stop() }
 
-// DryRun returns a client whose creations and patches the server checks and
-// answers, but does not store.
+// DryRun returns a client whose creations, patches and evictions the server checks
+// and answers, but does not store.
 func (c *Client) DryRun() *Client {
 	dry := *c
 	dry.dryRun = []string{metav1.DryRunAll}
 	return &dry
 }
+
+// Rediscover forgets which kinds the cluster serves.
+func (c *Client) Rediscover() { c.mapper.Reset() }
 
 // Namespaced reports whether objects of the kind live in namespaces. It returns
 // an error that meta.IsNoMatchError knows if the cluster does not serve the kind.
@@ -208,45 +214,6 @@ func (c *Client) wrote(o *unstructured.Unstructured, err error) (*unstructured.U
 		c.watches.wrote(o)
 	}
 	return o, err
-}
-
-// Delete starts to delete an object and what it owns. One that is not there is
-// no error.
-func (c *Client) Delete(ctx context.Context, key manifest.Key) error {
-	return c.delete(ctx, key, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
-}
-
-// DeleteWithPods is Delete, but the object stays until its pods have gone, so
-// that AwaitGone covers them.
-func (c *Client) DeleteWithPods(ctx context.Context, key manifest.Key) error {
-	if !key.RunsPods() || key.Is(manifest.Pod) {
-		return c.Delete(ctx, key)
-	}
-	return c.delete(ctx, key, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)})
-}
-
-// DeleteLeavingPods is Delete, but what the object owns stays.
-func (c *Client) DeleteLeavingPods(ctx context.Context, key manifest.Key) error {
-	return c.delete(ctx, key, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)})
-}
-
-// DeletePod deletes that very pod, and never a successor of the same name.
-func (c *Client) DeletePod(ctx context.Context, pod metav1.Object) error {
-	key := manifest.NewKey(manifest.Pod, pod.GetNamespace(), pod.GetName())
-	err := c.delete(ctx, key, *metav1.NewPreconditionDeleteOptions(string(pod.GetUID())))
-	if err != nil && !apierrors.IsConflict(err) {
-		return err
-	}
-	c.watches.deleted(key, pod.GetUID())
-	return nil
-}
-
-func (c *Client) delete(ctx context.Context, key manifest.Key, options metav1.DeleteOptions) error {
-	api, err := c.resource(key.GroupKind(), "", key.Namespace)
-	if err == nil {
-		err = api.Delete(ctx, key.Name, options)
-	}
-	return IgnoreAbsent(err)
 }
 
 // IgnoreAbsent returns nil if err says only that an object is not there.

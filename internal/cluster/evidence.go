@@ -27,22 +27,35 @@ const (
 	maxLogKept   = 64 << 10
 )
 
-// Explain adds the warning events and the log that lie behind a verdict to a
+// lostLog begins what the kubelet gives for the log of a container that it has removed.
+const lostLog = "unable to retrieve container logs"
+
+// addEvidence adds the warning events and the log that lie behind a verdict to a
 // cause. Whatever cannot be read is left out.
-func (c *Client) Explain(ctx context.Context, cause *report.Cause, key manifest.Key, v readiness.Verdict) {
-	cause.Events = c.events(ctx, key)
+func (c *Client) addEvidence(ctx context.Context, cause *report.Cause, key manifest.Key, v readiness.Verdict) {
+	ctx, cancel := context.WithTimeout(ctx, evidenceTime)
+	defer cancel()
 	pod := manifest.NewKey(manifest.Pod, key.Namespace, v.Pod)
-	if v.Pod != "" && pod != key {
-		cause.Events = append(cause.Events, c.events(ctx, pod)...)
+	involved := []manifest.Key{key}
+	if v.Pod != "" {
+		involved = append(involved, pod)
+		s, _ := c.Look(ctx, pod)
+		if p, ok := s.Object.(*corev1.Pod); ok && readiness.Unschedulable(p) != "" {
+			for _, claim := range manifest.Claims(p.Spec) {
+				involved = append(involved, manifest.NewKey(manifest.Claim, key.Namespace, claim))
+			}
+		}
+	}
+	for _, about := range slices.Compact(involved) {
+		cause.Events = append(cause.Events, c.events(ctx, about)...)
 	}
 	if v.Container != "" && cause.Log == "" {
 		cause.Log = c.Log(ctx, pod, v.Container, crashLines)
 	}
 }
 
+// events asks the server, as a watch may not have the very last ones yet.
 func (c *Client) events(ctx context.Context, key manifest.Key) []string {
-	ctx, cancel := context.WithTimeout(ctx, evidenceTime)
-	defer cancel()
 	// By UID: hooks and a StatefulSet's pods reuse their names.
 	s, err := c.Look(ctx, key)
 	if err != nil || s.Object == nil {
@@ -53,12 +66,18 @@ func (c *Client) events(ctx context.Context, key manifest.Key) []string {
 	if err != nil {
 		return nil
 	}
-	slices.SortStableFunc(list.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
+	slices.SortStableFunc(list.Items, func(a, b corev1.Event) int { return readiness.LastSeen(&a).Compare(readiness.LastSeen(&b)) })
 	var lines []string
-	for _, e := range list.Items[max(len(list.Items)-maxEvents, 0):] {
-		lines = append(lines, fmt.Sprintf("%s: %s: %s", key, e.Reason, strings.TrimSpace(e.Message)))
+	for _, e := range list.Items {
+		line := fmt.Sprintf("%s: %s: %s", key, e.Reason, strings.TrimSpace(e.Message))
+		if e.Count > 1 {
+			line += fmt.Sprintf(" (%d times)", e.Count)
+		}
+		if !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
 	}
-	return lines
+	return lines[max(len(lines)-maxEvents, 0):]
 }
 
 // Log returns the last lines of a container's log, or of every container's if
@@ -81,6 +100,10 @@ func (c *Client) Log(ctx context.Context, key manifest.Key, container string, li
 		// The run that failed says more than the one that has just begun.
 		options.Previous = status.State.Running != nil && status.RestartCount > 0
 		text, err := c.readLog(ctx, key, options)
+		if options.Previous && (err != nil || strings.HasPrefix(text, lostLog)) {
+			options.Previous = false
+			text, err = c.readLog(ctx, key, options)
+		}
 		if err != nil {
 			text = fmt.Sprintf("(the log cannot be read: %v)\n", err)
 		}

@@ -49,7 +49,7 @@ type LockRequest struct {
 // renewed while we watch it for its whole duration belongs to a dead run; no
 // two clocks are compared.
 func (c *Client) Lock(ctx context.Context, r LockRequest) (*Lock, error) {
-	l := &Lock{client: c, key: manifest.NewKey(manifest.Lease, r.Namespace, "progressive-helm."+r.Release), stopped: make(chan struct{})}
+	l := &Lock{client: c, key: lockKey(r.Namespace, r.Release), stopped: make(chan struct{})}
 	start := time.Now()
 	taken, err := l.create(ctx, r.Holder)
 	if err == nil && !taken {
@@ -84,6 +84,23 @@ func (c *Client) Lock(ctx context.Context, r LockRequest) (*Lock, error) {
 	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go l.keep(ctx, r)
 	return l, nil
+}
+
+func lockKey(namespace, release string) manifest.Key {
+	return manifest.NewKey(manifest.Lease, namespace, "progressive-helm."+release)
+}
+
+// Abandoned reports whether it is certain that no live run holds a release's lock.
+// It cannot wait to see a renewal, so it leaves room for the clocks to differ.
+func (c *Client) Abandoned(ctx context.Context, namespace, release string) bool {
+	const skew = time.Minute
+	s, err := c.Look(ctx, lockKey(namespace, release))
+	lease, exists := s.Object.(*coordinationv1.Lease)
+	if !exists || s.Deleted {
+		return err == nil
+	}
+	renewed := cmp.Or(lease.Spec.RenewTime, lease.Spec.AcquireTime, &metav1.MicroTime{})
+	return time.Since(renewed.Time) > leaseSeconds*time.Second+skew
 }
 
 func (l *Lock) create(ctx context.Context, holder string) (bool, error) {

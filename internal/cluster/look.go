@@ -3,11 +3,11 @@ package cluster
 import (
 	"context"
 	"slices"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,9 +17,9 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// Look returns an object and what it controls, as the watches have them. Only
-// the first look at a kind makes requests. Look before creating something that
-// may be gone in a moment. What it returns must not be changed.
+// Look returns an object and what bears on its verdict, as the watches have them.
+// Only the first look at a kind makes requests. Look before creating something
+// that may be gone in a moment. What it returns must not be changed.
 func (c *Client) Look(ctx context.Context, key manifest.Key) (readiness.Subject, error) {
 	var s readiness.Subject
 	objects, err := c.watch(ctx, scopeOf(key))
@@ -29,29 +29,102 @@ func (c *Client) Look(ctx context.Context, key manifest.Key) (readiness.Subject,
 	if s.Object, s.Deleted, err = objects.get(key.Name); s.Object == nil || err != nil {
 		return s, err
 	}
+	switch o := s.Object.(type) {
+	case *corev1.PersistentVolumeClaim:
+		err = c.addUsers(ctx, &s, o)
+	case *corev1.Service:
+		if o.Spec.Type == corev1.ServiceTypeLoadBalancer {
+			s.Events = c.warnings(ctx, s)
+		}
+	default:
+		if key.RunsPods() {
+			err = c.addPods(ctx, &s, key)
+			s.Events = c.warnings(ctx, s)
+		}
+		s.DeclaresStatus = key.Custom() && c.declaresStatus(key.GroupKind())
+	}
+	return s, err
+}
 
-	// Pods are found by owner: a test's pod often carries the workload's labels.
+// Survey is Look for one of many objects of a release. It finds the Secrets and
+// ConfigMaps by Helm's label, with one watch for them all.
+func (c *Client) Survey(ctx context.Context, key manifest.Key) (readiness.Subject, error) {
+	if key.Is(manifest.Secret, manifest.ConfigMap) {
+		helms := c.glean(ctx, scope{kind: key.GroupKind(), namespace: key.Namespace, labels: manifest.ManagedByLabel + "=Helm"})
+		if o, deleted, err := helms.get(key.Name); o != nil && !deleted && err == nil {
+			return readiness.Subject{Object: o}, nil
+		}
+	}
+	s, err := c.Look(ctx, key)
+	return s, IgnoreAbsent(err)
+}
+
+// addPods finds them by owner: a test's pod often carries the workload's labels.
+func (c *Client) addPods(ctx context.Context, s *readiness.Subject, key manifest.Key) (err error) {
 	owners := []types.UID{s.Object.GetUID()}
 	switch key.GroupKind() {
+	case manifest.Pod:
+		return nil
 	case manifest.Deployment:
 		s.ReplicaSets, err = controlledBy[*appsv1.ReplicaSet](ctx, c, manifest.ReplicaSet, key.Namespace, owners)
 		for _, set := range s.ReplicaSets {
 			owners = append(owners, set.UID)
 		}
 		// Under revisionHistoryLimit 0, a ReplicaSet goes before its pods do.
-		if sets, _ := c.watches.lookup(scope{kind: manifest.ReplicaSet, namespace: key.Namespace}); sets != nil {
-			owners = append(owners, sets.goneFrom(s.Object)...)
-		}
+		owners = append(owners, c.watches.lookup(scope{kind: manifest.ReplicaSet, namespace: key.Namespace}).goneFrom(s.Object)...)
 	case manifest.DaemonSet:
 		s.Revisions, err = controlledBy[*appsv1.ControllerRevision](ctx, c, manifest.ControllerRevision, key.Namespace, owners)
-	case manifest.StatefulSet, manifest.Job:
-	default:
-		return s, nil
 	}
 	if err == nil {
 		s.Pods, err = controlledBy[*corev1.Pod](ctx, c, manifest.Pod, key.Namespace, owners)
 	}
-	return s, err
+	return err
+}
+
+// addUsers finds out whether an unbound claim waits for a pod, and has one.
+func (c *Client) addUsers(ctx context.Context, s *readiness.Subject, claim *corev1.PersistentVolumeClaim) error {
+	if claim.Status.Phase == corev1.ClaimBound {
+		return nil
+	}
+	if name := claim.Spec.StorageClassName; name != nil && *name != "" {
+		o, _, _ := c.glean(ctx, scope{kind: manifest.StorageClass}).get(*name)
+		class, known := o.(*storagev1.StorageClass)
+		s.BindsLate = known && class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
+	}
+	ofClaims := c.glean(ctx, scope{kind: manifest.ClusterEvent, namespace: claim.Namespace, fields: "involvedObject.kind=" + manifest.Claim.Kind})
+	s.Events, _ = under[*corev1.Event](ofClaims, []types.UID{claim.UID})
+
+	pods, err := c.watch(ctx, scope{kind: manifest.Pod, namespace: claim.Namespace})
+	if err == nil {
+		s.Pods, err = where(pods, func(pod *corev1.Pod) bool { return slices.Contains(manifest.Claims(pod.Spec), claim.Name) })
+	}
+	return err
+}
+
+func (c *Client) warnings(ctx context.Context, s readiness.Subject) readiness.Events {
+	about := []types.UID{s.Object.GetUID()}
+	for _, pod := range s.Pods {
+		about = append(about, pod.UID)
+	}
+	all := c.glean(ctx, scope{kind: manifest.ClusterEvent, namespace: s.Object.GetNamespace(), fields: "type=" + corev1.EventTypeWarning})
+	events, _ := under[*corev1.Event](all, about)
+	return events
+}
+
+// declaresStatus asks discovery, which everyone may, and not the CRD.
+func (c *Client) declaresStatus(kind schema.GroupKind) bool {
+	mapping, err := c.mapper.RESTMapping(kind)
+	if err != nil {
+		return false
+	}
+	served, err := c.Discovery.ServerResourcesForGroupVersion(mapping.Resource.GroupVersion().String())
+	return err == nil && slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == mapping.Resource.Resource+"/status" })
+}
+
+// Position returns a number that changes whenever an object with the labels does.
+func (c *Client) Position(ctx context.Context, kind schema.GroupKind, namespace, labels string) (uint64, error) {
+	objects, err := c.watch(ctx, scope{kind: kind, namespace: namespace, labels: labels})
+	return objects.position(), err
 }
 
 // Fleet is Look for a workload that must exist.
@@ -88,10 +161,7 @@ func controlledBy[T metav1.Object](ctx context.Context, c *Client, kind schema.G
 	if err != nil {
 		return nil, err
 	}
-	return where(objects, func(o T) bool {
-		owner := metav1.GetControllerOfNoCopy(o)
-		return owner != nil && slices.Contains(owners, owner.UID)
-	})
+	return under[T](objects, owners)
 }
 
 // HasEndpoint reports whether a Service has been given an endpoint.
@@ -104,39 +174,4 @@ func (c *Client) HasEndpoint(ctx context.Context, service manifest.Key) (bool, e
 		return s.Labels[discoveryv1.LabelServiceName] == service.Name && len(s.Endpoints) > 0
 	})
 	return len(found) > 0, err
-}
-
-// AwaitGone waits until objects that were deleted are no longer there.
-func (c *Client) AwaitGone(ctx context.Context, timeout time.Duration, keys ...manifest.Key) error {
-	deadline := time.Now().Add(timeout)
-	for _, key := range keys {
-		// Most objects go at once, and then need no watch.
-		live, err := c.Get(ctx, key)
-		if err != nil {
-			return err
-		}
-		if live == nil {
-			continue
-		}
-		if objects, _ := c.watches.lookup(scopeOf(key)); objects != nil {
-			objects.wrote(live)
-		}
-		err = c.Until(ctx, func() (bool, error) {
-			s, err := c.Look(ctx, key)
-			if err != nil || s.Object == nil || s.Deleted || s.Object.GetUID() != live.GetUID() {
-				return true, err
-			}
-			if time.Now().After(deadline) {
-				return true, &report.Cause{
-					Code: report.Timeout, Resource: key.String(), Message: key.String() + " was deleted, but is still there",
-					Remedy: "check its finalizers and its node, or raise --timeout",
-				}
-			}
-			return false, nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

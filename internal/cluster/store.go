@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"cmp"
+	"maps"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -9,6 +12,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,6 +27,8 @@ type store struct {
 	mu      sync.RWMutex
 	objects map[string]metav1.Object
 	gone    map[string]metav1.Object
+	// belonging holds the names of the objects under the UID of their parent.
+	belonging map[types.UID]map[string]bool
 	// doomed holds the pods that we deleted, until the watch shows it.
 	doomed map[types.UID]metav1.Time
 	// seen is the resource version that the watch has reached.
@@ -30,8 +36,60 @@ type store struct {
 	err  error
 }
 
+// remembered is how many deleted objects a store keeps at least.
+const remembered = 1000
+
 func newStore() *store {
-	return &store{objects: map[string]metav1.Object{}, gone: map[string]metav1.Object{}, doomed: map[types.UID]metav1.Time{}}
+	return &store{
+		objects: map[string]metav1.Object{}, gone: map[string]metav1.Object{},
+		belonging: map[types.UID]map[string]bool{}, doomed: map[types.UID]metav1.Time{},
+	}
+}
+
+// parent returns the UID of an object's controller, or of what an event is about.
+func parent(o metav1.Object) types.UID {
+	if event, ok := o.(*corev1.Event); ok {
+		return event.InvolvedObject.UID
+	}
+	if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
+		return owner.UID
+	}
+	return ""
+}
+
+func (s *store) add(o metav1.Object) {
+	s.remove(o.GetName())
+	delete(s.gone, o.GetName())
+	s.objects[o.GetName()] = o
+	if s.belonging[parent(o)] == nil {
+		s.belonging[parent(o)] = map[string]bool{}
+	}
+	s.belonging[parent(o)][o.GetName()] = true
+}
+
+func (s *store) remove(name string) {
+	o, known := s.objects[name]
+	if !known {
+		return
+	}
+	s.gone[name] = o
+	delete(s.objects, name)
+	if delete(s.belonging[parent(o)], name); len(s.belonging[parent(o)]) == 0 {
+		delete(s.belonging, parent(o))
+	}
+}
+
+// forget drops the longest deleted objects, once there are many: a watch may run for days.
+func (s *store) forget() {
+	if len(s.gone) < 2*remembered {
+		return
+	}
+	oldestFirst := slices.SortedFunc(maps.Values(s.gone), func(a, b metav1.Object) int {
+		return cmp.Compare(version(a.GetResourceVersion()), version(b.GetResourceVersion()))
+	})
+	for _, o := range oldestFirst[:len(oldestFirst)-remembered] {
+		delete(s.gone, o.GetName())
+	}
 }
 
 // version reads a resource version as a number. Within one kind they are ordered.
@@ -47,8 +105,7 @@ func (s *store) replace(list *unstructured.UnstructuredList) {
 	s.seen, s.err = version(list.GetResourceVersion()), nil
 	for name, o := range s.objects {
 		if version(o.GetResourceVersion()) <= s.seen {
-			s.gone[name] = o
-			delete(s.objects, name)
+			s.remove(name)
 		}
 	}
 	for i := range list.Items {
@@ -61,9 +118,9 @@ func (s *store) observe(o *unstructured.Unstructured, deleted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.seen = version(o.GetResourceVersion())
-	if name := o.GetName(); s.put(o) && deleted {
-		s.gone[name] = s.objects[name]
-		delete(s.objects, name)
+	if s.put(o) && deleted {
+		s.remove(o.GetName())
+		s.forget()
 		delete(s.doomed, o.GetUID())
 	}
 }
@@ -96,8 +153,7 @@ func (s *store) fail(err error) {
 }
 
 func (s *store) put(o *unstructured.Unstructured) bool {
-	name := o.GetName()
-	if known, ok := s.objects[name]; ok && version(known.GetResourceVersion()) > version(o.GetResourceVersion()) {
+	if known, ok := s.objects[o.GetName()]; ok && version(known.GetResourceVersion()) > version(o.GetResourceVersion()) {
 		return false
 	}
 	o.SetManagedFields(nil)
@@ -109,8 +165,7 @@ func (s *store) put(o *unstructured.Unstructured) bool {
 		s.err = err
 		return false
 	}
-	s.objects[name] = typed
-	delete(s.gone, name)
+	s.add(typed)
 	return true
 }
 
@@ -118,7 +173,11 @@ func (s *store) put(o *unstructured.Unstructured) bool {
 func decode(o *unstructured.Unstructured) (metav1.Object, error) {
 	switch manifest.KeyOf(o).GroupKind() {
 	case manifest.Deployment, manifest.StatefulSet, manifest.DaemonSet:
-		return manifest.As[manifest.Workload](o)
+		w, err := manifest.As[manifest.Workload](o)
+		if err == nil {
+			w.WholeStatus, _ = o.Object["status"].(map[string]any)
+		}
+		return w, err
 	case manifest.ReplicaSet:
 		return manifest.As[appsv1.ReplicaSet](o)
 	case manifest.ControllerRevision:
@@ -129,6 +188,12 @@ func decode(o *unstructured.Unstructured) (metav1.Object, error) {
 		return manifest.As[corev1.Pod](o)
 	case manifest.Service:
 		return manifest.As[corev1.Service](o)
+	case manifest.Claim:
+		return manifest.As[corev1.PersistentVolumeClaim](o)
+	case manifest.StorageClass:
+		return manifest.As[storagev1.StorageClass](o)
+	case manifest.ClusterEvent:
+		return manifest.As[corev1.Event](o)
 	case manifest.EndpointSlice:
 		return manifest.As[discoveryv1.EndpointSlice](o)
 	case manifest.Lease:
@@ -158,6 +223,28 @@ func (s *store) goneFrom(owner metav1.Object) []types.UID {
 		}
 	}
 	return uids
+}
+
+// position returns a number that changes whenever the watch has had news.
+func (s *store) position() uint64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.seen
+}
+
+// under returns the objects that have one of the parents, in no order.
+func under[T metav1.Object](s *store, parents []types.UID) ([]T, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var found []T
+	for _, uid := range parents {
+		for name := range s.belonging[uid] {
+			if typed, ok := s.objects[name].(T); ok {
+				found = append(found, typed)
+			}
+		}
+	}
+	return found, s.err
 }
 
 // where returns the objects that pass the test, in no order.

@@ -6,7 +6,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/progressive-helm/progressive-helm/internal/fixture"
 )
@@ -57,4 +59,35 @@ func TestTailCutsBetweenLinesOrWords(t *testing.T) {
 	assert.Equal(t, "(cut)\nlast", tail("the first line\nlast\n", 10))
 	assert.Equal(t, "(cut)\nend", tail("a password end", 10))
 	assert.Equal(t, "(cut)\n", tail(strings.Repeat("x", 50), 10))
+}
+
+func TestStoreFindsPodsUnderTheirPresentOwner(t *testing.T) {
+	s := newStore()
+	owned := func(version int, owner types.UID) *unstructured.Unstructured {
+		pod := podAt(version)
+		pod.SetOwnerReferences([]metav1.OwnerReference{{UID: owner, Controller: new(true)}})
+		return pod
+	}
+	count := func(owner types.UID) int {
+		pods, err := under[metav1.Object](s, []types.UID{owner})
+		assert.NoError(t, err)
+		return len(pods)
+	}
+	s.observe(owned(1, "a"), false)
+	s.observe(owned(2, "b"), false)
+	assert.Equal(t, []int{0, 1}, []int{count("a"), count("b")})
+	s.observe(owned(3, "b"), true)
+	assert.Zero(t, count("b"))
+	assert.Empty(t, s.belonging)
+}
+
+func TestStoreForgetsOnlyWhatWentLongAgo(t *testing.T) {
+	s := newStore()
+	for i := range 5 * remembered {
+		pod := podAt(i)
+		pod.SetName(fmt.Sprint(i))
+		s.observe(pod, true)
+	}
+	assert.Less(t, len(s.gone), 2*remembered)
+	assert.Contains(t, s.gone, fmt.Sprint(4*remembered))
 }

@@ -27,10 +27,13 @@ const (
 	batch = 10 * time.Millisecond
 )
 
-// scope is what one watch covers: a kind in a namespace, or one object.
+// scope is what one watch covers: a kind in a namespace, or those of its objects
+// that match the selectors.
 type scope struct {
-	kind            schema.GroupKind
-	namespace, name string
+	kind           schema.GroupKind
+	namespace      string
+	fields, labels string
+	optional       bool
 }
 
 // scopeOf returns the watch that covers an object. Most kinds are watched a
@@ -38,7 +41,7 @@ type scope struct {
 func scopeOf(key manifest.Key) scope {
 	s := scope{kind: key.GroupKind(), namespace: key.Namespace}
 	if key.Namespace == "" || key.Is(manifest.Secret, manifest.ConfigMap, manifest.Lease) {
-		s.name = key.Name
+		s.fields = fields.OneTermEqualSelector("metadata.name", key.Name).String()
 	}
 	return s
 }
@@ -49,33 +52,46 @@ type watches struct {
 	ctx  context.Context //nolint:containedctx // the watches outlive the calls that start them
 	stop context.CancelFunc
 
-	starting sync.Mutex
-	mu       sync.Mutex
-	stores   map[scope]*store
-	running  map[scope]bool
-	changed  chan struct{}
+	mu      sync.Mutex
+	feeds   map[scope]*feed
+	changed chan struct{}
 }
 
 func newWatches(ctx context.Context) *watches {
 	// A cancelled run still needs its watches to undo what it did.
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	return &watches{ctx: ctx, stop: stop, stores: map[scope]*store{}, running: map[scope]bool{}, changed: make(chan struct{})}
+	return &watches{ctx: ctx, stop: stop, feeds: map[scope]*feed{}, changed: make(chan struct{})}
 }
 
-func (w *watches) lookup(s scope) (st *store, running bool) {
+// lookup returns the store of a scope, or nil if nobody has asked for its watch.
+func (w *watches) lookup(s scope) *store {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.stores[s], w.running[s]
+	if f := w.feeds[s]; f != nil {
+		return f.store
+	}
+	return nil
+}
+
+// feedOf returns the feed of a scope. Its store takes writes from now on, so that
+// none falls between the list and the watch.
+func (w *watches) feedOf(s scope) *feed {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.feeds[s] == nil {
+		w.feeds[s] = &feed{scope: s, store: newStore(), announce: w.announce}
+	}
+	return w.feeds[s]
 }
 
 func (w *watches) wrote(o *unstructured.Unstructured) {
-	if st, _ := w.lookup(scopeOf(manifest.KeyOf(o))); st != nil {
+	if st := w.lookup(scopeOf(manifest.KeyOf(o))); st != nil {
 		st.wrote(o)
 	}
 }
 
 func (w *watches) deleted(key manifest.Key, uid types.UID) {
-	if st, _ := w.lookup(scopeOf(key)); st != nil {
+	if st := w.lookup(scopeOf(key)); st != nil {
 		st.deleted(key.Name, uid)
 	}
 }
@@ -96,48 +112,53 @@ func (w *watches) announce() {
 
 // watch returns the store of a scope, filled and kept up to date.
 func (c *Client) watch(ctx context.Context, s scope) (*store, error) {
-	w := c.watches
-	if st, running := w.lookup(s); running {
-		return st, nil
+	f := c.watches.feedOf(s)
+	f.starting.Lock()
+	defer f.starting.Unlock()
+	if f.running || f.denied != nil {
+		return f.store, f.denied
 	}
-	w.starting.Lock()
-	defer w.starting.Unlock()
-	if st, running := w.lookup(s); running {
-		return st, nil
+	var from string
+	var err error
+	if f.api, err = c.resource(s.kind, "", s.namespace); err == nil {
+		from, err = f.list(ctx)
 	}
-	api, err := c.resource(s.kind, "", s.namespace)
 	if err != nil {
-		return nil, err
+		err = fmt.Errorf("cannot watch %s objects: %w", s.kind.Kind, err)
+		if apierrors.IsForbidden(err) && s.optional {
+			f.denied = err
+		}
+		return f.store, err
 	}
-	f := feed{api: api, store: newStore(), announce: w.announce}
-	if s.name != "" {
-		f.selector = fields.OneTermEqualSelector("metadata.name", s.name).String()
-	}
-	// The store takes writes from now on, so none falls between the list and the watch.
-	w.mu.Lock()
-	w.stores[s] = f.store
-	w.mu.Unlock()
-	from, err := f.list(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("cannot watch %s objects: %w", s.kind.Kind, err)
-	}
-	w.mu.Lock()
-	w.running[s] = true
-	w.mu.Unlock()
-	go f.run(w.ctx, from) //nolint:contextcheck // see watches.ctx
+	f.running = true
+	go f.run(c.watches.ctx, from) //nolint:contextcheck // see watches.ctx
 	return f.store, nil
+}
+
+// glean is watch for what helps but is not needed. If it cannot be watched, the
+// store is empty.
+func (c *Client) glean(ctx context.Context, s scope) *store {
+	s.optional = true
+	objects, _ := c.watch(ctx, s)
+	return objects
 }
 
 // feed keeps a store in step with the cluster.
 type feed struct {
+	scope
+
 	api      dynamic.ResourceInterface
-	selector string
 	store    *store
 	announce func()
+
+	starting sync.Mutex
+	running  bool
+	// denied keeps an optional watch from asking again and again.
+	denied error
 }
 
-func (f feed) list(ctx context.Context) (resourceVersion string, err error) {
-	list, err := f.api.List(ctx, metav1.ListOptions{FieldSelector: f.selector})
+func (f *feed) list(ctx context.Context) (resourceVersion string, err error) {
+	list, err := f.api.List(ctx, metav1.ListOptions{FieldSelector: f.fields, LabelSelector: f.labels})
 	if err != nil {
 		return "", err
 	}
@@ -147,7 +168,7 @@ func (f feed) list(ctx context.Context) (resourceVersion string, err error) {
 }
 
 // run follows the watch, and lists again whenever it cannot be resumed.
-func (f feed) run(ctx context.Context, from string) {
+func (f *feed) run(ctx context.Context, from string) {
 	for {
 		err := f.follow(ctx, from)
 		for {
@@ -165,10 +186,10 @@ func (f feed) run(ctx context.Context, from string) {
 	}
 }
 
-func (f feed) follow(ctx context.Context, from string) error {
+func (f *feed) follow(ctx context.Context, from string) error {
 	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, from, &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.FieldSelector = f.selector
+			options.FieldSelector, options.LabelSelector = f.fields, f.labels
 			return f.api.Watch(ctx, options)
 		},
 	})

@@ -58,6 +58,21 @@ func (d *deployment) checkTests(ctx context.Context) error {
 	return cmp.Or(context.Cause(ctx), refusal(resources, problems))
 }
 
+// checkEvictions refuses if pods are to be driven by someone who may not evict them.
+func (d *deployment) checkEvictions(ctx context.Context) error {
+	for _, layer := range d.plan.Layers {
+		for _, w := range layer.Workloads {
+			if !w.Driven() || w.Fleet == nil || len(w.Fleet.Pods()) == 0 {
+				continue
+			}
+			if _, err := d.cluster.DryRun().Evict(ctx, w.Fleet.Pods()[0]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // certain reports whether a dry run's error will come again at the real write.
 // Many will not: the object may need a namespace, a service account, a webhook
 // or some quota that the release is about to bring.

@@ -19,7 +19,11 @@ import (
 // Options is everything that `deploy` can be told.
 type Options struct {
 	Target
-	plan.Settings
+	Wishes
+
+	// Steps is nil unless the flag gives them.
+	Steps []plan.Step
+	Tests plan.TestSettings
 
 	Source release.Source
 	Values release.Values

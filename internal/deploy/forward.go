@@ -8,15 +8,13 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/hooks"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // rollOut does everything that a failure undoes.
 func (d *deployment) rollOut(ctx context.Context) error {
-	pre, post := manifest.PreUpgrade, manifest.PostUpgrade
-	if d.installing() {
-		pre, post = manifest.PreInstall, manifest.PostInstall
-	}
+	pre, post := d.hookEvents()
 	if err := d.runOwnHooks(ctx, pre); err != nil {
 		return err
 	}
@@ -38,7 +36,35 @@ func (d *deployment) rollOut(ctx context.Context) error {
 	if err := d.runOwnHooks(ctx, post); err != nil {
 		return err
 	}
+	for _, layer := range d.layers {
+		if goals := layer.goals(readiness.AfterHooks, everyChange); len(goals) > 0 {
+			if err := layer.awaitLate(ctx, goals); err != nil {
+				return err
+			}
+			settled = time.Now()
+		}
+	}
 	return d.finalTests(ctx, settled)
+}
+
+func (d *deployment) hookEvents() (pre, post manifest.Event) {
+	if d.installing() {
+		return manifest.PreInstall, manifest.PostInstall
+	}
+	return manifest.PreUpgrade, manifest.PostUpgrade
+}
+
+// blameHooks adds to a failed wait that it may have been waiting for a post hook,
+// which in turn was waiting for it.
+func (d *deployment) blameHooks(err error) error {
+	_, post := d.hookEvents()
+	if pending := manifest.HooksFor(d.revision.Hooks, post); len(pending) > 0 && !d.NoHooks {
+		// Those that run nothing only help the others.
+		hook := pending[max(slices.IndexFunc(pending, manifest.Hook.Runs), 0)]
+		advise(err, `the %s hook %s has not run yet: if it needs that hook, annotate it "%s: after-hooks", in the chart or with --config`,
+			post, hook.Key(), manifest.WaitAnnotation)
+	}
+	return err
 }
 
 func (d *deployment) runOwnHooks(ctx context.Context, event manifest.Event) error {

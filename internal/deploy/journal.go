@@ -15,6 +15,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
@@ -60,6 +61,7 @@ func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[man
 				return nil, err
 			}
 			found.Autoscaled = left[c.Key()] && autoscaled[c.Key()]
+			found.AfterHooks, found.Timeout = c.Policy.Wait == readiness.AfterHooks, c.Policy.Timeout
 			j.Workloads = append(j.Workloads, found)
 		}
 	}

@@ -55,9 +55,9 @@ func (l *layerRun) deploy(ctx context.Context) error {
 		return err
 	}
 	if len(l.steered) == 0 {
-		return l.await(ctx, l.goals(everyChange))
+		return l.await(ctx, l.goals(readiness.WithItsLayer, everyChange))
 	}
-	first := l.goals(func(c plan.Change) bool {
+	first := l.goals(readiness.WithItsLayer, func(c plan.Change) bool {
 		r := l.rollouts[c.Key()]
 		return r != nil && !r.Stepped() || r == nil && c.Key().RunsPods() && c.Live == nil
 	})
@@ -79,8 +79,6 @@ func (l *layerRun) deploy(ctx context.Context) error {
 	}
 	return l.step(plan.Everything.String(), func() error { return l.finish(ctx) })
 }
-
-func everyChange(plan.Change) bool { return true }
 
 func (l *layerRun) announce() {
 	changed := 0
@@ -147,36 +145,6 @@ func writeError(ctx context.Context, resource manifest.Resource, err error) erro
 	return &cause
 }
 
-// goals returns the goal of being ready for each change that passes the test.
-func (l *layerRun) goals(test func(plan.Change) bool) []rollout.Goal {
-	var goals []rollout.Goal
-	for _, c := range l.Changes {
-		switch r := l.rollouts[c.Key()]; {
-		case !test(c) || readiness.Instant(c.Key()):
-		case r != nil:
-			goals = append(goals, r.Complete())
-		default:
-			goals = append(goals, l.d.driver().Ready(c.Resource))
-		}
-	}
-	return goals
-}
-
-// await waits for the goals. Pods may crash while a custom resource that this
-// layer has changed, such as a database, is on its way. A pod that has no room
-// gets that of the workloads which the chart has dropped.
-func (l *layerRun) await(ctx context.Context, goals []rollout.Goal) error {
-	var all []rollout.Goal
-	for _, goal := range goals {
-		all = append(all, goal.IfNoRoom(func(ctx context.Context) error { return l.d.makeRoom(ctx, goal.Key) }))
-	}
-	for _, goal := range l.goals(func(c plan.Change) bool { return c.Key().Custom() && c.Differs() }) {
-		goal.Aside = true
-		all = append(all, goal)
-	}
-	return l.d.driver().Await(ctx, all)
-}
-
 // finish lifts every hold and waits for the whole layer.
 func (l *layerRun) finish(ctx context.Context) error {
 	for _, r := range l.stepped {
@@ -184,7 +152,7 @@ func (l *layerRun) finish(ctx context.Context) error {
 			return writeError(ctx, r.Resource, err)
 		}
 	}
-	goals := l.goals(everyChange)
+	goals := l.goals(readiness.WithItsLayer, everyChange)
 	for i, goal := range goals {
 		if r := l.rollouts[goal.Key]; r == nil || !r.Stepped() {
 			goals[i].Quiet = true // it has been announced before the steps
@@ -197,11 +165,24 @@ func (l *layerRun) finish(ctx context.Context) error {
 }
 
 func (l *layerRun) record(ctx context.Context, start time.Time) {
-	layer := report.Layer{Name: l.Name, Workloads: []report.Workload{}, Steps: l.steps, Span: report.Since(start)}
+	layer := report.Layer{Name: l.Name, Workloads: l.shares(ctx), Steps: l.steps, Span: report.Since(start)}
+	l.d.report.Update(func(r *report.Report) { r.Layers = append(r.Layers, layer) })
+}
+
+// recount brings the recorded shares of new pods up to date.
+func (l *layerRun) recount(ctx context.Context) {
+	shares := l.shares(ctx)
+	l.d.report.Update(func(r *report.Report) {
+		r.Layers[slices.IndexFunc(r.Layers, func(layer report.Layer) bool { return layer.Name == l.Name })].Workloads = shares
+	})
+}
+
+func (l *layerRun) shares(ctx context.Context) []report.Workload {
+	shares := []report.Workload{}
 	for _, w := range l.Workloads {
 		entry := report.Workload{Resource: w.Key().String(), Stepped: w.Stepped(), Note: w.Note}
 		entry.NewPods, entry.Replicas = l.rollouts[w.Key()].Share(ctx)
-		layer.Workloads = append(layer.Workloads, entry)
+		shares = append(shares, entry)
 	}
-	l.d.report.Update(func(r *report.Report) { r.Layers = append(r.Layers, layer) })
+	return shares
 }

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/settings"
 )
 
 // prepare renders the chart, checks it against the cluster, and makes the plan
@@ -45,7 +47,7 @@ func (d *deployment) prepare(ctx context.Context, chart *release.Chart) error {
 	if d.plan, err = plan.Build(in); err != nil {
 		return report.CauseOf(err, report.InvalidInput)
 	}
-	if err := d.checkTests(ctx); err != nil {
+	if err := cmp.Or(d.checkTests(ctx), d.checkEvictions(ctx)); err != nil {
 		return err
 	}
 	for _, warning := range d.plan.Warnings {
@@ -80,9 +82,23 @@ func (d *deployment) render(ctx context.Context, chart *release.Chart) (err erro
 	return err
 }
 
+// settle weighs the flags against the settings, and annotates the revision.
+func (d *deployment) settle() (plan.Settings, error) {
+	files, err := d.options.annotate(d.revision, d.report)
+	steps := settings.Settings{Steps: d.options.Steps}.Over(files).Steps
+	if steps == nil && err == nil {
+		steps, err = plan.ParseSteps(plan.DefaultSteps)
+	}
+	return plan.Settings{Steps: steps, Tests: d.options.Tests}, err
+}
+
 // snapshot reads everything in the cluster that the plan depends on.
 func (d *deployment) snapshot(ctx context.Context) (plan.Input, error) {
-	in := plan.Input{Settings: d.options.Settings, Install: d.installing(), Hooks: d.revision.Hooks}
+	in := plan.Input{Install: d.installing(), Hooks: d.revision.Hooks}
+	var err error
+	if in.Settings, err = d.settle(); err != nil {
+		return in, err
+	}
 	var previous map[manifest.Key]manifest.Resource
 	if !in.Install {
 		previous = manifest.Index(d.history.Base.Resources)
@@ -96,17 +112,21 @@ func (d *deployment) snapshot(ctx context.Context) (plan.Input, error) {
 			return in, report.Errorf(report.InvalidInput, "a %s in %s has no name", key.Kind, resource.Source).
 				Try("give it a metadata.name; only a hook can use generateName")
 		}
-		if last[key] != resource {
+		if last[key].Unstructured != resource.Unstructured {
 			d.report.Warn("%s is in the chart twice; the one in %s is used", key, last[key].Source)
 			continue
 		}
-		in.Changes = append(in.Changes, plan.Change{Resource: resource, Previous: previous[key].Unstructured})
+		policy, err := plan.PolicyOf(resource, d.options.OnDelete)
+		if err != nil {
+			return in, report.CauseOf(err, report.InvalidInput).Try("correct the annotation, or override it with --config")
+		}
+		in.Changes = append(in.Changes, plan.Change{Resource: resource, Policy: policy, Previous: previous[key].Unstructured})
 		if key.IsWorkload() && !slices.Contains(namespaces, key.Namespace) {
 			namespaces = append(namespaces, key.Namespace)
 		}
 	}
 
-	err := cluster.Each(ctx, in.Changes, func(i int, c plan.Change) (err error) {
+	err = cluster.Each(ctx, in.Changes, func(i int, c plan.Change) (err error) {
 		if c.Live, err = d.cluster.GetLike(ctx, c.Unstructured); err != nil {
 			return fmt.Errorf("reading %s: %w", c.Key(), err)
 		}

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,7 +85,7 @@ func (u *undoing) restoreCluster(ctx context.Context) error {
 		return err
 	}
 
-	if err := u.awaitWorkloads(ctx); err != nil {
+	if err := u.awaitWorkloads(ctx, false); err != nil {
 		return err
 	}
 	// Only now: until the bad pods have gone, they may need what came with them.
@@ -95,14 +96,17 @@ func (u *undoing) restoreCluster(ctx context.Context) error {
 		u.left = append(u.left, "whatever the chart's delete hooks would remove: they were not run, as they may destroy data")
 	}
 	u.rollbackHooks(ctx, manifest.PostRollback)
-	return context.Cause(ctx)
+	return cmp.Or(u.awaitWorkloads(ctx, true), context.Cause(ctx))
 }
 
-func (u *undoing) awaitWorkloads(ctx context.Context) error {
+// awaitWorkloads waits for those that get ready only after the post hooks, or for
+// the others.
+func (u *undoing) awaitWorkloads(ctx context.Context, afterHooks bool) error {
+	workloads := slices.DeleteFunc(slices.Clone(u.journal.Workloads), func(f rollout.Found) bool { return f.AfterHooks != afterHooks })
 	// A workload that comes back may need the room of one that took its place.
 	makeRoom := func(ctx context.Context) error { return u.removeCreated(ctx, manifest.Key.IsWorkload) }
 	var goals []rollout.Goal
-	for _, found := range u.journal.Workloads {
+	for _, found := range workloads {
 		goals = append(goals, u.driver().Restored(found).IfNoRoom(makeRoom))
 	}
 	err := u.driver().Await(ctx, goals)
@@ -110,8 +114,8 @@ func (u *undoing) awaitWorkloads(ctx context.Context) error {
 	if !judged || ctx.Err() != nil {
 		return err
 	}
-	u.shortfall = cause
-	for _, found := range u.journal.Workloads {
+	u.shortfall = cmp.Or(u.shortfall, cause)
+	for _, found := range workloads {
 		if err := u.driver().GiveUp(ctx, found); err != nil {
 			return err
 		}

@@ -22,7 +22,7 @@ func (r Runner) attempt(ctx context.Context, t plan.Test, aim Aim) (execution, e
 	steered := steer(t, aim, r.Tag)
 	err := r.checkRoom(ctx, steered)
 	if err == nil {
-		e, err = r.execute(ctx, steered)
+		e, err = r.execute(ctx, manifest.Resource{Unstructured: steered, Source: t.Source, Added: t.Added})
 	}
 	if apierrors.IsForbidden(err) {
 		return e, fmt.Errorf("%w: %w", ErrCannotSteer, err)
@@ -60,7 +60,7 @@ func (r Runner) runAsIs(ctx context.Context, hook manifest.Hook) (execution, err
 	var e execution
 	err := r.clearLeftover(ctx, hook)
 	if err == nil {
-		e, err = r.execute(ctx, hook.Unstructured)
+		e, err = r.execute(ctx, hook.Resource)
 	}
 	if err != nil && !isKnownCRD(hook, err) {
 		return e, notStarted(ctx, report.TestFailed, "test", hook, err)

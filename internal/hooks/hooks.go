@@ -3,6 +3,7 @@
 package hooks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +11,10 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -27,7 +28,7 @@ type Runner struct {
 	Cluster  *cluster.Client
 	Revision *release.Revision
 	Report   *report.Recorder
-	// Timeout is the whole time for one hook or test.
+	// Timeout is the whole time for one hook or test, unless it has its own.
 	Timeout time.Duration
 	// Retries is how often a failed test is run again.
 	Retries int
@@ -87,7 +88,7 @@ func (r Runner) runHook(ctx context.Context, hook manifest.Hook, event manifest.
 			return fmt.Errorf("replacing hook %s: %w", hook.Key(), err)
 		}
 	}
-	e, err := r.execute(ctx, hook.Unstructured)
+	e, err := r.execute(ctx, hook.Resource)
 	if err != nil && !isKnownCRD(hook, err) {
 		return notStarted(ctx, report.HookFailed, fmt.Sprintf("%s hook", event), hook, err)
 	}
@@ -110,11 +111,13 @@ func isKnownCRD(hook manifest.Hook, err error) bool {
 
 // execution is how one hook or test ended.
 type execution struct {
-	key      manifest.Key
-	verdict  readiness.Verdict
-	timedOut bool
-	log      string
-	span     report.Span
+	key     manifest.Key
+	verdict readiness.Verdict
+	// timeout is how long it was given, by its own annotation if ownTimeout is set.
+	timeout              time.Duration
+	ownTimeout, timedOut bool
+	log                  string
+	span                 report.Span
 }
 
 func (e execution) passed() bool { return e.verdict.State == readiness.Ready }
@@ -128,16 +131,21 @@ func (e execution) pod() manifest.Key {
 
 // execute creates a hook, and waits for the end of a Pod or Job and reads its
 // log. An error means that there is no result.
-func (r Runner) execute(ctx context.Context, o *unstructured.Unstructured) (execution, error) {
+func (r Runner) execute(ctx context.Context, hook manifest.Resource) (execution, error) {
 	start := time.Now()
-	e := execution{key: manifest.KeyOf(o), verdict: readiness.Verdict{State: readiness.Ready}}
+	// A bad annotation has been refused, unless Helm stored it. Then it has no effect.
+	policy, _ := plan.PolicyOf(hook, readiness.Skip)
+	e := execution{
+		key: hook.Key(), verdict: readiness.Verdict{State: readiness.Ready},
+		timeout: cmp.Or(policy.Timeout, r.Timeout), ownTimeout: policy.Timeout > 0,
+	}
 	runs := e.key.Is(manifest.Pod, manifest.Job)
 	if runs {
 		if _, err := r.Cluster.Look(ctx, e.key); err != nil {
 			return e, err
 		}
 	}
-	created, err := r.Cluster.Create(ctx, o)
+	created, err := r.Cluster.Create(ctx, hook.Unstructured)
 	if err != nil {
 		return e, err
 	}
@@ -146,7 +154,9 @@ func (r Runner) execute(ctx context.Context, o *unstructured.Unstructured) (exec
 		err = r.Cluster.AwaitKinds(ctx, []manifest.Resource{{Unstructured: created}})
 	}
 	if runs {
-		err = r.await(ctx, &e, start)
+		if err = r.await(ctx, &e, start); err != nil && ctx.Err() != nil {
+			err = r.Cluster.Overdue(ctx, cluster.Finding{Verdict: e.verdict, Key: e.key, Source: hook.Source, Headline: e.key.String() + " had not ended"})
+		}
 	}
 	if err == nil && e.verdict.Pod != "" {
 		e.log = r.Cluster.Log(ctx, e.pod(), "", logLines)
@@ -156,7 +166,7 @@ func (r Runner) execute(ctx context.Context, o *unstructured.Unstructured) (exec
 }
 
 func (r Runner) await(ctx context.Context, e *execution, start time.Time) error {
-	wait := readiness.NewWait(r.Timeout, start)
+	wait := readiness.NewWait(e.timeout, start, readiness.Terms{})
 	return r.Cluster.Until(ctx, func() (bool, error) {
 		subject, err := r.Cluster.Look(ctx, e.key)
 		if err != nil {
@@ -165,7 +175,7 @@ func (r Runner) await(ctx context.Context, e *execution, start time.Time) error 
 		e.verdict = readiness.JudgeRun(subject)
 		e.verdict.Progress = 0 // the timeout is for the whole run
 		standing := wait.Observe([]readiness.Verdict{e.verdict}, time.Now())
-		e.timedOut = standing.TimedOut
+		e.timedOut = standing.Stalled > 0
 		if standing.State == readiness.Progressing {
 			r.Report.Waiting(fmt.Sprintf("%s: %s", e.key, e.verdict.Reason))
 		}
@@ -173,23 +183,22 @@ func (r Runner) await(ctx context.Context, e *execution, start time.Time) error 
 	})
 }
 
-func (e execution) why(timeout time.Duration) string {
+func (e execution) why() string {
 	if e.timedOut {
-		return fmt.Sprintf("it did not end within %s: %s", timeout, e.verdict.Reason)
+		return fmt.Sprintf("it did not end within %s: %s", e.timeout, e.verdict.Reason)
 	}
 	return e.verdict.Reason
 }
 
 // explain turns a failed execution into the cause of the release's failure.
 func (r Runner) explain(ctx context.Context, code report.Code, what string, hook manifest.Hook, e execution) *report.Cause {
-	cause := &report.Cause{
-		Code: code, Message: what + ": " + e.why(r.Timeout),
-		Resource: hook.Key().String(), Source: hook.Source, Log: e.log, Remedy: e.verdict.Remedy,
-	}
+	found := cluster.Finding{Verdict: e.verdict, Key: e.key, Source: hook.Source, Headline: what, Log: e.log}
+	found.Reason = e.why()
+	cause := r.Cluster.Explain(ctx, found)
+	cause.Code, cause.Resource = code, hook.Key().String()
 	if e.timedOut {
-		cause.Try("if it needs longer, raise --timeout")
+		cause.Try("if it needs longer, raise %s", report.TimeoutSetting(e.ownTimeout))
 	}
-	r.Cluster.Explain(ctx, cause, e.key, e.verdict)
 	return cause
 }
 
@@ -206,7 +215,7 @@ func isClash(err error) bool {
 
 func notStarted(ctx context.Context, code report.Code, what string, hook manifest.Hook, err error) error {
 	if ctx.Err() != nil {
-		return context.Cause(ctx)
+		return err
 	}
 	cause := &report.Cause{
 		Code: code, Message: fmt.Sprintf("%s %s could not be run: %v", what, hook.Key(), err),

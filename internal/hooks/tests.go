@@ -131,10 +131,10 @@ func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) err
 			}
 		case retries > 0:
 			retries--
-			r.Report.Info("%s failed (%s); running it again", t.GetName(), e.why(r.Timeout))
-			result.Note = "it passed on a retry, after " + e.why(r.Timeout)
+			r.Report.Info("%s failed (%s); running it again", t.GetName(), e.why())
+			result.Note = "it passed on a retry, after " + e.why()
 		default:
-			result.Result, result.Note = report.Fail, e.why(r.Timeout)
+			result.Result, result.Note = report.Fail, e.why()
 			r.Report.Bad("%s failed against %s (%s)", t.GetName(), result.Against(), result.Took())
 			r.Report.AddTest(result)
 			return r.explain(ctx, report.TestFailed, fmt.Sprintf("test %s failed against %s", t.GetName(), result.Against()), t.Hook, e)

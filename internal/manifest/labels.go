@@ -10,10 +10,31 @@ import (
 
 // Annotations that a chart may set.
 const (
-	StepsAnnotation = "progressive-helm.io/steps"
-	TestAnnotation  = "progressive-helm.io/test"
-	HookAnnotation  = "helm.sh/hook"
+	StepsAnnotation    = OurPrefix + "steps"
+	TestAnnotation     = OurPrefix + "test"
+	WaitAnnotation     = OurPrefix + "wait"
+	TimeoutAnnotation  = OurPrefix + "timeout"
+	OnDeleteAnnotation = OurPrefix + "on-delete"
+
+	SuccessAnnotation      = "helm.sh/readiness-success"
+	FailureAnnotation      = "helm.sh/readiness-failure"
+	KraneRolloutAnnotation = "krane.shopify.io/required-rollout"
+	KraneTimeoutAnnotation = "krane.shopify.io/timeout-override"
+
+	HookAnnotation = "helm.sh/hook"
 )
+
+// OurPrefix begins the names of our own annotations.
+const OurPrefix = "progressive-helm.io/"
+
+// Settable lists the annotations that the settings can add to a resource.
+var Settable = []string{
+	StepsAnnotation, TestAnnotation, WaitAnnotation, TimeoutAnnotation, OnDeleteAnnotation,
+	SuccessAnnotation, FailureAnnotation, KraneRolloutAnnotation, KraneTimeoutAnnotation,
+}
+
+// ManagedByLabel has the value "Helm" on every object of a release.
+const ManagedByLabel = "app.kubernetes.io/managed-by"
 
 // Labels that exist only while a run does.
 const (

@@ -4,6 +4,7 @@ package manifest
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -30,6 +31,10 @@ var (
 	Autoscaler         = schema.GroupKind{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}
 	NetworkPolicy      = schema.GroupKind{Group: "networking.k8s.io", Kind: "NetworkPolicy"}
 	EndpointSlice      = schema.GroupKind{Group: "discovery.k8s.io", Kind: "EndpointSlice"}
+	ClusterEvent       = schema.GroupKind{Kind: "Event"}
+	StorageClass       = schema.GroupKind{Group: "storage.k8s.io", Kind: "StorageClass"}
+	DisruptionBudget   = schema.GroupKind{Group: "policy", Kind: "PodDisruptionBudget"}
+	APIService         = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 	Lease              = schema.GroupKind{Group: "coordination.k8s.io", Kind: "Lease"}
 	CRD                = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 )
@@ -82,13 +87,27 @@ type Resource struct {
 
 	// Source is the template that made it, such as web/templates/service.yaml.
 	Source string
+	// Added holds the annotations that the settings give it. They are never written.
+	Added map[string]string
+}
+
+// Annotation returns an annotation as it is to be honoured: the one that the
+// settings add, else the chart's own.
+func (r Resource) Annotation(key string) (value string, set bool) {
+	if value, set = r.Added[key]; !set {
+		value, set = r.GetAnnotations()[key]
+	}
+	return strings.TrimSpace(value), set
 }
 
 // Key returns the resource's identity.
 func (r Resource) Key() Key { return KeyOf(r.Unstructured) }
 
 // Clone returns a copy that may be changed freely.
-func (r Resource) Clone() Resource { return Resource{Unstructured: r.DeepCopy(), Source: r.Source} }
+func (r Resource) Clone() Resource {
+	r.Unstructured, r.Added = r.DeepCopy(), maps.Clone(r.Added)
+	return r
+}
 
 // Index finds resources by their key.
 func Index(resources []Resource) map[Key]Resource {

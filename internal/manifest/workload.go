@@ -17,6 +17,8 @@ type Workload struct {
 
 	Spec   WorkloadSpec   `json:"spec"`
 	Status WorkloadStatus `json:"status"`
+	// WholeStatus is the status as the cluster gave it, for a chart's own checks.
+	WholeStatus map[string]any `json:"-"`
 }
 
 // WorkloadSpec is the union of the three kinds' specs.
@@ -62,12 +64,15 @@ type WorkloadStatus struct {
 	ObservedGeneration int64  `json:"observedGeneration"`
 	Replicas           int    `json:"replicas"`
 	UpdatedReplicas    int    `json:"updatedReplicas"`
+	ReadyReplicas      int    `json:"readyReplicas"`
 	AvailableReplicas  int    `json:"availableReplicas"`
 	UpdateRevision     string `json:"updateRevision"`
 
 	DesiredNumberScheduled int `json:"desiredNumberScheduled"`
 	UpdatedNumberScheduled int `json:"updatedNumberScheduled"`
+	NumberReady            int `json:"numberReady"`
 	NumberAvailable        int `json:"numberAvailable"`
+	NumberMisscheduled     int `json:"numberMisscheduled"`
 }
 
 // Key returns the workload's identity.
@@ -107,9 +112,12 @@ func (w *Workload) Budget(replicas int) (surge, unavailable int) {
 }
 
 // Claims returns the names of the claims that its pods mount.
-func (w *Workload) Claims() []string {
+func (w *Workload) Claims() []string { return Claims(w.Spec.Template.Spec) }
+
+// Claims returns the names of the claims that a pod mounts.
+func Claims(pod corev1.PodSpec) []string {
 	var names []string
-	for _, volume := range w.Spec.Template.Spec.Volumes {
+	for _, volume := range pod.Volumes {
 		if volume.PersistentVolumeClaim != nil {
 			names = append(names, volume.PersistentVolumeClaim.ClaimName)
 		}

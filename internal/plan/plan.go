@@ -5,6 +5,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -40,6 +41,7 @@ type Change struct {
 	// Resource is what is to be written.
 	manifest.Resource
 
+	Policy readiness.Policy
 	// Previous is the resource in the previous revision, if it was there.
 	Previous *unstructured.Unstructured
 	// Live is the object in the cluster, if there is one.
@@ -121,7 +123,11 @@ func Build(in Input) (*Plan, error) {
 	p.Layers = []Layer{layer}
 	p.Dropped = planDrops(in.Dropped, layer.Workloads, around)
 
-	p.Warnings = append(testWarnings(in, p.Tests), workloadWarnings(layer)...)
+	aboutPolicies, err := policyWarnings(in)
+	if err != nil {
+		return nil, err
+	}
+	p.Warnings = slices.Concat(testWarnings(in, p.Tests), workloadWarnings(layer), aboutPolicies)
 	return p, nil
 }
 
@@ -134,6 +140,10 @@ func workloadWarnings(layer Layer) []string {
 			warnings = append(warnings, fmt.Sprintf("%s is not stepped: %s", w.Key(), w.Note))
 		case w.Stepped() && anyRuns(layer.Tests) && !addressed(w, layer.Tests):
 			warnings = append(warnings, fmt.Sprintf("no early test is known to reach %s, so its steps check only that its pods get ready", w.Key()))
+		}
+		if required := w.Policy.Required.Of(w.Next, w.Next.Desired()); required < w.Next.Desired() {
+			warnings = append(warnings, fmt.Sprintf("%s is waited for only until %d of its %d pods are new, so the final tests may meet old ones",
+				w.Key(), required, w.Next.Desired()))
 		}
 	}
 	return warnings

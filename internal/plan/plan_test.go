@@ -66,10 +66,12 @@ func (a app) addTo(t *testing.T, in *Input) {
 	}
 	const ports = "{port: 80, targetPort: http}"
 	before, after := service(ports, ""), service(cmp.Or(a.ports, ports), a.service)
+	policy, err := PolicyOf(next, readiness.Skip)
+	require.NoError(t, err)
 	in.Nearby = append(in.Nearby, before.Unstructured)
 	in.Changes = append(in.Changes,
 		Change{Resource: after, Live: before.Unstructured, After: after.Unstructured},
-		Change{Resource: next, Live: live.Unstructured, After: next.Unstructured, Fleet: &fleet})
+		Change{Resource: next, Policy: policy, Live: live.Unstructured, After: next.Unstructured, Fleet: &fleet})
 }
 
 func testHook(name, container string) manifest.Hook {
@@ -106,7 +108,11 @@ const (
 )
 
 func TestHowAWorkloadIsStepped(t *testing.T) {
-	const rolling = "updateStrategy: {rollingUpdate: {maxUnavailable: 1}}"
+	const (
+		rolling  = "updateStrategy: {rollingUpdate: {maxUnavailable: 1}}"
+		onDelete = "updateStrategy: {type: OnDelete}"
+		drive    = "progressive-helm.io/on-delete: drive"
+	)
 	for _, tc := range []struct {
 		app  app
 		want Method
@@ -121,12 +127,22 @@ func TestHowAWorkloadIsStepped(t *testing.T) {
 		{app{ports: "{port: 80, targetPort: 8080}"}, ByMinReady, ""},
 		{app{ports: "{name: a, port: 80, targetPort: http}, {name: b, port: 90}"}, ByMinReady, ""},
 
+		{app{kind: "StatefulSet", spec: onDelete, annotations: drive}, ByEviction, ""},
+		{app{kind: "DaemonSet", spec: onDelete, annotations: drive}, ByEviction, ""},
+		{app{kind: "StatefulSet", annotations: drive}, ByPartition, ""},
+		{app{annotations: "krane.shopify.io/required-rollout: 50%"}, ByMinReady, ""},
+
+		{app{kind: "StatefulSet", spec: onDelete, annotations: drive, pods: "N"}, NotStepped, "one pod"},
+		{app{kind: "StatefulSet", spec: onDelete, annotations: "krane.shopify.io/required-rollout: full"}, NotStepped, "waits for someone else"},
+		{app{annotations: "krane.shopify.io/required-rollout: none"}, NotStepped, "not waited for"},
+		{app{annotations: "progressive-helm.io/wait: never"}, NotStepped, "not waited for"},
+		{app{annotations: "progressive-helm.io/wait: after-hooks"}, NotStepped, "only after the post hooks"},
 		{app{spec: "paused: true"}, NotStepped, "it is paused"},
 		{app{spec: "replicas: 0"}, NotStepped, "no pods to replace"},
 		{app{annotations: "progressive-helm.io/steps: 100%"}, NotStepped, "its only step is 100%"},
 		{app{kind: "StatefulSet", spec: "updateStrategy: {rollingUpdate: {partition: 4}}"}, NotStepped, "partition holds back"},
 		{app{spec: "strategy: {type: Recreate}"}, NotStepped, "Recreate"},
-		{app{kind: "StatefulSet", spec: "updateStrategy: {type: OnDelete}"}, NotStepped, "tests see the old ones"},
+		{app{kind: "StatefulSet", spec: onDelete}, NotStepped, "tests see the old ones"},
 		{app{kind: "StatefulSet", pods: "N"}, NotStepped, "one pod"},
 		{app{pods: "N", pod: mountClaim}, NotStepped, "one pod"},
 		{app{kind: "DaemonSet", spec: "updateStrategy: {rollingUpdate: {maxSurge: 1}}"}, NotStepped, "while it surges"},
@@ -199,7 +215,7 @@ func TestWorkloadsTakeTheirNthStepsTogether(t *testing.T) {
 
 func TestBadAnnotationsNameTheirTemplate(t *testing.T) {
 	_, err := Build(input(t, "1", []app{{annotations: "progressive-helm.io/steps: half"}}))
-	assert.ErrorContains(t, err, `Deployment/app in chart/templates/test.yaml: annotation progressive-helm.io/steps: "half" is not a step`)
+	assert.ErrorContains(t, err, `Deployment/app in chart/templates/test.yaml: annotation progressive-helm.io/steps is "half": "half" is not a step`)
 
 	in := input(t, "1", nil)
 	in.Hooks[0].SetAnnotations(map[string]string{manifest.TestAnnotation: "late"})

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
 
 var hostLike = regexp.MustCompile(`[A-Za-z0-9_][A-Za-z0-9_.-]*`)
@@ -55,11 +56,12 @@ func (t *Test) aim(hooks []manifest.Hook, around surroundings, workloads []*Work
 		}
 	}
 	for _, w := range workloads {
-		if !w.Steered() || len(w.Services) == 0 {
+		// One that gets ready only after the hooks is not steered, and has no pod to test till then.
+		if !w.Steered() && w.Policy.Wait != readiness.AfterHooks || len(w.Services) == 0 {
 			continue
 		}
 		named := slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return t.Hosts[ServiceKey(s)] != nil })
-		if named {
+		if named && w.Steered() {
 			t.Addresses = append(t.Addresses, w.Key())
 		}
 		// A test that names no Service may have any of them built into its image.

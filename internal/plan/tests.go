@@ -42,7 +42,7 @@ type Test struct {
 	pinned bool
 	// Addresses holds the steered workloads behind the Services that it names.
 	Addresses []manifest.Key
-	// Needs holds the steered workloads that it may send requests to. Each must
+	// Needs holds the changed workloads that it may send requests to. Each must
 	// have a new pod before the test can tell anything about the new release.
 	Needs []manifest.Key
 	// Hosts holds the names by which it calls each Service.
@@ -74,8 +74,8 @@ func planTests(in Input, around surroundings, workloads []*Workload) ([]Test, er
 
 // schedule sets When. The flags beat the chart's annotation.
 func (t *Test) schedule(settings TestSettings) error {
-	if value, set := t.GetAnnotations()[manifest.TestAnnotation]; set {
-		t.When, t.Why = When(strings.ToLower(strings.TrimSpace(value))), "its annotation says so"
+	if value, set := t.Annotation(manifest.TestAnnotation); set {
+		t.When, t.Why = When(strings.ToLower(value)), "its annotation says so"
 		if !slices.Contains([]When{Early, Final, Never}, t.When) {
 			return fmt.Errorf("%s in %s: annotation %s is %q; use early, final or never", t.Key(), t.Source, manifest.TestAnnotation, value)
 		}

@@ -24,6 +24,7 @@ const (
 	ByMinReady           // a Deployment, whose new pods never count as available
 	ByPartition          // a StatefulSet
 	ByReplacement        // OnDelete for the time being, and we delete the pods
+	ByEviction           // OnDelete by the chart's choice, and we evict the pods
 )
 
 // Workload is a Deployment, StatefulSet or DaemonSet that needs new pods.
@@ -63,6 +64,11 @@ func (w *Workload) Stepped() bool { return w.Method != NotStepped }
 // must be steered.
 func (w *Workload) Steered() bool { return w.Stepped() || w.Renamed }
 
+// Driven reports whether its pods are replaced only because we evict them.
+func (w *Workload) Driven() bool { return w.onDelete() && w.Policy.OnDelete == readiness.Drive }
+
+func (w *Workload) onDelete() bool { return w.Next.Strategy().Type == manifest.OnDelete }
+
 // MinReady returns how long a new pod must have been ready before it counts.
 func (w *Workload) MinReady() time.Duration {
 	return max(w.Warmup, time.Duration(w.Next.Spec.MinReadySeconds)*time.Second)
@@ -71,7 +77,7 @@ func (w *Workload) MinReady() time.Duration {
 // PodsAt returns how many pods are new after a step, when the workload has the
 // given size.
 func (w *Workload) PodsAt(step Step, replicas int) int {
-	return max(min(step.Of(replicas), replicas-w.Next.Strategy().RollingUpdate.Partition), 0)
+	return max(min(step.Of(replicas), w.Policy.Required.Of(w.Next, replicas), replicas-w.Next.Strategy().RollingUpdate.Partition), 0)
 }
 
 // planWorkload returns nil for a workload whose pods all have the new template.
@@ -81,15 +87,13 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 		return nil, err
 	}
 	w := &Workload{Change: change, Next: next, Steps: in.Steps, Replicas: next.Desired(), Services: around.servicesOf(next, change.Fleet)}
-	if list, set := change.GetAnnotations()[manifest.StepsAnnotation]; set {
-		if w.Steps, err = ParseSteps(list); err != nil {
-			return nil, fmt.Errorf("%s in %s: annotation %s: %w", change.Key(), change.Source, manifest.StepsAnnotation, err)
-		}
+	if err := annotated(change.Resource, manifest.StepsAnnotation, &w.Steps, ParseSteps); err != nil {
+		return nil, err
 	}
 	switch live := change.Fleet; {
 	case live == nil:
 		w.Note = "it is new"
-		if old := w.predecessor(in.Dropped); old != "" {
+		if old := w.predecessor(in.Dropped); old != "" && w.Policy.Wait == readiness.WithItsLayer {
 			w.Renamed, w.Surprising, w.Note = true, true, fmt.Sprintf("it takes the place of %s, so all of its pods get traffic at once", old)
 		}
 		return w, nil
@@ -100,6 +104,9 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 		return w, nil
 	}
 
+	if !slices.ContainsFunc(containers(next.Spec.Template.Spec), probed) {
+		w.Warmup = unprobedUptime
+	}
 	surge, unavailable := next.Budget(w.Replicas)
 	w.NoSurge = surge == 0 || unavailable > 0 && around.exclusiveClaim(next) != ""
 	if w.Note = w.needsNoSteps(); w.Note != "" {
@@ -111,9 +118,6 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 	}
 	w.Method = w.chooseMethod()
 	w.Replicas = max(w.Replicas, change.Fleet.Desired())
-	if !slices.ContainsFunc(containers(next.Spec.Template.Spec), probed) {
-		w.Warmup = unprobedUptime
-	}
 	w.Preview = planPreview(w, around)
 	return w, nil
 }
@@ -136,7 +140,7 @@ func (w *Workload) outdated() []*corev1.Pod {
 	if readiness.SameTemplate(w.Fleet.Spec.Template, w.Next.Spec.Template) {
 		pods = w.Fleet.Old
 	}
-	return readiness.Filter(pods, func(p *corev1.Pod) bool { return !readiness.Terminating(p) })
+	return readiness.Filter(pods, readiness.Staying)
 }
 
 func (w *Workload) needsNoSteps() string {
@@ -146,7 +150,7 @@ func (w *Workload) needsNoSteps() string {
 		return "it has no pods to replace"
 	case partition > 0 && !slices.ContainsFunc(w.outdated(), func(p *corev1.Pod) bool { return w.Fleet.Index(p) >= partition }):
 		return "the chart's partition holds back its old pods"
-	case len(w.Steps) == 0 && w.Next.Strategy().Type != manifest.OnDelete && !w.Next.Spec.Paused:
+	case len(w.Steps) == 0 && (!w.onDelete() || w.Driven()) && !w.Next.Spec.Paused:
 		return "its only step is 100%"
 	}
 	return ""
@@ -157,11 +161,17 @@ func (w *Workload) cannotBeStepped(around surroundings) string {
 	switch strategy := w.Next.Strategy().Type; {
 	case w.Next.Spec.Paused:
 		return "it is paused, so its pods are not replaced and tests see the old ones"
-	case strategy == manifest.OnDelete:
-		return "its strategy is OnDelete, so its pods are not replaced and tests see the old ones"
+	case w.onDelete() && w.Policy.OnDelete == readiness.Skip:
+		return "its strategy is OnDelete, so its pods are not replaced and tests see the old ones; --on-delete drive replaces them"
+	case w.onDelete() && w.Policy.OnDelete == readiness.WaitFor:
+		return "its strategy is OnDelete, and the run waits for someone else to replace its pods"
+	case w.Policy.Wait == readiness.AfterHooks:
+		return "it gets ready only after the post hooks"
+	case w.Policy.Wait == readiness.Never || w.Policy.Required.Of(w.Next, w.Replicas) == 0:
+		return "its new pods are not waited for"
 	case strategy == manifest.Recreate:
 		return "its strategy is Recreate, so all of its pods are replaced at once"
-	case w.Key().Is(manifest.DaemonSet) && unavailable == 0:
+	case w.Key().Is(manifest.DaemonSet) && unavailable == 0 && !w.Driven():
 		return "it allows no pod to be unavailable, and a DaemonSet cannot be held while it surges"
 	case w.Replicas == 1 && w.NoSurge && !w.Key().Is(manifest.DaemonSet):
 		return "it has one pod, and no room for a second"
@@ -178,6 +188,8 @@ func (w *Workload) chooseMethod() Method {
 	blocked := w.Next.Strategy().RollingUpdate.Partition == 0 &&
 		readiness.Count(w.outdated(), readiness.Serving) < len(w.outdated())
 	switch {
+	case w.Driven():
+		return ByEviction
 	case w.Key().Is(manifest.Deployment):
 		return ByMinReady
 	case w.Key().Is(manifest.StatefulSet) && !blocked:

@@ -3,7 +3,6 @@ package readiness
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -29,12 +28,13 @@ type Fleet struct {
 	// evicted ones, which may stay for days, are not.
 	New, Old    []*corev1.Pod
 	ReplicaSets []*appsv1.ReplicaSet
+	Events      Events
 }
 
 // NewFleet sorts the pods of a subject, whose object must be a workload.
 func NewFleet(s Subject) Fleet {
 	workload, _ := s.Object.(*manifest.Workload)
-	f := Fleet{Workload: workload, ReplicaSets: s.ReplicaSets}
+	f := Fleet{Workload: workload, ReplicaSets: s.ReplicaSets, Events: s.Events}
 	f.Revision = f.findRevision(s.Revisions)
 	pods := slices.SortedFunc(slices.Values(s.Pods), func(a, b *corev1.Pod) int {
 		return cmp.Or(cmp.Compare(f.Index(a), f.Index(b)), cmp.Compare(a.Name, b.Name))
@@ -115,134 +115,32 @@ func (f Fleet) Spared(pod *corev1.Pod) bool {
 	return !surplus && (strategy.Type == manifest.OnDelete || f.Index(pod) < strategy.RollingUpdate.Partition)
 }
 
-// CannotCreate returns why the API server refuses a Deployment's new pods, or "".
-func (f Fleet) CannotCreate() string {
-	for _, set := range f.ReplicaSets {
-		for _, c := range set.Status.Conditions {
-			if f.RevisionOf(set.Labels) == f.Revision && c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue {
-				return c.Message
-			}
-		}
-	}
-	return ""
-}
-
-// Judge says whether the rollout is complete: every wanted pod is new and
-// ready, no old one is left, and the controller agrees. Pods that the spec
-// spares are not judged.
-func (f Fleet) Judge(clock Clock) Verdict {
-	if f.Spec.Paused && f.Observed() {
-		return Verdict{State: Ready, Reason: "it is paused"}
-	}
-	spared := Filter(f.Old, func(p *corev1.Pod) bool { return f.Spared(p) && !Terminating(p) })
-	left := Count(f.Old, func(p *corev1.Pod) bool { return !Gone(p, clock.Now) }) - len(spared)
-	want := max(f.Desired()-len(spared), 0)
-	if f.Strategy().Type == manifest.OnDelete && Count(spared, Serving) < len(spared) {
-		// An unready pod that nobody replaces may keep the others from being made.
-		want = min(want, len(f.New))
-	}
-
-	v := f.JudgeNew(want, 0, clock)
-	v.Progress -= left
-	v.Allowance = f.Allowance()
-	if v.State != Ready {
-		return v
-	}
-	surplus := Count(f.New, func(p *corev1.Pod) bool { return !Terminating(p) }) - f.Desired()
-	updated := f.Status.UpdatedReplicas + f.Status.UpdatedNumberScheduled
-	available := f.Status.AvailableReplicas + f.Status.NumberAvailable
-	if len(spared) > 0 {
-		v.Reason = fmt.Sprintf("%d new ready, %d old kept by its update strategy", want, len(spared))
-	}
-	switch {
-	case left > 0:
-		v.State, v.Reason = Progressing, fmt.Sprintf("%s, %d old not gone yet", v.Reason, left)
-	case surplus > 0 || f.Key().Is(manifest.Deployment) && f.Status.Replicas > f.Desired():
-		v.State, v.Reason = Progressing, v.Reason+", but it has more pods than it wants"
-	case updated < want || available < want:
-		v.State, v.Reason = Progressing, fmt.Sprintf("%s, %d available", v.Reason, min(updated, available))
-	}
-	return v
-}
-
-// JudgeNew says whether at least want new pods have been ready for minReady. It
-// ignores the live minReadySeconds, which may be a hold.
-func (f Fleet) JudgeNew(want int, minReady time.Duration, clock Clock) Verdict {
-	allowance := Allowance(f.Spec.Template.Spec) + minReady
-	if !f.Current() {
-		return Verdict{Reason: "its controller has not begun the new pods yet", Progress: -len(f.Old) - 1, Allowance: allowance}
-	}
-	ready := len(f.Settled(minReady, clock.Now))
-	tally := fmt.Sprintf("%d of %d new pods ready", min(ready, want), want)
-	v := Verdict{State: Ready}
-	if ready < want {
-		v = f.Trouble(f.New, clock)
-	}
-	if v.Reason == "" {
-		v.Reason = tally
-	} else {
-		v.Reason = tally + ": " + v.Reason
-	}
-	v.Progress, v.Allowance = ready, allowance
-	return v
-}
-
 // Settled returns the new pods that have been ready for minReady.
 func (f Fleet) Settled(minReady time.Duration, now time.Time) []*corev1.Pod {
 	return Filter(f.New, func(p *corev1.Pod) bool { return Lasted(p, corev1.PodReady, minReady, now) })
 }
 
-// Trouble gives the worst news about the pods. It is never Ready.
-func (f Fleet) Trouble(pods []*corev1.Pod, clock Clock) Verdict {
-	var worst Verdict
-	if why := f.CannotCreate(); why != "" {
-		worst = Verdict{Reason: "its pods cannot be created: " + why, Remedy: "correct the pod's spec"}
-		if NoRoom(why) {
-			worst.Remedy += ", or raise the quota"
-		} else if strings.Contains(why, "violates PodSecurity") {
-			worst.State, worst.Mendable = Failed, true
-		}
-	}
-	for _, pod := range pods {
-		if Serving(pod) || Terminating(pod) {
-			continue
-		}
-		v := Diagnose(pod, clock)
-		if v.State == Failed {
-			return v
-		}
-		if worst.Reason == "" {
-			worst = v
-		}
-	}
-	return worst
-}
-
 // Allowance returns how long one of its pods may take to be replaced by one that is
 // available. It is not for a held Deployment, whose minReadySeconds is the hold.
-func (f Fleet) Allowance() time.Duration {
-	return Allowance(f.Spec.Template.Spec) + time.Duration(f.Spec.MinReadySeconds)*time.Second
-}
+func (f Fleet) Allowance() time.Duration { return Allowance(f.Spec.Template.Spec) + f.minReady() }
 
-// Allowance returns how long a pod may take, by its own spec, to stop and to
-// start again.
-func Allowance(spec corev1.PodSpec) time.Duration {
-	var longest int64
-	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
-		if p := c.StartupProbe; p != nil {
-			longest = max(longest, int64(p.InitialDelaySeconds)+int64(p.PeriodSeconds)*int64(p.FailureThreshold))
+func (f Fleet) minReady() time.Duration { return time.Duration(f.Spec.MinReadySeconds) * time.Second }
+
+// CannotCreate returns why the API server refuses a Deployment's new pods, or "".
+func (f Fleet) CannotCreate() string {
+	for _, set := range f.ReplicaSets {
+		if why := replicaFailure(set); why != "" && f.RevisionOf(set.Labels) == f.Revision {
+			return why
 		}
 	}
-	if spec.TerminationGracePeriodSeconds != nil {
-		longest += *spec.TerminationGracePeriodSeconds
+	return ""
+}
+
+func replicaFailure(set *appsv1.ReplicaSet) string {
+	for _, c := range set.Status.Conditions {
+		if c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue {
+			return c.Message
+		}
 	}
-	return time.Duration(longest) * time.Second
+	return ""
 }
-
-// Filter returns the pods that pass the test.
-func Filter(pods []*corev1.Pod, test func(*corev1.Pod) bool) []*corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(p *corev1.Pod) bool { return !test(p) })
-}
-
-// Count returns how many pods pass the test.
-func Count(pods []*corev1.Pod, test func(*corev1.Pod) bool) int { return len(Filter(pods, test)) }

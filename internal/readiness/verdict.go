@@ -3,14 +3,13 @@
 package readiness
 
 import (
-	"fmt"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
@@ -33,27 +32,44 @@ type Verdict struct {
 	Pod, Container string
 	// Remedy is what a user can do about it.
 	Remedy string
+	// Fault is the same for pods that have the same trouble, and "" for one that is
+	// only starting.
+	Fault string
+	// Others has an entry for each different trouble among the object's other pods.
+	Others []Verdict
 
 	// Progress grows as the object gets nearer to ready.
 	Progress int
 	// Allowance is how long the object may rightly show no progress.
 	Allowance time.Duration
+	// Follows marks an object that only waits for pods, so that no pod can be
+	// waiting for it.
+	Follows bool
 	// Mendable marks a failure that could yet clear, as when a database comes up.
-	// It counts only once it has lasted for Grace.
+	// It counts only once it has lasted for Grace. It began no sooner than Onset.
 	Mendable bool
 	Grace    time.Duration
+	Onset    time.Time
 }
 
-// Subject is an object together with what it controls.
+// Subject is an object together with what bears on its verdict.
 type Subject struct {
 	// Object is nil if it does not exist.
 	Object metav1.Object
 	// Deleted says that Object is the last state of something that has gone.
 	Deleted bool
 
+	// Pods holds those that it controls or, for a claim, those that mount it.
 	Pods        []*corev1.Pod
 	ReplicaSets []*appsv1.ReplicaSet
 	Revisions   []*appsv1.ControllerRevision
+	// Events holds what has been said of the object and its pods.
+	Events Events
+
+	// BindsLate is set for a claim whose class is known to wait for a consumer.
+	BindsLate bool
+	// DeclaresStatus is set for a custom resource whose CRD gives it a status.
+	DeclaresStatus bool
 }
 
 // Clock gives a verdict its sense of time.
@@ -64,44 +80,60 @@ type Clock struct {
 	Since time.Time
 }
 
-// Instant reports whether an object is ready as soon as it is written, so that
-// nobody needs to watch it.
-func Instant(key manifest.Key) bool {
-	return !key.Custom() && !key.RunsPods() && !key.Is(manifest.Service, manifest.Claim, manifest.CRD)
-}
+// counts reports whether something that the cluster has timed, to the second,
+// happened late enough to prove anything.
+func (c Clock) counts(at time.Time) bool { return !at.Before(c.Since.Truncate(time.Second)) }
 
 // Judge gives the verdict on any object. A Job is ready once it has completed.
-func Judge(s Subject, clock Clock) Verdict {
-	var v Verdict
-	switch o := s.Object.(type) {
-	case nil:
-		return Verdict{State: Failed, Reason: "it does not exist", Remedy: "find out what deleted it"}
-	case *manifest.Workload:
-		v = NewFleet(s).Judge(clock)
-	case *batchv1.Job:
-		v = judgeJob(o, s.Pods)
-		if o.Spec.Suspend != nil && *o.Spec.Suspend {
-			v = Verdict{State: Ready, Reason: "it is suspended"}
+func Judge(s Subject, p Policy, clock Clock) Verdict {
+	if s.Object == nil {
+		if p.Expires {
+			return Verdict{State: Ready, Reason: "it is gone, as its TTL asks once it has ended"}
 		}
-	case *corev1.Pod:
-		v = judgePod(o, clock)
-	case *corev1.Service:
-		v = judgeService(o)
-	default:
-		v = judgeByConvention(o)
+		return Verdict{State: Failed, Reason: "it does not exist", Remedy: "find out what deleted it"}
 	}
-	return unlessDeleted(s, v)
+	return unlessDeleted(s, p.overrule(s.Object, judgeKind(s, p, clock)))
+}
+
+func judgeKind(s Subject, p Policy, clock Clock) Verdict {
+	switch o := s.Object.(type) {
+	case *manifest.Workload:
+		return NewFleet(s).Judge(p, clock)
+	case *appsv1.ReplicaSet:
+		return judgeReplicaSet(o, s, clock)
+	case *batchv1.Job:
+		if o.Spec.Suspend != nil && *o.Spec.Suspend {
+			return Verdict{State: Ready, Reason: "it is suspended"}
+		}
+		return judgeJob(o, s, clock)
+	case *corev1.Pod:
+		return judgePod(o, s.Events, clock)
+	case *corev1.Service:
+		return judgeService(o, s.Events)
+	case *corev1.PersistentVolumeClaim:
+		return judgeClaim(o, s)
+	case *unstructured.Unstructured:
+		switch key := manifest.KeyOf(o); {
+		case key.Is(manifest.CRD):
+			return judgeCRD(o)
+		case key.Is(manifest.APIService):
+			return judgeAPIService(o)
+		case key.Custom():
+			return judgeCustom(o, s.DeclaresStatus)
+		}
+	}
+	return Verdict{State: Ready}
 }
 
 // JudgeRun gives the verdict on a hook or test, which must run to its end.
 func JudgeRun(s Subject) Verdict {
 	switch o := s.Object.(type) {
 	case *corev1.Pod:
-		return unlessDeleted(s, judgeCompletion(o))
+		return unlessDeleted(s, judgeCompletion(o, s.Events, Clock{}))
 	case *batchv1.Job:
-		return unlessDeleted(s, judgeJob(o, s.Pods))
+		return unlessDeleted(s, judgeJob(o, s, Clock{}))
 	}
-	return Judge(s, Clock{})
+	return Judge(s, Policy{}, Clock{})
 }
 
 // unlessDeleted fails an object that is gone. A Job that had ended keeps its
@@ -116,30 +148,23 @@ func unlessDeleted(s Subject, v Verdict) Verdict {
 	return Verdict{State: Failed, Pod: v.Pod, Reason: "it was deleted meanwhile", Remedy: "find out what deleted it"}
 }
 
-func judgeService(service *corev1.Service) Verdict {
-	if service.Spec.Type == corev1.ServiceTypeLoadBalancer &&
-		len(service.Status.LoadBalancer.Ingress) == 0 && len(service.Spec.ExternalIPs) == 0 {
-		return Verdict{Reason: "its load balancer has no address yet", Remedy: "check that the cluster can make load balancers"}
-	}
-	return Verdict{State: Ready}
-}
+// recent is how far back a glance looks for crashes. The kubelet forgives a
+// container after as long.
+const recent = 10 * time.Minute
 
-// judgeByConvention leaves the kinds that have no rule here to kstatus.
-func judgeByConvention(o metav1.Object) Verdict {
-	object, err := manifest.From(o)
-	var result *status.Result
-	if err == nil {
-		result, err = status.Compute(object)
+// Glance is Judge for someone who has not been following the object, and asks
+// whether it works now. So the pods that a rollout leaves alone count too, and a
+// failure's grace runs from its onset.
+func Glance(s Subject, p Policy, now time.Time) Verdict {
+	clock := Clock{Now: now, Since: now.Add(-recent)}
+	v := Judge(s, p, clock)
+	if _, isWorkload := s.Object.(*manifest.Workload); isWorkload && v.State == Ready && p.Whole() {
+		if service := NewFleet(s).judgeService(clock); service.State != Ready {
+			v = service
+		}
 	}
-	switch {
-	case err != nil:
-		// Charts ship resources whose status follows no convention. Helm 3 passes them.
-		return Verdict{State: Ready, Reason: fmt.Sprintf("its status cannot be read: %v", err)}
-	case result.Status == status.CurrentStatus:
-		return Verdict{State: Ready}
-	case result.Status == status.FailedStatus:
-		return Verdict{State: Failed, Reason: result.Message, Mendable: true, Grace: grace}
-	default:
-		return Verdict{Reason: result.Message}
+	if v.Mendable && now.Sub(v.Onset) < v.Grace {
+		v.State = Progressing
 	}
+	return v
 }

@@ -1,22 +1,39 @@
 package readiness
 
 import (
-	"slices"
 	"time"
 )
 
+// routing is how long a member that has just become ready may still be out of
+// the others' reach.
+const routing = 5 * time.Second
+
 // Wait follows the verdicts on a group of objects over time, and says when to
-// stop waiting. The timeout is for time without progress anywhere in the group.
+// stop waiting.
 type Wait struct {
 	timeout  time.Duration
-	since    time.Time // when a member last became ready
+	since    time.Time // when what a member last brought could be counted on
 	advanced time.Time // when a member last made progress
 	members  []member
+	begun    bool
+}
+
+// Terms are how one member of a Wait is treated.
+type Terms struct {
+	// Timeout, unless 0, is how long the member may itself show no progress. The
+	// others get at least as long, since they may be waiting for it.
+	Timeout time.Duration
+	// Aside marks a member that need not get ready, and only excuses the failures
+	// of others while it is on its way.
+	Aside bool
 }
 
 type member struct {
+	Terms
+
 	best      int
 	everReady bool
+	advanced  time.Time
 	failingAt time.Time
 }
 
@@ -24,13 +41,18 @@ type member struct {
 type Standing struct {
 	State State
 	// Culprit is the position of the verdict that matters most, unless all are ready.
-	Culprit  int
-	TimedOut bool
+	Culprit int
+	// Stalled is the limit that has run out, or 0.
+	Stalled time.Duration
 }
 
-// NewWait starts a wait.
-func NewWait(timeout time.Duration, now time.Time) *Wait {
-	return &Wait{timeout: timeout, since: now, advanced: now}
+// NewWait starts a wait. The timeout is for time without progress anywhere in the group.
+func NewWait(timeout time.Duration, now time.Time, members ...Terms) *Wait {
+	w := &Wait{timeout: timeout, since: now, advanced: now}
+	for _, terms := range members {
+		w.members = append(w.members, member{Terms: terms, advanced: now})
+	}
+	return w
 }
 
 // Clock returns the clock to judge the members by.
@@ -41,49 +63,59 @@ func (w *Wait) Clock(now time.Time) Clock { return Clock{Now: now, Since: w.sinc
 // A mendable failure does not count while another member is on its way, and
 // starts afresh when one arrives: an app may crash until its database is up.
 func (w *Wait) Observe(verdicts []Verdict, now time.Time) Standing {
-	arrived := w.track(verdicts, now)
-	waiting := slices.IndexFunc(verdicts, func(v Verdict) bool { return v.State == Progressing })
-	culprit := waiting
-	var allowance time.Duration
+	excused := w.track(verdicts, now)
+	timeout, allowance := w.timeout, time.Duration(0)
 	for i, v := range verdicts {
+		excused = excused || v.State == Progressing && !v.Follows
 		if v.State != Ready {
-			allowance = max(allowance, v.Allowance)
+			timeout, allowance = max(timeout, w.members[i].Timeout), max(allowance, v.Allowance)
 		}
-		if v.State != Failed {
+	}
+
+	standing := Standing{State: Ready}
+	for i, v := range verdicts {
+		m := w.members[i]
+		if m.Aside || v.State == Ready {
 			continue
 		}
-		if !v.Mendable || waiting < 0 && !arrived && now.Sub(w.members[i].failingAt) >= v.Grace {
+		if v.State == Failed && (!v.Mendable || !excused && now.Sub(m.failingAt) >= v.Grace) {
 			return Standing{State: Failed, Culprit: i}
 		}
-		culprit = i
+		next, limit, from := Standing{State: Progressing, Culprit: i}, timeout+allowance, w.advanced
+		if m.Timeout > 0 {
+			limit, from = m.Timeout+v.Allowance, m.advanced
+		}
+		if now.Sub(from) >= limit {
+			next.State, next.Stalled = Failed, limit
+		}
+		graver := next.State == standing.State && bySeverity(v, verdicts[standing.Culprit]) < 0
+		if standing.State == Ready || next.Stalled > 0 && standing.Stalled == 0 || graver {
+			standing = next
+		}
 	}
-	switch {
-	case culprit < 0:
-		return Standing{State: Ready}
-	case now.Sub(w.advanced) >= w.timeout+allowance:
-		return Standing{State: Failed, Culprit: culprit, TimedOut: true}
-	}
-	return Standing{State: Progressing, Culprit: culprit}
+	return standing
 }
 
 // track notes progress, and reports whether a member has just become ready.
 // Only a new best is progress, so a pod that keeps restarting makes none.
 func (w *Wait) track(verdicts []Verdict, now time.Time) (arrived bool) {
-	if w.members == nil {
-		for _, v := range verdicts {
-			w.members = append(w.members, member{best: v.Progress, everReady: v.State == Ready})
-		}
-	}
 	for i, v := range verdicts {
 		m := &w.members[i]
-		if v.Progress > m.best {
-			m.best, w.advanced = v.Progress, now
+		if !w.begun {
+			m.best, m.everReady = v.Progress, v.State == Ready
 		}
-		if v.State == Ready && !m.everReady {
-			m.everReady, arrived = true, true
-			w.since, w.advanced = now, now
+		if v.Progress > m.best {
+			m.best, m.advanced, w.advanced = v.Progress, now, now
+		}
+		if v.State == Ready {
+			m.advanced = now // if it falls back, its time runs from then
+			if !m.everReady {
+				m.everReady, arrived = true, true
+				w.since, w.advanced = now.Add(routing), now
+			}
 		}
 	}
+	w.begun = true
 	for i, v := range verdicts {
 		if m := &w.members[i]; v.State != Failed {
 			m.failingAt = time.Time{}

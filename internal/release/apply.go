@@ -13,9 +13,8 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
-// The marks by which Helm knows a release's objects.
+// The annotations by which Helm knows a release's objects.
 const (
-	managedByLabel      = "app.kubernetes.io/managed-by"
 	nameAnnotation      = "meta.helm.sh/release-name"
 	namespaceAnnotation = "meta.helm.sh/release-namespace"
 )
@@ -75,7 +74,7 @@ func (r *Release) write(ctx context.Context, c *cluster.Client, previous, next, 
 // stamp returns a copy that is marked as the release's.
 func (r *Release) stamp(o *unstructured.Unstructured) *unstructured.Unstructured {
 	o = o.DeepCopy()
-	manifest.SetLabel(o, managedByLabel, "Helm")
+	manifest.SetLabel(o, manifest.ManagedByLabel, "Helm")
 	manifest.SetAnnotation(o, nameAnnotation, r.Name)
 	manifest.SetAnnotation(o, namespaceAnnotation, r.Namespace)
 	return o
@@ -97,7 +96,7 @@ func (r *Release) CheckAdoption(live metav1.Object) error {
 	if other := r.Stranger(live); other != "" {
 		return fmt.Errorf("it belongs to release %s; rename it, or pass --take-ownership", other)
 	}
-	if live.GetAnnotations()[nameAnnotation] == "" || live.GetLabels()[managedByLabel] != "Helm" {
+	if live.GetAnnotations()[nameAnnotation] == "" || live.GetLabels()[manifest.ManagedByLabel] != "Helm" {
 		return errors.New("it exists and is not managed by Helm; delete or rename it, or pass --take-ownership")
 	}
 	return nil

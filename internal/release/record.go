@@ -10,6 +10,7 @@ import (
 
 	"helm.sh/helm/v3/pkg/storage"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
@@ -19,6 +20,16 @@ import (
 func (r *Release) Secret(ctx context.Context, v *Revision) (*unstructured.Unstructured, error) {
 	name := fmt.Sprintf("%s.%s.v%d", storage.HelmStorageType, r.Name, v.Number)
 	return r.cluster.Get(ctx, manifest.NewKey(manifest.Secret, r.Namespace, name))
+}
+
+// Position returns a number that changes whenever the release's records do, or 0
+// if HELM_DRIVER keeps them where they cannot be watched.
+func (r *Release) Position(ctx context.Context) (uint64, error) {
+	kind := schema.GroupKind{Kind: r.config.Releases.Name()}
+	if kind != manifest.Secret && kind != manifest.ConfigMap {
+		return 0, nil
+	}
+	return r.cluster.Position(ctx, kind, r.Namespace, "owner=helm,name="+r.Name)
 }
 
 // ServerSideApplied reports whether Helm 4 wrote the revision by server-side

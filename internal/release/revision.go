@@ -2,6 +2,7 @@ package release
 
 import (
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -108,6 +109,32 @@ func (v *Revision) RecordRun(hook manifest.Hook, started time.Time, passed bool)
 
 // Status returns the revision's status as Helm spells it.
 func (v *Revision) Status() string { return v.record.Info.Status.String() }
+
+// Description returns what Helm's history says of the revision.
+func (v *Revision) Description() string { return v.record.Info.Description }
+
+// Chart gives the name and version of the revision's chart.
+func (v *Revision) Chart() string {
+	if c := v.record.Chart; c != nil && c.Metadata != nil {
+		return (&Chart{chart: c}).String()
+	}
+	return ""
+}
+
+// ChartFile returns a file in the root of the revision's chart, or nil.
+func (v *Revision) ChartFile(name string) []byte {
+	if v.record.Chart != nil {
+		for _, file := range v.record.Chart.Files {
+			if strings.EqualFold(file.Name, name) {
+				return file.Data
+			}
+		}
+	}
+	return nil
+}
+
+// Uninstalled reports whether only the revision's record is left.
+func (v *Revision) Uninstalled() bool { return v.record.Info.Status == release.StatusUninstalled }
 
 // Deployed reports whether the revision is the one in service.
 func (v *Revision) Deployed() bool { return v.record.Info.Status == release.StatusDeployed }

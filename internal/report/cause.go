@@ -20,6 +20,7 @@ const (
 	HookFailed     Code = "hook-failed"
 	PodFailed      Code = "pod-failed"
 	ResourceFailed Code = "resource-failed"
+	NotReady       Code = "not-ready"
 	Timeout        Code = "timeout"
 	Deadline       Code = "deadline"
 	Cancelled      Code = "cancelled"
@@ -38,6 +39,8 @@ type Cause struct {
 	Remedy string   `json:"remedy,omitempty"`
 	Events []string `json:"events,omitempty"`
 	Log    string   `json:"log,omitempty"`
+	// Also holds the other troubles that there were at the same time.
+	Also []*Cause `json:"also,omitempty"`
 }
 
 // Errorf returns a cause that concerns no one resource.
@@ -52,6 +55,14 @@ func (c *Cause) Try(format string, args ...any) *Cause {
 	}
 	c.Remedy += fmt.Sprintf(format, args...)
 	return c
+}
+
+// all returns the cause, which may be nil, and those beside it.
+func (c *Cause) all() []*Cause {
+	if c == nil {
+		return nil
+	}
+	return append([]*Cause{c}, c.Also...)
 }
 
 func (c *Cause) Error() string { return c.Message }
@@ -72,4 +83,12 @@ func Recover(err *error) {
 		cause.Log = string(debug.Stack())
 		*err = cause
 	}
+}
+
+// TimeoutSetting names what sets a resource's timeout, for a remedy.
+func TimeoutSetting(annotated bool) string {
+	if annotated {
+		return "its timeout annotation"
+	}
+	return "--timeout"
 }

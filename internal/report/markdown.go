@@ -12,8 +12,10 @@ import (
 func Markdown(r Report) string {
 	var md markdown
 	icon := "❌"
-	if r.Outcome.ExitCode() == 0 {
+	if r.ExitCode() == 0 {
 		icon = "✅"
+	} else if r.Outcome == Progressing {
+		icon = "⏳"
 	}
 	md.block("## %s %s", icon, prose(r.Summary))
 	if r.Release != "" {
@@ -32,6 +34,7 @@ func Markdown(r Report) string {
 		md.layer(layer)
 	}
 	md.tests(r.Tests)
+	md.resources(r.Resources)
 	if r.Notes != "" {
 		md.block("### Notes")
 		md.code(r.Notes)
@@ -58,6 +61,9 @@ func (md *markdown) cause(title string, c *Cause) {
 	md.code(c.Log)
 	if c.Remedy != "" {
 		md.block("**What to do:** %s", prose(c.Remedy))
+	}
+	for _, other := range c.Also {
+		md.cause("Also", other)
 	}
 }
 
@@ -98,6 +104,14 @@ func (md *markdown) tests(tests []Test) {
 		rows = append(rows, []string{t.Name, t.Step, string(t.Result), t.Against(), t.Took(), t.Note})
 	}
 	md.table([]string{"Test", "Step", "Result", "Reached", "Time", "Note"}, rows)
+}
+
+func (md *markdown) resources(resources []Resource) {
+	var rows [][]string
+	for _, r := range resources {
+		rows = append(rows, []string{r.Resource, r.says()})
+	}
+	md.table([]string{"Resource", "Verdict"}, rows)
 }
 
 func (md *markdown) table(header []string, rows [][]string) {

@@ -61,8 +61,8 @@ func (s *Secrets) redactReport(r *Report) {
 			texts = append(texts, &list[i])
 		}
 	}
-	addCause := func(c *Cause) {
-		if c != nil {
+	addCause := func(cause *Cause) {
+		for _, c := range cause.all() {
 			texts = append(texts, &c.Message, &c.Log)
 			addAll(c.Events)
 		}
@@ -72,6 +72,12 @@ func (s *Secrets) redactReport(r *Report) {
 	if r.Rollback != nil {
 		addAll(r.Rollback.Left)
 		addCause(r.Rollback.Cause)
+	}
+	for i := range r.Conditions {
+		texts = append(texts, &r.Conditions[i].Message)
+	}
+	for i := range r.Resources {
+		texts = append(texts, &r.Resources[i].Reason)
 	}
 	for i := range r.Tests {
 		texts = append(texts, &r.Tests[i].Log, &r.Tests[i].Note)

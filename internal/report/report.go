@@ -23,20 +23,23 @@ const (
 	Failed      Outcome = "failed"
 	Held        Outcome = "held"
 	Interrupted Outcome = "interrupted"
+
+	// The answers of `status`, together with Failed.
+	Ready       Outcome = "ready"
+	Progressing Outcome = "progressing"
 )
 
-// ExitCode returns the process's exit code for the outcome.
-func (o Outcome) ExitCode() int {
-	switch o {
-	case Deployed, Aborted, NothingToDo:
+// ExitCode returns the process's exit code.
+func (r Report) ExitCode() int {
+	switch o := r.Outcome; {
+	case o == Deployed, o == Aborted, o == NothingToDo, o == Ready:
 		return 0
-	case RolledBack:
+	case o == RolledBack, o == Progressing, o == Failed && r.isStatus():
 		return 1
-	case Refused:
+	case o == Refused:
 		return 2
-	default:
-		return 3
 	}
+	return 3
 }
 
 // Report is the whole account of one command. Its JSON form is a contract:
@@ -58,6 +61,7 @@ type Report struct {
 	Layers           []Layer  `json:"layers"`
 	Tests            []Test   `json:"tests"`
 	Notes            string   `json:"notes,omitempty"`
+	Status
 	Span
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"encoding/xml"
 	"io"
+	"maps"
 	"os"
 	"strings"
 	"testing"
@@ -36,14 +37,45 @@ func caught(log string) Report {
 	return r
 }
 
+// ailing is the status of a release whose web server has failed for the given reason.
+func ailing(reason string) Report {
+	since := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+	r := Report{
+		SchemaVersion: SchemaVersion, Outcome: Failed, Release: "shop", Namespace: "prod", Chart: "web 1.0.0", Revision: 7,
+		Warnings: []string{}, Layers: []Layer{}, Tests: []Test{}, Span: Span{Seconds: 0.2},
+		Cause: &Cause{
+			Code: PodFailed, Message: "Deployment/web failed: " + reason, Resource: "Deployment/web", Log: "killed\n", Remedy: "raise its memory limit",
+			Also: []*Cause{{Code: NotReady, Message: "Certificate/web is not ready: it has no status yet", Resource: "Certificate/web"}},
+		},
+		Status: Status{
+			Conditions: []Condition{
+				{Type: "Ready", Status: "False", Reason: "ResourceFailed", Message: "Deployment/web: " + reason, LastTransitionTime: since},
+				{Type: "Progressing", Status: "True", Reason: "ResourceProgressing", Message: "Certificate/web: it has no status yet", LastTransitionTime: since},
+				{Type: "Failed", Status: "True", Reason: "ResourceFailed", Message: "Deployment/web: " + reason, LastTransitionTime: since},
+			},
+			Resources: []Resource{
+				{Resource: "Role/web", Namespace: "prod", State: IsUnknown, Reason: "it may not be read", Ignored: true},
+				{Resource: "Service/web", Namespace: "prod", State: IsReady},
+				{Resource: "Deployment/web", Namespace: "prod", Source: "web/templates/web.yaml", State: IsFailed, Reason: reason},
+				{Resource: "Certificate/web", Namespace: "prod", State: IsProgressing, Reason: "it has no status yet"},
+			},
+		},
+	}
+	r.Summary = summarize(r)
+	return r
+}
+
 // The files in testdata are the views as users see them. Scripts rely on the JSON.
 func TestViews(t *testing.T) {
-	r := caught("HTTP/1.1 404 Not Found\n")
-	asJSON, err := JSON(r)
-	require.NoError(t, err)
-	junit, err := JUnit(r)
-	require.NoError(t, err)
-	for name, got := range map[string]string{"caught.txt": Text(r, Style{}), "caught.md": Markdown(r), "caught.json": asJSON, "caught.xml": junit} {
+	views := map[string]string{}
+	for name, r := range map[string]Report{"caught": caught("HTTP/1.1 404 Not Found\n"), "status": ailing("out of memory")} {
+		asJSON, err := JSON(r)
+		require.NoError(t, err)
+		junit, err := JUnit(r)
+		require.NoError(t, err)
+		maps.Copy(views, map[string]string{name + ".txt": Text(r, Style{}), name + ".md": Markdown(r), name + ".json": asJSON, name + ".xml": junit})
+	}
+	for name, got := range views {
 		if os.Getenv("UPDATE_GOLDEN") != "" {
 			require.NoError(t, os.WriteFile("testdata/"+name, []byte(got), 0o644))
 		}
@@ -57,7 +89,12 @@ func TestExitCodes(t *testing.T) {
 	for outcome, want := range map[Outcome]int{
 		"deployed": 0, "aborted": 0, "nothing-to-do": 0, "rolled-back": 1, "refused": 2, "failed": 3, "held": 3, "interrupted": 3,
 	} {
-		assert.Equal(t, want, outcome.ExitCode(), outcome)
+		assert.Equal(t, want, Report{Outcome: outcome}.ExitCode(), outcome)
+	}
+	status := ailing("")
+	for outcome, want := range map[Outcome]int{"ready": 0, "progressing": 1, "failed": 1} {
+		status.Outcome = outcome
+		assert.Equal(t, want, status.ExitCode(), outcome)
 	}
 }
 
@@ -93,11 +130,13 @@ func TestForeignTextStaysText(t *testing.T) {
 		text := hostile.Draw(t, "text")
 		r := caught(text)
 		r.Notes, r.Warnings[0], r.Cause.Message, r.Tests[0].Note = text, text, text, text
+		r.Resources, r.Cause.Also = ailing(text).Resources, []*Cause{{Message: text, Log: text}}
 
 		var live strings.Builder
 		progress := NewProgress(&live, Style{})
 		progress.Info("%s", text)
 		progress.Quote(text)
+		progress.Changes(Report{}, r)
 		asJSON, err := JSON(r)
 		require.NoError(t, err)
 		for _, view := range []string{Text(r, Style{}), live.String(), asJSON} {
@@ -145,11 +184,11 @@ func TestSecretsAreRedactedEverywhere(t *testing.T) {
 	recorder.Quote(leak)
 	recorder.Warn("%s", leak)
 	recorder.AddTest(Test{Log: leak, Note: leak})
-	recorder.Update(func(r *Report) { r.Notes = leak })
-	asJSON, err := JSON(recorder.Finish(Failed, &Cause{Message: leak, Log: leak, Events: []string{leak}}))
+	recorder.Update(func(r *Report) { r.Notes, r.Status = leak, ailing(leak).Status })
+	asJSON, err := JSON(recorder.Finish(Failed, &Cause{Message: leak, Log: leak, Events: []string{leak}, Also: []*Cause{{Log: leak}}}))
 	require.NoError(t, err)
 
-	assert.Equal(t, 9, strings.Count(asJSON+live.String(), "[redacted] [redacted] [redacted] [redacted] true"))
+	assert.Equal(t, 13, strings.Count(asJSON+live.String(), "[redacted] [redacted] [redacted] [redacted] true"))
 	assert.NotContains(t, asJSON+live.String(), "hunter2")
 }
 

@@ -9,6 +9,9 @@ import (
 
 // summarize gives the verdict in one sentence.
 func summarize(r Report) string {
+	if r.isStatus() && r.Outcome != Refused {
+		return statusSummary(r)
+	}
 	switch r.Outcome {
 	case Deployed:
 		return fmt.Sprintf("Deployed %s as revision %d in %s; %s", r.Release, r.Revision, r.Took(), testTally(r.Tests))

@@ -2,6 +2,7 @@ package report
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 )
 
@@ -12,6 +13,7 @@ func Text(r Report, style Style) string {
 	if r.Notes != "" {
 		out.WriteString("NOTES:\n" + indent("", r.Notes) + "\n")
 	}
+	textResources(&out, r.Resources, style)
 	for _, warning := range r.Warnings {
 		out.WriteString(style.paint(yellow, "! "+inertLine(warning)) + "\n")
 	}
@@ -19,8 +21,10 @@ func Text(r Report, style Style) string {
 		out.WriteString("\n")
 	}
 
-	if r.Outcome.ExitCode() == 0 {
+	if r.ExitCode() == 0 {
 		out.WriteString(style.paint(green, "✓ "+inertLine(r.Summary)) + "\n")
+	} else if r.Outcome == Progressing {
+		out.WriteString(style.paint(yellow, "… "+inertLine(r.Summary)) + "\n")
 	} else {
 		out.WriteString(style.paint(red, "✗ "+inertLine(r.Summary)) + "\n")
 	}
@@ -54,11 +58,33 @@ func textCause(out *strings.Builder, lead string, c *Cause) {
 	if c.Remedy != "" {
 		out.WriteString(indent("  ", "What to do: "+c.Remedy))
 	}
+	for _, other := range c.Also {
+		textCause(out, "Also: ", other)
+	}
+}
+
+func textResources(out *strings.Builder, resources []Resource, style Style) {
+	width := 0
+	for _, r := range resources {
+		width = max(width, len(r.Resource))
+	}
+	for _, r := range resources {
+		mark, c := r.mark()
+		line := fmt.Sprintf("%s %-*s  %s", mark, width, r.Resource, r.says())
+		out.WriteString(style.paint(c, inertLine(line)) + "\n")
+	}
+	if len(resources) > 0 {
+		out.WriteString("\n")
+	}
 }
 
 // JSON is the report itself. It is safe to print in a CI log: the characters
 // that would start a runner's command are escaped.
-func JSON(r Report) (string, error) {
-	data, err := json.MarshalIndent(r, "", "  ")
+func JSON(r Report) (string, error) { return inertJSON(json.MarshalIndent(r, "", "  ")) }
+
+// JSONLine is JSON on one line, for a stream of reports.
+func JSONLine(r Report) (string, error) { return inertJSON(json.Marshal(r)) }
+
+func inertJSON(data []byte, err error) (string, error) {
 	return strings.NewReplacer("##[", `#\u0023[`, "##vso[", `#\u0023vso[`).Replace(string(data)) + "\n", err
 }

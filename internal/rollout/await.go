@@ -5,10 +5,12 @@ package rollout
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -27,6 +29,8 @@ type Driver struct {
 
 // Goal is a state that a resource is to reach.
 type Goal struct {
+	readiness.Terms
+
 	Key    manifest.Key
 	Source string
 	// Check judges the resource by what the watches show, and may make a write
@@ -34,9 +38,6 @@ type Goal struct {
 	Check func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error)
 	// Quiet keeps its arrival out of the progress lines.
 	Quiet bool
-	// Aside marks a goal that need not be reached, and only excuses the crashes of
-	// others while it is on its way.
-	Aside bool
 }
 
 // roomPatience is how long a pod may lack room before room is made for it. Pods
@@ -64,67 +65,79 @@ func (g Goal) IfNoRoom(makeRoom func(context.Context) error) Goal {
 }
 
 // Ready is the goal that a resource is ready, with no help from us.
-func (d Driver) Ready(r manifest.Resource) Goal {
-	return Goal{Key: r.Key(), Source: r.Source, Quiet: !r.Key().Is(manifest.Job),
+func (d Driver) Ready(c plan.Change) Goal {
+	return Goal{
+		Key: c.Key(), Source: c.Source, Terms: readiness.Terms{Timeout: c.Policy.Timeout}, Quiet: !c.Key().Is(manifest.Job),
 		Check: func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
-			subject, err := d.Cluster.Look(ctx, r.Key())
-			return readiness.Judge(subject, clock), err
-		}}
+			subject, err := d.Cluster.Look(ctx, c.Key())
+			return readiness.Judge(subject, c.Policy, clock), err
+		},
+	}
 }
 
-// Await waits until all of the goals are reached at once. If one fails or time
-// runs out, the error is a cause with the evidence.
+// Await waits until all of the goals are reached at once, but for those aside. If
+// one fails or time runs out, the error is a cause with the evidence.
 func (d Driver) Await(ctx context.Context, goals []Goal) error {
-	wait := readiness.NewWait(d.Timeout, time.Now())
+	terms := make([]readiness.Terms, len(goals))
+	for i, goal := range goals {
+		terms[i] = goal.Terms
+	}
+	wait := readiness.NewWait(d.Timeout, time.Now(), terms...)
 	verdicts := make([]readiness.Verdict, len(goals))
 	announced := make([]bool, len(goals))
-	return d.Cluster.Until(ctx, func() (bool, error) {
-		now, unready := time.Now(), 0
+	var unready []cluster.Finding
+	err := d.Cluster.Until(ctx, func() (done bool, err error) {
+		now := time.Now()
 		for i, goal := range goals {
-			v, err := goal.Check(ctx, wait.Clock(now))
-			if err != nil {
+			if verdicts[i], err = goal.Check(ctx, wait.Clock(now)); err != nil {
 				return false, fmt.Errorf("%s: %w", goal.Key, err)
 			}
-			if goal.Aside && v.State == readiness.Failed {
-				v.State = readiness.Ready
-			}
-			if verdicts[i] = v; v.State != readiness.Ready && !goal.Aside {
-				unready++
-			} else if !goal.Quiet && !goal.Aside && !announced[i] && v.Reason != "" {
+			if v := verdicts[i]; v.State == readiness.Ready && v.Reason != "" && !goal.Quiet && !goal.Aside && !announced[i] {
 				announced[i] = true
 				d.Report.Good("%s: %s", goal.Key, v.Reason)
 			}
 		}
-		if unready == 0 {
+		standing := wait.Observe(verdicts, now)
+		if standing.State == readiness.Ready {
 			return true, nil
 		}
-		standing := wait.Observe(verdicts, now)
-		goal, v := goals[standing.Culprit], verdicts[standing.Culprit]
+		unready = findings(goals, verdicts, standing.Culprit)
 		if standing.State == readiness.Failed {
-			return false, d.explain(ctx, goal, v, standing.TimedOut)
+			return false, d.explain(ctx, unready, standing.Stalled, goals[standing.Culprit].Timeout > 0)
 		}
-		status := fmt.Sprintf("%s: %s", goal.Key, v.Reason)
-		if unready > 1 {
-			status += fmt.Sprintf(" (and %d more)", unready-1)
-		}
-		d.Report.Waiting(status)
+		d.Report.Waiting(cluster.Brief(unready))
 		return false, nil
 	})
+	if err != nil && ctx.Err() != nil {
+		return d.Cluster.Overdue(ctx, unready...)
+	}
+	return err
 }
 
-func (d Driver) explain(ctx context.Context, goal Goal, v readiness.Verdict, timedOut bool) *report.Cause {
-	cause := &report.Cause{
-		Code: report.ResourceFailed, Message: fmt.Sprintf("%s failed: %s", goal.Key, v.Reason),
-		Resource: goal.Key.String(), Source: goal.Source, Remedy: v.Remedy,
+// findings lists what is not ready, from the culprit on.
+func findings(goals []Goal, verdicts []readiness.Verdict, culprit int) []cluster.Finding {
+	var found []cluster.Finding
+	for i, v := range verdicts {
+		if f := (cluster.Finding{Verdict: v, Key: goals[i].Key, Source: goals[i].Source}); i == culprit {
+			found = slices.Insert(found, 0, f)
+		} else if v.State != readiness.Ready {
+			found = append(found, f)
+		}
 	}
-	switch {
-	case timedOut:
-		cause.Code, cause.Message = report.Timeout, fmt.Sprintf("%s made no progress for %s: %s", goal.Key, d.Timeout+v.Allowance, v.Reason)
-		cause.Try("if it is only slow, raise --timeout")
-	case v.Pod != "":
-		cause.Code = report.PodFailed
+	return found
+}
+
+// explain tells of all that is unready after a timeout, as any of it may be what
+// the culprit waits for. Otherwise it leaves out what is merely on its way.
+func (d Driver) explain(ctx context.Context, unready []cluster.Finding, stalled time.Duration, ownTimeout bool) *report.Cause {
+	culprit := unready[0]
+	if stalled == 0 {
+		d.Report.Bad("%s failed: %s", culprit.Key, culprit.Reason)
+		return d.Cluster.Explain(ctx, slices.DeleteFunc(unready, func(f cluster.Finding) bool { return f.State != readiness.Failed })...)
 	}
-	d.Report.Bad("%s", cause.Message)
-	d.Cluster.Explain(ctx, cause, goal.Key, v)
-	return cause
+	unready[0].Headline = fmt.Sprintf("%s made no progress for %s", culprit.Key, stalled)
+	d.Report.Bad("%s: %s", unready[0].Headline, culprit.Reason)
+	cause := d.Cluster.Explain(ctx, unready...)
+	cause.Code = report.Timeout
+	return cause.Try("if it is only slow, raise %s", report.TimeoutSetting(ownTimeout))
 }

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +29,8 @@ type spec map[string]any
 type move struct {
 	set    spec
 	delete []*corev1.Pod
+	// evict is a pod to delete if its PodDisruptionBudget allows.
+	evict *corev1.Pod
 }
 
 func holdFor(w *plan.Workload) hold {
@@ -38,11 +41,28 @@ func holdFor(w *plan.Workload) hold {
 		return partitionHold{w}
 	case plan.ByReplacement:
 		return replacementHold{w}
+	case plan.ByEviction:
+		return evictionHold{w}
 	default:
 		return nil
 	}
 }
 
+// help makes a move towards a goal, and adds to the goal's verdict what keeps the
+// move from being made.
+func (d Driver) help(ctx context.Context, key manifest.Key, v readiness.Verdict, m move) (readiness.Verdict, error) {
+	if m.evict == nil {
+		return v, d.make(ctx, key, m)
+	}
+	why, err := d.Cluster.Evict(ctx, m.evict)
+	if why != "" {
+		v.Reason += fmt.Sprintf("; pod %s may not be evicted: %s", m.evict.Name, why)
+		v.Remedy = "mend the other pods of its PodDisruptionBudget, or let the budget spare one"
+	}
+	return v, err
+}
+
+// make makes a move that nothing can refuse.
 func (d Driver) make(ctx context.Context, key manifest.Key, m move) error {
 	if len(m.set) > 0 {
 		fields := cluster.Fields{}

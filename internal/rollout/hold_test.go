@@ -160,6 +160,32 @@ func TestReplacementChoosesItsPods(t *testing.T) {
 	}
 }
 
+func TestDriveTakesOnePodAtATime(t *testing.T) {
+	const spec = "replicas: 3, updateStrategy: {type: OnDelete}"
+	for _, tc := range []struct {
+		pods          string
+		step          int
+		evict, delete []string
+	}{
+		{"OOO", 3, []string{"app-2"}, nil},
+		{"OON", 3, []string{"app-1"}, nil},
+		{"OON", 1, nil, nil},
+		{"OOT", 3, nil, nil},
+		{"OO.", 3, nil, nil},
+		{"OOn", 3, nil, nil},
+		{"oon", 3, nil, nil},
+		{"ooo", 3, nil, []string{"app-0"}},
+		{"OoO", 1, nil, []string{"app-1"}},
+	} {
+		m := evictionHold{&plan.Workload{Next: fixture.Workload("StatefulSet", spec)}}.advance(fleet("StatefulSet", spec, tc.pods), tc.step, fixture.Now)
+		assert.Equal(t, tc.evict, fixture.Names(m.evict), "%+v", tc)
+		assert.Equal(t, tc.delete, fixture.Names(m.delete...), "%+v", tc)
+	}
+	blip := fleet("StatefulSet", spec, "OoO")
+	blip.Old[1].Status.Conditions[0].LastTransitionTime.Time = fixture.Now
+	assert.Zero(t, evictionHold{&plan.Workload{Next: blip.Workload}}.advance(blip, 3, fixture.Now), "it may only have missed a probe")
+}
+
 func TestUnblockActsOnlyWhenNothingIsUnderWay(t *testing.T) {
 	for pods, want := range map[string][]string{"ooN": {"app-0"}, "oon": nil, "ooT": nil, "OOO": nil} {
 		assert.Equal(t, want, fixture.Names(unblock(fleet("StatefulSet", "replicas: 3", pods), fixture.Now).delete...), pods)

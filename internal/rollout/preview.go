@@ -78,7 +78,8 @@ func (r *Rollout) skipPreview(why string) {
 // PreviewReady is the goal that the preview pod can be tested, or has been given
 // up for a reason that says nothing about the release.
 func (r *Rollout) PreviewReady() Goal {
-	return Goal{Key: r.Key(), Source: r.Source, Check: func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+	allowance := readiness.Allowance(r.Next.Spec.Template.Spec) + r.Warmup
+	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
 		if r.preview == nil {
 			return readiness.Verdict{State: readiness.Ready}, nil
 		}
@@ -94,13 +95,16 @@ func (r *Rollout) PreviewReady() Goal {
 			r.skipPreview("there is no room beside the old pods: " + readiness.Unschedulable(pod))
 		case readiness.Lasted(pod, corev1.ContainersReady, r.Warmup, clock.Now):
 			return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("preview pod %s is up, out of the way of traffic", pod.Name)}, nil
+		case readiness.Lasted(pod, corev1.ContainersReady, 0, clock.Now):
+			return readiness.Verdict{Reason: fmt.Sprintf("preview pod %s has no probe, and must stay up for %s", pod.Name, r.Warmup), Allowance: allowance}, nil
 		default:
-			v := readiness.Diagnose(pod, clock)
-			v.Allowance = readiness.Allowance(pod.Spec) + r.Warmup
-			return v, nil
+			s, err := r.driver.Cluster.Look(ctx, cluster.PodKey(pod))
+			v := readiness.Diagnose(pod, s.Events, clock)
+			v.Allowance += allowance
+			return v, err
 		}
 		return readiness.Verdict{State: readiness.Ready}, r.endPreview(ctx)
-	}}
+	})
 }
 
 // endPreview waits until the pod has gone: until then it keeps its share of the

@@ -23,7 +23,7 @@ func (replacementHold) begin(int) spec {
 // the highest ordinal down, as far as the chart's budget allows.
 func (h replacementHold) advance(f readiness.Fleet, pods int, now time.Time) move {
 	ready := readiness.Filter(f.Old, readiness.Serving)
-	unready := readiness.Filter(f.Old, func(p *corev1.Pod) bool { return !readiness.Serving(p) && !readiness.Terminating(p) })
+	unready := readiness.Filter(f.Old, readiness.Ailing)
 
 	// Every place that no old pod keeps will be filled by a new one, except above
 	// an unready pod, where an ordered controller makes none.

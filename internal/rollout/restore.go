@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -29,6 +30,10 @@ type Found struct {
 	Revisions []string `json:"revisions"`
 	// Newest is when the last of them was created.
 	Newest time.Time `json:"newest"`
+	// AfterHooks is set if it gets ready only after the post hooks.
+	AfterHooks bool `json:"afterHooks,omitempty"`
+	// Timeout is its own, in nanoseconds, or 0.
+	Timeout time.Duration `json:"timeout,omitempty"`
 }
 
 // Find notes the state of a workload's pods, before it is given the next
@@ -81,8 +86,13 @@ func (d Driver) Restore(ctx context.Context, found Found) error {
 // workload is no less ready than it was found. It follows Restore, and removes
 // the failed pods itself where the controller will not.
 func (d Driver) Restored(found Found) Goal {
-	deleted := map[string]bool{}
-	goal := d.fleetGoal(found.Key, "", func(ctx context.Context, f readiness.Fleet, clock readiness.Clock) (readiness.Verdict, error) {
+	deleted := map[string]types.UID{}
+	goal := Goal{Key: found.Key, Terms: readiness.Terms{Timeout: found.Timeout}, Quiet: found.Spec == nil}
+	goal.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+		f, err := d.Cluster.Fleet(ctx, found.Key)
+		if err != nil {
+			return readiness.Verdict{}, err
+		}
 		if !f.Current() && (!f.Spec.Paused || !f.Observed()) {
 			return f.JudgeNew(0, 0, clock), nil
 		}
@@ -97,14 +107,17 @@ func (d Driver) Restored(found Found) Goal {
 				return v, err
 			}
 		}
-		// A pod that comes back as it was is not deleted for ever.
-		if pod := r.victim(); pod != nil && !deleted[pod.Name] {
-			deleted[pod.Name] = true
+		switch pod := r.victim(); {
+		case pod == nil || deleted[pod.Name] != "" && deleted[pod.Name] != pod.UID:
+			return v, nil // a pod that comes back as it was is not deleted for ever
+		case f.Strategy().Type == manifest.OnDelete && readiness.Serving(pod):
+			deleted[pod.Name] = pod.UID
+			return d.help(ctx, found.Key, v, move{evict: pod})
+		default:
+			deleted[pod.Name] = pod.UID
 			return v, d.Cluster.DeletePod(ctx, pod)
 		}
-		return v, nil
-	})
-	goal.Quiet = found.Spec == nil
+	}
 	return goal
 }
 

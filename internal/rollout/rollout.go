@@ -106,40 +106,47 @@ func valueOf(o *unstructured.Unstructured, field string) any {
 	return value
 }
 
-func (r *Rollout) goal(check func(context.Context, readiness.Fleet, readiness.Clock) (readiness.Verdict, error)) Goal {
-	return r.driver.fleetGoal(r.Key(), r.Source, check)
-}
-
-func (d Driver) fleetGoal(key manifest.Key, source string, check func(context.Context, readiness.Fleet, readiness.Clock) (readiness.Verdict, error)) Goal {
-	return Goal{Key: key, Source: source, Check: func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
-		f, err := d.Cluster.Fleet(ctx, key)
-		if err != nil {
-			return readiness.Verdict{}, err
-		}
-		return check(ctx, f, clock)
-	}}
+func (r *Rollout) goal(check func(context.Context, readiness.Clock) (readiness.Verdict, error)) Goal {
+	return Goal{Key: r.Key(), Source: r.Source, Terms: readiness.Terms{Timeout: r.Policy.Timeout}, Check: check}
 }
 
 // Reach is the goal that the step's pods are new and ready. They are counted
 // afresh each time, as an autoscaler may be at work. It follows Begin.
 func (r *Rollout) Reach(step plan.Step) Goal {
-	return r.goal(func(ctx context.Context, f readiness.Fleet, clock readiness.Clock) (v readiness.Verdict, err error) {
-		pods := r.PodsAt(step, f.Desired())
-		if v = f.JudgeNew(pods, r.MinReady(), clock); v.State != readiness.Ready && f.Current() {
-			err = r.driver.make(ctx, r.Key(), r.hold.advance(f, pods, clock.Now))
+	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+		f, err := r.driver.Cluster.Fleet(ctx, r.Key())
+		if err != nil {
+			return readiness.Verdict{}, err
 		}
-		return v, err
+		pods := r.PodsAt(step, f.Desired())
+		v := f.JudgeNew(pods, r.MinReady(), clock)
+		if v.State == readiness.Ready || !f.Current() {
+			return v, nil
+		}
+		return r.driver.help(ctx, r.Key(), v, r.hold.advance(f, pods, clock.Now))
 	})
 }
 
 // Complete is the goal that the rollout has ended. It follows Lift.
 func (r *Rollout) Complete() Goal {
-	return r.goal(func(ctx context.Context, f readiness.Fleet, clock readiness.Clock) (readiness.Verdict, error) {
-		v := f.Judge(clock)
-		if v.State != readiness.Ready {
-			return v, r.driver.make(ctx, r.Key(), unblock(f, clock.Now))
+	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+		s, err := r.driver.Cluster.Look(ctx, r.Key())
+		v := readiness.Judge(s, r.Policy, clock)
+		if err != nil || s.Object == nil || s.Deleted {
+			return v, err
 		}
-		return r.driver.tidy(ctx, f, v, r.Next.Spec.ProgressDeadlineSeconds)
+		switch f := readiness.NewFleet(s); {
+		case r.Driven() && f.Current() && slices.ContainsFunc(f.Old, readiness.Staying):
+			if v.State == readiness.Ready {
+				v = f.Judge(r.Policy, clock) // no check of the chart's ends the drive half-way
+			}
+			v.Allowance += r.Warmup
+			return r.driver.help(ctx, r.Key(), v, evictionHold{r.Workload}.advance(f, f.Desired(), clock.Now))
+		case v.State != readiness.Ready:
+			return r.driver.help(ctx, r.Key(), v, unblock(f, clock.Now))
+		default:
+			return r.driver.tidy(ctx, f, v, r.Next.Spec.ProgressDeadlineSeconds)
+		}
 	})
 }
 
@@ -166,7 +173,7 @@ func (d Driver) tidy(ctx context.Context, f readiness.Fleet, v readiness.Verdict
 func (r *Rollout) Soak(d time.Duration) Goal {
 	var end time.Time
 	restarts := map[types.UID]int{}
-	return Goal{Key: r.Key(), Source: r.Source, Check: func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
 		if end.IsZero() {
 			end = clock.Now.Add(d)
 		}
@@ -189,7 +196,7 @@ func (r *Rollout) Soak(d time.Duration) Goal {
 			return readiness.Verdict{Reason: fmt.Sprintf("watching the new pods for %s", d), Allowance: d}, err
 		}
 		return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("%s still ready after %s", report.Count(len(ready), "new pod"), d)}, err
-	}}
+	})
 }
 
 // Pods returns the pods that have the new template and are staying: those that
@@ -228,5 +235,5 @@ func (r *Rollout) Share(ctx context.Context) (newPods, replicas int) {
 	if err != nil {
 		return 0, r.Replicas
 	}
-	return len(f.New) - readiness.Count(f.New, readiness.Terminating), f.Desired()
+	return readiness.Count(f.New, readiness.Staying), f.Desired()
 }

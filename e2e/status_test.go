@@ -1,0 +1,129 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// holding lists the conditions that are true, each as its type and its reason.
+func (r result) holding() string {
+	var holding []string
+	for _, c := range r.Conditions {
+		if c.Status == "True" {
+			holding = append(holding, c.Type+" "+c.Reason)
+		}
+	}
+	return strings.Join(holding, ", ")
+}
+
+func TestStatusOfHelmsRelease(t *testing.T) {
+	w := newWorld(t)
+	w.Contains(w.status(2).Cause.Message, "has no release r")
+	values := w.values(`
+workloads: {app: {replicas: 1}}
+extra:
+- {apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: correct-horse}}
+- {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: app}}
+- {apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: bare}, spec: {selector: {matchLabels: {app: bare}},
+	template: {metadata: {labels: {app: bare}}, spec: {terminationGracePeriodSeconds: 0, containers: [{name: c, image: "busybox:1.35", command: [sleep, "600"]}]}}}}`)
+	w.helmUpgrade(helm4, fleet, values, "--wait")
+	before := w.objects(append(sideKinds, chartKinds...)...)
+
+	r := w.status(0)
+	w.Equal("Ready ResourcesReady", r.holding())
+	w.Len(r.Resources, 5)
+	w.Contains(w.status(0, w.asEditor()).Resources, report.Resource{
+		Resource: "Role/app", Namespace: w.namespace, Source: "fleet/templates/workloads.yaml", State: report.IsUnknown, Reason: "it may not be read", Ignored: true,
+	})
+	w.Equal(before, w.objects(append(sideKinds, chartKinds...)...))
+
+	w.NoError(client.CoreV1().Secrets(w.namespace).Delete(t.Context(), "key", metav1.DeleteOptions{}))
+	w.Equal("Secret/key failed: it does not exist", w.status(1).Cause.Message)
+
+	w.helmUpgrade(helm4, fleet, values, good, "--set=workloads.app.before=echo correct-horse refused; exit 1")
+	w.until("it has crashed three times", func() bool {
+		r = w.status(1)
+		return r.Outcome == report.Failed
+	})
+	w.Equal("Failed ResourceFailed", r.holding())
+	w.Equal(2, r.Revision)
+	w.Equal("[redacted] refused\n", r.Cause.Log)
+}
+
+// It runs alone, as it is timed.
+func TestStatusOf200Resources(t *testing.T) {
+	w := anotherWorld(t)
+	values := "workloads:\n"
+	for i := range 30 {
+		values += fmt.Sprintf("  app%d: {replicas: \"%d\"}\n", i, max(3-i, 0)) // each with its Service
+	}
+	values += "extra:\n"
+	for i := range 140 {
+		values += fmt.Sprintf("- {apiVersion: v1, kind: %s, metadata: {name: o%d}}\n", []string{"ConfigMap", "Secret", "ServiceAccount"}[i%3], i)
+	}
+	w.deploy(0, fleet, w.values(values))
+
+	var times []time.Duration
+	for range 5 {
+		start := time.Now()
+		w.Len(w.status(0).Resources, 200)
+		times = append(times, time.Since(start))
+	}
+	slices.Sort(times)
+	w.Logf("status took %v", times)
+	w.Less(times[2], 2*time.Second)
+}
+
+func TestWatchTellsOfALossAndItsReturn(t *testing.T) {
+	w := newWorld(t, "--set=workloads.app.replicas=1")
+	w.deploy(0, fleet)
+	watch := w.start(program, "status", "r", "--watch", "-o", "json")
+	// seen lists the verdicts so far, without repeats.
+	seen := func() string {
+		var verdicts []string
+		for line := range strings.Lines(watch.stdout.String()) {
+			var r report.Report
+			if strings.HasSuffix(line, "\n") {
+				w.NoError(json.Unmarshal([]byte(line), &r))
+				verdicts = append(verdicts, fmt.Sprintf("%s@%d", r.Outcome, r.Revision))
+			}
+		}
+		return strings.Join(slices.Compact(verdicts), " ")
+	}
+	untilSeen := func(last string) {
+		w.until("the watch says "+last, func() bool { return strings.HasSuffix(seen(), last) })
+	}
+	untilSeen("ready@1")
+
+	pod := w.pods(appPods)[0].Name
+	w.exec(pod, "rm /tmp/www/ready")
+	untilSeen("progressing@1")
+	watch.says("has not passed its readiness probe (GET /ready on port 8080)")
+	w.exec(pod, "touch /tmp/www/ready")
+	untilSeen("ready@1")
+	w.deploy(0, fleet, good)
+	untilSeen("ready@2")
+
+	w.NoError(watch.Process.Signal(os.Interrupt))
+	w.Zero(watch.wait())
+	w.Equal("ready@1 progressing@1 ready@1 progressing@2 ready@2", seen())
+
+	watch = w.start(program, "status", "r", "--watch", "-o", "json")
+	untilSeen("ready@2")
+	w.helm(helm3, "uninstall", "r")
+	untilSeen("failed@2")
+	watch.says("0 of 0 resources")
+	w.NoError(watch.Process.Signal(os.Interrupt))
+	w.Equal(1, watch.wait())
+}

@@ -1,0 +1,86 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// Delete starts to delete an object and what it owns. One that is not there is
+// no error.
+func (c *Client) Delete(ctx context.Context, key manifest.Key) error {
+	return c.delete(ctx, key, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
+}
+
+// DeleteWithPods is Delete, but the object stays until its pods have gone, so
+// that AwaitGone covers them.
+func (c *Client) DeleteWithPods(ctx context.Context, key manifest.Key) error {
+	if !key.RunsPods() || key.Is(manifest.Pod) {
+		return c.Delete(ctx, key)
+	}
+	return c.delete(ctx, key, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)})
+}
+
+// DeleteLeavingPods is Delete, but what the object owns stays.
+func (c *Client) DeleteLeavingPods(ctx context.Context, key manifest.Key) error {
+	return c.delete(ctx, key, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)})
+}
+
+// DeletePod deletes that very pod, and never a successor of the same name.
+func (c *Client) DeletePod(ctx context.Context, pod metav1.Object) error {
+	key := manifest.NewKey(manifest.Pod, pod.GetNamespace(), pod.GetName())
+	err := c.delete(ctx, key, *metav1.NewPreconditionDeleteOptions(string(pod.GetUID())))
+	if err != nil && !apierrors.IsConflict(err) {
+		return err
+	}
+	c.watches.deleted(key, pod.GetUID())
+	return nil
+}
+
+func (c *Client) delete(ctx context.Context, key manifest.Key, options metav1.DeleteOptions) error {
+	api, err := c.resource(key.GroupKind(), "", key.Namespace)
+	if err == nil {
+		err = api.Delete(ctx, key.Name, options)
+	}
+	return IgnoreAbsent(err)
+}
+
+// AwaitGone waits until objects that were deleted are no longer there.
+func (c *Client) AwaitGone(ctx context.Context, timeout time.Duration, keys ...manifest.Key) error {
+	deadline := time.Now().Add(timeout)
+	for _, key := range keys {
+		// Most objects go at once, and then need no watch.
+		live, err := c.Get(ctx, key)
+		if err != nil {
+			return err
+		}
+		if live == nil {
+			continue
+		}
+		if objects := c.watches.lookup(scopeOf(key)); objects != nil {
+			objects.wrote(live)
+		}
+		err = c.Until(ctx, func() (bool, error) {
+			s, err := c.Look(ctx, key)
+			if err != nil || s.Object == nil || s.Deleted || s.Object.GetUID() != live.GetUID() {
+				return true, err
+			}
+			if time.Now().After(deadline) {
+				return true, &report.Cause{
+					Code: report.Timeout, Resource: key.String(), Message: key.String() + " was deleted, but is still there",
+					Remedy: "check its finalizers and its node, or raise --timeout",
+				}
+			}
+			return false, nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,196 @@
+package deploy
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// StatusOptions is everything that `status` can be told.
+type StatusOptions struct {
+	Wishes
+
+	Env     *release.Env
+	Release string
+	// Changed, if set, makes it watch, and gets the first report and each that
+	// differs. If it fails, the watch ends.
+	Changed func(report.Report) error
+}
+
+// inspection is one run of `status`. It takes no lock, and writes nothing.
+type inspection struct {
+	*run
+
+	wishes Wishes
+	// latest is nil if there is no such release. Each of its resources has a policy.
+	latest   *release.Revision
+	policies []readiness.Policy
+	// denied holds the resources that may not be read, so that nobody asks again.
+	denied    []error
+	abandoned bool
+
+	// These are from the last look that differed from the one before.
+	number  int
+	last    report.Status
+	outcome report.Outcome
+	cause   *report.Cause
+}
+
+// Status judges a release as it is. A watch goes on until ctx ends, and returns
+// its last verdict.
+func Status(ctx context.Context, options StatusOptions, recorder *report.Recorder) (report.Outcome, *report.Cause) {
+	ctx, r, err := connect(ctx, Target{Env: options.Env, Release: options.Release}, recorder)
+	if err != nil {
+		return report.Refused, causeOf(ctx, err)
+	}
+	defer r.close(ctx)
+	in := &inspection{run: r, wishes: options.Wishes}
+	if options.Changed != nil {
+		err = in.watch(ctx, options.Changed)
+	} else if err = in.read(); err == nil {
+		_, err = in.look(ctx)
+	}
+	if err != nil && (ctx.Err() == nil || in.outcome == "") {
+		recorder.Update(func(r *report.Report) { r.Status = report.Status{} })
+		return report.Refused, causeOf(ctx, err)
+	}
+	return in.outcome, in.cause
+}
+
+// read finds the latest revision, and what it asks of each resource.
+func (in *inspection) read() error {
+	history, err := in.release.History()
+	if err != nil {
+		return err
+	}
+	if in.latest = history.Latest; in.latest == nil || in.latest.Uninstalled() {
+		if in.latest = nil; in.outcome != "" {
+			return nil // it went while it was watched, and may come back
+		}
+		return report.Errorf(report.InvalidInput, "namespace %s has no release %s", in.release.Namespace, in.release.Name).
+			Try("check the name and --namespace with `helm list`")
+	}
+	in.hideSecrets(in.latest)
+	in.hideSecrets(history.Base)
+	in.report.Update(func(r *report.Report) {
+		r.Revision, r.Chart, r.Warnings = in.latest.Number, in.latest.Chart(), []string{}
+	})
+
+	// What Helm has stored cannot be refused any more.
+	if _, err := in.wishes.annotate(in.latest, in.report); err != nil {
+		in.report.Warn("ignored: %v", err)
+	}
+	in.policies, in.denied = nil, make([]error, len(in.latest.Resources))
+	for _, resource := range in.latest.Resources {
+		policy, err := plan.PolicyOf(resource, in.wishes.OnDelete)
+		if err != nil {
+			in.report.Warn("ignored: %v", err)
+		}
+		in.policies = append(in.policies, policy)
+	}
+	return nil
+}
+
+// look judges the release, and reports whether that gives anything new.
+func (in *inspection) look(ctx context.Context) (changed bool, err error) {
+	seen, err := in.sighting(ctx)
+	if err != nil {
+		return false, err
+	}
+	a := assess(seen, in.last.Conditions, time.Now())
+	if seen.number == in.number && slices.Equal(a.Resources, in.last.Resources) && slices.Equal(a.Conditions, in.last.Conditions) {
+		return false, nil
+	}
+
+	in.number, in.last, in.outcome, in.cause = seen.number, a.Status, a.outcome, a.cause
+	if len(a.findings) > 0 {
+		in.cause = in.cluster.Explain(ctx, a.findings...)
+	}
+	if in.next(""); seen.abandoned {
+		in.next("run `%s`, or deploy a fix", in.abortCommand())
+	}
+	// The report's own copy is redacted in place.
+	in.report.Update(func(r *report.Report) {
+		r.Status = report.Status{Conditions: slices.Clone(a.Conditions), Resources: slices.Clone(a.Resources)}
+	})
+	return true, nil
+}
+
+func (in *inspection) sighting(ctx context.Context) (sighting, error) {
+	abandoned := in.latest != nil && in.latest.Ours() && in.cluster.Abandoned(ctx, in.release.Namespace, in.release.Name)
+	if abandoned && !in.abandoned {
+		// Its run may have ended it, and then unlocked, since it was read.
+		number := in.latest.Number
+		if err := in.read(); err != nil {
+			return sighting{}, err
+		}
+		abandoned = in.latest != nil && in.latest.Ours() && in.latest.Number == number
+	}
+	if in.abandoned = abandoned; in.latest == nil {
+		return sighting{}, nil
+	}
+	seen := sighting{
+		exists: true, number: in.latest.Number, status: in.latest.Status(), description: in.latest.Description(),
+		deployed: in.latest.Deployed(), unfinished: in.latest.Unfinished(), abandoned: abandoned,
+		resources: make([]sight, len(in.latest.Resources)),
+	}
+	return seen, cluster.Each(ctx, in.latest.Resources, func(i int, resource manifest.Resource) (err error) {
+		seen.resources[i], err = in.sight(ctx, i, resource)
+		return err
+	})
+}
+
+func (in *inspection) sight(ctx context.Context, i int, resource manifest.Resource) (sight, error) {
+	s := sight{Finding: cluster.Finding{Key: resource.Key(), Source: resource.Source}, policy: in.policies[i]}
+	if in.denied[i] == nil {
+		subject, err := in.cluster.Survey(ctx, s.Key)
+		if apierrors.IsForbidden(err) {
+			in.denied[i] = err
+			in.report.Warn("%s objects were not checked, as they may not be read", s.Key.Kind)
+		} else if err != nil {
+			return s, fmt.Errorf("reading %s: %w", s.Key, err)
+		}
+		s.Verdict, s.missing = readiness.Glance(subject, s.policy, time.Now()), subject.Object == nil || subject.Deleted
+	}
+	s.denied = in.denied[i] != nil
+	return s, nil
+}
+
+// watch looks whenever the cluster has news, and follows the release from one
+// revision to the next.
+func (in *inspection) watch(ctx context.Context, tell func(report.Report) error) error {
+	var position uint64
+	var told report.Report
+	return in.cluster.Until(ctx, func() (bool, error) {
+		now, err := in.release.Position(ctx)
+		if err == nil && (now != position || in.outcome == "") {
+			if in.outcome != "" {
+				in.cluster.Rediscover() // the revision may have brought kinds
+			}
+			if err = in.read(); err == nil {
+				position = now
+			}
+		}
+		var changed bool
+		if err == nil {
+			changed, err = in.look(ctx)
+		}
+		if !changed {
+			return false, err
+		}
+		before := told
+		told = in.report.Finish(in.outcome, in.cause)
+		in.report.Changes(before, told)
+		return tell(told) != nil, nil
+	})
+}

@@ -1,0 +1,131 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+)
+
+// PolicyOf reads how a resource is to be waited for. Its annotations override what
+// the flag says about OnDelete. Beside an error, it returns all that it could read.
+func PolicyOf(r manifest.Resource, onDelete readiness.OnDelete) (readiness.Policy, error) {
+	p := readiness.Policy{OnDelete: onDelete}
+	ttl, _, _ := unstructured.NestedFieldNoCopy(r.Object, "spec", "ttlSecondsAfterFinished")
+	p.Expires = r.Key().Is(manifest.Job) && ttl != nil
+
+	// Where two say the same thing, ours is read last, and wins.
+	err := errors.Join(
+		annotated(r, manifest.KraneTimeoutAnnotation, &p.Timeout, parseKraneTimeout),
+		annotated(r, manifest.KraneRolloutAnnotation, &p, func(value string) (readiness.Policy, error) { return requireRollout(r, p, value) }),
+		annotated(r, manifest.TimeoutAnnotation, &p.Timeout, ParseTimeout),
+		annotated(r, manifest.OnDeleteAnnotation, &p.OnDelete, ParseOnDelete),
+		annotated(r, manifest.WaitAnnotation, &p.Wait, choice(readiness.WithItsLayer, "ready", "after-hooks", "never")),
+		annotated(r, manifest.SuccessAnnotation, &p.Success, readiness.ParseChecks),
+		annotated(r, manifest.FailureAnnotation, &p.Failure, readiness.ParseChecks),
+	)
+	if p.Wait == readiness.Never {
+		p.OnDelete = readiness.Skip // pods cannot be replaced safely without waiting for them
+	}
+	return p, err
+}
+
+// ParseOnDelete reads the value of the flag or the annotation.
+func ParseOnDelete(text string) (readiness.OnDelete, error) {
+	return choice(readiness.Skip, "skip", "wait", "drive")(text)
+}
+
+// choice returns a parser of the names of consecutive constants, from first on.
+func choice[T ~int](first T, names ...string) func(string) (T, error) {
+	return func(text string) (T, error) {
+		i := slices.Index(names, strings.ToLower(text))
+		if i < 0 {
+			return first, fmt.Errorf("use one of %s", strings.Join(names, ", "))
+		}
+		return first + T(i), nil
+	}
+}
+
+// annotated sets the target from an annotation, if the resource has it.
+func annotated[T any](r manifest.Resource, key string, target *T, parse func(string) (T, error)) error {
+	text, set := r.Annotation(key)
+	if !set {
+		return nil
+	}
+	value, err := parse(text)
+	if err == nil {
+		*target = value
+		return nil
+	}
+	where := r.Source
+	if _, added := r.Added[key]; added {
+		where = "the settings"
+	}
+	return fmt.Errorf("%s in %s: annotation %s is %q: %w", r.Key(), where, key, text, err)
+}
+
+// requireRollout adds krane's required-rollout to a policy.
+func requireRollout(r manifest.Resource, p readiness.Policy, value string) (readiness.Policy, error) {
+	value = strings.ToLower(value)
+	digits, isShare := strings.CutSuffix(value, "%")
+	percent, err := strconv.Atoi(strings.TrimSpace(digits))
+	strategy, _, _ := unstructured.NestedString(r.Object, "spec", "strategy", "type")
+	switch key := r.Key(); {
+	case value == "full":
+		p.OnDelete = max(p.OnDelete, readiness.WaitFor)
+	case key.Is(manifest.StatefulSet):
+		return p, fmt.Errorf(`a StatefulSet takes only "full"; not to wait for it, annotate it "%s: never"`, manifest.WaitAnnotation)
+	case !key.Is(manifest.Deployment): // krane does not read it either
+	case value == "none":
+		p.Required = readiness.Required{Partial: true}
+	case value == "maxunavailable" && strategy == manifest.Recreate:
+		return p, errors.New("its strategy is Recreate, which has no maxUnavailable; use a percentage")
+	case value == "maxunavailable":
+		p.Required = readiness.Required{Partial: true, WithinBudget: true}
+	case isShare && err == nil && percent >= 0 && percent <= 100:
+		p.Required = readiness.Required{Partial: true, Percent: percent}
+	default:
+		return p, errors.New("use full, none, maxUnavailable or a whole percentage up to 100%")
+	}
+	return p, nil
+}
+
+// policyWarnings names what is not waited for, and the annotations that have no
+// effect. An error means that a hook's are wrong.
+func policyWarnings(in Input) ([]string, error) {
+	var warnings []string
+	for _, c := range in.Changes {
+		if c.Policy.Wait == readiness.Never && !c.Policy.Instant(c.Key()) {
+			warnings = append(warnings, fmt.Sprintf("%s is not waited for, so it may not be ready", c.Key()))
+		}
+		warnings = append(warnings, unknownAnnotations(c.Resource)...)
+	}
+	for _, hook := range in.Hooks {
+		p, err := PolicyOf(hook.Resource, readiness.Skip)
+		if err != nil {
+			return nil, err
+		}
+		if hook.Runs() && (p.Wait != readiness.WithItsLayer || len(p.Success)+len(p.Failure) > 0) {
+			warnings = append(warnings, fmt.Sprintf("hook %s is waited for until it ends, whatever its annotations say", hook.Key()))
+		}
+		warnings = append(warnings, unknownAnnotations(hook.Resource)...)
+	}
+	return warnings, nil
+}
+
+func unknownAnnotations(r manifest.Resource) []string {
+	var warnings []string
+	for _, key := range slices.Sorted(maps.Keys(r.GetAnnotations())) {
+		if strings.HasPrefix(key, manifest.OurPrefix) && !slices.Contains(manifest.Settable, key) {
+			warnings = append(warnings, fmt.Sprintf("%s has the annotation %s, which this version does not know", r.Key(), key))
+		}
+	}
+	return warnings
+}

@@ -1,0 +1,184 @@
+package readiness
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// crashLimit is how often a container may crash before we give up on it.
+const crashLimit = 3
+
+// container is one container of a pod, with all that is known of it.
+type container struct {
+	corev1.ContainerStatus
+
+	spec   corev1.Container
+	init   bool
+	pod    *corev1.Pod
+	events Events
+}
+
+func newContainer(pod *corev1.Pod, status corev1.ContainerStatus, events Events) container {
+	c := container{ContainerStatus: status, pod: pod, events: events}
+	c.init = slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == status.Name })
+	for _, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		if spec.Name == status.Name {
+			c.spec = spec
+		}
+	}
+	return c
+}
+
+func (c container) String() string {
+	if c.init {
+		return "init container " + c.Name
+	}
+	return "container " + c.Name
+}
+
+// verdict says something of the container. The fault must not name its pod.
+func (c container) verdict(fault, what, remedy string) Verdict {
+	return Verdict{Pod: c.pod.Name, Container: c.Name, Fault: fault, Reason: fmt.Sprintf("%s of pod %s %s", c, c.pod.Name, what), Remedy: remedy}
+}
+
+// lastCrash returns how the container last stopped, if it was not meant to.
+func (c container) lastCrash() *corev1.ContainerStateTerminated {
+	last := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
+	runsOnce := c.init && c.spec.RestartPolicy == nil || c.pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
+	if c.Ready || last == nil || last.ExitCode == 0 && runsOnce {
+		return nil
+	}
+	return last
+}
+
+// crashLoop fails a container that has crashed too often. If its last crash proves
+// nothing, it is allowed the time until the kubelet starts it again.
+func (c container) crashLoop(clock Clock) Verdict {
+	last, crashes := c.lastCrash(), int(c.RestartCount)
+	if last == nil {
+		return Verdict{}
+	}
+	if c.State.Running == nil {
+		crashes++
+	}
+	// A container that could not be started has no start time.
+	began := last.StartedAt.Time
+	if began.Unix() <= 0 {
+		began = last.FinishedAt.Time
+	}
+	if !clock.counts(began) {
+		return Verdict{Allowance: min(10*time.Second<<min(max(crashes-1, 0), 5), 5*time.Minute)}
+	}
+	if crashes < crashLimit {
+		return Verdict{}
+	}
+	v := c.stopped(last, fmt.Sprintf("has crashed %d times", crashes))
+	v.State, v.Mendable = Failed, true
+	return v
+}
+
+func (c container) stopped(last *corev1.ContainerStateTerminated, what string) Verdict {
+	how, remedy := c.ending(last)
+	return c.verdict(c.Name+" "+how, fmt.Sprintf("%s (%s)", what, how), remedy)
+}
+
+// ending says how a run of the container ended, and what to do about it.
+func (c container) ending(t *corev1.ContainerStateTerminated) (how, remedy string) {
+	how = fmt.Sprintf("exit code %d", t.ExitCode)
+	switch {
+	case t.Reason == "OOMKilled":
+		how = "out of memory"
+		if limit := c.spec.Resources.Limits.Memory(); !limit.IsZero() {
+			how += ", with a limit of " + limit.String()
+		}
+		return how, "raise its memory limit, or make it use less"
+	case t.Reason == "StartError" || t.Reason == "ContainerCannotRun":
+		return t.Message, "check its command and its mounts against the image"
+	case t.ExitCode == 126 || t.ExitCode == 127:
+		return how, "check that the image has its command, and can run it"
+	}
+	// Signals end it with 137 or 143, and one that stops when asked to with 0.
+	for _, probe := range []string{"Liveness", "Startup"} {
+		if failure := c.probeFailure(probe); slices.Contains([]int32{0, 137, 143}, t.ExitCode) && failure.Reason != "" && !LastSeen(failure).Before(t.StartedAt.Time) {
+			probe = strings.ToLower(probe)
+			return fmt.Sprintf("%s, after its %s probe failed", how, probe), "correct its " + probe + " probe, or give it more time to start"
+		}
+	}
+	if t.ExitCode == 0 {
+		return how, "give it a command that keeps running, or make it a Job"
+	}
+	return how, "read its log, and fix the image or its configuration"
+}
+
+func (c container) probeFailure(probe string) *corev1.Event {
+	return c.events.latest(c.pod, func(e *corev1.Event) bool {
+		return e.Reason == "Unhealthy" && strings.HasPrefix(e.Message, probe) && strings.HasSuffix(e.InvolvedObject.FieldPath, "{"+c.Name+"}")
+	})
+}
+
+// trouble says what keeps the container from being ready, if anything is known to.
+func (c container) trouble() Verdict {
+	if v := c.cannotStart(); v.State == Failed {
+		return v
+	}
+	switch last := c.lastCrash(); {
+	case c.Ready:
+	case c.State.Running != nil && c.init && c.spec.RestartPolicy == nil:
+		return c.verdict(c.Name+" runs", "has not finished", "read its log to see what it waits for")
+	case c.State.Running != nil:
+		return c.unready()
+	case last != nil:
+		return c.stopped(last, "has stopped")
+	}
+	return Verdict{}
+}
+
+func (c container) unready() Verdict {
+	name, probe := "readiness", c.spec.ReadinessProbe
+	if c.spec.StartupProbe != nil && (c.Started == nil || !*c.Started) {
+		name, probe = "startup", c.spec.StartupProbe
+	}
+	what := "is running but not ready"
+	if probe != nil {
+		what = fmt.Sprintf("is running, but has not passed its %s probe (%s)", name, describeProbe(probe))
+	}
+	return c.verdict(c.Name+" runs", what, "check the probe, and read its log")
+}
+
+func describeProbe(p *corev1.Probe) string {
+	switch {
+	case p.HTTPGet != nil:
+		return fmt.Sprintf("GET %s on port %s", p.HTTPGet.Path, &p.HTTPGet.Port)
+	case p.TCPSocket != nil:
+		return "a connection to port " + p.TCPSocket.Port.String()
+	case p.GRPC != nil:
+		return fmt.Sprintf("gRPC on port %d", p.GRPC.Port)
+	}
+	return "a command"
+}
+
+// cannotStart fails a container that has no image, or lacks its configuration. It
+// has no log to show.
+func (c container) cannotStart() Verdict {
+	var v Verdict
+	switch w := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{}); w.Reason {
+	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable", "ImageInspectError":
+		// The kubelet puts its back-off before the error itself.
+		_, why, found := strings.Cut(w.Message, ": ErrImagePull: ")
+		if !found {
+			why = w.Message
+		}
+		v = c.verdict("pull "+c.Image, because("cannot pull image "+c.Image, why), "check the image's name and tag, and the pull secret")
+	case "CreateContainerConfigError", "CreateContainerError":
+		v = c.verdict(w.Message, "cannot start: "+w.Message, "create what it refers to, or correct the pod's spec")
+	default:
+		return v
+	}
+	v.State, v.Mendable, v.Grace, v.Onset, v.Container = Failed, true, grace, c.pod.CreationTimestamp.Time, ""
+	return v
+}

@@ -1,0 +1,167 @@
+package readiness
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// grace is how long a pull may fail, or a Secret be missing.
+const grace = 30 * time.Second
+
+// Diagnose explains a pod that is not ready. It is Failed if the pod keeps
+// crashing or cannot start, and Progressing otherwise.
+func Diagnose(pod *corev1.Pod, events Events, clock Clock) Verdict {
+	var allowance time.Duration
+	for _, status := range statuses(pod) {
+		v := newContainer(pod, status, events).crashLoop(clock)
+		if v.State == Failed {
+			return v
+		}
+		allowance = max(allowance, v.Allowance)
+	}
+	v := diagnoseStart(pod, events, clock)
+	v.Allowance = allowance
+	return v
+}
+
+// diagnoseStart is Diagnose without the count of crashes.
+func diagnoseStart(pod *corev1.Pod, events Events, clock Clock) Verdict {
+	found := []Verdict{unscheduled(pod), unmounted(pod, events, clock)}
+	for _, status := range statuses(pod) {
+		found = append(found, newContainer(pod, status, events).trouble())
+	}
+	v := slices.MinFunc(append(found, heldBack(pod)), bySeverity)
+	v.Pod, v.Reason = pod.Name, cmp.Or(v.Reason, fmt.Sprintf("pod %s is starting", pod.Name))
+	return v
+}
+
+func unscheduled(pod *corev1.Pod) Verdict {
+	why := Unschedulable(pod)
+	if why == "" {
+		return Verdict{}
+	}
+	// What the scheduler adds about preemption only repeats the count of nodes.
+	why, _, _ = strings.Cut(why, " preemption: ")
+	v := Verdict{
+		Fault: why, Reason: fmt.Sprintf("no node takes pod %s: %s", pod.Name, why),
+		Remedy: "check its requests, node selector, affinity and tolerations against the nodes",
+	}
+	if lower := strings.ToLower(why); strings.Contains(lower, "volume") {
+		v.Remedy = "check its claims and their storage class"
+	} else if strings.Contains(lower, "scheduling gates") {
+		v.Remedy = "check the controller that is to lift its scheduling gates"
+	}
+	return v
+}
+
+var missingConfig = regexp.MustCompile(`(secret|configmap) "[^"]*" not found|non-existent (secret|config) key`)
+
+// unmounted explains a pod whose containers wait for their volumes or network. Its
+// status does not say so. The kubelet tries ever less often, so a Secret counts as
+// still missing only if a try has failed after the grace.
+func unmounted(pod *corev1.Pod, events Events, clock Clock) Verdict {
+	begun := slices.ContainsFunc(statuses(pod), func(c corev1.ContainerStatus) bool {
+		return c.State.Waiting == nil || c.State.Waiting.Reason != "ContainerCreating" && c.State.Waiting.Reason != "PodInitializing"
+	})
+	event := events.latest(pod, reasonIs("FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox"))
+	if begun || event.Reason == "" {
+		return Verdict{}
+	}
+	v := Verdict{Fault: event.Reason, Remedy: "check its volumes and its node"}
+	if missing := events.latest(pod, func(e *corev1.Event) bool { return missingConfig.MatchString(e.Message) }); missing.Reason != "" {
+		event, v.Fault, v.Remedy = missing, missing.Message, "create what it refers to, or correct the pod's volumes"
+		if last := LastSeen(event); last.Sub(event.FirstTimestamp.Time) >= grace && clock.counts(last.Add(-grace)) {
+			v.State, v.Mendable = Failed, true
+		}
+	}
+	v.Reason = fmt.Sprintf("pod %s cannot start: %s", pod.Name, event.Message)
+	return v
+}
+
+// heldBack explains a pod that is not ready although all of its containers are.
+func heldBack(pod *corev1.Pod) Verdict {
+	if condition(pod, corev1.ContainersReady).Status != corev1.ConditionTrue {
+		return Verdict{}
+	}
+	for _, gate := range pod.Spec.ReadinessGates {
+		if c := condition(pod, gate.ConditionType); c.Status != corev1.ConditionTrue {
+			return Verdict{
+				Fault:  string(gate.ConditionType),
+				Reason: because(fmt.Sprintf("pod %s waits for its readiness gate %s", pod.Name, gate.ConditionType), c.Message),
+				Remedy: "check the controller that is to open the gate",
+			}
+		}
+	}
+	if Serving(pod) || len(pod.Spec.ReadinessGates) > 0 {
+		return Verdict{}
+	}
+	return Verdict{Fault: "node " + pod.Spec.NodeName, Reason: fmt.Sprintf("pod %s has lost touch with its node %s", pod.Name, pod.Spec.NodeName), Remedy: "check the node"}
+}
+
+// refused explains that the API server will not create a controller's pods, unless
+// why is "". Only a fresh refusal is sure to be about the present template.
+func refused(why string, fresh bool) Verdict {
+	if why == "" {
+		return Verdict{}
+	}
+	v := Verdict{Fault: why, Reason: "its pods cannot be created: " + why, Remedy: "correct the pod's spec"}
+	if NoRoom(why) {
+		v.Remedy += ", or raise the quota"
+	} else if fresh && strings.Contains(why, "violates PodSecurity") {
+		v.State, v.Mendable = Failed, true
+	}
+	return v
+}
+
+// diagnoseAll gives one verdict for each different trouble among the pods.
+func diagnoseAll(pods []*corev1.Pod, events Events, clock Clock) []Verdict {
+	var verdicts []Verdict
+	alike := map[string]int{}
+	for _, pod := range Filter(pods, Ailing) {
+		v := Diagnose(pod, events, clock)
+		if i := slices.IndexFunc(verdicts, func(known Verdict) bool { return known.Fault == v.Fault }); i < 0 {
+			verdicts = append(verdicts, v)
+		} else if alike[v.Fault]++; bySeverity(v, verdicts[i]) < 0 {
+			verdicts[i] = v
+		}
+	}
+	for i, v := range verdicts {
+		switch n := alike[v.Fault]; {
+		case n == 0 || v.Fault == "":
+		case n == 1:
+			verdicts[i].Reason += "; 1 more pod has the same trouble"
+		default:
+			verdicts[i].Reason += fmt.Sprintf("; %d more pods have the same trouble", n)
+		}
+	}
+	return verdicts
+}
+
+// worstOf returns the verdict that matters most, with the other troubles in it. It
+// needs at least one.
+func worstOf(verdicts ...Verdict) Verdict {
+	slices.SortStableFunc(verdicts, bySeverity)
+	worst := verdicts[0]
+	for _, v := range verdicts[1:] {
+		worst.Allowance = max(worst.Allowance, v.Allowance)
+		if v.Fault != "" {
+			worst.Others = append(worst.Others, v)
+		}
+	}
+	return worst
+}
+
+// bySeverity puts failures first, the surest before the others, and then troubles
+// before mere news.
+func bySeverity(a, b Verdict) int {
+	rank := func(v Verdict) int {
+		return slices.Index([]bool{v.State == Failed, v.Fault != "", v.Reason != "", true}, true)
+	}
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Grace, b.Grace))
+}

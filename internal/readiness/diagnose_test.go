@@ -1,0 +1,131 @@
+package readiness
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/fixture"
+)
+
+// pod makes the pod p, whose container c has the given status.
+func pod(status string) *corev1.Pod {
+	return fixture.Typed[corev1.Pod](`{apiVersion: v1, kind: Pod, metadata: {name: p, creationTimestamp: "2030-01-01T11:59:40Z"},
+		spec: {nodeName: n1, containers: [
+			{name: c, resources: {limits: {memory: 8Mi}}},
+			{name: web, readinessProbe: {httpGet: {path: /up, port: http}}},
+			{name: slow, startupProbe: {tcpSocket: {port: 80}}}]},
+		status: {` + status + "}}")
+}
+
+// event makes a warning about any object that has no UID, which was first and last
+// seen so many seconds ago.
+func event(reason, message string, first, last int) *corev1.Event {
+	ago := func(seconds int) metav1.Time {
+		return metav1.NewTime(fixture.Now.Add(-time.Duration(seconds) * time.Second))
+	}
+	return &corev1.Event{
+		Type: corev1.EventTypeWarning, Reason: reason, Message: message, FirstTimestamp: ago(first), LastTimestamp: ago(last),
+		InvolvedObject: corev1.ObjectReference{FieldPath: "spec.containers{c}"},
+	}
+}
+
+func stopped(how string) string {
+	return `lastState: {terminated: {` + how + `, startedAt: "2030-01-01T11:59:50Z"}}`
+}
+
+var crashed = stopped("exitCode: 1")
+
+func looping(how string) string {
+	return `containerStatuses: [{name: c, restartCount: 2, state: {waiting: {}}, ` + stopped(how) + `}]`
+}
+
+const (
+	creating = `containerStatuses: [{name: c, state: {waiting: {reason: ContainerCreating}}}]`
+	noImage  = `containerStatuses: [{name: c, image: x, state: {waiting: {reason: ErrImagePull, message: gone}}}]`
+	noSecret = `secret "s" not found`
+)
+
+func TestDiagnosis(t *testing.T) {
+	for _, tc := range []struct {
+		status         string
+		event          *corev1.Event
+		want           State
+		reason, remedy string
+	}{
+		{`containerStatuses: [{name: c, restartCount: 1, state: {waiting: {}}, ` + crashed + `}]`, nil, Progressing, "container c of pod p has stopped (exit code 1)", "read its log"},
+		{`containerStatuses: [{name: c, restartCount: 2, state: {running: {}}, ` + crashed + `}]`, nil, Progressing, "container c of pod p is running but not ready", "probe"},
+		{looping("exitCode: 1"), nil, Failed, "container c of pod p has crashed 3 times (exit code 1)", "read its log"},
+		{looping("exitCode: 0"), nil, Failed, "container c of pod p has crashed 3 times (exit code 0)", "keeps running"},
+		{looping("exitCode: 127"), nil, Failed, "container c of pod p has crashed 3 times (exit code 127)", "has its command"},
+		{looping("exitCode: 128, reason: StartError, message: no such file"), nil, Failed, "container c of pod p has crashed 3 times (no such file)", "its command"},
+		{looping("exitCode: 137, reason: OOMKilled"), nil, Failed, "container c of pod p has crashed 3 times (out of memory, with a limit of 8Mi)", "memory limit"},
+		{looping("exitCode: 137"), event("Unhealthy", "Liveness probe failed", 5, 5), Failed, "container c of pod p has crashed 3 times (exit code 137, after its liveness probe failed)", "liveness probe"},
+		{looping("exitCode: 137"), event("Unhealthy", "Liveness probe failed", 50, 50), Failed, "container c of pod p has crashed 3 times (exit code 137)", "read its log"},
+		{`initContainerStatuses: [{name: i, restartCount: 3, state: {running: {}}, ` + crashed + `}]`, nil, Failed, "init container i of pod p has crashed 3 times (exit code 1)", "read its log"},
+		{`initContainerStatuses: [{name: i, state: {running: {}}}]`, nil, Progressing, "init container i of pod p has not finished", "waits for"},
+		{`initContainerStatuses: [{name: i, restartCount: 5, state: {terminated: {exitCode: 0}}}]`, nil, Progressing, "pod p is starting", ""},
+		{`containerStatuses: [{name: web, state: {running: {}}}]`, nil, Progressing, "container web of pod p is running, but has not passed its readiness probe (GET /up on port http)", "probe"},
+		{`containerStatuses: [{name: slow, state: {running: {}}}]`, nil, Progressing, "container slow of pod p is running, but has not passed its startup probe (a connection to port 80)", "probe"},
+		{noImage, nil, Failed, "container c of pod p cannot pull image x: gone", "pull secret"},
+		{`containerStatuses: [{name: c, image: x, state: {waiting: {reason: ImagePullBackOff, message: "Back-off: ErrImagePull: gone"}}}]`, nil, Failed, "container c of pod p cannot pull image x: gone", "pull secret"},
+		{`conditions: [{type: PodScheduled, status: "False", message: "Insufficient cpu. preemption: no"}]`, nil, Progressing, "no node takes pod p: Insufficient cpu.", "requests"},
+		{`conditions: [{type: PodScheduled, status: "False", message: unbound PersistentVolumeClaims}]`, nil, Progressing, "no node takes pod p: unbound PersistentVolumeClaims", "storage class"},
+		{`conditions: [{type: ContainersReady, status: "True"}]`, nil, Progressing, "pod p has lost touch with its node n1", "node"},
+		{creating, event("FailedMount", noSecret, 40, 24), Progressing, "pod p cannot start: " + noSecret, "create"},
+		{creating, event("FailedMount", noSecret, 32, 0), Failed, "pod p cannot start: " + noSecret, "create"},
+		{creating, event("FailedAttachVolume", "in use", 300, 0), Progressing, "pod p cannot start: in use", "volumes"},
+		{`containerStatuses: [{name: c, state: {running: {}}}]`, event("FailedMount", noSecret, 40, 5), Progressing, "container c of pod p is running but not ready", "probe"},
+	} {
+		var events Events
+		if tc.event != nil {
+			events = Events{tc.event}
+		}
+		v := Diagnose(pod(tc.status), events, clock)
+		assert.Equal(t, tc.want, v.State, tc.reason)
+		assert.Equal(t, tc.reason, v.Reason)
+		assert.Contains(t, v.Remedy, tc.remedy, tc.reason)
+	}
+}
+
+func TestAClosedGateIsNamed(t *testing.T) {
+	p := pod(`conditions: [{type: ContainersReady, status: "True"}, {type: lb, status: "False", message: unhealthy target}]`)
+	p.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "lb"}}
+	assert.Equal(t, "pod p waits for its readiness gate lb: unhealthy target", Diagnose(p, nil, clock).Reason)
+}
+
+func TestTroubleFromBeforeADependencyCameUpProvesNothing(t *testing.T) {
+	p := pod(`containerStatuses: [{name: c, restartCount: 3, state: {waiting: {}}, ` + crashed + `}]`)
+	assert.Equal(t, Failed, Diagnose(p, nil, Clock{Since: fixture.Now.Add(-time.Minute)}).State)
+	v := Diagnose(p, nil, Clock{Since: fixture.Now})
+	assert.Equal(t, Progressing, v.State)
+	assert.Equal(t, 80*time.Second, v.Allowance, "the kubelet's back-off")
+
+	missing := Events{event("FailedMount", noSecret, 64, 0)}
+	assert.Equal(t, Progressing, Diagnose(pod(creating), missing, Clock{Since: fixture.Now.Add(-20 * time.Second)}).State)
+}
+
+func TestAGlanceGivesGraceFromTheOnset(t *testing.T) {
+	pulling, crashing := Subject{Object: pod(noImage)}, Subject{Object: pod(looping("exitCode: 1"))}
+	assert.Equal(t, Progressing, Glance(pulling, Policy{}, fixture.Now).State)
+	assert.Equal(t, Failed, Glance(pulling, Policy{}, fixture.Now.Add(10*time.Second)).State)
+	assert.Equal(t, Failed, Glance(crashing, Policy{}, fixture.Now).State)
+	assert.Equal(t, Progressing, Glance(crashing, Policy{}, fixture.Now.Add(time.Hour)).State, "that is no crash loop")
+}
+
+func TestTheSameTroubleIsToldOnce(t *testing.T) {
+	s := subject("Deployment", "replicas: 6", "nnnnnN")
+	for i, status := range []string{
+		noImage, `containerStatuses: [{name: c, state: {waiting: {}}, ` + crashed + `}]`, looping("exitCode: 1"), looping("exitCode: 1"),
+	} {
+		s.Pods[i].Status = pod(status).Status
+	}
+	v := Judge(s, Policy{}, clock)
+	assert.Equal(t, "1 of 6 new pods ready: container c of pod app-2 has crashed 3 times (exit code 1); 2 more pods have the same trouble", v.Reason)
+	require.Len(t, v.Others, 1)
+	assert.Equal(t, "container c of pod app-0 cannot pull image x: gone", v.Others[0].Reason)
+}

@@ -1,0 +1,115 @@
+package readiness
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// Judge says whether the rollout is complete: every wanted pod is new and ready,
+// no old one is left, and the controller agrees. Pods that the spec spares are not
+// judged, unless the policy wants them replaced.
+func (f Fleet) Judge(p Policy, clock Clock) Verdict {
+	switch {
+	case f.Spec.Paused && f.Observed():
+		return Verdict{State: Ready, Reason: "it is paused"}
+	case p.Required.Partial:
+		v := f.JudgeNew(p.Required.Of(f.Workload, f.Desired()), f.minReady(), clock)
+		if v.State == Ready {
+			v.Reason += fmt.Sprintf(", which is as many of its %d as it requires", f.Desired())
+		}
+		return v
+	}
+	onDelete := f.Strategy().Type == manifest.OnDelete
+	spared := Filter(f.Old, func(pod *corev1.Pod) bool { return f.Spared(pod) && Staying(pod) && (!onDelete || p.OnDelete == Skip) })
+	want := max(f.Desired()-len(spared), 0)
+	if onDelete && Count(spared, Ailing) > 0 {
+		// An unready pod that nobody replaces may keep the others from being made.
+		want = min(want, len(f.New))
+	}
+
+	v := f.JudgeNew(want, 0, clock)
+	left := Count(f.Old, func(pod *corev1.Pod) bool { return !Gone(pod, clock.Now) }) - len(spared)
+	v.Progress -= left
+	v.Allowance += f.minReady()
+	if idle := Count(f.Pods(), Serving) == len(f.Pods()); onDelete && p.OnDelete == WaitFor && f.Current() && left > 0 && idle {
+		v.State, v.Reason = Progressing, fmt.Sprintf("%s; it waits for someone to delete its old pods, such as %s", v.Reason, f.Old[len(f.Old)-1].Name)
+		v.Remedy = "delete them one at a time, or use --on-delete drive"
+	}
+	if v.State != Ready {
+		return v
+	}
+	if len(spared) > 0 {
+		v.Reason = fmt.Sprintf("%d new ready, %d old kept by its update strategy", want, len(spared))
+	}
+	if rest := f.unfinished(want, left, clock.Now); rest != "" {
+		v.State, v.Reason = Progressing, v.Reason+", "+rest
+		v.Remedy = "look for pods that are slow to stop, and check its minReadySeconds"
+	}
+	return v
+}
+
+// unfinished says what remains to be done once want new pods are ready, or "".
+func (f Fleet) unfinished(want, left int, now time.Time) string {
+	s := f.Status
+	// A DaemonSet's pod on a lost or tainted node is not wanted, and yet stays.
+	strays := func(pods []*corev1.Pod) int { return min(Count(pods, Ailing), s.NumberMisscheduled) }
+	counted := s.Replicas
+	if f.Key().Is(manifest.StatefulSet) {
+		counted -= Count(f.Pods(), func(pod *corev1.Pod) bool { return Gone(pod, now) })
+	}
+	done := min(s.UpdatedReplicas+s.UpdatedNumberScheduled, s.ReadyReplicas+s.NumberReady)
+	if f.Spec.MinReadySeconds > 0 || !f.Key().Is(manifest.StatefulSet) { // an old cluster does not count those of a StatefulSet
+		done = min(done, s.AvailableReplicas+s.NumberAvailable)
+	}
+	switch {
+	case left > strays(f.Old):
+		return fmt.Sprintf("%d old not gone yet", left)
+	case Count(f.New, Staying)-s.NumberMisscheduled > f.Desired() || counted > f.Desired():
+		return "but it has more pods than it wants"
+	case done < want:
+		return fmt.Sprintf("%d available", done)
+	}
+	return ""
+}
+
+// JudgeNew says whether at least want new pods have been ready for minReady. It
+// ignores the live minReadySeconds, which may be a hold.
+func (f Fleet) JudgeNew(want int, minReady time.Duration, clock Clock) Verdict {
+	allowance := Allowance(f.Spec.Template.Spec) + minReady
+	if !f.Current() {
+		return Verdict{Reason: "its controller has not begun the new pods yet", Progress: -len(f.Old) - 1, Allowance: allowance}
+	}
+	ready := len(f.Settled(minReady, clock.Now))
+	v := Verdict{State: Ready}
+	if ready < want {
+		v = f.Trouble(f.New, clock)
+	}
+	v.Reason = because(fmt.Sprintf("%d of %d new pods ready", min(ready, want), want), v.Reason)
+	v.Progress, v.Allowance = ready, v.Allowance+allowance
+	return v
+}
+
+// judgeService says whether it has all of its pods in service, old or new.
+func (f Fleet) judgeService(clock Clock) Verdict {
+	ready := Count(f.Pods(), Serving)
+	if ready >= f.Desired() {
+		return Verdict{State: Ready}
+	}
+	v := f.Trouble(f.Pods(), clock)
+	v.Reason = because(fmt.Sprintf("%d of %d pods ready", ready, f.Desired()), v.Reason)
+	return v
+}
+
+// Trouble gives the worst news about the pods, and about those that its controller
+// cannot create. It is never Ready.
+func (f Fleet) Trouble(pods []*corev1.Pod, clock Clock) Verdict {
+	refusal := refused(f.CannotCreate(), true)
+	if !f.Key().Is(manifest.Deployment) && len(f.Pods()) < f.Desired() {
+		refusal = f.Events.refusal(f.Workload, f.Pods(), clock)
+	}
+	return worstOf(append([]Verdict{refusal}, diagnoseAll(pods, f.Events, clock)...)...)
+}

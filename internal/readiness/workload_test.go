@@ -1,0 +1,224 @@
+package readiness
+
+import (
+	"bytes"
+	"encoding/csv"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"pgregory.net/rapid"
+
+	"github.com/progressive-helm/progressive-helm/internal/fixture"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+var clock = Clock{Now: fixture.Now}
+
+func subject(kind, spec, pods string) Subject {
+	s := Subject{Object: fixture.Workload(kind, spec), Pods: fixture.Pods(pods)}
+	switch kind {
+	case "Deployment":
+		s.ReplicaSets = []*appsv1.ReplicaSet{fixture.ReplicaSet("old", 0), fixture.ReplicaSet("new", 0)}
+	case "DaemonSet":
+		s.Revisions = fixture.Revisions()
+	}
+	return s
+}
+
+func TestWorkloadVerdicts(t *testing.T) {
+	const partition, onDelete = "replicas: 3, updateStrategy: {rollingUpdate: {partition: 2}}", "replicas: 3, updateStrategy: {type: OnDelete}"
+	for _, tc := range []struct {
+		kind, spec, pods string
+		want             State
+		reason           string
+	}{
+		{"Deployment", "replicas: 2", "NN", Ready, "2 of 2 new pods ready"},
+		{"Deployment", "replicas: 2", "Nn", Progressing, "1 of 2 new pods ready: pod app-1 is starting"},
+		{"Deployment", "replicas: 2", "NNT", Progressing, "2 of 2 new pods ready, 1 old not gone yet"},
+		{"Deployment", "replicas: 2", "NNN", Progressing, "2 of 2 new pods ready, but it has more pods than it wants"},
+		{"Deployment", "replicas: 0", "", Ready, "0 of 0 new pods ready"},
+		{"Deployment", "replicas: 2, paused: true", "OO", Ready, "it is paused"},
+		{"StatefulSet", partition, "OON", Ready, "1 new ready, 2 old kept by its update strategy"},
+		{"StatefulSet", partition, "OOO", Progressing, "0 of 1 new pods ready"},
+		{"StatefulSet", partition, "NNn", Progressing, "2 of 3 new pods ready: pod app-2 is starting"},
+		{"StatefulSet", onDelete, "OOO", Ready, "0 new ready, 3 old kept by its update strategy"},
+		{"StatefulSet", onDelete, "OO", Progressing, "0 of 1 new pods ready"},
+		{"StatefulSet", onDelete, "o", Ready, "0 new ready, 1 old kept by its update strategy"},
+		{"StatefulSet", onDelete, "OOOO", Progressing, "0 new ready, 3 old kept by its update strategy, 1 old not gone yet"},
+		{"DaemonSet", "replicas: 2", "NN", Ready, "2 of 2 new pods ready"},
+		{"DaemonSet", "replicas: 2", "NO", Progressing, "1 of 2 new pods ready"},
+	} {
+		v := Judge(subject(tc.kind, tc.spec, tc.pods), Policy{}, clock)
+		assert.Equal(t, tc.want, v.State, "%+v", tc)
+		assert.Equal(t, tc.reason, v.Reason, "%+v", tc)
+	}
+}
+
+func TestWorkloadIsNotReadyUntilItsControllerAgrees(t *testing.T) {
+	for name, spoil := range map[string]func(*Subject, *manifest.Workload){
+		"an old generation":      func(_ *Subject, w *manifest.Workload) { w.Generation++ },
+		"a pod not available":    func(_ *Subject, w *manifest.Workload) { w.Status.AvailableReplicas-- },
+		"a pod not seen yet":     func(_ *Subject, w *manifest.Workload) { w.Status.Replicas++ },
+		"no ReplicaSet in sight": func(s *Subject, _ *manifest.Workload) { s.ReplicaSets = s.ReplicaSets[:1] },
+	} {
+		s := subject("Deployment", "replicas: 2", "NN")
+		spoil(&s, s.Object.(*manifest.Workload))
+		assert.Equal(t, Progressing, Judge(s, Policy{}, clock).State, name)
+	}
+}
+
+func TestAHoldDoesNotStretchTheTimeout(t *testing.T) {
+	const grace = "template: {spec: {terminationGracePeriodSeconds: 3, containers: [{startupProbe: {periodSeconds: 2, failureThreshold: 5}}]}}"
+	held := NewFleet(subject("Deployment", "replicas: 2, minReadySeconds: 2000000000, "+grace, "OOn"))
+	assert.Equal(t, 13*time.Second, held.JudgeNew(1, 0, clock).Allowance)
+	assert.Equal(t, 20*time.Second, Judge(subject("Deployment", "replicas: 2, minReadySeconds: 7, "+grace, "OOn"), Policy{}, clock).Allowance)
+}
+
+func TestPodsThatWillNeverGoDoNotBlock(t *testing.T) {
+	s := subject("Deployment", "replicas: 1", "NoT")
+	s.Pods[1].Status.Phase = corev1.PodFailed // evicted
+	assert.Equal(t, Progressing, Judge(s, Policy{}, clock).State)
+	assert.Equal(t, Ready, Judge(s, Policy{}, Clock{Now: fixture.Now.Add(time.Minute)}).State, "the other is on a lost node")
+}
+
+// Pods and status come from separate watches, so each must be able to veto alone.
+func TestOnlyAllNewAndReadyPodsAreReady(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		kind := rapid.SampledFrom([]string{"Deployment", "StatefulSet", "DaemonSet"}).Draw(t, "kind")
+		replicas := rapid.IntRange(0, 6).Draw(t, "replicas")
+		spec, policy := fmt.Sprintf("replicas: %d", replicas), Policy{OnDelete: OnDelete(rapid.IntRange(0, 2).Draw(t, "on-delete"))}
+		if kind != "Deployment" && policy.OnDelete != Skip && rapid.Bool().Draw(t, "OnDelete") {
+			spec += ", updateStrategy: {type: OnDelete}"
+		}
+		// Start from a finished rollout, and spoil it in up to three ways.
+		pods, flawed := []byte(strings.Repeat("N", replicas)+".."), false
+		w := fixture.Workload(kind, spec)
+		counters := map[bool][]*int{
+			true:  {&w.Status.UpdatedNumberScheduled, &w.Status.NumberReady},
+			false: {&w.Status.UpdatedReplicas, &w.Status.ReadyReplicas},
+		}[kind == "DaemonSet"]
+		for _, flaw := range rapid.SliceOfN(rapid.SampledFrom([]string{"pod", "pod", "counter", "generation"}), 0, 3).Draw(t, "flaws") {
+			switch {
+			case flaw == "pod":
+				pods[rapid.IntRange(0, len(pods)-1).Draw(t, "place")] = rapid.SampledFrom([]byte("NnOoT.")).Draw(t, "pod")
+			case flaw == "generation":
+				w.Generation, flawed = w.Generation+1, true
+			case replicas > 0:
+				*counters[rapid.IntRange(0, 1).Draw(t, "counter")], flawed = rapid.IntRange(0, replicas-1).Draw(t, "count"), true
+			}
+		}
+		s := subject(kind, spec, string(pods))
+		s.Object = w
+
+		whole := !flawed && strings.ReplaceAll(string(pods), ".", "") == strings.Repeat("N", replicas)
+		assert.Equal(t, whole, Judge(s, policy, clock).State == Ready, "%s", pods)
+		assert.Equal(t, whole, Glance(s, policy, fixture.Now).State == Ready, "%s", pods)
+	})
+}
+
+// testdata/counters.csv holds the status counters of six rollouts on Kubernetes
+// 1.14, from a public report to helm-spray. An empty cell was absent.
+func TestRecordedRollouts(t *testing.T) {
+	data, err := os.ReadFile("testdata/counters.csv")
+	require.NoError(t, err)
+	rows, err := csv.NewReader(bytes.NewReader(data)).ReadAll()
+	require.NoError(t, err)
+	require.Len(t, rows, 33)
+	for _, row := range rows[1:] {
+		cell := func(column string) int {
+			n, _ := strconv.Atoi(row[slices.Index(rows[0], column)])
+			return n
+		}
+		verdict, want := row[len(row)-1], cell("spec.replicas")
+		status := manifest.WorkloadStatus{
+			UpdateRevision: "new", Replicas: cell("replicas"), ReadyReplicas: cell("readyReplicas"),
+			AvailableReplicas: cell("availableReplicas"), UpdatedReplicas: cell("updatedReplicas"),
+		}
+		// The pods are made to look finished, so that the counters alone decide.
+		s := subject(row[0], fmt.Sprintf("replicas: %d", want), strings.Repeat("N", want))
+		w := s.Object.(*manifest.Workload)
+		w.Status = status
+		assert.Equal(t, verdict != "progressing", Judge(s, Policy{}, clock).State == Ready, "%v", row)
+
+		w.Generation++
+		assert.Equal(t, Progressing, Judge(s, Policy{}, clock).State, "%v, once the spec has changed", row)
+	}
+}
+
+func TestPoliciesOfWorkloads(t *testing.T) {
+	const (
+		onDelete = "replicas: 3, updateStrategy: {type: OnDelete}"
+		four     = "replicas: 4, strategy: {rollingUpdate: {maxUnavailable: 30%}}"
+	)
+	wait, share := Policy{OnDelete: WaitFor}, func(n int) Policy { return Policy{Required: Required{Partial: true, Percent: n}} }
+	budget := Policy{Required: Required{Partial: true, WithinBudget: true}}
+	for _, tc := range []struct {
+		kind, spec, pods string
+		policy           Policy
+		want             State
+		reason           string
+	}{
+		{"StatefulSet", onDelete, "OON", wait, Progressing, "1 of 3 new pods ready; it waits for someone to delete its old pods, such as app-1"},
+		{"StatefulSet", onDelete, "OOn", wait, Progressing, "0 of 3 new pods ready: pod app-2 is starting"},
+		{"StatefulSet", onDelete, "NNN", wait, Ready, "3 of 3 new pods ready"},
+		{"DaemonSet", onDelete, "ONN", Policy{OnDelete: Drive}, Progressing, "2 of 3 new pods ready"},
+		{"StatefulSet", "replicas: 3, updateStrategy: {rollingUpdate: {partition: 2}}", "OON", wait, Ready, "1 new ready, 2 old kept by its update strategy"},
+		{"Deployment", four, "OOOO", share(0), Ready, "0 of 0 new pods ready, which is as many of its 4 as it requires"},
+		{"Deployment", four, "OOON", share(26), Progressing, "1 of 2 new pods ready"},
+		{"Deployment", four, "OONN", share(26), Ready, "2 of 2 new pods ready, which is as many of its 4 as it requires"},
+		{"Deployment", four + ", minReadySeconds: 61", "OONN", share(50), Progressing, "0 of 2 new pods ready"},
+		{"Deployment", four, "OONN", budget, Progressing, "2 of 3 new pods ready"},
+		{"Deployment", four, "ONNN", budget, Ready, "3 of 3 new pods ready, which is as many of its 4 as it requires"},
+	} {
+		v := Judge(subject(tc.kind, tc.spec, tc.pods), tc.policy, clock)
+		assert.Equal(t, tc.want, v.State, "%+v", tc)
+		assert.Equal(t, tc.reason, v.Reason, "%+v", tc)
+	}
+}
+
+func TestDaemonSetsPodOnALostNodeDoesNotCount(t *testing.T) {
+	for pods, want := range map[string]State{"NNo": Ready, "NNn": Ready, "NNO": Progressing, "Nno": Progressing, "NNoo": Progressing} {
+		s := subject("DaemonSet", "replicas: 2", pods)
+		s.Object.(*manifest.Workload).Status.NumberMisscheduled = 1
+		assert.Equal(t, want, Judge(s, Policy{}, clock).State, pods)
+	}
+}
+
+func TestAGlanceCountsThePodsThatARolloutLeavesAlone(t *testing.T) {
+	for spec, kind := range map[string]string{"paused: true": "Deployment", "updateStrategy: {type: OnDelete}": "StatefulSet"} {
+		assert.Equal(t, Ready, Glance(subject(kind, "replicas: 2, "+spec, "OO"), Policy{}, fixture.Now).State, spec)
+		ailing := subject(kind, "replicas: 2, "+spec, "Oo")
+		assert.Equal(t, Ready, Judge(ailing, Policy{}, clock).State, "a deploy may bring its fix")
+		assert.Equal(t, "1 of 2 pods ready: pod app-1 is starting", Glance(ailing, Policy{}, fixture.Now).Reason, spec)
+	}
+}
+
+func TestRefusedPodsAreExplained(t *testing.T) {
+	for _, tc := range []struct {
+		pods, message string
+		ago           int
+		want          State
+		reason        string
+	}{
+		{"N.", "exceeded quota", 0, Progressing, "1 of 2 new pods ready: its pods cannot be created: exceeded quota"},
+		{"N.", "exceeded quota", 61, Progressing, "1 of 2 new pods ready"},
+		{"Nn", "exceeded quota", 0, Progressing, "1 of 2 new pods ready: pod app-1 is starting"},
+		{"N.", "violates PodSecurity", 0, Failed, "1 of 2 new pods ready: its pods cannot be created: violates PodSecurity"},
+		{"N.", "violates PodSecurity", 20, Progressing, "1 of 2 new pods ready: its pods cannot be created: violates PodSecurity"},
+	} {
+		s := subject("StatefulSet", "replicas: 2", tc.pods)
+		s.Events = Events{event("FailedCreate", tc.message, tc.ago, tc.ago)}
+		v := Judge(s, Policy{}, Clock{Now: fixture.Now, Since: fixture.Now.Add(-10 * time.Second)})
+		assert.Equal(t, tc.want, v.State, "%+v", tc)
+		assert.Equal(t, tc.reason, v.Reason, "%+v", tc)
+	}
+}

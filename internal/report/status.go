@@ -1,0 +1,101 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Status is the part of a report that only `status` fills in.
+type Status struct {
+	Conditions []Condition `json:"conditions,omitempty"`
+	Resources  []Resource  `json:"resources,omitempty"`
+}
+
+func (s Status) isStatus() bool { return len(s.Conditions) > 0 }
+
+// Condition is a fact about the release, in the form that Kubernetes gives those
+// about an object.
+type Condition struct {
+	// Type is Ready, Progressing or Failed, and Status is True or False.
+	Type    string `json:"type"`
+	Status  string `json:"status"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	// LastTransitionTime is when the command first saw this Status.
+	LastTransitionTime time.Time `json:"lastTransitionTime"`
+}
+
+// State is the verdict on one resource.
+type State string
+
+// The states.
+const (
+	IsReady       State = "ready"
+	IsProgressing State = "progressing"
+	IsFailed      State = "failed"
+	IsUnknown     State = "unknown" // it may not be read
+)
+
+// Resource is one of the release's resources, with its verdict.
+type Resource struct {
+	Resource  string `json:"resource"`
+	Namespace string `json:"namespace,omitempty"`
+	Source    string `json:"source,omitempty"`
+	State     State  `json:"state"`
+	Reason    string `json:"reason,omitempty"`
+	// Ignored is set if its state does not count towards the release's.
+	Ignored bool `json:"ignored,omitempty"`
+}
+
+func (r Resource) says() string {
+	text := string(r.State)
+	if r.Ignored {
+		text += " (ignored)"
+	}
+	if r.Reason != "" {
+		text += ": " + r.Reason
+	}
+	return text
+}
+
+func (r Resource) mark() (string, color) {
+	switch {
+	case r.State == IsReady:
+		return "✓", green
+	case r.Ignored:
+		return "·", dim
+	case r.State == IsFailed:
+		return "✗", red
+	}
+	return "…", yellow
+}
+
+// Tally says how many of the resources are ready.
+func Tally(resources []Resource) string {
+	ready := slices.DeleteFunc(slices.Clone(resources), func(r Resource) bool { return r.State != IsReady })
+	return fmt.Sprintf("%d of %s ready", len(ready), Count(len(resources), "resource"))
+}
+
+func statusSummary(r Report) string {
+	verdict := map[Outcome]string{Ready: "is ready", Progressing: "is not ready yet", Failed: "has failed"}[r.Outcome]
+	return fmt.Sprintf("%s %s at revision %d: %s", r.Release, verdict, r.Revision, Tally(r.Resources))
+}
+
+// Changes tells how the status in a report differs from that in the one before. If
+// there was none, it tells the verdict and what is not ready.
+func (p *Progress) Changes(before, now Report) {
+	was := map[Resource]bool{}
+	for _, r := range before.Resources {
+		was[r] = true
+	}
+	for _, r := range now.Resources {
+		if !was[r] && (before.isStatus() || r.State != IsReady) {
+			mark, c := r.mark()
+			p.line(c, "  "+mark+" ", "%s: %s", []any{r.Resource, r.says()})
+		}
+	}
+	if now.Outcome != before.Outcome || now.Revision != before.Revision {
+		p.Heading("%s", now.Summary)
+	}
+}

@@ -1,0 +1,85 @@
+// Package settings reads progressive-helm.yaml and --config, which say what a
+// chart's annotations would, for charts that cannot be edited.
+package settings
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"strings"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+)
+
+// ChartFile is the name of the settings in a chart's root.
+const ChartFile = "progressive-helm.yaml"
+
+// Settings is the content of one file, or of several. The zero value is empty.
+type Settings struct {
+	// Steps is nil unless a file gives them.
+	Steps []plan.Step
+	rules []rule
+}
+
+// rule adds annotations to the resources that fit all that it names. Kind, name
+// and chart are globs in lower case.
+type rule struct {
+	where             string
+	kind, name, chart string
+	labels            map[string]string
+	annotations       map[string]string
+}
+
+// Over returns the settings together with weaker ones.
+func (s Settings) Over(weaker Settings) Settings {
+	if s.Steps == nil {
+		s.Steps = weaker.Steps
+	}
+	s.rules = append(append([]rule{}, weaker.rules...), s.rules...)
+	return s
+}
+
+// Annotate sets what the settings add to each of the resources and hooks. Of two
+// rules, the later wins. It returns a warning for each rule that matches nothing.
+func (s Settings) Annotate(resources []manifest.Resource, hooks []manifest.Hook) (warnings []string) {
+	var all []*manifest.Resource
+	for i := range resources {
+		all = append(all, &resources[i])
+	}
+	for i := range hooks {
+		all = append(all, &hooks[i].Resource)
+	}
+	for _, rule := range s.rules {
+		matched := false
+		for _, r := range all {
+			if !rule.matches(*r) {
+				continue
+			}
+			if matched = true; r.Added == nil {
+				r.Added = map[string]string{}
+			}
+			maps.Copy(r.Added, rule.annotations)
+		}
+		if !matched {
+			warnings = append(warnings, fmt.Sprintf("the match at %s fits no resource", rule.where))
+		}
+	}
+	return warnings
+}
+
+func (rule rule) matches(r manifest.Resource) bool {
+	for key, want := range rule.labels {
+		if value, set := r.GetLabels()[key]; !set || value != want {
+			return false
+		}
+	}
+	// The source is such as shop/charts/db/templates/service.yaml.
+	folder, _, _ := strings.Cut(r.Source, "/templates/")
+	return fits(rule.kind, r.GetKind()) && fits(rule.name, r.GetName()) && fits(rule.chart, path.Base(folder))
+}
+
+func fits(glob, text string) bool {
+	matched, _ := path.Match(glob, strings.ToLower(text)) // Parse has checked the glob
+	return glob == "" || matched
+}
