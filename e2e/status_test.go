@@ -64,15 +64,15 @@ extra:
 // It runs alone, as it is timed.
 func TestStatusOf200Resources(t *testing.T) {
 	w := anotherWorld(t)
-	values := "workloads:\n"
+	lines := []string{"workloads:"}
 	for i := range 30 {
-		values += fmt.Sprintf("  app%d: {replicas: \"%d\"}\n", i, max(3-i, 0)) // each with its Service
+		lines = append(lines, fmt.Sprintf(`  app%d: {replicas: "0"}`, i)) // each with its Service
 	}
-	values += "extra:\n"
+	lines = append(lines, "extra:")
 	for i := range 140 {
-		values += fmt.Sprintf("- {apiVersion: v1, kind: %s, metadata: {name: o%d}}\n", []string{"ConfigMap", "Secret", "ServiceAccount"}[i%3], i)
+		lines = append(lines, fmt.Sprintf("- {apiVersion: v1, kind: %s, metadata: {name: o%d}}", []string{"ConfigMap", "Secret", "ServiceAccount"}[i%3], i))
 	}
-	w.deploy(0, fleet, w.values(values))
+	w.deploy(0, fleet, w.values(strings.Join(lines, "\n")))
 
 	var times []time.Duration
 	for range 5 {

@@ -21,11 +21,12 @@ func Text(r Report, style Style) string {
 		out.WriteString("\n")
 	}
 
-	if r.ExitCode() == 0 {
+	switch {
+	case r.ExitCode() == 0:
 		out.WriteString(style.paint(green, "✓ "+inertLine(r.Summary)) + "\n")
-	} else if r.Outcome == Progressing {
+	case r.Outcome == Progressing:
 		out.WriteString(style.paint(yellow, "… "+inertLine(r.Summary)) + "\n")
-	} else {
+	default:
 		out.WriteString(style.paint(red, "✗ "+inertLine(r.Summary)) + "\n")
 	}
 	textCause(&out, "", r.Cause)

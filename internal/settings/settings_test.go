@@ -100,7 +100,7 @@ func TestBadFilesAreRefusedWithTheirLine(t *testing.T) {
 		"resources: {match: {}}":            "line 1: resources must be a list",
 		"resources: [{match: {}}]":          "needs both match and annotations",
 		"resources: [{annotations: {}}]":    "needs both match and annotations",
-		"resources: [{match: {nmae: a}}]":   `unknown key "nmae"`,
+		"resources: [{match: {nick: a}}]":   `unknown key "nick"`,
 		"resources: [{match: {name: [a]}}]": "expected one name",
 		`resources: [{match: {name: "["}}]`: "expected one name",
 		"resources: [{match: {name: }}]":    "expected one name",
