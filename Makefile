@@ -21,7 +21,7 @@ e2e: need-go
 	go test -tags e2e -count 1 -parallel 5 -timeout 20m ./e2e $(E2E_FLAGS)
 
 lint: need-go
-	go vet -tags e2e ./...
+	go vet -tags e2e,unproven ./...
 	lint=$$(hack/tool golangci-lint) && "$$lint" run
 
 need-go:

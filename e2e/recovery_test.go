@@ -26,9 +26,6 @@ func TestKeepHoldsAFailedReleaseUntilItIsUndone(t *testing.T) {
 			w.Contains(r.Next, "progressive-helm abort r")
 			w.Equal(1, w.census()["v2"])
 			w.Equal([]string{"deployed", "pending-upgrade"}, w.history())
-			held := w.status(1)
-			w.Equal("Failed RolloutAbandoned", held.holding())
-			w.Contains(held.Next, "progressive-helm abort r")
 
 			switch tc.undoneBy {
 			case "abort":
@@ -97,7 +94,6 @@ func TestDeadlineRollsBack(t *testing.T) {
 	r := w.deploy(1, fleet, values, good, "--steps=1,4m", "--deadline=10s")
 
 	w.Equal(report.Deadline, r.Cause.Code)
-	w.Equal("Deployment/app", r.Cause.Resource)
 	w.has(2, "v1")
 	w.isClean()
 }

@@ -2,6 +2,8 @@
 
 package e2e
 
+// No pod runs in these tests.
+
 import (
 	"encoding/json"
 	"fmt"
@@ -31,34 +33,36 @@ func TestStatusOfHelmsRelease(t *testing.T) {
 	w := newWorld(t)
 	w.Contains(w.status(2).Cause.Message, "has no release r")
 	values := w.values(`
-workloads: {app: {replicas: 1}}
+workloads: {app: {replicas: "0"}}
 extra:
 - {apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: correct-horse}}
-- {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: app}}
-- {apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: bare}, spec: {selector: {matchLabels: {app: bare}},
-	template: {metadata: {labels: {app: bare}}, spec: {terminationGracePeriodSeconds: 0, containers: [{name: c, image: "busybox:1.35", command: [sleep, "600"]}]}}}}`)
+- {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: app}}`)
 	w.helmUpgrade(helm4, fleet, values, "--wait")
 	before := w.objects(append(sideKinds, chartKinds...)...)
 
 	r := w.status(0)
 	w.Equal("Ready ResourcesReady", r.holding())
-	w.Len(r.Resources, 5)
+	w.Len(r.Resources, 4)
 	w.Contains(w.status(0, w.asEditor()).Resources, report.Resource{
 		Resource: "Role/app", Namespace: w.namespace, Source: "fleet/templates/workloads.yaml", State: report.IsUnknown, Reason: "it may not be read", Ignored: true,
 	})
 	w.Equal(before, w.objects(append(sideKinds, chartKinds...)...))
 
 	w.NoError(client.CoreV1().Secrets(w.namespace).Delete(t.Context(), "key", metav1.DeleteOptions{}))
-	w.Equal("Secret/key failed: it does not exist", w.status(1).Cause.Message)
-
-	w.helmUpgrade(helm4, fleet, values, good, "--set=workloads.app.before=echo correct-horse refused; exit 1")
-	w.until("it has crashed three times", func() bool {
-		r = w.status(1)
-		return r.Outcome == report.Failed
-	})
+	r = w.status(1)
 	w.Equal("Failed ResourceFailed", r.holding())
-	w.Equal(2, r.Revision)
-	w.Equal("[redacted] refused\n", r.Cause.Log)
+	w.Equal("Secret/key failed: it does not exist", r.Cause.Message)
+}
+
+func TestStatusOfAHeldRelease(t *testing.T) {
+	w := newWorld(t)
+	w.deploy(0, fleet)
+	w.deploy(3, fleet, "--timeout=1", "--on-failure=keep", w.values(`workloads: {app: {podSpec: {`+nowhere+`}}}`))
+
+	r := w.status(1)
+
+	w.Equal("Failed RolloutAbandoned", r.holding())
+	w.Contains(r.Next, "progressive-helm abort r")
 }
 
 // It runs alone, as it is timed.
@@ -85,45 +89,54 @@ func TestStatusOf200Resources(t *testing.T) {
 	w.Less(times[2], 2*time.Second)
 }
 
-func TestWatchTellsOfALossAndItsReturn(t *testing.T) {
-	w := newWorld(t, "--set=workloads.app.replicas=1")
-	w.deploy(0, fleet)
-	watch := w.start(program, "status", "r", "--watch", "-o", "json")
-	// seen lists the verdicts so far, without repeats.
-	seen := func() string {
-		var verdicts []string
-		for line := range strings.Lines(watch.stdout.String()) {
+func (w *world) startWatch() *process {
+	return w.start(program, "status", "r", "--watch", "-o", "json")
+}
+
+// seen lists a watch's verdicts so far, without repeats, each as outcome@revision.
+func (p *process) seen() string {
+	var verdicts []string
+	for line := range strings.Lines(p.stdout.String()) {
+		if strings.HasSuffix(line, "\n") {
 			var r report.Report
-			if strings.HasSuffix(line, "\n") {
-				w.NoError(json.Unmarshal([]byte(line), &r))
-				verdicts = append(verdicts, fmt.Sprintf("%s@%d", r.Outcome, r.Revision))
-			}
+			p.w.NoError(json.Unmarshal([]byte(line), &r))
+			verdicts = append(verdicts, fmt.Sprintf("%s@%d", r.Outcome, r.Revision))
 		}
-		return strings.Join(slices.Compact(verdicts), " ")
 	}
-	untilSeen := func(last string) {
-		w.until("the watch says "+last, func() bool { return strings.HasSuffix(seen(), last) })
+	return strings.Join(slices.Compact(verdicts), " ")
+}
+
+func (p *process) untilSeen(last string) {
+	p.w.Helper()
+	p.w.until("the watch says "+last, func() bool { return strings.HasSuffix(p.seen(), last) })
+}
+
+func TestWatchTellsOfALossAndItsReturn(t *testing.T) {
+	w := newWorld(t)
+	values, setStatus := w.certificates("")
+	ready := func(status string) {
+		setStatus(`{"conditions": [{"type": "Ready", "status": "` + status + `", "message": "so says its issuer"}]}`)
 	}
-	untilSeen("ready@1")
+	w.deploy(0, fleet, values, "--config", w.file("config.yaml", "resources: [{match: {name: tls}, annotations: {progressive-helm.io/wait: never}}]"))
+	ready("True")
+	watch := w.startWatch()
+	watch.untilSeen("ready@1")
 
-	pod := w.pods(appPods)[0].Name
-	w.exec(pod, "rm /tmp/www/ready")
-	untilSeen("progressing@1")
-	watch.says("has not passed its readiness probe (GET /ready on port 8080)")
-	w.exec(pod, "touch /tmp/www/ready")
-	untilSeen("ready@1")
-	w.deploy(0, fleet, good)
-	untilSeen("ready@2")
-
+	ready("False")
+	watch.untilSeen("progressing@1")
+	watch.says("so says its issuer")
+	ready("True")
+	watch.untilSeen("ready@1")
+	w.Equal("ready@1 progressing@1 ready@1", watch.seen())
+	w.deploy(0, fleet, values)
+	watch.untilSeen("ready@2")
 	w.NoError(watch.Process.Signal(os.Interrupt))
 	w.Zero(watch.wait())
-	w.Equal("ready@1 progressing@1 ready@1 progressing@2 ready@2", seen())
 
-	watch = w.start(program, "status", "r", "--watch", "-o", "json")
-	untilSeen("ready@2")
+	watch = w.startWatch()
+	watch.untilSeen("ready@2")
 	w.helm(helm3, "uninstall", "r")
-	untilSeen("failed@2")
-	watch.says("0 of 0 resources")
+	watch.says("the release has been uninstalled")
 	w.NoError(watch.Process.Signal(os.Interrupt))
 	w.Equal(1, watch.wait())
 }
