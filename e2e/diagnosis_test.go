@@ -5,6 +5,9 @@ package e2e
 // What a failure says. No pod runs in these tests.
 
 import (
+	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -64,4 +67,19 @@ func TestDeadlineNamesWhatItCutShort(t *testing.T) {
 			w.Contains(r.Cause.Message, "no node takes pod")
 		})
 	}
+}
+
+func TestEventsThatNeverComeHoldNothingUp(t *testing.T) {
+	w := newWorld(t)
+	var asked atomic.Int64
+	_, kubeconfig := w.proxy(func(r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/events") {
+			asked.Add(1)
+			<-r.Context().Done()
+		}
+	})
+
+	w.deploy(0, fleet, kubeconfig, "--deadline=60", w.values(`workloads: {app: {replicas: "0"}}`))
+
+	w.EqualValues(1, asked.Load())
 }

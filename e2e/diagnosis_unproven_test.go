@@ -62,3 +62,17 @@ func TestDeadlineShowsTheLogOfTheHookThatItCutShort(t *testing.T) {
 	w.Equal("Pod/migrate", r.Cause.Resource)
 	w.Contains(r.Cause.Log, "waiting for a lock")
 }
+
+func TestWorkloadThatWasBrokenAllAlongExcusesNoCrash(t *testing.T) {
+	w := newWorld(t)
+	values := w.values(`
+workloads: {app: {}}
+extra: [{apiVersion: v1, kind: Pod, metadata: {name: stuck}, spec: {` + nowhere + `, containers: [{name: c, image: "busybox:1.35"}]}}]`)
+	w.helmUpgrade(helm3, fleet, values)
+	w.untilHas(map[string]int{"v1": 2})
+
+	r := w.deploy(1, fleet, values, good, "--set=workloads.app.before=exit 1")
+
+	w.Equal(report.PodFailed, r.Cause.Code)
+	w.Less(r.Seconds, 60.0)
+}

@@ -112,9 +112,9 @@ func TestDriveRemovesACrashingPodThatItsBudgetWouldKeep(t *testing.T) {
 	w.Equal(before[:2], w.uids(appPods)[:2])
 }
 
-func TestDriveIsRefusedToSomeoneWhoMayNotEvict(t *testing.T) {
-	w := newOnDelete(t, "StatefulSet")
-	_, err := client.RbacV1().Roles(w.namespace).Create(t.Context(), &rbacv1.Role{
+// asNonEvictor returns the flag that acts as a user who may deploy, but not evict.
+func (w *world) asNonEvictor() string {
+	_, err := client.RbacV1().Roles(w.namespace).Create(w.Context(), &rbacv1.Role{
 		ObjectMeta: metav1.ObjectMeta{Name: "deployer"},
 		Rules: []rbacv1.PolicyRule{
 			{Verbs: []string{"*"}, APIGroups: []string{""}, Resources: []string{"pods", "services", "secrets"}},
@@ -122,7 +122,12 @@ func TestDriveIsRefusedToSomeoneWhoMayNotEvict(t *testing.T) {
 		},
 	}, metav1.CreateOptions{})
 	w.NoError(err)
-	deployer := w.asUser("deployer", "Role", "deployer")
+	return w.asUser("deployer", "Role", "deployer")
+}
+
+func TestDriveIsRefusedToSomeoneWhoMayNotEvict(t *testing.T) {
+	w := newOnDelete(t, "StatefulSet")
+	deployer := w.asNonEvictor()
 
 	r := w.deploy(2, fleet, good, "--on-delete=drive", deployer)
 
@@ -130,4 +135,14 @@ func TestDriveIsRefusedToSomeoneWhoMayNotEvict(t *testing.T) {
 	w.Contains(r.Cause.Message, "pods/eviction")
 	w.Equal([]string{"deployed"}, w.history())
 	w.deploy(0, fleet, good, deployer) // events may not be read either
+}
+
+func TestSomeoneWhoMayNotEvictCanAbortADrive(t *testing.T) {
+	w := newOnDelete(t, "StatefulSet")
+	w.deploy(3, fleet, good, "--on-delete=drive", "--on-failure=keep", "--set=tests.check.script=expect app,workloads.app.before=rm index.html")
+	w.Equal(map[string]int{"v1": 2, "v2": 1}, w.census())
+
+	w.abort(0, w.asNonEvictor())
+
+	w.has(3, "v1")
 }

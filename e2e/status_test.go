@@ -7,6 +7,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -89,8 +90,8 @@ func TestStatusOf200Resources(t *testing.T) {
 	w.Less(times[2], 2*time.Second)
 }
 
-func (w *world) startWatch() *process {
-	return w.start(program, "status", "r", "--watch", "-o", "json")
+func (w *world) startWatch(flags ...string) *process {
+	return w.start(program, append([]string{"status", "r", "--watch", "-o", "json"}, flags...)...)
 }
 
 // seen lists a watch's verdicts so far, without repeats, each as outcome@revision.
@@ -139,4 +140,20 @@ func TestWatchTellsOfALossAndItsReturn(t *testing.T) {
 	watch.says("the release has been uninstalled")
 	w.NoError(watch.Process.Signal(os.Interrupt))
 	w.Equal(1, watch.wait())
+}
+
+func TestWatchGivesNoVerdictWhileTheClusterDoesNotAnswer(t *testing.T) {
+	w := newWorld(t)
+	w.deploy(0, echo)
+	proxy, kubeconfig := w.proxy(func(*http.Request) {})
+	watch := w.startWatch(kubeconfig)
+	watch.untilSeen("ready@1")
+
+	w.NoError(proxy.Listener.Close())
+	proxy.CloseClientConnections()
+
+	watch.says("r cannot be judged: the cluster does not answer")
+	w.NoError(watch.Process.Signal(os.Interrupt))
+	w.Equal(2, watch.wait())
+	w.Equal("ready@1 refused@1", watch.seen())
 }

@@ -6,9 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"slices"
 	"strconv"
@@ -17,7 +14,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -203,21 +199,12 @@ func TestWaitingMakesNoRequests(t *testing.T) {
 	values := w.values(`workloads: {app: {}}`)
 	w.deploy(0, fleet, values)
 
-	server, err := url.Parse(config.Host)
-	w.NoError(err)
-	forward := httputil.NewSingleHostReverseProxy(server)
-	forward.Transport, err = rest.TransportFor(config)
-	w.NoError(err)
 	var reads atomic.Int64
-	proxy := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+	_, kubeconfig := w.proxy(func(r *http.Request) {
 		if r.Method == http.MethodGet {
 			reads.Add(1)
 		}
-		forward.ServeHTTP(rw, r)
-	}))
-	defer proxy.Close()
-	kubeconfig := "--kubeconfig=" + w.file("kubeconfig",
-		fmt.Sprintf(`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}`, proxy.URL))
+	})
 
 	w.deploy(0, fleet, values, kubeconfig, "--set=version=v2", "--steps=1")
 	short := reads.Swap(0)

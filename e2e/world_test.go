@@ -5,6 +5,11 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +23,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -188,6 +194,23 @@ func (w *world) asUser(user, roleKind, role string) string {
 		return err == nil && review.Status.Allowed
 	})
 	return "--kube-as-user=" + user
+}
+
+// proxy starts a way to the cluster on loopback, which first shows each request to
+// the function. It returns the server, and the flag that leads through it.
+func (w *world) proxy(see func(*http.Request)) (*httptest.Server, string) {
+	target, err := url.Parse(config.Host)
+	w.NoError(err)
+	forward := httputil.NewSingleHostReverseProxy(target)
+	forward.Transport, err = rest.TransportFor(config)
+	w.NoError(err)
+	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		see(r)
+		forward.ServeHTTP(rw, r)
+	}))
+	w.Cleanup(server.Close)
+	return server, "--kubeconfig=" + w.file("kubeconfig",
+		fmt.Sprintf(`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}`, server.URL))
 }
 
 // says waits until the process has printed the text for people.

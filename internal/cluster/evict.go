@@ -9,6 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
@@ -39,6 +40,7 @@ func (c *Client) Evict(ctx context.Context, pod *corev1.Pod) (why string, err er
 	}
 	// Left to itself, the client would sleep and retry.
 	err = c.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		VersionedParams(&metav1.CreateOptions{DryRun: c.dryRun}, scheme.ParameterCodec). // webhooks read it here
 		Body(eviction).MaxRetries(0).Do(ctx).Error()
 	switch {
 	case apierrors.IsTooManyRequests(err):

@@ -33,9 +33,12 @@ const lostLog = "unable to retrieve container logs"
 // addEvidence adds the warning events and the log that lie behind a verdict to a
 // cause. Whatever cannot be read is left out.
 func (c *Client) addEvidence(ctx context.Context, cause *report.Cause, key manifest.Key, v readiness.Verdict) {
+	pod := manifest.NewKey(manifest.Pod, key.Namespace, v.Pod)
+	if v.Container != "" && cause.Log == "" {
+		cause.Log = c.Log(ctx, pod, v.Container, crashLines)
+	}
 	ctx, cancel := context.WithTimeout(ctx, evidenceTime)
 	defer cancel()
-	pod := manifest.NewKey(manifest.Pod, key.Namespace, v.Pod)
 	involved := []manifest.Key{key}
 	if v.Pod != "" {
 		involved = append(involved, pod)
@@ -48,9 +51,6 @@ func (c *Client) addEvidence(ctx context.Context, cause *report.Cause, key manif
 	}
 	for _, about := range slices.Compact(involved) {
 		cause.Events = append(cause.Events, c.events(ctx, about)...)
-	}
-	if v.Container != "" && cause.Log == "" {
-		cause.Log = c.Log(ctx, pod, v.Container, crashLines)
 	}
 }
 

@@ -7,17 +7,13 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 const (
@@ -25,6 +21,10 @@ const (
 	tick = 250 * time.Millisecond
 	// batch lets a burst of events wake a wait once.
 	batch = 10 * time.Millisecond
+	// gleanPatience is how long a watch that is not needed may hold a run up, and
+	// gleanAgainAfter is when one that could not be started is tried again.
+	gleanPatience   = 2 * time.Second
+	gleanAgainAfter = 30 * time.Second
 )
 
 // scope is what one watch covers: a kind in a namespace, or those of its objects
@@ -115,8 +115,8 @@ func (c *Client) watch(ctx context.Context, s scope) (*store, error) {
 	f := c.watches.feedOf(s)
 	f.starting.Lock()
 	defer f.starting.Unlock()
-	if f.running || f.denied != nil {
-		return f.store, f.denied
+	if f.running {
+		return f.store, nil
 	}
 	var from string
 	var err error
@@ -124,86 +124,43 @@ func (c *Client) watch(ctx context.Context, s scope) (*store, error) {
 		from, err = f.list(ctx)
 	}
 	if err != nil {
-		err = fmt.Errorf("cannot watch %s objects: %w", s.kind.Kind, err)
-		if apierrors.IsForbidden(err) && s.optional {
-			f.denied = err
-		}
-		return f.store, err
+		return f.store, fmt.Errorf("cannot watch %s objects: %w", s.kind.Kind, err)
 	}
 	f.running = true
 	go f.run(c.watches.ctx, from) //nolint:contextcheck // see watches.ctx
 	return f.store, nil
 }
 
-// glean is watch for what helps but is not needed. If it cannot be watched, the
-// store is empty.
+// glean is watch for what helps but is not needed. While it cannot be watched, the
+// store is empty. Only the first call waits, and not for long.
 func (c *Client) glean(ctx context.Context, s scope) *store {
 	s.optional = true
-	objects, _ := c.watch(ctx, s)
-	return objects
-}
-
-// feed keeps a store in step with the cluster.
-type feed struct {
-	scope
-
-	api      dynamic.ResourceInterface
-	store    *store
-	announce func()
-
-	starting sync.Mutex
-	running  bool
-	// denied keeps an optional watch from asking again and again.
-	denied error
-}
-
-func (f *feed) list(ctx context.Context) (resourceVersion string, err error) {
-	list, err := f.api.List(ctx, metav1.ListOptions{FieldSelector: f.fields, LabelSelector: f.labels})
-	if err != nil {
-		return "", err
-	}
-	f.store.replace(list)
-	f.announce()
-	return list.GetResourceVersion(), nil
-}
-
-// run follows the watch, and lists again whenever it cannot be resumed.
-func (f *feed) run(ctx context.Context, from string) {
-	for {
-		err := f.follow(ctx, from)
-		for {
-			if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-				f.store.fail(err)
-				f.announce()
+	f := c.watches.feedOf(s)
+	f.gleaning.Do(func() {
+		first, tried := context.WithTimeout(ctx, gleanPatience)
+		defer tried()
+		go func() { //nolint:contextcheck // see watches.ctx
+			for {
+				_, err := c.watch(c.watches.ctx, s)
+				if tried(); err == nil || apierrors.IsForbidden(err) || Sleep(c.watches.ctx, gleanAgainAfter) != nil {
+					return
+				}
 			}
-			if Sleep(ctx, time.Second) != nil {
-				return
-			}
-			if from, err = f.list(ctx); err == nil {
-				break
-			}
-		}
-	}
-}
-
-func (f *feed) follow(ctx context.Context, from string) error {
-	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, from, &cache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.FieldSelector, options.LabelSelector = f.fields, f.labels
-			return f.api.Watch(ctx, options)
-		},
+		}()
+		<-first.Done()
 	})
-	if err != nil {
-		return err
-	}
-	defer watcher.Stop()
-	for event := range watcher.ResultChan() {
-		o, ok := event.Object.(*unstructured.Unstructured)
-		if !ok || event.Type == watch.Error {
-			return apierrors.FromObject(event.Object)
+	return f.store
+}
+
+// OutOfTouch returns why a watch cannot be resumed, while that is so. What the
+// watches show may then be out of date.
+func (c *Client) OutOfTouch() error {
+	c.watches.mu.Lock()
+	defer c.watches.mu.Unlock()
+	for _, f := range c.watches.feeds {
+		if err := f.trouble.Load(); err != nil && *err != nil && !f.optional {
+			return report.Errorf(report.NoAccess, "the cluster does not answer: %v", *err).Try("check the network and the API server")
 		}
-		f.store.observe(o, event.Type == watch.Deleted)
-		f.announce()
 	}
 	return nil
 }

@@ -34,10 +34,11 @@ func (l *layerRun) await(ctx context.Context, goals []rollout.Goal) error {
 	for _, goal := range goals {
 		awaited[goal.Key] = true
 	}
-	// A stepped workload is on its way only while a goal moves it.
+	// A stepped workload is on its way only while a goal moves it, and what the run
+	// leaves as it is may have been broken all along.
 	aside := l.goals(readiness.WithItsLayer, func(c plan.Change) bool {
 		r := l.rollouts[c.Key()]
-		return !awaited[c.Key()] && (r == nil || !r.Stepped())
+		return !awaited[c.Key()] && (r == nil && c.Differs() || r != nil && !r.Stepped())
 	})
 	for i := range aside {
 		aside[i].Aside = true

@@ -61,7 +61,6 @@ func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[man
 				return nil, err
 			}
 			found.Autoscaled = left[c.Key()] && autoscaled[c.Key()]
-			found.AfterHooks, found.Timeout = c.Policy.Wait == readiness.AfterHooks, c.Policy.Timeout
 			j.Workloads = append(j.Workloads, found)
 		}
 	}
@@ -97,6 +96,7 @@ func (d *deployment) find(ctx context.Context, c plan.Change, newAutoscaler bool
 		return rollout.Found{}, err
 	}
 	found, original := rollout.Find(*c.Fleet, next), c.Live
+	found.AfterHooks, found.Timeout, found.Driven = c.Policy.Wait == readiness.AfterHooks, c.Policy.Timeout, c.Policy.Drives(next)
 	switch {
 	case c.Previous != nil && d.history.Latest != d.history.Base:
 		// A failed revision came between, so the live spec may not be the base's.

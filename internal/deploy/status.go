@@ -38,6 +38,8 @@ type inspection struct {
 	// denied holds the resources that may not be read, so that nobody asks again.
 	denied    []error
 	abandoned bool
+	// position is where a watch was in the release's records when it last read them.
+	position uint64
 
 	// These are from the last look that differed from the one before.
 	number  int
@@ -164,33 +166,4 @@ func (in *inspection) sight(ctx context.Context, i int, resource manifest.Resour
 	}
 	s.denied = in.denied[i] != nil
 	return s, nil
-}
-
-// watch looks whenever the cluster has news, and follows the release from one
-// revision to the next.
-func (in *inspection) watch(ctx context.Context, tell func(report.Report) error) error {
-	var position uint64
-	var told report.Report
-	return in.cluster.Until(ctx, func() (bool, error) {
-		now, err := in.release.Position(ctx)
-		if err == nil && (now != position || in.outcome == "") {
-			if in.outcome != "" {
-				in.cluster.Rediscover() // the revision may have brought kinds
-			}
-			if err = in.read(); err == nil {
-				position = now
-			}
-		}
-		var changed bool
-		if err == nil {
-			changed, err = in.look(ctx)
-		}
-		if !changed {
-			return false, err
-		}
-		before := told
-		told = in.report.Finish(in.outcome, in.cause)
-		in.report.Changes(before, told)
-		return tell(told) != nil, nil
-	})
 }

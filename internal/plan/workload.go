@@ -11,10 +11,6 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
 
-// unprobedUptime is how long a pod must stay up to count as ready, where no
-// probe says that it is.
-const unprobedUptime = 10 * time.Second
-
 // Method is how a workload is kept from rolling further than its step.
 type Method int
 
@@ -65,7 +61,7 @@ func (w *Workload) Stepped() bool { return w.Method != NotStepped }
 func (w *Workload) Steered() bool { return w.Stepped() || w.Renamed }
 
 // Driven reports whether its pods are replaced only because we evict them.
-func (w *Workload) Driven() bool { return w.onDelete() && w.Policy.OnDelete == readiness.Drive }
+func (w *Workload) Driven() bool { return w.Policy.Drives(w.Next) }
 
 func (w *Workload) onDelete() bool { return w.Next.Strategy().Type == manifest.OnDelete }
 
@@ -105,7 +101,7 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 	}
 
 	if !slices.ContainsFunc(containers(next.Spec.Template.Spec), probed) {
-		w.Warmup = unprobedUptime
+		w.Warmup = readiness.UnprobedUptime
 	}
 	surge, unavailable := next.Budget(w.Replicas)
 	w.NoSurge = surge == 0 || unavailable > 0 && around.exclusiveClaim(next) != ""
@@ -161,14 +157,14 @@ func (w *Workload) cannotBeStepped(around surroundings) string {
 	switch strategy := w.Next.Strategy().Type; {
 	case w.Next.Spec.Paused:
 		return "it is paused, so its pods are not replaced and tests see the old ones"
+	case w.Policy.Wait == readiness.Never || w.Policy.Required.Of(w.Next, w.Replicas) == 0:
+		return "its new pods are not waited for"
 	case w.onDelete() && w.Policy.OnDelete == readiness.Skip:
 		return "its strategy is OnDelete, so its pods are not replaced and tests see the old ones; --on-delete drive replaces them"
 	case w.onDelete() && w.Policy.OnDelete == readiness.WaitFor:
 		return "its strategy is OnDelete, and the run waits for someone else to replace its pods"
 	case w.Policy.Wait == readiness.AfterHooks:
 		return "it gets ready only after the post hooks"
-	case w.Policy.Wait == readiness.Never || w.Policy.Required.Of(w.Next, w.Replicas) == 0:
-		return "its new pods are not waited for"
 	case strategy == manifest.Recreate:
 		return "its strategy is Recreate, so all of its pods are replaced at once"
 	case w.Key().Is(manifest.DaemonSet) && unavailable == 0 && !w.Driven():

@@ -49,6 +49,8 @@ func parseCheck(text string) (Check, error) {
 	c := Check{text: text, path: "{." + statusDot.ReplaceAllString(parts[1], "") + "}", operator: parts[2], value: parts[3]}
 	if n := len(c.value); n > 1 && c.value[0] == c.value[n-1] && strings.ContainsAny(c.value[:1], `"'`) {
 		c.value = c.value[1 : n-1]
+	} else if strings.Contains(c.value, "{.") {
+		return Check{}, fmt.Errorf(`%q has two paths; a check compares one field with a value, and several go in a JSON list`, text)
 	}
 	if err := checkPath(c.path); err != nil {
 		return Check{}, fmt.Errorf("%q has a bad path (%w); write it as for kubectl -o jsonpath", text, err)

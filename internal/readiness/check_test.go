@@ -62,17 +62,18 @@ func TestChecks(t *testing.T) {
 
 func TestBadChecksAreRefused(t *testing.T) {
 	for list, want := range map[string]string{
-		"":                   "is not a check",
-		"[{.phase} == Done]": "JSON list",
-		`["phase == Done"]`:  "is not a check",
-		"{.phase} = Done":    "is not a check",
-		"{.phase} === Done":  "is not a check",
-		"{.phase} ==":        "is not a check",
-		"{.phase} >=":        "is not a check",
-		"{.a[?(@.b} == 1":    "bad path",
-		"{[*]range } == 1":   "bad path",
-		"{.phase} < Done":    "not a number",
-		"{.phase} < NaN":     "not a number",
+		"":                       "is not a check",
+		"[{.phase} == Done]":     "JSON list",
+		`["phase == Done"]`:      "is not a check",
+		"{.phase} = Done":        "is not a check",
+		"{.phase} === Done":      "is not a check",
+		"{.phase} ==":            "is not a check",
+		"{.phase} >=":            "is not a check",
+		"{.a[?(@.b} == 1":        "bad path",
+		"{[*]range } == 1":       "bad path",
+		"{.a} == x && {.b} == y": "two paths",
+		"{.phase} < Done":        "not a number",
+		"{.phase} < NaN":         "not a number",
 	} {
 		_, err := ParseChecks(list)
 		assert.ErrorContains(t, err, want, list)

@@ -3,6 +3,7 @@ package readiness
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,10 @@ import (
 
 // crashLimit is how often a container may crash before we give up on it.
 const crashLimit = 3
+
+// retryGrace is the grace of a pull that has failed only once. The status keeps the
+// error all through the next try, which may be slow and good.
+const retryGrace = 5 * time.Minute
 
 // container is one container of a pod, with all that is known of it.
 type container struct {
@@ -117,13 +122,13 @@ func (c container) ending(t *corev1.ContainerStateTerminated) (how, remedy strin
 
 func (c container) probeFailure(probe string) *corev1.Event {
 	return c.events.latest(c.pod, func(e *corev1.Event) bool {
-		return e.Reason == "Unhealthy" && strings.HasPrefix(e.Message, probe) && strings.HasSuffix(e.InvolvedObject.FieldPath, "{"+c.Name+"}")
+		return e.Reason == "Unhealthy" && strings.HasPrefix(e.Message, probe) && c.isSubjectOf(e)
 	})
 }
 
 // trouble says what keeps the container from being ready, if anything is known to.
 func (c container) trouble() Verdict {
-	if v := c.cannotStart(); v.State == Failed {
+	if v := c.cannotStart(); v.Reason != "" {
 		return v
 	}
 	switch last := c.lastCrash(); {
@@ -162,10 +167,14 @@ func describeProbe(p *corev1.Probe) string {
 	return "a command"
 }
 
-// cannotStart fails a container that has no image, or lacks its configuration. It
-// has no log to show.
+// busyNode matches the errors that tell of the node, and not of the pod.
+var busyNode = regexp.MustCompile(`failed to sync \w+ cache|context deadline exceeded|is reserved for`)
+
+// cannotStart explains a container that has no image, or lacks its configuration.
+// It has no log to show.
 func (c container) cannotStart() Verdict {
 	var v Verdict
+	state, wait := Failed, grace
 	switch w := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{}); w.Reason {
 	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable", "ImageInspectError":
 		// The kubelet puts its back-off before the error itself.
@@ -174,11 +183,32 @@ func (c container) cannotStart() Verdict {
 			why = w.Message
 		}
 		v = c.verdict("pull "+c.Image, because("cannot pull image "+c.Image, why), "check the image's name and tag, and the pull secret")
+		if c.failedPulls() == 1 {
+			wait = retryGrace
+		}
 	case "CreateContainerConfigError", "CreateContainerError":
 		v = c.verdict(w.Message, "cannot start: "+w.Message, "create what it refers to, or correct the pod's spec")
+		if busyNode.MatchString(w.Message) {
+			state, v.Remedy = Progressing, "check its node"
+		}
 	default:
 		return v
 	}
-	v.State, v.Mendable, v.Grace, v.Onset, v.Container = Failed, true, grace, c.pod.CreationTimestamp.Time, ""
+	v.State, v.Mendable, v.Grace, v.Onset, v.Container = state, state == Failed, wait, c.pod.CreationTimestamp.Time, ""
 	return v
+}
+
+// failedPulls is 0 if events cannot be read.
+func (c container) failedPulls() int {
+	pulls := 0
+	for _, e := range c.events {
+		if e.InvolvedObject.UID == c.pod.UID && c.isSubjectOf(e) && strings.HasPrefix(e.Message, "Failed to pull image") {
+			pulls += max(int(e.Count), 1)
+		}
+	}
+	return pulls
+}
+
+func (c container) isSubjectOf(e *corev1.Event) bool {
+	return strings.HasSuffix(e.InvolvedObject.FieldPath, "{"+c.Name+"}")
 }

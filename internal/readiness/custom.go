@@ -24,6 +24,7 @@ var silent = map[string][]string{
 	"elbv2.k8s.aws":                  {"IngressClassParams"},
 	"configuration.konghq.com":       nil,
 	"secrets-store.csi.x-k8s.io":     {"SecretProviderClass"},
+	"metallb.io":                     nil,
 	"keda.sh":                        {"TriggerAuthentication", "ClusterTriggerAuthentication"},
 	"generators.external-secrets.io": nil,
 }
@@ -50,7 +51,7 @@ func judgeCustom(o *unstructured.Unstructured, declaresStatus bool) Verdict {
 	case stale(status, o) || ready.stale || stalled.stale && stalled.is(metav1.ConditionTrue):
 		return Verdict{Reason: "its controller has not seen its latest change yet", Remedy: unheard}
 	case stalled.is(metav1.ConditionTrue):
-		return Verdict{State: Failed, Mendable: true, Grace: grace, Reason: stalled.String(), Remedy: unwell}
+		return Verdict{State: Failed, Mendable: true, Grace: grace, Onset: stalled.since, Reason: stalled.String(), Remedy: unwell}
 	case hasReady && !ready.is(metav1.ConditionTrue):
 		return Verdict{Reason: ready.String(), Remedy: unwell}
 	case !hasReady && (issuing.is(metav1.ConditionTrue) || declaresStatus && key.Group == "cert-manager.io"):

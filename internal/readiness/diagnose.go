@@ -17,6 +17,9 @@ const grace = 30 * time.Second
 // Diagnose explains a pod that is not ready. It is Failed if the pod keeps
 // crashing or cannot start, and Progressing otherwise.
 func Diagnose(pod *corev1.Pod, events Events, clock Clock) Verdict {
+	if justRestarted(pod, clock.Now) {
+		return Verdict{Pod: pod.Name, Container: Suspect(pod), Allowance: UnprobedUptime, Reason: fmt.Sprintf("pod %s has restarted, and with no probe must stay up for %s", pod.Name, UnprobedUptime)}
+	}
 	var allowance time.Duration
 	for _, status := range statuses(pod) {
 		v := newContainer(pod, status, events).crashLoop(clock)
@@ -98,7 +101,7 @@ func heldBack(pod *corev1.Pod) Verdict {
 			}
 		}
 	}
-	if Serving(pod) || len(pod.Spec.ReadinessGates) > 0 {
+	if !Lost(pod) {
 		return Verdict{}
 	}
 	return Verdict{Fault: "node " + pod.Spec.NodeName, Reason: fmt.Sprintf("pod %s has lost touch with its node %s", pod.Name, pod.Spec.NodeName), Remedy: "check the node"}
@@ -119,11 +122,25 @@ func refused(why string, fresh bool) Verdict {
 	return v
 }
 
+// expelled explains the latest of the pods that a node has refused or evicted, and
+// that their controller only makes again.
+func expelled(remains []*corev1.Pod, clock Clock) Verdict {
+	remains = Filter(remains, func(p *corev1.Pod) bool { return p.Status.Message != "" && clock.counts(p.CreationTimestamp.Time) })
+	if len(remains) == 0 {
+		return Verdict{}
+	}
+	pod := slices.MaxFunc(remains, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	return Verdict{
+		Pod: pod.Name, Fault: pod.Status.Reason, Reason: fmt.Sprintf("pod %s was stopped by its node: %s", pod.Name, pod.Status.Message),
+		Remedy: "check its requests, limits and security settings against the node",
+	}
+}
+
 // diagnoseAll gives one verdict for each different trouble among the pods.
 func diagnoseAll(pods []*corev1.Pod, events Events, clock Clock) []Verdict {
 	var verdicts []Verdict
 	alike := map[string]int{}
-	for _, pod := range Filter(pods, Ailing) {
+	for _, pod := range Filter(pods, func(p *corev1.Pod) bool { return Ailing(p) || justRestarted(p, clock.Now) }) {
 		v := Diagnose(pod, events, clock)
 		if i := slices.IndexFunc(verdicts, func(known Verdict) bool { return known.Fault == v.Fault }); i < 0 {
 			verdicts = append(verdicts, v)

@@ -73,6 +73,8 @@ func TestDiagnosis(t *testing.T) {
 		{`containerStatuses: [{name: slow, state: {running: {}}}]`, nil, Progressing, "container slow of pod p is running, but has not passed its startup probe (a connection to port 80)", "probe"},
 		{noImage, nil, Failed, "container c of pod p cannot pull image x: gone", "pull secret"},
 		{`containerStatuses: [{name: c, image: x, state: {waiting: {reason: ImagePullBackOff, message: "Back-off: ErrImagePull: gone"}}}]`, nil, Failed, "container c of pod p cannot pull image x: gone", "pull secret"},
+		{`containerStatuses: [{name: c, state: {waiting: {reason: CreateContainerConfigError, message: '` + noSecret + `'}}}]`, nil, Failed, "container c of pod p cannot start: " + noSecret, "create"},
+		{`containerStatuses: [{name: c, state: {waiting: {reason: CreateContainerConfigError, message: failed to sync secret cache}}}]`, nil, Progressing, "container c of pod p cannot start: failed to sync secret cache", "node"},
 		{`conditions: [{type: PodScheduled, status: "False", message: "Insufficient cpu. preemption: no"}]`, nil, Progressing, "no node takes pod p: Insufficient cpu.", "requests"},
 		{`conditions: [{type: PodScheduled, status: "False", message: unbound PersistentVolumeClaims}]`, nil, Progressing, "no node takes pod p: unbound PersistentVolumeClaims", "storage class"},
 		{`conditions: [{type: ContainersReady, status: "True"}]`, nil, Progressing, "pod p has lost touch with its node n1", "node"},
@@ -128,4 +130,20 @@ func TestTheSameTroubleIsToldOnce(t *testing.T) {
 	assert.Equal(t, "1 of 6 new pods ready: container c of pod app-2 has crashed 3 times (exit code 1); 2 more pods have the same trouble", v.Reason)
 	require.Len(t, v.Others, 1)
 	assert.Equal(t, "container c of pod app-0 cannot pull image x: gone", v.Others[0].Reason)
+}
+
+func TestAPullMustKeepFailing(t *testing.T) {
+	for failures, want := range map[int]time.Duration{0: 30 * time.Second, 1: 5 * time.Minute, 2: 30 * time.Second} {
+		events := Events{event("Failed", "Error: ImagePullBackOff", 9, 1)}
+		for range failures {
+			events = append(events, event("Failed", `Failed to pull image "x": 503`, 10, 10))
+		}
+		assert.Equal(t, want, Diagnose(pod(noImage), events, clock).Grace, "%d failures on record", failures)
+	}
+}
+
+func TestAGlanceGivesAStalledResourceItsGrace(t *testing.T) {
+	s := Subject{Object: object(`apiVersion: example.com/v1, kind: Widget, status: {conditions: [{type: Stalled, status: "True", lastTransitionTime: "2030-01-01T11:59:40Z"}]}`)}
+	assert.Equal(t, Progressing, Glance(s, Policy{}, fixture.Now).State)
+	assert.Equal(t, Failed, Glance(s, Policy{}, fixture.Now.Add(10*time.Second)).State)
 }

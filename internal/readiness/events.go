@@ -13,6 +13,10 @@ import (
 // Some troubles show nowhere else. An event outlives its trouble, and may be lost.
 type Events []*corev1.Event
 
+// eventLag is how long an event may seem to be the latest news when it is not, such
+// as the last refusal of a template that has just been replaced.
+const eventLag = 5 * time.Second
+
 // LastSeen returns when an event last happened, whichever API reported it.
 func LastSeen(e *corev1.Event) time.Time {
 	if e.Series != nil {
@@ -42,8 +46,10 @@ func reasonIs(reasons ...string) func(*corev1.Event) bool {
 // it, if it has been refused one since it last made one.
 func (events Events) refusal(controller metav1.Object, pods []*corev1.Pod, clock Clock) Verdict {
 	event := events.latest(controller, reasonIs("FailedCreate"))
-	if slices.ContainsFunc(pods, func(p *corev1.Pod) bool { return p.CreationTimestamp.After(LastSeen(event)) }) {
+	if event.Message == "" || slices.ContainsFunc(pods, func(p *corev1.Pod) bool { return p.CreationTimestamp.After(LastSeen(event)) }) {
 		return Verdict{}
 	}
-	return refused(event.Message, clock.counts(LastSeen(event)))
+	v := refused(event.Message, clock.counts(LastSeen(event)))
+	v.Grace, v.Onset = eventLag, event.FirstTimestamp.Time
+	return v
 }

@@ -29,6 +29,9 @@ type Fleet struct {
 	New, Old    []*corev1.Pod
 	ReplicaSets []*appsv1.ReplicaSet
 	Events      Events
+
+	// remains holds the pods of that revision that have ended.
+	remains []*corev1.Pod
 }
 
 // NewFleet sorts the pods of a subject, whose object must be a workload.
@@ -40,11 +43,12 @@ func NewFleet(s Subject) Fleet {
 		return cmp.Or(cmp.Compare(f.Index(a), f.Index(b)), cmp.Compare(a.Name, b.Name))
 	})
 	for _, pod := range pods {
-		switch {
-		case ended(pod) && !Terminating(pod):
-		case f.Revision != "" && f.RevisionOf(pod.Labels) == f.Revision:
+		switch isNew, over := f.Revision != "" && f.RevisionOf(pod.Labels) == f.Revision, ended(pod) && Staying(pod); {
+		case isNew && over:
+			f.remains = append(f.remains, pod)
+		case isNew:
 			f.New = append(f.New, pod)
-		default:
+		case !over:
 			f.Old = append(f.Old, pod)
 		}
 	}
@@ -117,7 +121,7 @@ func (f Fleet) Spared(pod *corev1.Pod) bool {
 
 // Settled returns the new pods that have been ready for minReady.
 func (f Fleet) Settled(minReady time.Duration, now time.Time) []*corev1.Pod {
-	return Filter(f.New, func(p *corev1.Pod) bool { return Lasted(p, corev1.PodReady, minReady, now) })
+	return Filter(f.New, func(p *corev1.Pod) bool { return Lasted(p, corev1.PodReady, minReady, now) && !justRestarted(p, now) })
 }
 
 // Allowance returns how long one of its pods may take to be replaced by one that is

@@ -15,7 +15,7 @@ func judgePod(pod *corev1.Pod, events Events, clock Clock) Verdict {
 	switch {
 	case ended(pod) || !Serving(pod) && pod.Spec.RestartPolicy == corev1.RestartPolicyNever:
 		return judgeCompletion(pod, events, clock)
-	case Serving(pod):
+	case clock.steady(pod):
 		return Verdict{State: Ready}
 	}
 	return Diagnose(pod, events, clock)
@@ -24,13 +24,13 @@ func judgePod(pod *corev1.Pod, events Events, clock Clock) Verdict {
 // judgeReplicaSet does not ask for new pods: a ReplicaSet never replaces one.
 func judgeReplicaSet(set *appsv1.ReplicaSet, s Subject, clock Clock) Verdict {
 	pods := Filter(s.Pods, func(p *corev1.Pod) bool { return Staying(p) && !ended(p) })
-	want, ready := int(*set.Spec.Replicas), Count(pods, Serving)
+	want, ready := int(*set.Spec.Replicas), Count(pods, clock.steady)
 	v := Verdict{State: Ready}
 	if set.Status.ObservedGeneration < set.Generation || ready != want || len(pods) != want || int(set.Status.AvailableReplicas) != want {
 		v = worstOf(append(diagnoseAll(pods, s.Events, clock), refused(replicaFailure(set), true))...)
 	}
 	v.Reason = because(fmt.Sprintf("%d of %d pods ready", ready, want), v.Reason)
-	v.Progress, v.Allowance = ready, v.Allowance+Allowance(set.Spec.Template.Spec)
+	v.Progress, v.Allowance = min(ready, want)-max(len(pods)-want, 0), v.Allowance+Allowance(set.Spec.Template.Spec)
 	return v
 }
 

@@ -13,6 +13,10 @@ import (
 // lost node stays for ever.
 const overdue = 10 * time.Second
 
+// UnprobedUptime is how long a container must stay up to count as ready, where no
+// probe says that it is.
+const UnprobedUptime = 10 * time.Second
+
 func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == kind {
@@ -52,8 +56,30 @@ func Lasted(pod *corev1.Pod, kind corev1.PodConditionType, d time.Duration, now 
 
 // UnreadyFor reports whether the pod has been out of service for at least d.
 func UnreadyFor(pod *corev1.Pod, d time.Duration, now time.Time) bool {
-	since := cmp.Or(condition(pod, corev1.PodReady).LastTransitionTime, pod.CreationTimestamp)
-	return !Serving(pod) && now.Sub(since.Time) >= d
+	return !Serving(pod) && now.Sub(LastTurn(pod)) >= d
+}
+
+// LastTurn returns when the pod last turned ready or unready.
+func LastTurn(pod *corev1.Pod) time.Time {
+	return cmp.Or(condition(pod, corev1.PodReady).LastTransitionTime, pod.CreationTimestamp).Time
+}
+
+// Lost reports whether the pod is unready only because its node does not answer.
+func Lost(pod *corev1.Pod) bool {
+	return Ailing(pod) && len(pod.Spec.ReadinessGates) == 0 && condition(pod, corev1.ContainersReady).Status == corev1.ConditionTrue
+}
+
+// steady reports whether the pod serves, and is not merely between two crashes.
+func (c Clock) steady(pod *corev1.Pod) bool { return Serving(pod) && !justRestarted(pod, c.Now) }
+
+// justRestarted reports whether the pod is Ready only because nothing probes a
+// container that has crashed and has just been started again.
+func justRestarted(pod *corev1.Pod, now time.Time) bool {
+	return Serving(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+		running := status.State.Running
+		return status.RestartCount > 0 && running != nil && now.Sub(running.StartedAt.Time) < UnprobedUptime &&
+			newContainer(pod, status, nil).spec.ReadinessProbe == nil
+	})
 }
 
 // Restarts counts the restarts of all of the pod's containers.

@@ -69,8 +69,10 @@ func (r Required) Of(w *manifest.Workload, replicas int) int {
 	return (r.Percent*replicas + 99) / 100
 }
 
-// Whole reports whether a workload is ready only with all of its pods.
-func (p Policy) Whole() bool { return !p.Required.Partial && len(p.Success) == 0 }
+// Drives reports whether the workload's pods are to be evicted.
+func (p Policy) Drives(w *manifest.Workload) bool {
+	return p.OnDelete == Drive && w.Strategy().Type == manifest.OnDelete
+}
 
 // Instant reports whether an object is ready as soon as it is written, so that
 // nobody needs to watch it.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -57,6 +58,7 @@ func currentStatus(o metav1.Object) map[string]any {
 // statusCondition is one condition of an object whose type we do not have.
 type statusCondition struct {
 	kind, status, why string
+	since             time.Time
 	stale             bool
 }
 
@@ -71,7 +73,8 @@ func findCondition(o metav1.Object, kinds ...string) (statusCondition, bool) {
 				return value
 			}
 			if text("type") == kind {
-				return statusCondition{kind: kind, status: text("status"), why: cmp.Or(text("message"), text("reason")), stale: stale(fields, o)}, true
+				since, _ := time.Parse(time.RFC3339, text("lastTransitionTime"))
+				return statusCondition{kind: kind, status: text("status"), why: cmp.Or(text("message"), text("reason")), since: since, stale: stale(fields, o)}, true
 			}
 		}
 	}

@@ -158,8 +158,8 @@ const recent = 10 * time.Minute
 func Glance(s Subject, p Policy, now time.Time) Verdict {
 	clock := Clock{Now: now, Since: now.Add(-recent)}
 	v := Judge(s, p, clock)
-	if _, isWorkload := s.Object.(*manifest.Workload); isWorkload && v.State == Ready && p.Whole() {
-		if service := NewFleet(s).judgeService(clock); service.State != Ready {
+	if _, isWorkload := s.Object.(*manifest.Workload); isWorkload && v.State == Ready && len(p.Success) == 0 {
+		if service := NewFleet(s).judgeService(p.Required, clock); service.State != Ready {
 			v = service
 		}
 	}

@@ -31,10 +31,12 @@ type Terms struct {
 type member struct {
 	Terms
 
-	best      int
-	everReady bool
-	advanced  time.Time
-	failingAt time.Time
+	best int
+	// missed is set once it has been seen unready, and arrived when it is ready after
+	// that. Only one arrival counts, or one that flaps would excuse others for ever.
+	missed, arrived bool
+	advanced        time.Time
+	failingAt       time.Time
 }
 
 // Standing is where a Wait is at.
@@ -102,17 +104,19 @@ func (w *Wait) track(verdicts []Verdict, now time.Time) (arrived bool) {
 	for i, v := range verdicts {
 		m := &w.members[i]
 		if !w.begun {
-			m.best, m.everReady = v.Progress, v.State == Ready
+			m.best = v.Progress
 		}
 		if v.Progress > m.best {
 			m.best, m.advanced, w.advanced = v.Progress, now, now
 		}
-		if v.State == Ready {
-			m.advanced = now // if it falls back, its time runs from then
-			if !m.everReady {
-				m.everReady, arrived = true, true
-				w.since, w.advanced = now.Add(routing), now
-			}
+		if v.State != Ready {
+			m.missed = true
+			continue
+		}
+		m.advanced = now // if it falls back, its time runs from then
+		if m.missed && !m.arrived {
+			m.arrived, arrived = true, true
+			w.since, w.advanced = now.Add(routing), now
 		}
 	}
 	w.begun = true

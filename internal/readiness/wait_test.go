@@ -35,6 +35,8 @@ func TestWait(t *testing.T) {
 		"nothing to wait for":                {[]look{at(0)}, Standing{State: Ready}, nil},
 		"a lost Job ends it at once":         {[]look{at(0, coming, lost)}, Standing{State: Failed, Culprit: 1}, nil},
 		"a crash waits for the database":     {[]look{at(0, crashing, coming), at(50, crashing, ready), at(51, crashing, ready)}, Standing{State: Failed}, nil},
+		"and for one that comes back":        {[]look{at(0, coming, ready), at(5, crashing, coming), at(50, crashing, ready), at(51, crashing, ready)}, Standing{State: Failed}, nil},
+		"but only once":                      {[]look{at(0, crashing, coming), at(5, crashing, ready), at(6, crashing, coming), at(7, crashing, ready)}, Standing{State: Failed}, nil},
 		"a pull has its grace":               {[]look{at(0, pulling), at(29, pulling), at(30, pulling)}, Standing{State: Failed}, nil},
 		"the grace starts afresh":            {[]look{at(0, pulling, coming), at(20, pulling, ready), at(49, pulling, ready), at(50, pulling, ready)}, Standing{State: Failed}, nil},
 		"a timeout blames what has failed":   {[]look{at(0, coming, crashing), at(60, coming, crashing)}, Standing{State: Failed, Culprit: 1, Stalled: time.Minute}, nil},

@@ -2,6 +2,7 @@ package readiness
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,8 +33,9 @@ func (f Fleet) Judge(p Policy, clock Clock) Verdict {
 	}
 
 	v := f.JudgeNew(want, 0, clock)
-	left := Count(f.Old, func(pod *corev1.Pod) bool { return !Gone(pod, clock.Now) }) - len(spared)
-	v.Progress -= left
+	present := func(pod *corev1.Pod) bool { return !Gone(pod, clock.Now) }
+	left, surplus := Count(f.Old, present)-len(spared), max(Count(f.New, present)-f.Desired(), 0)
+	v.Progress -= left + surplus
 	v.Allowance += f.minReady()
 	if idle := Count(f.Pods(), Serving) == len(f.Pods()); onDelete && p.OnDelete == WaitFor && f.Current() && left > 0 && idle {
 		v.State, v.Reason = Progressing, fmt.Sprintf("%s; it waits for someone to delete its old pods, such as %s", v.Reason, f.Old[len(f.Old)-1].Name)
@@ -89,14 +91,15 @@ func (f Fleet) JudgeNew(want int, minReady time.Duration, clock Clock) Verdict {
 		v = f.Trouble(f.New, clock)
 	}
 	v.Reason = because(fmt.Sprintf("%d of %d new pods ready", min(ready, want), want), v.Reason)
-	v.Progress, v.Allowance = ready, v.Allowance+allowance
+	v.Progress, v.Allowance = min(ready, want), v.Allowance+allowance
 	return v
 }
 
-// judgeService says whether it has all of its pods in service, old or new.
-func (f Fleet) judgeService(clock Clock) Verdict {
-	ready := Count(f.Pods(), Serving)
-	if ready >= f.Desired() {
+// judgeService says whether it has the pods that it requires in service, old or
+// new, and at least one of any that it wants.
+func (f Fleet) judgeService(required Required, clock Clock) Verdict {
+	ready := Count(f.Pods(), clock.steady)
+	if ready >= max(required.Of(f.Workload, f.Desired()), min(f.Desired(), 1)) {
 		return Verdict{State: Ready}
 	}
 	v := f.Trouble(f.Pods(), clock)
@@ -111,5 +114,5 @@ func (f Fleet) Trouble(pods []*corev1.Pod, clock Clock) Verdict {
 	if !f.Key().Is(manifest.Deployment) && len(f.Pods()) < f.Desired() {
 		refusal = f.Events.refusal(f.Workload, f.Pods(), clock)
 	}
-	return worstOf(append([]Verdict{refusal}, diagnoseAll(pods, f.Events, clock)...)...)
+	return worstOf(slices.Concat([]Verdict{refusal}, diagnoseAll(pods, f.Events, clock), []Verdict{expelled(f.remains, clock)})...)
 }

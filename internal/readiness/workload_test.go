@@ -222,3 +222,54 @@ func TestRefusedPodsAreExplained(t *testing.T) {
 		assert.Equal(t, tc.reason, v.Reason, "%+v", tc)
 	}
 }
+
+func TestARefusalThatMayBeOfTheTemplateBeforeFailsNothingAtOnce(t *testing.T) {
+	s := subject("StatefulSet", "replicas: 2", "N.")
+	s.Events = Events{event("FailedCreate", "violates PodSecurity", 3, 0)}
+	wait := NewWait(time.Minute, fixture.Now, Terms{})
+	at := func(now time.Time) State {
+		return wait.Observe([]Verdict{Judge(s, Policy{}, wait.Clock(now))}, now).State
+	}
+	assert.Equal(t, Progressing, at(fixture.Now))
+	assert.Equal(t, Failed, at(fixture.Now.Add(5*time.Second)))
+}
+
+func TestScalingDownIsProgress(t *testing.T) {
+	progress := func(pods string) int {
+		return Judge(subject("StatefulSet", "replicas: 1", pods), Policy{}, clock).Progress
+	}
+	assert.Greater(t, progress("NN"), progress("NNN"))
+}
+
+func TestPodWithNoProbeIsNotReadyBetweenItsCrashes(t *testing.T) {
+	for _, tc := range []struct {
+		container, status string
+		want              State
+	}{
+		{"c", `restartCount: 7, state: {running: {startedAt: "2030-01-01T11:59:59Z"}}`, Progressing},
+		{"c", `restartCount: 7, state: {running: {startedAt: "2030-01-01T11:59:50Z"}}`, Ready},
+		{"c", `restartCount: 0, state: {running: {startedAt: "2030-01-01T11:59:59Z"}}`, Ready},
+		{"web", `restartCount: 7, state: {running: {startedAt: "2030-01-01T11:59:59Z"}}`, Ready},
+	} {
+		p := pod(`conditions: [{type: Ready, status: "True"}], containerStatuses: [{ready: true, name: ` + tc.container + ", " + tc.status + "}]")
+		s := subject("Deployment", "replicas: 1", "N")
+		s.Pods[0].Spec, s.Pods[0].Status = p.Spec, p.Status
+		for _, v := range []Verdict{Judge(s, Policy{}, clock), Glance(s, Policy{}, fixture.Now), Judge(Subject{Object: p}, Policy{}, clock)} {
+			assert.Equal(t, tc.want, v.State, "%+v", tc)
+			assert.Equal(t, tc.want != Ready, strings.Contains(v.Reason, "must stay up for 10s"), v.Reason)
+		}
+	}
+}
+
+func TestAGlanceAtAPartialRolloutNeedsAPodInService(t *testing.T) {
+	for pods, want := range map[string]State{"nn": Progressing, "On": Ready} {
+		assert.Equal(t, want, Glance(subject("Deployment", "replicas: 2", pods), Policy{Required: Required{Partial: true}}, fixture.Now).State, pods)
+	}
+}
+
+func TestPodThatItsNodeExpelsIsExplained(t *testing.T) {
+	s := subject("Deployment", "replicas: 1", "nn")
+	s.Pods[0].Status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: "Evicted", Message: "too much ephemeral storage"}
+	assert.Equal(t, "0 of 1 new pods ready: pod app-0 was stopped by its node: too much ephemeral storage", Judge(s, Policy{}, clock).Reason)
+	assert.Equal(t, "0 of 1 new pods ready: pod app-1 is starting", Judge(s, Policy{}, Clock{Now: fixture.Now, Since: fixture.Now}).Reason, "that was before")
+}

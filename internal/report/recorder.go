@@ -58,7 +58,7 @@ func (r *Recorder) Finish(outcome Outcome, cause *Cause) Report {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.report.Outcome, r.report.Cause, r.report.Span = outcome, cause, Since(r.start)
-	r.report.Summary = summarize(r.report)
 	r.Secrets.redactReport(&r.report)
+	r.report.Summary = summarize(r.report) // it may quote what has just been redacted
 	return r.report
 }

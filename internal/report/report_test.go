@@ -188,7 +188,7 @@ func TestSecretsAreRedactedEverywhere(t *testing.T) {
 	asJSON, err := JSON(recorder.Finish(Failed, &Cause{Message: leak, Log: leak, Events: []string{leak}, Also: []*Cause{{Log: leak}}}))
 	require.NoError(t, err)
 
-	assert.Equal(t, 13, strings.Count(asJSON+live.String(), "[redacted] [redacted] [redacted] [redacted] true"))
+	assert.Equal(t, 14, strings.Count(asJSON+live.String(), "[redacted] [redacted] [redacted] [redacted] true"))
 	assert.NotContains(t, asJSON+live.String(), "hunter2")
 }
 

@@ -79,7 +79,11 @@ func Tally(resources []Resource) string {
 
 func statusSummary(r Report) string {
 	verdict := map[Outcome]string{Ready: "is ready", Progressing: "is not ready yet", Failed: "has failed"}[r.Outcome]
-	return fmt.Sprintf("%s %s at revision %d: %s", r.Release, verdict, r.Revision, Tally(r.Resources))
+	why := Tally(r.Resources)
+	if r.Cause != nil && r.Cause.Resource == "" {
+		why = r.Cause.Message // its resources do not explain it
+	}
+	return fmt.Sprintf("%s %s at revision %d: %s", r.Release, verdict, r.Revision, why)
 }
 
 // Changes tells how the status in a report differs from that in the one before. If
@@ -95,7 +99,10 @@ func (p *Progress) Changes(before, now Report) {
 			p.line(c, "  "+mark+" ", "%s: %s", []any{r.Resource, r.says()})
 		}
 	}
-	if now.Outcome != before.Outcome || now.Revision != before.Revision {
+	switch {
+	case !now.isStatus():
+		p.Heading("%s cannot be judged: %s", now.Release, now.Cause.Message)
+	case !before.isStatus() || now.Revision != before.Revision || now.Conditions[0].Reason != before.Conditions[0].Reason:
 		p.Heading("%s", now.Summary)
 	}
 }

@@ -86,6 +86,7 @@ func (d Driver) Await(ctx context.Context, goals []Goal) error {
 	verdicts := make([]readiness.Verdict, len(goals))
 	announced := make([]bool, len(goals))
 	var unready []cluster.Finding
+	var standing readiness.Standing
 	err := d.Cluster.Until(ctx, func() (done bool, err error) {
 		now := time.Now()
 		for i, goal := range goals {
@@ -97,8 +98,7 @@ func (d Driver) Await(ctx context.Context, goals []Goal) error {
 				d.Report.Good("%s: %s", goal.Key, v.Reason)
 			}
 		}
-		standing := wait.Observe(verdicts, now)
-		if standing.State == readiness.Ready {
+		if standing = wait.Observe(verdicts, now); standing.State == readiness.Ready {
 			return true, nil
 		}
 		unready = findings(goals, verdicts, standing.Culprit)
@@ -108,7 +108,7 @@ func (d Driver) Await(ctx context.Context, goals []Goal) error {
 		d.Report.Waiting(cluster.Brief(unready))
 		return false, nil
 	})
-	if err != nil && ctx.Err() != nil {
+	if err != nil && ctx.Err() != nil && standing.State != readiness.Failed {
 		return d.Cluster.Overdue(ctx, unready...)
 	}
 	return err

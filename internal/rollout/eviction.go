@@ -16,20 +16,52 @@ type evictionHold struct{ *plan.Workload }
 
 func (evictionHold) begin(int) spec { return spec{} }
 
-// advance takes one pod at a time, and only when nothing else is under way: the
-// members of a quorum may all turn unready while one of them restarts. A pod that
-// stays unready is deleted, since a budget that it breaks would keep it for ever.
+// advance takes one pod at a time, unready ones first, and only when nothing else is
+// under way: the members of a quorum may all turn unready while one of them restarts.
 func (h evictionHold) advance(f readiness.Fleet, pods int, now time.Time) move {
-	next := replacementHold(h).advance(f, pods, now).delete
-	stopping := slices.ContainsFunc(f.Pods(), func(pod *corev1.Pod) bool { return readiness.Terminating(pod) && !readiness.Gone(pod, now) })
-	starting := readiness.Count(f.New, readiness.Staying)-f.Status.NumberMisscheduled > len(f.Settled(h.MinReady(), now))
-	switch {
-	case len(next) == 0 || stopping || starting:
+	old, settled := readiness.Filter(f.Old, readiness.Staying), len(f.Settled(h.MinReady(), now))
+	if len(old) == 0 || pods < f.Desired() && settled >= pods || busy(f, settled, now) {
 		return move{}
-	case readiness.Serving(next[0]):
-		return move{evict: next[0]}
-	case readiness.UnreadyFor(next[0], stuckAfter, now):
-		return move{delete: next[:1]}
+	}
+	unready := readiness.Filter(old, readiness.Ailing)
+	if len(unready) == 0 {
+		if vacant(f) {
+			return move{}
+		}
+		return move{evict: old[len(old)-1]}
+	}
+
+	pod := unready[0]
+	// An ordered controller makes no pod above an unready one.
+	blocks := f.Ordered() && readiness.Count(f.Pods(), func(p *corev1.Pod) bool { return readiness.Staying(p) && f.Index(p) < f.Index(pod) }) == f.Index(pod)
+	switch {
+	case !readiness.UnreadyFor(pod, stuckAfter, now):
+	case h.foundBroken(pod) && (blocks || !vacant(f)):
+		return move{delete: unready[:1]} // a budget that it breaks would keep it for ever
+	case !vacant(f) && len(f.Settled(stuckAfter, now)) >= settled:
+		return move{evict: pod} // it has had time to rejoin the new pods
 	}
 	return move{}
+}
+
+// foundBroken reports whether the pod has been unready since before the run.
+func (h evictionHold) foundBroken(pod *corev1.Pod) bool {
+	return h.Fleet != nil && slices.ContainsFunc(h.Fleet.Pods(), func(found *corev1.Pod) bool {
+		return found.UID == pod.UID && readiness.Ailing(found) && readiness.LastTurn(found).Equal(readiness.LastTurn(pod))
+	})
+}
+
+// busy reports whether a pod is stopping or starting. One on a lost node that a
+// DaemonSet no longer counts will do neither.
+func busy(f readiness.Fleet, settled int, now time.Time) bool {
+	stopping := slices.ContainsFunc(f.Pods(), func(pod *corev1.Pod) bool { return readiness.Terminating(pod) && !readiness.Gone(pod, now) })
+	lost := min(readiness.Count(f.New, readiness.Lost), f.Status.NumberMisscheduled)
+	return stopping || readiness.Count(f.New, readiness.Staying)-lost > settled
+}
+
+// vacant reports whether a wanted pod is missing. The pods on nodes that a DaemonSet
+// no longer counts fill no place, and may be stuck in their deletion.
+func vacant(f readiness.Fleet) bool {
+	strays := max(f.Status.NumberMisscheduled-readiness.Count(f.Pods(), readiness.Terminating), 0)
+	return readiness.Count(f.Pods(), readiness.Staying)-strays < f.Desired()
 }

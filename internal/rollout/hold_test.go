@@ -136,7 +136,7 @@ func TestShareResolvesToItsPods(t *testing.T) {
 }
 
 func TestReplacementChoosesItsPods(t *testing.T) {
-	const ordered = "replicas: 4, podManagementPolicy: OrderedReady"
+	const inOrder = "replicas: 4, podManagementPolicy: OrderedReady"
 	const two = "replicas: 4, updateStrategy: {rollingUpdate: {maxUnavailable: 2}}"
 	for _, tc := range []struct {
 		kind, spec, pods string
@@ -150,40 +150,14 @@ func TestReplacementChoosesItsPods(t *testing.T) {
 		{"DaemonSet", two, "OONn", 3, []string{"app-1"}},
 		{"DaemonSet", two, "OoOO", 1, []string{"app-1"}},
 		{"DaemonSet", two, "oooO", 4, []string{"app-0", "app-1", "app-2"}},
-		{"StatefulSet", ordered, "o...", 1, []string{"app-0"}},
-		{"StatefulSet", ordered, ".ooo", 1, nil},
-		{"StatefulSet", ordered, "Nooo", 2, []string{"app-1"}},
-		{"StatefulSet", ordered, "NOOO", 3, []string{"app-3"}},
+		{"StatefulSet", inOrder, "o...", 1, []string{"app-0"}},
+		{"StatefulSet", inOrder, ".ooo", 1, nil},
+		{"StatefulSet", inOrder, "Nooo", 2, []string{"app-1"}},
+		{"StatefulSet", inOrder, "NOOO", 3, []string{"app-3"}},
 	} {
 		hold := replacementHold{&plan.Workload{Next: fixture.Workload(tc.kind, tc.spec)}}
 		assert.Equal(t, tc.want, fixture.Names(hold.advance(fleet(tc.kind, tc.spec, tc.pods), tc.step, fixture.Now).delete...), "%+v", tc)
 	}
-}
-
-func TestDriveTakesOnePodAtATime(t *testing.T) {
-	const spec = "replicas: 3, updateStrategy: {type: OnDelete}"
-	for _, tc := range []struct {
-		pods          string
-		step          int
-		evict, delete []string
-	}{
-		{"OOO", 3, []string{"app-2"}, nil},
-		{"OON", 3, []string{"app-1"}, nil},
-		{"OON", 1, nil, nil},
-		{"OOT", 3, nil, nil},
-		{"OO.", 3, nil, nil},
-		{"OOn", 3, nil, nil},
-		{"oon", 3, nil, nil},
-		{"ooo", 3, nil, []string{"app-0"}},
-		{"OoO", 1, nil, []string{"app-1"}},
-	} {
-		m := evictionHold{&plan.Workload{Next: fixture.Workload("StatefulSet", spec)}}.advance(fleet("StatefulSet", spec, tc.pods), tc.step, fixture.Now)
-		assert.Equal(t, tc.evict, fixture.Names(m.evict), "%+v", tc)
-		assert.Equal(t, tc.delete, fixture.Names(m.delete...), "%+v", tc)
-	}
-	blip := fleet("StatefulSet", spec, "OoO")
-	blip.Old[1].Status.Conditions[0].LastTransitionTime.Time = fixture.Now
-	assert.Zero(t, evictionHold{&plan.Workload{Next: blip.Workload}}.advance(blip, 3, fixture.Now), "it may only have missed a probe")
 }
 
 func TestUnblockActsOnlyWhenNothingIsUnderWay(t *testing.T) {

@@ -78,11 +78,12 @@ func (r *Rollout) skipPreview(why string) {
 // PreviewReady is the goal that the preview pod can be tested, or has been given
 // up for a reason that says nothing about the release.
 func (r *Rollout) PreviewReady() Goal {
-	allowance := readiness.Allowance(r.Next.Spec.Template.Spec) + r.Warmup
 	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
 		if r.preview == nil {
 			return readiness.Verdict{State: readiness.Ready}, nil
 		}
+		// As admitted, with any sidecar that was injected.
+		allowance := readiness.Allowance(r.preview.Spec) + r.Warmup
 		pod, err := r.driver.Cluster.Pod(ctx, r.preview)
 		switch {
 		case err != nil:

@@ -34,6 +34,8 @@ type Found struct {
 	AfterHooks bool `json:"afterHooks,omitempty"`
 	// Timeout is its own, in nanoseconds, or 0.
 	Timeout time.Duration `json:"timeout,omitempty"`
+	// Driven is set if the run evicts its pods, and so the rollback does too.
+	Driven bool `json:"driven,omitempty"`
 }
 
 // Find notes the state of a workload's pods, before it is given the next
@@ -107,16 +109,19 @@ func (d Driver) Restored(found Found) Goal {
 				return v, err
 			}
 		}
-		switch pod := r.victim(); {
-		case pod == nil || deleted[pod.Name] != "" && deleted[pod.Name] != pod.UID:
+		pod := r.victim()
+		if pod == nil || deleted[pod.Name] != "" && deleted[pod.Name] != pod.UID {
 			return v, nil // a pod that comes back as it was is not deleted for ever
-		case f.Strategy().Type == manifest.OnDelete && readiness.Serving(pod):
-			deleted[pod.Name] = pod.UID
-			return d.help(ctx, found.Key, v, move{evict: pod})
-		default:
-			deleted[pod.Name] = pod.UID
-			return v, d.Cluster.DeletePod(ctx, pod)
 		}
+		deleted[pod.Name] = pod.UID
+		if found.Driven && readiness.Serving(pod) {
+			// A budget may say no. An error, as for someone who may not evict, must not
+			// leave a rollback that nobody can finish.
+			if v, err := d.help(ctx, found.Key, v, move{evict: pod}); err == nil {
+				return v, nil
+			}
+		}
+		return v, d.Cluster.DeletePod(ctx, pod)
 	}
 	return goal
 }

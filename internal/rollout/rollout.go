@@ -140,7 +140,9 @@ func (r *Rollout) Complete() Goal {
 			if v.State == readiness.Ready {
 				v = f.Judge(r.Policy, clock) // no check of the chart's ends the drive half-way
 			}
-			v.Allowance += r.Warmup
+			if v.Allowance += r.Warmup; v.State == readiness.Failed {
+				return v, nil
+			}
 			return r.driver.help(ctx, r.Key(), v, evictionHold{r.Workload}.advance(f, f.Desired(), clock.Now))
 		case v.State != readiness.Ready:
 			return r.driver.help(ctx, r.Key(), v, unblock(f, clock.Now))

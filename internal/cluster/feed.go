@@ -1,0 +1,85 @@
+package cluster
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+)
+
+// feed keeps a store in step with the cluster.
+type feed struct {
+	scope
+
+	api      dynamic.ResourceInterface
+	store    *store
+	announce func()
+
+	starting sync.Mutex
+	running  bool
+	gleaning sync.Once
+	// trouble is how its last request ended.
+	trouble atomic.Pointer[error]
+}
+
+func (f *feed) list(ctx context.Context) (resourceVersion string, err error) {
+	list, err := f.api.List(ctx, metav1.ListOptions{FieldSelector: f.fields, LabelSelector: f.labels})
+	if err != nil {
+		return "", err
+	}
+	f.store.replace(list)
+	f.announce()
+	return list.GetResourceVersion(), nil
+}
+
+// run follows the watch, and lists again whenever it cannot be resumed.
+func (f *feed) run(ctx context.Context, from string) {
+	for {
+		err := f.follow(ctx, from)
+		for {
+			if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+				f.store.fail(err)
+				f.announce()
+			}
+			if Sleep(ctx, time.Second) != nil {
+				return
+			}
+			if from, err = f.list(ctx); err == nil {
+				break
+			}
+			f.trouble.Store(new(err))
+		}
+	}
+}
+
+func (f *feed) follow(ctx context.Context, from string) error {
+	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, from, &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.FieldSelector, options.LabelSelector = f.fields, f.labels
+			watcher, err := f.api.Watch(ctx, options)
+			f.trouble.Store(&err)
+			return watcher, err
+		},
+	})
+	if err != nil {
+		return err
+	}
+	defer watcher.Stop()
+	for event := range watcher.ResultChan() {
+		o, ok := event.Object.(*unstructured.Unstructured)
+		if !ok || event.Type == watch.Error {
+			return apierrors.FromObject(event.Object)
+		}
+		f.store.observe(o, event.Type == watch.Deleted)
+		f.announce()
+	}
+	return nil
+}
