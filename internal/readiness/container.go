@@ -131,19 +131,24 @@ func (c container) trouble() Verdict {
 	if v := c.cannotStart(); v.Reason != "" {
 		return v
 	}
-	switch last := c.lastCrash(); {
-	case c.Ready:
-	case c.State.Running != nil && c.init && c.spec.RestartPolicy == nil:
-		return c.verdict(c.Name+" runs", "has not finished", "read its log to see what it waits for")
-	case c.State.Running != nil:
-		return c.unready()
-	case last != nil:
-		return c.stopped(last, "has stopped")
+	var v Verdict
+	if last := c.lastCrash(); last != nil {
+		v = c.stopped(last, "has stopped")
 	}
-	return Verdict{}
+	if c.State.Running == nil || c.Ready {
+		return v
+	}
+	// Between two crashes, it has the trouble of those that have just crashed.
+	running := c.unready()
+	running.Fault = cmp.Or(v.Fault, running.Fault)
+	return running
 }
 
+// unready explains a container that runs.
 func (c container) unready() Verdict {
+	if c.init && c.spec.RestartPolicy == nil {
+		return c.verdict(c.Name+" runs", "has not finished", "read its log to see what it waits for")
+	}
 	name, probe := "readiness", c.spec.ReadinessProbe
 	if c.spec.StartupProbe != nil && (c.Started == nil || !*c.Started) {
 		name, probe = "startup", c.spec.StartupProbe

@@ -122,7 +122,8 @@ func TestAGlanceGivesGraceFromTheOnset(t *testing.T) {
 func TestTheSameTroubleIsToldOnce(t *testing.T) {
 	s := subject("Deployment", "replicas: 6", "nnnnnN")
 	for i, status := range []string{
-		noImage, `containerStatuses: [{name: c, state: {waiting: {}}, ` + crashed + `}]`, looping("exitCode: 1"), looping("exitCode: 1"),
+		noImage, `containerStatuses: [{name: c, state: {waiting: {}}, ` + crashed + `}]`, looping("exitCode: 1"),
+		`containerStatuses: [{name: c, restartCount: 2, state: {running: {}}, ` + crashed + `}]`,
 	} {
 		s.Pods[i].Status = pod(status).Status
 	}
