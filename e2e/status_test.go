@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -138,22 +139,45 @@ func TestWatchTellsOfALossAndItsReturn(t *testing.T) {
 	watch.untilSeen("ready@2")
 	w.helm(helm3, "uninstall", "r")
 	watch.says("the release has been uninstalled")
+	w.deploy(0, echo)
+	watch.untilSeen("ready@1")
+	w.helm(helm3, "uninstall", "r")
+	watch.untilSeen("failed@1")
 	w.NoError(watch.Process.Signal(os.Interrupt))
 	w.Equal(1, watch.wait())
 }
 
 func TestWatchGivesNoVerdictWhileTheClusterDoesNotAnswer(t *testing.T) {
-	w := newWorld(t)
-	w.deploy(0, echo)
-	proxy, kubeconfig := w.proxy(func(*http.Request) {})
-	watch := w.startWatch(kubeconfig)
-	watch.untilSeen("ready@1")
+	t.Parallel()
+	for name, fail := range map[string]func(*http.Request, <-chan struct{}){
+		"closing": func(*http.Request, <-chan struct{}) { panic(http.ErrAbortHandler) },
+		"hanging": func(r *http.Request, mended <-chan struct{}) {
+			select {
+			case <-mended:
+			case <-r.Context().Done():
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.deploy(0, echo)
+			var down atomic.Bool
+			mended := make(chan struct{})
+			proxy, kubeconfig := w.proxy(func(r *http.Request) {
+				if down.Load() {
+					fail(r, mended)
+				}
+			})
+			watch := w.startWatch(kubeconfig)
+			watch.untilSeen("ready@1")
 
-	w.NoError(proxy.Listener.Close())
-	proxy.CloseClientConnections()
+			down.Store(true)
+			proxy.CloseClientConnections()
+			watch.says("r cannot be judged: the cluster does not answer")
+			down.Store(false)
+			close(mended)
 
-	watch.says("r cannot be judged: the cluster does not answer")
-	w.NoError(watch.Process.Signal(os.Interrupt))
-	w.Equal(2, watch.wait())
-	w.Equal("ready@1 refused@1", watch.seen())
+			watch.untilSeen("ready@1 refused@1 ready@1")
+		})
+	}
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,8 +27,8 @@ type feed struct {
 	starting sync.Mutex
 	running  bool
 	gleaning sync.Once
-	// trouble is how its last request ended.
-	trouble atomic.Pointer[error]
+	// unanswered is since when it has been asking in vain for its watch, or nil.
+	unanswered atomic.Pointer[time.Time]
 }
 
 func (f *feed) list(ctx context.Context) (resourceVersion string, err error) {
@@ -52,10 +53,11 @@ func (f *feed) run(ctx context.Context, from string) {
 			if Sleep(ctx, time.Second) != nil {
 				return
 			}
-			if from, err = f.list(ctx); err == nil {
+			answered := f.ask()
+			from, err = f.list(ctx)
+			if answered(err); err == nil {
 				break
 			}
-			f.trouble.Store(new(err))
 		}
 	}
 }
@@ -64,8 +66,12 @@ func (f *feed) follow(ctx context.Context, from string) error {
 	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, from, &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.FieldSelector, options.LabelSelector = f.fields, f.labels
+			answered := f.ask()
 			watcher, err := f.api.Watch(ctx, options)
-			f.trouble.Store(&err)
+			// The client gives an empty watch, and no error, for a timeout or a closed connection.
+			if reflect.TypeOf(watcher) != reflect.TypeOf(watch.NewEmptyWatch()) {
+				answered(err)
+			}
 			return watcher, err
 		},
 	})
@@ -82,4 +88,15 @@ func (f *feed) follow(ctx context.Context, from string) error {
 		f.announce()
 	}
 	return nil
+}
+
+// ask notes that a request begins, and returns the function to call with its result.
+// A refusal is an answer too.
+func (f *feed) ask() func(error) {
+	f.unanswered.CompareAndSwap(nil, new(time.Now()))
+	return func(err error) {
+		if err == nil || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+			f.unanswered.Store(nil)
+		}
+	}
 }

@@ -25,6 +25,8 @@ const (
 	// gleanAgainAfter is when one that could not be started is tried again.
 	gleanPatience   = 2 * time.Second
 	gleanAgainAfter = 30 * time.Second
+	// silenceLimit is how long a watch may take to be resumed.
+	silenceLimit = 5 * time.Second
 )
 
 // scope is what one watch covers: a kind in a namespace, or those of its objects
@@ -139,7 +141,7 @@ func (c *Client) glean(ctx context.Context, s scope) *store {
 	f.gleaning.Do(func() {
 		first, tried := context.WithTimeout(ctx, gleanPatience)
 		defer tried()
-		go func() { //nolint:contextcheck // see watches.ctx
+		go func() {
 			for {
 				_, err := c.watch(c.watches.ctx, s)
 				if tried(); err == nil || apierrors.IsForbidden(err) || Sleep(c.watches.ctx, gleanAgainAfter) != nil {
@@ -152,14 +154,14 @@ func (c *Client) glean(ctx context.Context, s scope) *store {
 	return f.store
 }
 
-// OutOfTouch returns why a watch cannot be resumed, while that is so. What the
-// watches show may then be out of date.
+// OutOfTouch returns an error while a watch has been waiting too long to be resumed.
+// What the watches show may then be out of date.
 func (c *Client) OutOfTouch() error {
 	c.watches.mu.Lock()
 	defer c.watches.mu.Unlock()
 	for _, f := range c.watches.feeds {
-		if err := f.trouble.Load(); err != nil && *err != nil && !f.optional {
-			return report.Errorf(report.NoAccess, "the cluster does not answer: %v", *err).Try("check the network and the API server")
+		if since := f.unanswered.Load(); since != nil && time.Since(*since) > silenceLimit && !f.optional {
+			return report.Errorf(report.NoAccess, "the cluster does not answer").Try("check the network and the API server")
 		}
 	}
 	return nil

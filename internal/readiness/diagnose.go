@@ -17,7 +17,7 @@ const grace = 30 * time.Second
 // Diagnose explains a pod that is not ready. It is Failed if the pod keeps
 // crashing or cannot start, and Progressing otherwise.
 func Diagnose(pod *corev1.Pod, events Events, clock Clock) Verdict {
-	if justRestarted(pod, clock.Now) {
+	if JustRestarted(pod, clock.Now) {
 		return Verdict{Pod: pod.Name, Container: Suspect(pod), Allowance: UnprobedUptime, Reason: fmt.Sprintf("pod %s has restarted, and with no probe must stay up for %s", pod.Name, UnprobedUptime)}
 	}
 	var allowance time.Duration
@@ -140,7 +140,7 @@ func expelled(remains []*corev1.Pod, clock Clock) Verdict {
 func diagnoseAll(pods []*corev1.Pod, events Events, clock Clock) []Verdict {
 	var verdicts []Verdict
 	alike := map[string]int{}
-	for _, pod := range Filter(pods, func(p *corev1.Pod) bool { return Ailing(p) || justRestarted(p, clock.Now) }) {
+	for _, pod := range Filter(pods, func(p *corev1.Pod) bool { return Ailing(p) || JustRestarted(p, clock.Now) }) {
 		v := Diagnose(pod, events, clock)
 		if i := slices.IndexFunc(verdicts, func(known Verdict) bool { return known.Fault == v.Fault }); i < 0 {
 			verdicts = append(verdicts, v)

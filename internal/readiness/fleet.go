@@ -115,13 +115,17 @@ func (f Fleet) Index(pod *corev1.Pod) int {
 // Spared reports whether the spec tells the controller to leave an old pod be.
 func (f Fleet) Spared(pod *corev1.Pod) bool {
 	strategy := f.Strategy()
-	surplus := f.Key().Is(manifest.StatefulSet) && f.Index(pod) >= f.Desired()
-	return !surplus && (strategy.Type == manifest.OnDelete || f.Index(pod) < strategy.RollingUpdate.Partition)
+	return !f.Surplus(pod) && (strategy.Type == manifest.OnDelete || f.Index(pod) < strategy.RollingUpdate.Partition)
+}
+
+// Surplus reports whether a StatefulSet has been scaled down past the pod.
+func (f Fleet) Surplus(pod *corev1.Pod) bool {
+	return f.Key().Is(manifest.StatefulSet) && f.Index(pod) >= f.Desired()
 }
 
 // Settled returns the new pods that have been ready for minReady.
 func (f Fleet) Settled(minReady time.Duration, now time.Time) []*corev1.Pod {
-	return Filter(f.New, func(p *corev1.Pod) bool { return Lasted(p, corev1.PodReady, minReady, now) && !justRestarted(p, now) })
+	return Filter(f.New, func(p *corev1.Pod) bool { return Lasted(p, corev1.PodReady, minReady, now) && !JustRestarted(p, now) })
 }
 
 // Allowance returns how long one of its pods may take to be replaced by one that is

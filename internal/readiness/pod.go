@@ -70,11 +70,11 @@ func Lost(pod *corev1.Pod) bool {
 }
 
 // steady reports whether the pod serves, and is not merely between two crashes.
-func (c Clock) steady(pod *corev1.Pod) bool { return Serving(pod) && !justRestarted(pod, c.Now) }
+func (c Clock) steady(pod *corev1.Pod) bool { return Serving(pod) && !JustRestarted(pod, c.Now) }
 
-// justRestarted reports whether the pod is Ready only because nothing probes a
+// JustRestarted reports whether the pod is Ready only because nothing probes a
 // container that has crashed and has just been started again.
-func justRestarted(pod *corev1.Pod, now time.Time) bool {
+func JustRestarted(pod *corev1.Pod, now time.Time) bool {
 	return Serving(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
 		running := status.State.Running
 		return status.RestartCount > 0 && running != nil && now.Sub(running.StartedAt.Time) < UnprobedUptime &&

@@ -25,7 +25,11 @@ func (h evictionHold) advance(f readiness.Fleet, pods int, now time.Time) move {
 	}
 	unready := readiness.Filter(old, readiness.Ailing)
 	if len(unready) == 0 {
-		if vacant(f) {
+		// These serve for now, but will soon crash again or be scaled away.
+		fleeting := func(pod *corev1.Pod) bool {
+			return readiness.JustRestarted(pod, now) || f.Surplus(pod) && readiness.Staying(pod)
+		}
+		if vacant(f) || slices.ContainsFunc(f.Pods(), fleeting) {
 			return move{}
 		}
 		return move{evict: old[len(old)-1]}
@@ -44,10 +48,12 @@ func (h evictionHold) advance(f readiness.Fleet, pods int, now time.Time) move {
 	return move{}
 }
 
-// foundBroken reports whether the pod has been unready since before the run.
+// foundBroken reports whether the pod has been unready, or crashing, since before
+// the run.
 func (h evictionHold) foundBroken(pod *corev1.Pod) bool {
 	return h.Fleet != nil && slices.ContainsFunc(h.Fleet.Pods(), func(found *corev1.Pod) bool {
-		return found.UID == pod.UID && readiness.Ailing(found) && readiness.LastTurn(found).Equal(readiness.LastTurn(pod))
+		unmended := readiness.LastTurn(found).Equal(readiness.LastTurn(pod)) || readiness.Restarts(pod) > readiness.Restarts(found)
+		return found.UID == pod.UID && readiness.Ailing(found) && unmended
 	})
 }
 
@@ -63,5 +69,5 @@ func busy(f readiness.Fleet, settled int, now time.Time) bool {
 // no longer counts fill no place, and may be stuck in their deletion.
 func vacant(f readiness.Fleet) bool {
 	strays := max(f.Status.NumberMisscheduled-readiness.Count(f.Pods(), readiness.Terminating), 0)
-	return readiness.Count(f.Pods(), readiness.Staying)-strays < f.Desired()
+	return readiness.Count(f.Pods(), func(pod *corev1.Pod) bool { return readiness.Staying(pod) && !f.Surplus(pod) })-strays < f.Desired()
 }

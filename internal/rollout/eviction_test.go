@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/fixture"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
@@ -43,6 +44,8 @@ func TestDriveTakesOnePodAtATime(t *testing.T) {
 		{ordered, "OOO", "OOT", 3, ""},
 		{ordered, "OOO", "OO.", 3, ""},
 		{ordered, "OOO", "OOn", 3, ""},
+		{ordered, "OOOOO", "OOON", 3, ""},
+		{parallel, "OOOOO", "Oo.N", 3, ""},
 		// A quorum that suffers from the restart of one member keeps the others.
 		{ordered, "OOO", "oo.", 3, ""},
 		{parallel, "OOO", "oo.", 3, ""},
@@ -69,6 +72,20 @@ func TestDriveGivesAnUnreadyPodTime(t *testing.T) {
 	quorum := fleet("StatefulSet", parallel, "ooN")
 	quorum.New[0].Status.Conditions[0].LastTransitionTime.Time = fixture.Now
 	assert.Empty(t, drive(quorum, "OOO", 3), "its peer has only just come back")
+}
+
+func TestDriveOfPodsThatTurnReadyBetweenCrashes(t *testing.T) {
+	up := fleet("StatefulSet", parallel, "OOO")
+	up.Old[0].Status.ContainerStatuses = []corev1.ContainerStatus{{
+		RestartCount: 1, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(fixture.Now)}},
+	}}
+	assert.Empty(t, drive(up, "oOO", 3), "a healthy pod must not go first")
+
+	down := fleet("StatefulSet", parallel, "oOO")
+	down.Old[0].Status.Conditions[0].LastTransitionTime.Time = fixture.Now.Add(-stuckAfter)
+	assert.Equal(t, "evict app-0", drive(down, "oOO", 3), "it has served since it was found")
+	down.Old[0].Status.ContainerStatuses = []corev1.ContainerStatus{{RestartCount: 1}}
+	assert.Equal(t, "delete app-0", drive(down, "oOO", 3), "but only until its next crash")
 }
 
 func TestDriveOfADaemonSet(t *testing.T) {
