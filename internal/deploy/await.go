@@ -17,7 +17,7 @@ func (l *layerRun) goals(moment readiness.Moment, test func(plan.Change) bool) [
 	var goals []rollout.Goal
 	for _, c := range l.Changes {
 		switch r := l.rollouts[c.Key()]; {
-		case c.Policy.Wait != moment || !test(c) || c.Policy.Instant(c.Key()):
+		case c.Policy.Wait != moment || c.Policy.Instant(c.Key()) || !test(c):
 		case r != nil:
 			goals = append(goals, r.Complete())
 		default:

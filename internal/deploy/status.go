@@ -35,8 +35,8 @@ type inspection struct {
 	// latest is nil if there is no such release. Each of its resources has a policy.
 	latest   *release.Revision
 	policies []readiness.Policy
-	// denied holds the resources that may not be read, so that nobody asks again.
-	denied    []error
+	// denied marks the resources that may not be read, so that nobody asks again.
+	denied    []bool
 	abandoned bool
 	// position is where a watch was in the release's records when it last read them.
 	position uint64
@@ -63,10 +63,15 @@ func Status(ctx context.Context, options StatusOptions, recorder *report.Recorde
 		_, err = in.look(ctx)
 	}
 	if err != nil && (ctx.Err() == nil || in.outcome == "") {
-		recorder.Update(func(r *report.Report) { r.Status = report.Status{} })
-		return report.Refused, causeOf(ctx, err)
+		in.refuse(causeOf(ctx, err))
 	}
 	return in.outcome, in.cause
+}
+
+// refuse takes back any verdict, as the release cannot be looked at.
+func (in *inspection) refuse(cause *report.Cause) {
+	in.last, in.outcome, in.cause = report.Status{}, report.Refused, cause
+	in.report.Update(func(r *report.Report) { r.Status = report.Status{} })
 }
 
 // read finds the latest revision, and what it asks of each resource.
@@ -92,7 +97,7 @@ func (in *inspection) read() error {
 	if _, err := in.wishes.annotate(in.latest, in.report); err != nil {
 		in.report.Warn("ignored: %v", err)
 	}
-	in.policies, in.denied = nil, make([]error, len(in.latest.Resources))
+	in.policies, in.denied = nil, make([]bool, len(in.latest.Resources))
 	for _, resource := range in.latest.Resources {
 		policy, err := plan.PolicyOf(resource, in.wishes.OnDelete)
 		if err != nil {
@@ -154,16 +159,16 @@ func (in *inspection) sighting(ctx context.Context) (sighting, error) {
 
 func (in *inspection) sight(ctx context.Context, i int, resource manifest.Resource) (sight, error) {
 	s := sight{Finding: cluster.Finding{Key: resource.Key(), Source: resource.Source}, policy: in.policies[i]}
-	if in.denied[i] == nil {
+	if !in.denied[i] {
 		subject, err := in.cluster.Survey(ctx, s.Key)
 		if apierrors.IsForbidden(err) {
-			in.denied[i] = err
+			in.denied[i] = true
 			in.report.Warn("%s objects were not checked, as they may not be read", s.Key.Kind)
 		} else if err != nil {
 			return s, fmt.Errorf("reading %s: %w", s.Key, err)
 		}
 		s.Verdict, s.missing = readiness.Glance(subject, s.policy, time.Now()), subject.Object == nil || subject.Deleted
 	}
-	s.denied = in.denied[i] != nil
+	s.denied = in.denied[i]
 	return s, nil
 }

@@ -26,8 +26,7 @@ func (in *inspection) watch(ctx context.Context, tell func(report.Report) error)
 func (in *inspection) follow(ctx context.Context) (changed bool, err error) {
 	if err := in.cluster.OutOfTouch(); err != nil {
 		changed = in.outcome != report.Refused
-		in.last, in.outcome, in.cause = report.Status{}, report.Refused, causeOf(ctx, err)
-		in.report.Update(func(r *report.Report) { r.Status = report.Status{} })
+		in.refuse(causeOf(ctx, err))
 		return changed, nil
 	}
 	position, err := in.release.Position(ctx)

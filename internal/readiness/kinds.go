@@ -23,7 +23,7 @@ func judgePod(pod *corev1.Pod, events Events, clock Clock) Verdict {
 
 // judgeReplicaSet does not ask for new pods: a ReplicaSet never replaces one.
 func judgeReplicaSet(set *appsv1.ReplicaSet, s Subject, clock Clock) Verdict {
-	pods := Filter(s.Pods, func(p *corev1.Pod) bool { return Staying(p) && !ended(p) })
+	pods := Filter(s.Pods, active)
 	want, ready := int(*set.Spec.Replicas), Count(pods, clock.steady)
 	v := Verdict{State: Ready}
 	if set.Status.ObservedGeneration < set.Generation || ready != want || len(pods) != want || int(set.Status.AvailableReplicas) != want {
@@ -47,7 +47,7 @@ func judgeService(service *corev1.Service, events Events) Verdict {
 func judgeClaim(claim *corev1.PersistentVolumeClaim, s Subject) Verdict {
 	// Someone who may not read the class learns of it from this event.
 	bindsLate := s.BindsLate || s.Events.latest(claim, reasonIs("WaitForFirstConsumer")).Reason != ""
-	inUse := slices.ContainsFunc(s.Pods, func(p *corev1.Pod) bool { return Staying(p) && !ended(p) })
+	inUse := slices.ContainsFunc(s.Pods, active)
 	switch {
 	case claim.Status.Phase == corev1.ClaimBound:
 		return Verdict{State: Ready}

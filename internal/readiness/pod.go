@@ -36,6 +36,8 @@ func ended(pod *corev1.Pod) bool {
 // Staying reports whether the pod is not being deleted.
 func Staying(pod *corev1.Pod) bool { return !Terminating(pod) }
 
+func active(pod *corev1.Pod) bool { return Staying(pod) && !ended(pod) }
+
 // Gone reports whether a deleted pod is no longer worth waiting for.
 func Gone(pod *corev1.Pod, now time.Time) bool {
 	return Terminating(pod) && now.After(pod.DeletionTimestamp.Add(overdue))

@@ -62,20 +62,17 @@ type statusCondition struct {
 	stale             bool
 }
 
-// findCondition returns the first of the kinds of condition that the object has.
-func findCondition(o metav1.Object, kinds ...string) (statusCondition, bool) {
+func findCondition(o metav1.Object, kind string) (statusCondition, bool) {
 	conditions, _ := statusOf(o)["conditions"].([]any)
-	for _, kind := range kinds {
-		for _, c := range conditions {
-			fields, _ := c.(map[string]any)
-			text := func(name string) string {
-				value, _ := fields[name].(string)
-				return value
-			}
-			if text("type") == kind {
-				since, _ := time.Parse(time.RFC3339, text("lastTransitionTime"))
-				return statusCondition{kind: kind, status: text("status"), why: cmp.Or(text("message"), text("reason")), since: since, stale: stale(fields, o)}, true
-			}
+	for _, c := range conditions {
+		fields, _ := c.(map[string]any)
+		text := func(name string) string {
+			value, _ := fields[name].(string)
+			return value
+		}
+		if text("type") == kind {
+			since, _ := time.Parse(time.RFC3339, text("lastTransitionTime"))
+			return statusCondition{kind: kind, status: text("status"), why: cmp.Or(text("message"), text("reason")), since: since, stale: stale(fields, o)}, true
 		}
 	}
 	return statusCondition{}, false

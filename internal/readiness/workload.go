@@ -58,7 +58,7 @@ func (f Fleet) Judge(p Policy, clock Clock) Verdict {
 func (f Fleet) unfinished(want, left int, now time.Time) string {
 	s := f.Status
 	// A DaemonSet's pod on a lost or tainted node is not wanted, and yet stays.
-	strays := func(pods []*corev1.Pod) int { return min(Count(pods, Ailing), s.NumberMisscheduled) }
+	strays := min(Count(f.Old, Ailing), s.NumberMisscheduled)
 	counted := s.Replicas
 	if f.Key().Is(manifest.StatefulSet) {
 		counted -= Count(f.Pods(), func(pod *corev1.Pod) bool { return Gone(pod, now) })
@@ -68,7 +68,7 @@ func (f Fleet) unfinished(want, left int, now time.Time) string {
 		done = min(done, s.AvailableReplicas+s.NumberAvailable)
 	}
 	switch {
-	case left > strays(f.Old):
+	case left > strays:
 		return fmt.Sprintf("%d old not gone yet", left)
 	case Count(f.New, Staying)-s.NumberMisscheduled > f.Desired() || counted > f.Desired():
 		return "but it has more pods than it wants"
