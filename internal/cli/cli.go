@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -39,6 +40,8 @@ func Main() int {
 type app struct {
 	env    *release.Env
 	output output
+	// command is the name of the one that runs.
+	command string
 	// code is the exit code of the command that ran.
 	code int
 }
@@ -53,11 +56,12 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 own tests against the first new pod, and rolls back before the others are touched.`,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
+		PersistentPreRun:  func(command *cobra.Command, _ []string) { a.command = command.Name() },
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	a.env.AddFlags(root.PersistentFlags())
 	a.output.addFlags(root.PersistentFlags())
-	root.AddCommand(a.deployCommand(ctx), a.statusCommand(ctx), a.abortCommand(ctx))
+	root.AddCommand(a.deployCommand(ctx), a.planCommand(ctx), a.statusCommand(ctx), a.abortCommand(ctx), a.rollbackCommand(ctx), a.uninstallCommand(ctx))
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -74,6 +78,15 @@ own tests against the first new pod, and rolls back before the others are touche
 	return a.code
 }
 
+// start checks the report files, and then runs a command's work.
+func (a *app) start(name string, do work) error {
+	if err := a.output.check(); err != nil {
+		return err
+	}
+	a.run(name, do)
+	return nil
+}
+
 // work is a command's part between its flags and its report.
 type work func(*report.Recorder) (report.Outcome, *report.Cause)
 
@@ -82,7 +95,7 @@ func (a *app) run(name string, do work) {
 	recorder := report.NewRecorder(a.output.progress())
 	log.SetOutput(recorder) // Helm warns through the standard logger
 	if name != "" {
-		recorder.Update(func(r *report.Report) { r.Release, r.Namespace = name, a.env.Namespace() })
+		recorder.Update(func(r *report.Report) { r.Command, r.Release, r.Namespace = a.command, name, a.env.Namespace() })
 	}
 	result := recorder.Finish(guard(recorder, do))
 	a.output.show(result)
@@ -103,11 +116,11 @@ func guard(recorder *report.Recorder, do work) (outcome report.Outcome, cause *r
 }
 
 // arguments checks that a command got just the named arguments, the first of
-// which is a release's name.
+// which is a release's name. One in brackets may be left out.
 func arguments(names ...string) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		switch {
-		case len(args) < len(names):
+		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
 			return errors.New(command.Name() + " needs a " + names[len(args)])
 		case len(args) > len(names):
 			return fmt.Errorf("%s does not expect the argument %q", command.Name(), args[len(names)])

@@ -114,12 +114,12 @@ func TestACrashIsNotARefusal(t *testing.T) {
 func TestReferenceNamesEveryFlag(t *testing.T) {
 	reference, err := os.ReadFile("../../docs/reference.md")
 	require.NoError(t, err)
-	for _, command := range []string{"deploy", "status", "abort"} {
+	for _, command := range []string{"deploy", "plan", "status", "abort", "rollback", "uninstall"} {
 		_, help, _ := run(t, command, "--help")
 		flags := regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`).FindAllStringSubmatch(help, -1)
 		require.NotEmpty(t, flags)
 		for _, flag := range flags {
-			assert.Regexp(t, "`"+flag[1]+"[` ]", string(reference))
+			assert.True(t, regexp.MustCompile("`"+flag[1]+"[` =]").Match(reference), flag[1])
 		}
 	}
 }

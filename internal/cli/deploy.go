@@ -12,15 +12,16 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/deploy"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/settings"
 )
 
 func (a *app) deployCommand(ctx context.Context) *cobra.Command {
 	var o deploy.Options
-	var onFailure string
 	command := &cobra.Command{
 		Use:   "deploy RELEASE CHART",
-		Short: "Install or upgrade a release in tested steps",
+		Short: "Install or upgrade a release in layers and tested steps",
 		Long: `Install or upgrade a release, as "helm upgrade --install --wait" does, but in steps.
 After each step the chart's tests run against new pods only. If a test, a hook or
 a pod fails, the few new pods are rolled back.
@@ -33,24 +34,72 @@ Exit codes: 0 deployed, 1 failed and rolled back, 2 refused with nothing touched
   progressive-helm deploy shop oci://registry.example.com/charts/shop --steps preview,1,2m,25%`,
 		Args: arguments("RELEASE", "CHART"),
 		RunE: func(command *cobra.Command, args []string) error {
-			o.Release, o.Source.Chart, o.Keep = args[0], args[1], onFailure == "keep"
-			if !command.Flags().Changed("steps") {
-				o.Steps = nil // the settings may have some
-			}
-			if o.Tests.None && o.Tests.Require {
-				return report.Errorf(report.InvalidInput, "--no-tests and --require-tests contradict each other").Try("drop one")
-			}
-			if err := a.output.check(); err != nil {
+			if err := settleDeploy(&o, command.Flags(), args); err != nil {
 				return err
 			}
-			a.run(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
+			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
 				recorder.Secrets.Add(o.Source.Password)
 				return deploy.Deploy(ctx, o, recorder)
 			})
-			return nil
+		},
+	}
+	a.addDeployFlags(command.Flags(), &o)
+	return command
+}
+
+func (a *app) planCommand(ctx context.Context) *cobra.Command {
+	var o deploy.PlanOptions
+	command := &cobra.Command{
+		Use:   "plan RELEASE CHART",
+		Short: "Show what deploy would do, and why, and change nothing",
+		Long: `Show the layers and why each comes where it does, each workload's steps, where each
+test runs and what it reaches, the risks, and a diff against the live objects with
+secrets hidden. It takes the flags of deploy, and refuses what deploy would refuse.
+
+With --offline it asks no cluster, and plans an upgrade of every workload.
+
+Exit codes: 0 planned, 2 refused.`,
+		Example: `  progressive-helm plan shop ./chart -n shop -f prod.yaml
+  progressive-helm plan shop ./chart --offline -o mermaid`,
+		Args: arguments("RELEASE", "CHART"),
+		RunE: func(command *cobra.Command, args []string) error {
+			flags := command.Flags()
+			if err := settleDeploy(&o.Options, flags, args); err != nil {
+				return err
+			}
+			if !o.Offline && (flags.Changed("kube-version") || flags.Changed("api-versions")) {
+				return report.Errorf(report.InvalidInput, "--kube-version and --api-versions stand in for a cluster").Try("add --offline, or drop them")
+			}
+			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
+				recorder.Secrets.Add(o.Source.Password)
+				return deploy.Plan(ctx, o, recorder)
+			})
 		},
 	}
 	flags := command.Flags()
+	flags.BoolVar(&o.Offline, "offline", false, "ask no cluster")
+	flags.StringVar(&o.KubeVersion, "kube-version", release.DefaultKubeVersion, "with --offline, the `version` of Kubernetes to render for")
+	flags.StringSliceVar(&o.APIVersions, "api-versions", nil, "with --offline, more API `versions` for the chart to see as served")
+	a.addDeployFlags(flags, &o.Options)
+	return command
+}
+
+// settleDeploy completes the options once the command line has been read.
+func settleDeploy(o *deploy.Options, flags *pflag.FlagSet, args []string) error {
+	o.Release, o.Source.Chart = args[0], args[1]
+	if !flags.Changed("steps") {
+		o.Steps = nil // the settings may have some
+	}
+	switch chosen := o.Shared; {
+	case o.Tests.None && o.Tests.Require:
+		return report.Errorf(report.InvalidInput, "--no-tests and --require-tests contradict each other").Try("drop one")
+	case o.NoShared && (chosen.Optional.Any() || chosen.Upgrade.Any()):
+		return report.Errorf(report.InvalidInput, "--no-shared-deps contradicts --optional-deps and --upgrade-shared").Try("drop one")
+	}
+	return nil
+}
+
+func (a *app) addDeployFlags(flags *pflag.FlagSet, o *deploy.Options) {
 	flags.SortFlags = false
 	flags.Var(checked(&o.Steps, "list", plan.DefaultSteps, plan.ParseSteps), "steps",
 		`"preview", pod counts, percentages and times to hold; 100% is implied at the end`)
@@ -60,38 +109,22 @@ Exit codes: 0 deployed, 1 failed and rolled back, 2 refused with nothing touched
 	flags.StringArrayVar(&o.Tests.Final, "final-test", nil, "run the tests that match this `glob` only at the end (repeatable)")
 	flags.Var(checked(&o.TestRetries, "int", "0", parseCount), "test-retries", "how often to run a failed test again; a late pass is reported as flaky")
 	flags.BoolVar(&o.Tests.Require, "require-tests", false, "refuse a chart that has no test to run")
-	flags.Var(oneOf(&onFailure, "rollback", "keep"), "on-failure", "roll a failed release back, or keep it held where it failed")
+	flags.Var(checked(&o.OrderBy, "annotation", "", settings.ParseOrderBy), "order-by", "deploy in waves, from the lowest value of this annotation to the highest")
+	flags.BoolVar(&o.NoWeights, "no-weights", false, "do not take the subcharts' weight values for helm-spray's order")
+	flags.Var(checked(&o.Shared.Optional, "all|none|names", "none", parseChoice), "optional-deps", "the optional shared dependencies to deploy")
+	flags.VarPF(checked(&o.Shared.Upgrade, "names", "", parseChoice), "upgrade-shared", "",
+		"upgrade shared dependencies to the newest version in range: all, or those named after =").NoOptDefVal = "all"
+	flags.BoolVar(&o.NoShared, "no-shared-deps", false, "leave shared dependencies alone")
+	a.addRevisionFlags(flags, o)
+	addHelmFlags(flags, o)
+}
+
+// addRevisionFlags adds the flags of every command that makes a revision.
+func (a *app) addRevisionFlags(flags *pflag.FlagSet, o *deploy.Options) {
+	flags.Var(checked(&o.Keep, "rollback|keep", "rollback", parseOnFailure), "on-failure", "roll a failed release back, or keep it held where it failed")
 	flags.Var(checked(&o.Deadline, "duration", "", plan.ParseDuration), "deadline", "limit for the whole run, its rollback aside")
 	addWishFlags(flags, &o.Wishes)
 	a.addTargetFlags(flags, &o.Target)
-	addHelmFlags(flags, &o)
-	return command
-}
-
-func (a *app) abortCommand(ctx context.Context) *cobra.Command {
-	var target deploy.Target
-	var revision int
-	command := &cobra.Command{
-		Use:   "abort RELEASE",
-		Short: "Roll back a rollout that is held, or that a dead run left behind",
-		Long: `Roll back an unfinished rollout: one that --on-failure keep has held, or whose run
-was cancelled or killed. It needs no chart and no values, and does nothing if the
-release has no unfinished rollout.`,
-		Args: arguments("RELEASE"),
-		RunE: func(_ *cobra.Command, args []string) error {
-			target.Release = args[0]
-			if err := a.output.check(); err != nil {
-				return err
-			}
-			a.run(target.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
-				return deploy.Abort(ctx, target, revision, recorder)
-			})
-			return nil
-		},
-	}
-	command.Flags().Var(checked(&revision, "int", "", parseCount), "revision", "refuse unless this is the unfinished revision")
-	a.addTargetFlags(command.Flags(), &target)
-	return command
 }
 
 // addWishFlags adds the flags that bear on what ready means.

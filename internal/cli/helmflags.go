@@ -54,8 +54,11 @@ func addHelmFlags(flags *pflag.FlagSet, o *deploy.Options) {
 	flags.BoolVar(&s.Verify, "verify", false, "check the chart's signature")
 	flags.StringVar(&s.Keyring, "keyring", defaultKeyring(), "`file` of public keys for --verify")
 	flags.BoolVar(&s.DependencyUpdate, "dependency-update", false, "fetch the chart's missing dependencies")
+	addFixedFlags(flags, fixedFlags)
+}
 
-	for _, f := range fixedFlags {
+func addFixedFlags(flags *pflag.FlagSet, fixed []fixedFlag) {
+	for _, f := range fixed {
 		flag := flags.VarPF(&flagValue{kind: "string", set: f.check}, f.name, f.short, "")
 		flag.NoOptDefVal, flag.Hidden = f.bare, true
 	}
@@ -90,7 +93,7 @@ const (
 	alwaysUndos = "a failed release is rolled back and cleaned up; use --on-failure keep to leave it in place"
 	neverForces = "replacing objects whole would restart every pod at once; drop the flag, or delete the object first"
 	clientSide  = "objects are patched as Helm 3 patches them, not applied on the server side; drop the flag"
-	noDryRun    = "deploy has no dry run; use `helm upgrade --dry-run` or `helm template`"
+	noDryRun    = "there is no dry run; use `progressive-helm plan` to see what a deploy would do, or `helm template` for the manifest"
 )
 
 var fixedFlags = []fixedFlag{
@@ -110,6 +113,12 @@ var fixedFlags = []fixedFlag{
 	// Only the API server validates objects, and Helm 3's SDK keeps no such cache.
 	{name: "disable-openapi-validation", bare: "true"},
 	{name: "content-cache"},
+}
+
+var fixedUninstallFlags = []fixedFlag{
+	{name: "wait", bare: "true", accepts: append([]string{"watcher", "legacy"}, yes...), why: alwaysWaits},
+	{name: "cascade", accepts: []string{"background", "foreground"}, why: "a layer has gone only once its pods have; use `helm uninstall` to leave them"},
+	{name: "dry-run", bare: "true", accepts: no, why: "there is no dry run; `helm get manifest` shows what would be deleted"},
 }
 
 func (f fixedFlag) check(value string) error {

@@ -26,8 +26,8 @@ type output struct {
 }
 
 func (o *output) addFlags(flags *pflag.FlagSet) {
-	flags.VarP(oneOf(&o.format, "text", "json", "yaml", "table"), "output", "o",
-		"form of the report on stdout; with json or yaml, progress goes to stderr")
+	flags.VarP(oneOf(&o.format, "text", "json", "yaml", "mermaid", "table"), "output", "o",
+		"form of the report on stdout; mermaid is the graph of the layers; with all but text, progress goes to stderr")
 	color := oneOf(&o.color, "auto", "always", "never")
 	flags.Var(color, "color", "whether to use colour")
 	flags.AddFlag(&pflag.Flag{Name: "colour", Value: color, Hidden: true})
@@ -81,7 +81,7 @@ func writeFile(path, content string) error {
 	return nil
 }
 
-func (o *output) forScripts() bool { return o.format == "json" || o.format == "yaml" }
+func (o *output) forScripts() bool { return o.format != "text" && o.format != "table" }
 
 // people returns the stream for what people read.
 func (o *output) people() io.Writer {
@@ -117,6 +117,9 @@ func (o *output) print(r report.Report) error {
 		encode = report.JSONLine
 	}
 	text, err := encode(r)
+	if o.format == "mermaid" {
+		text = report.Mermaid(r)
+	}
 	if o.format == "yaml" && err == nil {
 		var data []byte
 		data, err = yaml.JSONToYAML([]byte(text))

@@ -27,9 +27,6 @@ Exit codes: 0 ready, 1 progressing or failed, 2 it could not be looked at.`,
 		Args: arguments("RELEASE"),
 		RunE: func(_ *cobra.Command, args []string) error {
 			o.Release = args[0]
-			if err := a.output.check(); err != nil {
-				return err
-			}
 			if deadline > 0 {
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeoutCause(ctx, deadline,
@@ -39,10 +36,9 @@ Exit codes: 0 ready, 1 progressing or failed, 2 it could not be looked at.`,
 			if a.output.streaming = watch; watch {
 				o.Changed = a.output.print
 			}
-			a.run(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
+			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
 				return deploy.Status(ctx, o, recorder)
 			})
-			return nil
 		},
 	}
 	flags := command.Flags()

@@ -11,7 +11,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/settings"
+	"github.com/progressive-helm/progressive-helm/internal/shared"
 )
 
 // flagValue is a flag that checks its own input.
@@ -72,4 +74,24 @@ func parseCount(text string) (int, error) {
 		return 0, errors.New("use a whole number, 0 or more")
 	}
 	return n, nil
+}
+
+func parseOnFailure(text string) (keep bool, err error) {
+	var choice string
+	err = oneOf(&choice, "rollback", "keep").Set(text)
+	return choice == "keep", err
+}
+
+// parseChoice reads which shared dependencies a flag is for.
+func parseChoice(text string) (shared.Choice, error) {
+	switch word := strings.ToLower(text); {
+	case word == "all" || slices.Contains(yes, word):
+		return shared.Choice{All: true}, nil
+	case word == "none" || slices.Contains(no, word):
+		return shared.Choice{}, nil
+	case word == "ask":
+		return shared.Choice{}, errors.New("there is nobody to ask in CI; use all, none, or names with commas between them")
+	}
+	names, err := manifest.ParseNames(text)
+	return shared.Choice{Names: names}, err
 }

@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -108,6 +109,13 @@ func (c *Client) Namespaced(kind schema.GroupKind) (bool, error) {
 	return err == nil && mapping.Scope.Name() == meta.RESTScopeNameNamespace, err
 }
 
+// KindOf finds a kind by any name that kubectl takes for it.
+func (c *Client) KindOf(name string) (schema.GroupKind, error) {
+	resource := schema.ParseGroupResource(strings.ToLower(name)).WithVersion("")
+	kind, err := restmapper.NewShortcutExpander(c.mapper, c.Discovery, nil).KindFor(resource)
+	return kind.GroupKind(), err
+}
+
 // AwaitKinds waits until the cluster serves the kinds of any CRDs among resources
 // that were just written. Discovery cannot be watched, so this alone asks again
 // and again.
@@ -197,6 +205,8 @@ func (c *Client) Create(ctx context.Context, o *unstructured.Unstructured) (*uns
 	if err != nil {
 		return nil, err
 	}
+	ctx, done := uncut(ctx)
+	defer done()
 	return c.wrote(api.Create(ctx, o, metav1.CreateOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
 }
 
@@ -206,6 +216,8 @@ func (c *Client) Patch(ctx context.Context, o *unstructured.Unstructured, kind t
 	if err != nil {
 		return nil, err
 	}
+	ctx, done := uncut(ctx)
+	defer done()
 	return c.wrote(api.Patch(ctx, o.GetName(), kind, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
 }
 

@@ -42,6 +42,8 @@ func (c *Client) edit(ctx context.Context, key manifest.Key, kind types.PatchTyp
 	if err != nil {
 		return err
 	}
+	ctx, done := uncut(ctx)
+	defer done()
 	data, err := json.Marshal(patch)
 	if err == nil {
 		_, err = c.wrote(api.Patch(ctx, key.Name, kind, data, metav1.PatchOptions{FieldManager: fieldManager, DryRun: c.dryRun}))

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -67,20 +66,12 @@ func fold(findings []Finding) (distinct []Finding, causes []*report.Cause) {
 		}
 	}
 	for i, names := range alike {
-		causes[i].Message += "\nThe same goes for " + some(names)
+		causes[i].Message += "\nThe same goes for " + report.Some(names)
 	}
 	if untold != nil {
-		causes = append(causes, report.Errorf(report.NotReady, "there is more trouble with %s", some(slices.Compact(untold))))
+		causes = append(causes, report.Errorf(report.NotReady, "there is more trouble with %s", report.Some(slices.Compact(untold))))
 	}
 	return distinct, causes
-}
-
-func some(names []string) string {
-	const most = 10
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
 }
 
 func (f Finding) cause() *report.Cause {

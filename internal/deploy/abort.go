@@ -36,26 +36,35 @@ func Abort(ctx context.Context, target Target, revision int, recorder *report.Re
 		return report.Refused, report.Errorf(report.InvalidInput, "the unfinished revision is %d, not %d", latest.Number, revision).
 			Try("check that it is the one to roll back, and name it with --revision")
 	}
-	undo, outcome := r.abort(ctx, history)
+	return r.abortAndReport(ctx, history, report.Aborted)
+}
+
+// abortAndReport is abort as a command's whole work, with its outcome if all goes well.
+func (r *run) abortAndReport(ctx context.Context, history release.History, success report.Outcome) (report.Outcome, *report.Cause) {
+	undo, outcome := r.abort(ctx, history, wholly)
 	if outcome == report.Refused {
 		return outcome, undo.Cause
 	}
-	recorder.Update(func(r *report.Report) { r.Rollback, r.Changed = undo, true })
+	r.report.Update(func(r *report.Report) { r.Rollback, r.Changed = undo, true })
 	if undo.Cause != nil {
 		return outcome, report.Errorf(undo.Cause.Code, "revision %d could not be rolled back", undo.From)
 	}
-	return report.Aborted, nil
+	return success, nil
 }
 
 // abort undoes the history's latest revision, which is ours and unfinished.
-func (r *run) abort(ctx context.Context, history release.History) (*report.Undo, report.Outcome) {
+func (r *run) abort(ctx context.Context, history release.History, how reach) (*report.Undo, report.Outcome) {
 	failed := history.Latest
 	j, err := r.loadJournal(ctx, failed)
 	if err == nil && j != nil {
 		failed, err = r.release.WithManifest(failed, j.Manifest)
 	}
+	u := &undoing{run: r, history: history, failed: failed, journal: j, reach: how}
+	if err == nil {
+		err = u.checkKept(ctx)
+	}
 	if err != nil {
 		return &report.Undo{From: history.Latest.Number, Left: []string{}, Cause: causeOf(ctx, err)}, report.Refused
 	}
-	return r.undo(ctx, history, failed, j, "it was aborted")
+	return r.undo(ctx, u, "it was aborted")
 }

@@ -19,7 +19,7 @@ func (d *deployment) begin(ctx context.Context) error {
 	if err := d.layGround(ctx); err != nil {
 		return err
 	}
-	if err := d.release.Begin(d.revision, d.installing(), d.HistoryMax); err != nil {
+	if err := d.release.Begin(d.revision, d.purpose(), d.HistoryMax); err != nil {
 		return err
 	}
 	held, err := d.heldResources()

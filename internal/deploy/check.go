@@ -21,7 +21,7 @@ import (
 // checkResources has the server try every write, fills in each change's After,
 // and refuses if any write would fail.
 func (d *deployment) checkResources(ctx context.Context, changes []plan.Change) error {
-	defined := manifest.Definitions(slices.Concat(d.crds, everything(d.revision)))
+	defined := manifest.Definitions(slices.Concat(d.crdsToCome(), everything(d.revision)))
 	resources := make([]manifest.Resource, len(changes))
 	problems := make([]error, len(changes))
 	err := cluster.Each(ctx, changes, func(i int, c plan.Change) error {
@@ -33,9 +33,15 @@ func (d *deployment) checkResources(ctx context.Context, changes []plan.Change) 
 		}
 		var err error
 		changes[i].After, err = d.release.Try(ctx, c.Previous, c.Unstructured, c.Live)
+		if c.Recreates && c.Live != nil && changes[i].Outdated(apierrors.IsInvalid(err)) {
+			changes[i].Rerun = true
+			changes[i].After, err = d.release.Try(ctx, nil, c.Unstructured, nil)
+		}
 		// The server judges a custom resource by the CRD that it has now.
-		if _, toCome := defined[c.Key().GroupKind()]; !toCome && certain(err) {
+		if _, toCome := defined[c.Key().GroupKind()]; !toCome && d.refuses(err) {
 			problems[i] = err
+		} else if err != nil && !apierrors.IsAlreadyExists(err) {
+			d.rehearsal.unchecked(c.Key(), err)
 		}
 		return context.Cause(ctx)
 	})
@@ -51,7 +57,7 @@ func (d *deployment) checkTests(ctx context.Context) error {
 			continue
 		}
 		// The server checks that the name is free only once all else has passed.
-		if _, err := d.cluster.DryRun().Create(ctx, t.Unstructured); certain(err) {
+		if _, err := d.cluster.DryRun().Create(ctx, t.Unstructured); d.refuses(err) {
 			resources, problems = append(resources, t.Resource), append(problems, err)
 		}
 	}
@@ -65,13 +71,15 @@ func (d *deployment) checkEvictions(ctx context.Context) error {
 			if !w.Driven() || w.Fleet == nil || len(w.Fleet.Pods()) == 0 {
 				continue
 			}
-			if _, err := d.cluster.DryRun().Evict(ctx, w.Fleet.Pods()[0]); err != nil {
+			if _, err := d.cluster.DryRun().Evict(ctx, w.Fleet.Pods()[0]); err != nil && !d.rehearsal.excuses(err) {
 				return err
 			}
 		}
 	}
 	return nil
 }
+
+func (d *deployment) refuses(err error) bool { return certain(err) && !d.rehearsal.excuses(err) }
 
 // certain reports whether a dry run's error will come again at the real write.
 // Many will not: the object may need a namespace, a service account, a webhook
@@ -111,6 +119,13 @@ func refusal(resources []manifest.Resource, problems []error) error {
 		Message:  fmt.Sprintf("%s cannot be written:\n%s", report.Count(len(lines), "object"), strings.Join(lines, "\n")),
 		Resource: first.Key().String(),
 		Source:   first.Source,
-		Remedy:   "correct the chart or its values; to change a field that is immutable, rename the object or delete it first",
+		Remedy:   "correct the chart or its values; to change a field that is immutable, rename the object or delete it first" + recreateHint(first),
 	}
+}
+
+func recreateHint(r manifest.Resource) string {
+	if !r.Key().Is(manifest.Job) {
+		return ""
+	}
+	return fmt.Sprintf(`; to run a Job again whenever it changes, annotate it '%s: "true"'`, manifest.RecreateAnnotation)
 }

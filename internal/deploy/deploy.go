@@ -1,48 +1,20 @@
 package deploy
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// Options is everything that `deploy` can be told.
-type Options struct {
-	Target
-	Wishes
-
-	// Steps is nil unless the flag gives them.
-	Steps []plan.Step
-	Tests plan.TestSettings
-
-	Source release.Source
-	Values release.Values
-	Render release.RenderOptions
-
-	CreateNamespace bool
-	SkipCRDs        bool
-	TakeOwnership   bool
-	HideNotes       bool
-	Description     string
-
-	Deadline    time.Duration
-	Parallel    bool
-	TestRetries int
-	// Keep leaves a failed release where it failed.
-	Keep bool
-}
-
-// deployment is one run of `deploy`.
+// deployment is the making of one revision, by `deploy` or `rollback`, or its rehearsal.
 type deployment struct {
 	*run
 
@@ -50,13 +22,21 @@ type deployment struct {
 	history  release.History
 	revision *release.Revision
 	crds     []manifest.Resource
-	plan     *plan.Plan
-	layers   []*layerRun
-	journal  *journal
+	// restoring is the revision that `rollback` returns to.
+	restoring *release.Revision
+	// rehearsal is set if nothing may be written.
+	rehearsal *rehearsal
+	plan      *plan.Plan
+	layers    []*layerRun
+	// former is the order of the revision that it starts from.
+	former  order.Order
+	journal *journal
 	// cleared is the rollback of an earlier run, if there had to be one.
 	cleared *report.Undo
-	// dropped holds the previous revision's resources that have been deleted.
-	dropped map[manifest.Key]bool
+	// dropped has the key of each of the previous revision's resources that has been deleted.
+	dropped sync.Map
+	// testing lets one layer at a time run tests, which share their helpers.
+	testing sync.Mutex
 	// hooksRun holds the hooks that have begun, whose effects no rollback undoes.
 	hooksRun []manifest.Hook
 }
@@ -66,40 +46,60 @@ type deployment struct {
 //
 // If ctx is cancelled, it writes the rollback and returns without waiting.
 func Deploy(ctx context.Context, options Options, recorder *report.Recorder) (report.Outcome, *report.Cause) {
-	start := time.Now()
-	chart, err := options.Env.Load(ctx, options.Source, options.Values, recorder)
+	options.began = time.Now()
+	chart, err := options.load(ctx, recorder)
 	if err != nil {
 		return report.Refused, causeOf(ctx, err)
 	}
-	recorder.Update(func(r *report.Report) { r.Chart = chart.String() })
-	if chart.Deprecated() {
-		recorder.Warn("the chart is deprecated")
-	}
-	ctx, r, err := connect(ctx, options.Target, recorder)
+	return options.locked(ctx, recorder, func(locked, forward context.Context, d *deployment) (report.Outcome, *report.Cause) {
+		steps, err := d.resolveShared(forward, chart)
+		if err != nil {
+			return report.Refused, causeOf(forward, err)
+		}
+		if outcome, cause := d.deployShared(ctx, steps, chart); cause != nil {
+			return outcome, cause
+		}
+		return d.deploy(locked, forward, chart)
+	})
+}
+
+// task is work on a locked release. Its first context ends if the lock is lost, and the
+// second, for all but undoing, also at the deadline.
+type task func(ctx, forward context.Context, d *deployment) (report.Outcome, *report.Cause)
+
+// locked does a task once it has the lock and the history.
+func (o Options) locked(ctx context.Context, recorder *report.Recorder, do task) (report.Outcome, *report.Cause) {
+	ctx, r, err := connect(ctx, o.Target, recorder)
 	if err != nil {
 		return report.Refused, causeOf(ctx, err)
 	}
 	defer r.close(ctx)
-	d := &deployment{run: r, options: options, dropped: map[manifest.Key]bool{}}
-
-	forward, cancel := ctx, context.CancelFunc(func() {})
-	if options.Deadline > 0 {
-		forward, cancel = context.WithDeadlineCause(ctx, start.Add(options.Deadline),
-			report.Errorf(report.Deadline, "the run did not end within its deadline of %s", options.Deadline).Try("raise --deadline"))
-	}
+	forward, cancel := o.withDeadline(ctx)
 	defer cancel()
-
+	d := &deployment{run: r, options: o}
 	if err := d.lockAndRead(forward); err != nil {
 		return report.Refused, causeOf(forward, err)
 	}
+	return do(ctx, forward, d)
+}
+
+func (d *deployment) deploy(ctx, forward context.Context, chart *release.Chart) (report.Outcome, *report.Cause) {
 	if outcome, cause := d.clearTheWay(ctx); cause != nil {
 		return outcome, cause
 	}
-	if err = d.prepare(forward, chart); err == nil {
+	return d.carryOut(ctx, forward, d.render(forward, chart))
+}
+
+// carryOut takes the revision to its verdict, unless there was an error in making it.
+func (d *deployment) carryOut(ctx, forward context.Context, err error) (report.Outcome, *report.Cause) {
+	if err == nil {
+		err = d.prepare(forward)
+	}
+	if err == nil {
 		err = d.begin(forward)
 	}
 	if err != nil {
-		recorder.Update(func(r *report.Report) { r.Rollback = d.cleared })
+		d.report.Update(func(r *report.Report) { r.Rollback = d.cleared })
 		return report.Refused, causeOf(forward, err)
 	}
 	d.next("") // what clearTheWay advised is being done
@@ -108,8 +108,11 @@ func Deploy(ctx context.Context, options Options, recorder *report.Recorder) (re
 		return d.fail(ctx, cause), cause
 	}
 	if err := d.commit(ctx); err != nil {
-		d.next("deploy again: the new pods passed, but Helm's record does not say so")
+		d.next("run it again: the new pods passed, but Helm's record does not say so")
 		return report.Failed, causeOf(ctx, err)
+	}
+	if d.restoring != nil {
+		return report.Restored, nil
 	}
 	return report.Deployed, nil
 }
@@ -136,7 +139,7 @@ func (d *deployment) clearTheWay(ctx context.Context) (report.Outcome, *report.C
 	if latest == nil || !latest.Unfinished() {
 		return "", nil
 	}
-	undo, outcome := d.abort(ctx, d.history)
+	undo, outcome := d.abort(ctx, d.history, sparing)
 	history, err := d.readHistory()
 	if err != nil || history.Latest != nil && history.Latest.Unfinished() {
 		if outcome == report.Refused {
@@ -150,6 +153,9 @@ func (d *deployment) clearTheWay(ctx context.Context) (report.Outcome, *report.C
 	}
 	d.history, d.cleared = history, undo
 	d.report.Warn("revision %d was left unfinished, and was rolled back first", latest.Number)
+	if len(undo.Kept) > 0 {
+		d.report.Warn("that rollback left %s as it was, as its on-failure annotation asks", report.Some(undo.Kept))
+	}
 	if undo.Cause != nil {
 		d.report.Warn("that rollback fell short: %s", undo.Cause.Message)
 	}
@@ -158,50 +164,12 @@ func (d *deployment) clearTheWay(ctx context.Context) (report.Outcome, *report.C
 
 func (d *deployment) installing() bool { return d.history.Base == nil }
 
-// commit ends a run that has passed. It is not cut short by a cancellation:
-// finishing is quicker than undoing.
-func (d *deployment) commit(ctx context.Context) error {
-	ctx, cancel := outlast(ctx)
-	defer cancel()
-	description := "Upgrade complete"
-	if d.installing() {
-		description = "Install complete"
-	}
-	if err := d.release.Succeed(d.revision, cmp.Or(d.options.Description, description)); err != nil {
-		return err
-	}
-	// Only now is it certain that no rollback will want these.
-	if err := d.drop(ctx, at(plan.AfterSuccess)); err != nil {
-		d.report.Warn("%v", err)
-	}
-	if !d.options.HideNotes {
-		d.report.Update(func(r *report.Report) { r.Notes = d.revision.Notes })
-	}
-	d.cleanUp(ctx, d.history, d.revision)
-	return nil
-}
-
-// fail deals with a release that has failed, and returns the outcome.
-func (d *deployment) fail(ctx context.Context, cause *report.Cause) report.Outcome {
+func (d *deployment) purpose() release.Purpose {
 	switch {
-	case errors.Is(context.Cause(ctx), cluster.ErrLockLost):
-		d.next("see what the other run did; if the rollout is still unfinished, run `%s`", d.abortCommand())
-		return report.Failed
-	case d.options.Keep:
-		if err := d.release.Save(d.revision); err != nil {
-			d.report.Warn("the results of hooks and tests were not recorded: %v", err)
-		}
-		d.next("look around, then run `%s`, or deploy a fix; do not use `kubectl rollout undo`, which leaves the hold in place", d.abortCommand())
-		return report.Held
+	case d.restoring != nil:
+		return release.ToRollBack
+	case d.installing():
+		return release.ToInstall
 	}
-	undo, outcome := d.undo(ctx, d.history, d.revision, d.journal, cause.Message)
-	for _, hook := range d.hooksRun {
-		if hook.Runs() {
-			undo.Left = append(undo.Left, fmt.Sprintf("whatever hook %s did: a rollback does not undo it", hook.Key()))
-		} else if !hook.DeletedOn(manifest.OnSuccess) {
-			undo.Left = append(undo.Left, fmt.Sprintf("hook %s, as the failed revision made it", hook.Key()))
-		}
-	}
-	d.report.Update(func(r *report.Report) { r.Rollback = undo })
-	return outcome
+	return release.ToUpgrade
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/hooks"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
-	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -21,10 +20,8 @@ func (d *deployment) rollOut(ctx context.Context) error {
 	if err := d.drop(ctx, at(plan.BeforeLayers)); err != nil {
 		return err
 	}
-	for _, layer := range d.layers {
-		if err := layer.deploy(ctx); err != nil {
-			return err
-		}
+	if err := d.deployLayers(ctx); err != nil {
+		return err
 	}
 	var settled time.Time
 	if d.plan.Changed {
@@ -37,7 +34,7 @@ func (d *deployment) rollOut(ctx context.Context) error {
 		return err
 	}
 	for _, layer := range d.layers {
-		if goals := layer.goals(readiness.AfterHooks, everyChange); len(goals) > 0 {
+		if goals := layer.lateGoals(); len(goals) > 0 {
 			if err := layer.awaitLate(ctx, goals); err != nil {
 				return err
 			}
@@ -47,11 +44,19 @@ func (d *deployment) rollOut(ctx context.Context) error {
 	return d.finalTests(ctx, settled)
 }
 
-func (d *deployment) hookEvents() (pre, post manifest.Event) {
-	if d.installing() {
-		return manifest.PreInstall, manifest.PostInstall
+// deployLayers begins each layer once those that it needs are ready.
+func (d *deployment) deployLayers(ctx context.Context) error {
+	for _, l := range d.layers {
+		entry := report.Layer{Name: l.Name, After: l.After, Result: report.Skip, Workloads: l.shares(ctx), Steps: l.steps}
+		d.report.Update(func(r *report.Report) { r.Layers = append(r.Layers, entry) })
 	}
-	return manifest.PreUpgrade, manifest.PostUpgrade
+	return walk(ctx, d.plan.Order(), func(ctx context.Context, i int) error { return d.layers[i].run(ctx) })
+}
+
+func (d *deployment) layered() bool { return len(d.plan.Layers) > 1 }
+
+func (d *deployment) hookEvents() (pre, post manifest.Event) {
+	return manifest.Event("pre-" + d.purpose()), manifest.Event("post-" + d.purpose())
 }
 
 // blameHooks adds to a failed wait that it may have been waiting for a post hook,
@@ -98,12 +103,12 @@ func (d *deployment) finalTests(ctx context.Context, settled time.Time) error {
 func (d *deployment) drop(ctx context.Context, test func(plan.Drop) bool) error {
 	var keys []manifest.Key
 	for _, drop := range slices.Backward(d.plan.Dropped) {
-		if key := drop.Key(); test(drop) && !d.dropped[key] {
-			d.dropped[key] = true
-			keys = append(keys, key)
+		if _, gone := d.dropped.Load(drop.Key()); !gone && test(drop) {
+			d.dropped.Store(drop.Key(), true)
+			keys = append(keys, drop.Key())
 		}
 	}
-	left, err := d.remove(ctx, keys)
+	left, err := d.removeInOrder(ctx, d.former, keys)
 	for _, what := range left {
 		d.report.Warn("left in place, although the chart has dropped it: %s", what)
 	}

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
@@ -40,6 +41,21 @@ type journal struct {
 	Created []manifest.Key `json:"created"`
 	// Workloads holds those that a rollback must bring back.
 	Workloads []rollout.Found `json:"workloads"`
+	// Rerun holds the Jobs that are to be made again, as they were found.
+	Rerun []foundJob `json:"rerun,omitempty"`
+	// Kept holds the workloads that only `abort` rolls back once they are new.
+	Kept []keptWorkload `json:"kept,omitempty"`
+}
+
+type foundJob struct {
+	Key manifest.Key `json:"key"`
+	UID types.UID    `json:"uid"`
+}
+
+type keptWorkload struct {
+	Key manifest.Key `json:"key"`
+	// Reads holds what its new pods cannot start without.
+	Reads []manifest.Key `json:"reads,omitempty"`
 }
 
 // newJournal notes the cluster as it is. Left holds the workloads whose replicas
@@ -55,7 +71,12 @@ func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[man
 				// Someone has deleted it. The previous release is back only once it is whole.
 				j.Workloads = append(j.Workloads, rollout.Found{Key: c.Key(), Ready: math.MaxInt32})
 			}
+		case c.Rerun:
+			j.Rerun = append(j.Rerun, foundJob{Key: c.Key(), UID: c.Live.GetUID()})
 		case c.Fleet != nil:
+			if c.OnFailure == plan.Keep && c.Previous != nil {
+				j.Kept = append(j.Kept, keptWorkload{Key: c.Key(), Reads: reads(c.Resource)})
+			}
 			found, err := d.find(ctx, c, left[c.Key()] && !autoscaled[c.Key()])
 			if err != nil {
 				return nil, err
@@ -98,7 +119,7 @@ func (d *deployment) find(ctx context.Context, c plan.Change, newAutoscaler bool
 	found, original := rollout.Find(*c.Fleet, next), c.Live
 	found.AfterHooks, found.Timeout, found.Driven = c.Policy.Wait == readiness.AfterHooks, c.Policy.Timeout, c.Policy.Drives(next)
 	switch {
-	case c.Previous != nil && d.history.Latest != d.history.Base:
+	case c.Previous != nil && d.history.Latest != d.history.Base && d.restoring == nil:
 		// A failed revision came between, so the live spec may not be the base's.
 		failed := manifest.Index(d.history.Latest.Resources)[c.Key()].Unstructured
 		if restored, err := d.release.Try(ctx, failed, c.Previous, c.Live); err == nil {

@@ -2,14 +2,15 @@ package deploy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
-	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 )
@@ -26,6 +27,11 @@ type layerRun struct {
 	steps            []report.Step
 	// notes holds what the present step has left out.
 	notes []string
+	// onItsWay counts while busy is set: from its first writes until its end. Other
+	// layers read both.
+	onItsWay []rollout.Goal
+	busy     atomic.Bool
+	result   report.Result
 }
 
 func (d *deployment) newLayerRun(layer plan.Layer) *layerRun {
@@ -40,44 +46,71 @@ func (d *deployment) newLayerRun(layer plan.Layer) *layerRun {
 			l.steered = append(l.steered, r)
 		}
 	}
+	l.onItsWay = l.asides()
 	l.targets = newTargets(d.tester(), d.options.Parallel, plan.AnyEarly(layer.Tests))
 	return l
+}
+
+// run takes the layer from what it needs to its verdict, and puts that in the report.
+func (l *layerRun) run(ctx context.Context) (err error) {
+	start := time.Now()
+	defer func() {
+		l.busy.Store(false)
+		l.result = resultOf(ctx, err)
+		l.record(context.WithoutCancel(ctx), start)
+	}()
+	l.announce()
+	for _, part := range []func(context.Context) error{l.awaitNeeds, l.deploy, l.guard} {
+		if err := part(ctx); err != nil {
+			return l.blameWebhooks(err)
+		}
+	}
+	if l.d.layered() && !l.Ground {
+		l.d.report.Good("layer %s is ready (%s)", l.Name, report.Since(start).Took())
+	}
+	return nil
+}
+
+func resultOf(ctx context.Context, err error) report.Result {
+	switch {
+	case err == nil:
+		return report.Pass
+	case errors.Is(context.Cause(ctx), cluster.ErrCalledOff):
+		return report.Stopped
+	}
+	return report.Fail
 }
 
 // deploy writes everything that is not stepped and waits for its pods, since the
 // stepped workloads may need them. Then it takes the steps.
 func (l *layerRun) deploy(ctx context.Context) error {
-	start := time.Now()
-	defer func() { l.record(context.WithoutCancel(ctx), start) }()
-	l.announce()
-
 	if err := l.write(ctx); err != nil {
 		return err
 	}
-	if len(l.steered) == 0 {
-		return l.await(ctx, l.goals(readiness.WithItsLayer, everyChange))
+	if l.busy.Store(true); len(l.steered) == 0 {
+		return l.await(ctx, l.goals(everyChange))
 	}
-	first := l.goals(readiness.WithItsLayer, func(c plan.Change) bool {
+	first := l.goals(func(c plan.Change) bool {
 		r := l.rollouts[c.Key()]
-		return r != nil && !r.Stepped() || r == nil && c.Key().RunsPods() && c.Live == nil
+		return r != nil && !r.Stepped() || r == nil && c.Starts()
 	})
 	if err := l.await(ctx, first); err != nil {
 		if len(l.stepped) > 0 {
-			advise(err, "if it needs the new version of %s, which has not been started yet, use --steps 100%%", l.stepped[0].Key())
+			advise(err, "if it needs the new version of %s, which has not been started yet, put it in a later layer, or use --steps 100%%", l.stepped[0].Key())
 		}
 		return err
 	}
 	if len(l.steered) > len(l.stepped) {
-		if err := l.step(report.RenamedStep, func() error { return l.testRenamed(ctx) }); err != nil {
+		if err := l.step(ctx, report.RenamedStep, func() error { return l.testRenamed(ctx) }); err != nil {
 			return err
 		}
 	}
 	for _, stage := range l.Stages {
-		if err := l.step(stage.Name, func() error { return l.take(ctx, stage) }); err != nil {
+		if err := l.step(ctx, stage.Name, func() error { return l.take(ctx, stage) }); err != nil {
 			return err
 		}
 	}
-	return l.step(plan.Everything.String(), func() error { return l.finish(ctx) })
+	return l.step(ctx, plan.Everything.String(), func() error { return l.finish(ctx) })
 }
 
 func (l *layerRun) announce() {
@@ -87,7 +120,11 @@ func (l *layerRun) announce() {
 			changed++
 		}
 	}
-	l.d.report.Info("%d of %s to write", changed, report.Count(len(l.Changes), "resource"))
+	if tally := fmt.Sprintf("%d of %s to write", changed, report.Count(len(l.Changes), "resource")); l.d.layered() {
+		l.d.report.Heading("Layer %s: %s", l.Name, tally)
+	} else {
+		l.d.report.Info("%s", tally)
+	}
 	for _, w := range l.Workloads {
 		switch {
 		case w.Stepped():
@@ -98,53 +135,6 @@ func (l *layerRun) announce() {
 	}
 }
 
-// write applies all but the stepped workloads, in Helm's order: a kind at a
-// time, and the objects of a kind at once.
-func (l *layerRun) write(ctx context.Context) error {
-	for rest := l.Changes; len(rest) > 0; {
-		n := slices.IndexFunc(rest, func(c plan.Change) bool { return c.GetKind() != rest[0].GetKind() })
-		if n < 0 {
-			n = len(rest)
-		}
-		err := cluster.Each(ctx, rest[:n], func(_ int, c plan.Change) error { return writeError(ctx, c.Resource, l.writeOne(ctx, c)) })
-		if err != nil {
-			return err
-		}
-		rest = rest[n:]
-	}
-	return nil
-}
-
-func (l *layerRun) writeOne(ctx context.Context, c plan.Change) error {
-	if r := l.rollouts[c.Key()]; r != nil {
-		if r.Stepped() {
-			return nil
-		}
-		return r.Lift(ctx)
-	}
-	if c.Key().Is(manifest.Job) {
-		// Its TTL may remove it the moment that it ends.
-		if _, err := l.d.cluster.Look(ctx, c.Key()); err != nil {
-			return err
-		}
-	}
-	if err := l.d.release.Apply(ctx, c.Previous, c.Unstructured); err != nil {
-		return err
-	}
-	return l.d.cluster.AwaitKinds(ctx, []manifest.Resource{c.Resource})
-}
-
-// writeError names the resource behind an error, which may be nil.
-func writeError(ctx context.Context, resource manifest.Resource, err error) error {
-	if err == nil || ctx.Err() != nil {
-		return err
-	}
-	cause := *causeOf(ctx, err)
-	cause.Message = fmt.Sprintf("writing %s: %s", resource.Key(), cause.Message)
-	cause.Resource, cause.Source = resource.Key().String(), resource.Source
-	return &cause
-}
-
 // finish lifts every hold and waits for the whole layer.
 func (l *layerRun) finish(ctx context.Context) error {
 	for _, r := range l.stepped {
@@ -152,7 +142,7 @@ func (l *layerRun) finish(ctx context.Context) error {
 			return writeError(ctx, r.Resource, err)
 		}
 	}
-	goals := l.goals(readiness.WithItsLayer, everyChange)
+	goals := l.goals(everyChange)
 	for i, goal := range goals {
 		if r := l.rollouts[goal.Key]; r == nil || !r.Stepped() {
 			goals[i].Quiet = true // it has been announced before the steps
@@ -165,15 +155,21 @@ func (l *layerRun) finish(ctx context.Context) error {
 }
 
 func (l *layerRun) record(ctx context.Context, start time.Time) {
-	layer := report.Layer{Name: l.Name, Workloads: l.shares(ctx), Steps: l.steps, Span: report.Since(start)}
-	l.d.report.Update(func(r *report.Report) { r.Layers = append(r.Layers, layer) })
+	l.recount(ctx)
+	l.update(func(entry *report.Layer) {
+		entry.Result, entry.Steps, entry.Span = l.result, l.steps, report.Since(start)
+	})
 }
 
 // recount brings the recorded shares of new pods up to date.
 func (l *layerRun) recount(ctx context.Context) {
 	shares := l.shares(ctx)
+	l.update(func(entry *report.Layer) { entry.Workloads = shares })
+}
+
+func (l *layerRun) update(change func(*report.Layer)) {
 	l.d.report.Update(func(r *report.Report) {
-		r.Layers[slices.IndexFunc(r.Layers, func(layer report.Layer) bool { return layer.Name == l.Name })].Workloads = shares
+		change(&r.Layers[slices.IndexFunc(r.Layers, func(layer report.Layer) bool { return layer.Name == l.Name })])
 	})
 }
 

@@ -7,13 +7,32 @@ import (
 	"slices"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 )
 
 // remove deletes objects of the release, and waits until their pods have gone.
 // It returns those that it left, each with why.
-func (r *run) remove(ctx context.Context, keys []manifest.Key) (left []string, err error) {
-	var stopping []manifest.Key
+func (r *run) remove(ctx context.Context, keys ...manifest.Key) (left []string, err error) {
+	return r.removeInOrder(ctx, nil, keys)
+}
+
+// removeInOrder is remove, a layer at a time from the last. Custom resources are waited
+// for too while a layer is still to go, as that may hold their operator.
+func (r *run) removeInOrder(ctx context.Context, o order.Order, keys []manifest.Key) (left []string, err error) {
+	batches := o.Backward(keys)
+	for i, batch := range batches {
+		deleted, stay, err := r.delete(ctx, batch)
+		if left = append(left, stay...); err != nil {
+			return left, err
+		}
+		r.awaitGone(ctx, slices.DeleteFunc(deleted, func(key manifest.Key) bool { return !key.RunsPods() && (!key.Custom() || i == len(batches)-1) }))
+	}
+	return left, context.Cause(ctx)
+}
+
+// delete starts to delete those of the objects that are the release's to delete.
+func (r *run) delete(ctx context.Context, keys []manifest.Key) (deleted []manifest.Key, left []string, err error) {
 	for _, key := range keys {
 		live, err := r.cluster.Get(ctx, key)
 		switch {
@@ -25,17 +44,14 @@ func (r *run) remove(ctx context.Context, keys []manifest.Key) (left []string, e
 		default:
 			if err = r.cluster.DeleteWithPods(ctx, key); err == nil {
 				r.report.Info("deleted %s", key)
-			}
-			if key.RunsPods() {
-				stopping = append(stopping, key)
+				deleted = append(deleted, key)
 			}
 		}
 		if err != nil {
-			return left, fmt.Errorf("deleting %s: %w", key, err)
+			return deleted, left, fmt.Errorf("deleting %s: %w", key, err)
 		}
 	}
-	r.awaitGone(ctx, stopping)
-	return left, context.Cause(ctx)
+	return deleted, left, nil
 }
 
 // awaitGone only warns: what is slow to go does not make a release bad.

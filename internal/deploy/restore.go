@@ -20,14 +20,17 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 )
 
-// restoreObjects writes back what the revision changed or dropped, in Helm's
-// order, so that configuration is back before the pods that read it. It goes on
-// after an error, to restore all that it can.
-func (u *undoing) restoreObjects(ctx context.Context) error {
+// restoreObjects writes back what the revision changed or dropped and passes the test,
+// in Helm's order, so that configuration is back before the pods that read it. It goes
+// on after an error, to restore all that it can.
+func (u *undoing) restoreObjects(ctx context.Context, test func(manifest.Key) bool) error {
 	var errs []error
 	failed := manifest.Index(u.failed.Resources)
 	if u.restored != nil {
 		for _, resource := range u.restored.Resources {
+			if !test(resource.Key()) || u.spared[resource.Key()] {
+				continue
+			}
 			err := u.restoreObject(ctx, failed[resource.Key()].Unstructured, resource.Unstructured)
 			switch {
 			case certain(err) && (resource.Key().HoldsData() || meta.IsNoMatchError(err)):
@@ -41,6 +44,9 @@ func (u *undoing) restoreObjects(ctx context.Context) error {
 		}
 	}
 	for _, found := range u.journal.Workloads {
+		if !test(found.Key) {
+			continue
+		}
 		if err := u.driver().Restore(ctx, found); err != nil {
 			errs = append(errs, fmt.Errorf("restoring %s: %w", found.Key, err))
 		}
@@ -53,9 +59,14 @@ func (u *undoing) restoreObjects(ctx context.Context) error {
 func (u *undoing) restoreObject(ctx context.Context, failed, previous *unstructured.Unstructured) error {
 	key := manifest.KeyOf(previous)
 	live, err := u.cluster.Get(ctx, key)
+	rerun := slices.IndexFunc(u.journal.Rerun, func(job foundJob) bool { return job.Key == key })
 	switch {
 	case err != nil:
 		return err
+	case rerun >= 0 && (live == nil || live.GetUID() == u.journal.Rerun[rerun].UID):
+		return nil
+	case rerun >= 0:
+		return u.remake(ctx, failed, previous)
 	case live != nil && live.GetDeletionTimestamp() != nil:
 		if err := u.cluster.AwaitGone(ctx, u.Timeout, key); err != nil {
 			return err
@@ -80,7 +91,7 @@ func (u *undoing) restoreObject(ctx context.Context, failed, previous *unstructu
 func (u *undoing) remake(ctx context.Context, failed, previous *unstructured.Unstructured) error {
 	key := manifest.KeyOf(previous)
 	if key.Is(manifest.Job) {
-		_, err := u.remove(ctx, []manifest.Key{key})
+		_, err := u.remove(ctx, key) // and the previous one must not run again
 		return err
 	}
 	if err := u.release.Apply(ctx, failed, previous); !apierrors.IsInvalid(err) {
@@ -97,7 +108,7 @@ func (u *undoing) remake(ctx context.Context, failed, previous *unstructured.Uns
 		// Its successor adopts the pods, most of which may still be the old ones.
 		err = errors.Join(u.cluster.DeleteLeavingPods(ctx, key), u.cluster.AwaitGone(ctx, u.Timeout, key))
 	default:
-		_, err = u.remove(ctx, []manifest.Key{key})
+		_, err = u.remove(ctx, key)
 	}
 	if err != nil {
 		return err
@@ -144,7 +155,7 @@ func (u *undoing) removeCreated(ctx context.Context, test func(manifest.Key) boo
 			}
 		}
 	}
-	left, err := u.remove(ctx, keys)
+	left, err := u.removeInOrder(ctx, u.order, keys)
 	u.left = append(u.left, left...)
 	return err
 }

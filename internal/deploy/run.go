@@ -2,12 +2,14 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/hooks"
@@ -25,6 +27,8 @@ const lastWords = 5 * time.Second
 type Target struct {
 	Env     *release.Env
 	Release string
+	// namespace, if set, is used in place of the environment's.
+	namespace string
 	// Holder describes this run to one that waits for its lock.
 	Holder      string
 	Timeout     time.Duration
@@ -59,7 +63,7 @@ func connect(ctx context.Context, target Target, recorder *report.Recorder) (con
 	if err != nil {
 		return ctx, nil, err
 	}
-	if r.release, err = target.Env.Open(r.cluster, target.Release, recorder); err != nil {
+	if r.release, err = target.Env.Open(r.cluster, cmp.Or(target.namespace, target.Env.Namespace()), target.Release, recorder); err != nil {
 		r.cluster.Close()
 		return ctx, nil, err
 	}
@@ -112,10 +116,14 @@ func (r *run) driver() rollout.Driver {
 func (r *run) hideSecrets(revision *release.Revision) {
 	for _, resource := range everything(revision) {
 		if resource.Key().Is(manifest.Secret) {
-			for _, value := range manifest.Data(resource.Unstructured) {
-				r.report.Secrets.Add(value)
-			}
+			r.hideData(resource.Unstructured)
 		}
+	}
+}
+
+func (r *run) hideData(secret *unstructured.Unstructured) {
+	for _, value := range manifest.Data(secret) {
+		r.report.Secrets.Add(value)
 	}
 }
 
@@ -132,8 +140,10 @@ func everything(revision *release.Revision) []manifest.Resource {
 }
 
 // abortCommand is the command line that undoes this release's unfinished rollout.
-func (r *run) abortCommand() string {
-	return "progressive-helm abort " + r.release.Name + " --namespace " + r.release.Namespace
+func (r *run) abortCommand() string { return r.command("abort") }
+
+func (r *run) command(verb string) string {
+	return fmt.Sprintf("progressive-helm %s %s --namespace %s", verb, r.release.Name, r.release.Namespace)
 }
 
 // causeOf classifies the error with which some work under ctx ended.
@@ -182,28 +192,4 @@ func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
 		stop()
 		cancel(nil)
 	}
-}
-
-// readHistory refuses a release that some other program is working on.
-func (r *run) readHistory() (release.History, error) {
-	history, err := r.release.History()
-	if err != nil {
-		return history, err
-	}
-	r.hideSecrets(history.Latest)
-	r.hideSecrets(history.Base)
-	if latest := history.Latest; latest != nil && latest.Unfinished() && !latest.Ours() {
-		remedy := "uninstall " + r.release.Name
-		if history.Base != nil && history.Base != latest {
-			remedy = fmt.Sprintf("rollback %s %d", r.release.Name, history.Base.Number)
-		}
-		return history, report.Errorf(report.Locked, "revision %d is %s: Helm is working on the release, or was killed", latest.Number, latest.Status()).
-			Try("wait for it; if it is dead, run `helm %s --namespace %s`", remedy, r.release.Namespace)
-	}
-	if history.Base != nil {
-		r.report.Update(func(rep *report.Report) {
-			rep.Revision, rep.PreviousRevision = history.Latest.Number, history.Base.Number
-		})
-	}
-	return history, nil
 }

@@ -84,8 +84,7 @@ func (in *inspection) read() error {
 		if in.latest = nil; in.outcome != "" {
 			return nil // it went while it was watched, and may come back
 		}
-		return report.Errorf(report.InvalidInput, "namespace %s has no release %s", in.release.Namespace, in.release.Name).
-			Try("check the name and --namespace with `helm list`")
+		return in.errNoRelease()
 	}
 	in.hideSecrets(in.latest)
 	in.hideSecrets(history.Base)

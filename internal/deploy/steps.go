@@ -23,16 +23,18 @@ const repicks = 3
 var errSkipped = errors.New("skipped")
 
 // step runs one step and puts it in the report. The work may note what it left out.
-func (l *layerRun) step(name string, work func() error) error {
+func (l *layerRun) step(ctx context.Context, name string, work func() error) error {
 	start := time.Now()
-	l.d.report.Heading("Step %s", name)
+	if l.d.layered() {
+		l.d.report.Heading("Step %s of layer %s", name, l.Name)
+	} else {
+		l.d.report.Heading("Step %s", name)
+	}
 	l.notes = nil
 	err := work()
-	entry := report.Step{Step: name, Result: report.Pass, Note: strings.Join(l.notes, "; "), Span: report.Since(start)}
+	entry := report.Step{Step: name, Result: resultOf(ctx, err), Note: strings.Join(l.notes, "; "), Span: report.Since(start)}
 	if errors.Is(err, errSkipped) {
 		entry.Result, err = report.Skip, nil
-	} else if err != nil {
-		entry.Result = report.Fail
 	}
 	l.steps = append(l.steps, entry)
 	return err
@@ -142,7 +144,7 @@ func (l *layerRun) test(ctx context.Context, step string) error {
 	}
 	aims, err := l.targets.aim(ctx, picks)
 	if err == nil {
-		err = l.d.tester().Test(ctx, hooks.Round{Step: step, Tests: tests, Aims: aims})
+		err = l.runTests(ctx, hooks.Round{Step: step, Tests: tests, Aims: aims})
 	}
 	switch {
 	case err == nil:
@@ -155,8 +157,34 @@ func (l *layerRun) test(ctx context.Context, step string) error {
 			return errSkipped
 		}
 		return nil
-	case causeOf(ctx, err).Code == report.TestFailed && len(manifest.HooksFor(l.d.revision.Hooks, manifest.PostUpgrade)) > 0:
-		advise(err, "the post-upgrade hooks have not run yet; if the test needs them, name it with --final-test")
+	}
+	return err
+}
+
+// guard runs the tests of a layer that no step has tested, before a later layer is
+// touched. Its pods are all new, so they need no steering.
+func (l *layerRun) guard(ctx context.Context) error {
+	tests := l.GuardTests()
+	if len(tests) == 0 || len(l.targets.tested) > 0 {
+		return nil
+	}
+	l.d.report.Heading("Tests of layer %s", l.Name)
+	return l.runTests(ctx, hooks.Round{Step: plan.Everything.String(), Tests: tests, Since: time.Now()})
+}
+
+func (l *layerRun) runTests(ctx context.Context, round hooks.Round) error {
+	l.d.testing.Lock()
+	defer l.d.testing.Unlock()
+	if l.d.layered() {
+		round.Layer = l.Name
+	}
+	err := l.d.tester().Test(ctx, round)
+	if err != nil && causeOf(ctx, err).Code == report.TestFailed && !errors.Is(err, hooks.ErrTargetGone) {
+		if len(manifest.HooksFor(l.d.revision.Hooks, manifest.PostUpgrade)) > 0 {
+			advise(err, "the post-upgrade hooks have not run yet; if the test needs them, name it with --final-test")
+		} else if l.Guards {
+			advise(err, "the layers after %s have not been deployed yet; if the test needs them, name it with --final-test", l.Name)
+		}
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
@@ -26,7 +27,11 @@ type undoing struct {
 	// first install is being removed.
 	restored *release.Revision
 	journal  *journal
-	left     []string
+	reach    reach
+	// order is that of the failed revision, and spared what stays as that made it.
+	order  order.Order
+	spared map[manifest.Key]bool
+	left   []string
 	// shortfall is why the previous release is not wholly back, where trying again
 	// would not help. The revision is ended all the same, to let a fix in.
 	shortfall *report.Cause
@@ -34,18 +39,22 @@ type undoing struct {
 
 // undo rolls the failed revision back. If that does not succeed, the account has a
 // cause and the report says what to run next.
-func (r *run) undo(ctx context.Context, history release.History, failed *release.Revision, j *journal, why string) (*report.Undo, report.Outcome) {
-	start := time.Now()
-	u := &undoing{run: r, history: history, failed: failed, journal: j, left: []string{}}
+func (r *run) undo(ctx context.Context, u *undoing, why string) (*report.Undo, report.Outcome) {
+	start, history, failed := time.Now(), u.history, u.failed
+	u.run, u.left, u.order = r, []string{}, r.orderOf(failed)
 	account := &report.Undo{From: failed.Number}
 	if history.Base == nil {
 		r.report.Heading("Removing the failed install")
 	} else {
 		u.restored, account.To = release.Rollback(history.Base, failed), history.Base.Number
+		r.recall(u.restored)
 		r.report.Heading("Rolling back to revision %d", account.To)
 	}
 
-	err := u.restoreCluster(ctx)
+	var err error
+	if account.Kept, err = u.spare(context.WithoutCancel(ctx)); err == nil {
+		err = u.restoreCluster(ctx)
+	}
 	if err == nil {
 		err = u.record(why)
 	}
@@ -61,6 +70,10 @@ func (r *run) undo(ctx context.Context, history release.History, failed *release
 		r.cleanUp(ctx, release.History{}, failed)
 		account.Cause, outcome = u.shortfall, report.Failed
 		r.next("mend what keeps revision %d from working, or deploy a fix", account.To)
+	case len(account.Kept) > 0:
+		r.cleanUp(ctx, history, failed)
+		outcome = report.Failed
+		r.next("deploy a fix; or, to take %s back too, run `%s %d`", report.Some(account.Kept), r.command("rollback"), account.To)
 	default:
 		r.cleanUp(ctx, history, failed)
 	}
@@ -81,7 +94,7 @@ func (u *undoing) restoreCluster(ctx context.Context) error {
 	_, swept := u.sweep(writes, u.failed)
 	u.rollbackHooks(ctx, manifest.PreRollback)
 	removed := u.removeCreated(writes, u.inTheWay())
-	if err := errors.Join(u.restoreObjects(writes), removed, swept); err != nil {
+	if err := errors.Join(u.restoreLayers(ctx, writes), removed, swept); err != nil {
 		return err
 	}
 
@@ -144,7 +157,11 @@ func (u *undoing) record(why string) error {
 		u.report.Update(func(r *report.Report) { r.Revision = 0 })
 		return nil
 	}
-	description := u.report.Secrets.Redact(fmt.Sprintf("Upgrade %q failed: %s", u.release.Name, why))
+	what := "Upgrade"
+	if u.failed.Status() == "pending-"+string(release.ToRollBack) {
+		what = "Rollback"
+	}
+	description := u.report.Secrets.Redact(fmt.Sprintf("%s %q failed: %s", what, u.release.Name, why))
 	if err := u.release.Fail(u.failed, description); err != nil {
 		return err
 	}

@@ -38,9 +38,9 @@ var ErrCannotSteer = errors.New("a steered test cannot be started")
 
 // Round is one run of a release's tests.
 type Round struct {
-	// Step names the step in the report.
-	Step  string
-	Tests []plan.Test
+	// Layer and Step name the step in the report.
+	Layer, Step string
+	Tests       []plan.Test
 	// Aims has an entry for each set of pods to test. Each test runs at all of them
 	// at once. With none, the tests run just as `helm test` runs them.
 	Aims []Aim
@@ -94,7 +94,7 @@ func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) err
 	if err := cluster.Sleep(ctx, time.Until(routed.Add(routingDelay))); err != nil {
 		return err
 	}
-	result := report.Test{Name: t.GetName(), Source: t.Source, Step: round.Step, Reach: report.Shared, Result: report.Pass}
+	result := report.Test{Name: t.GetName(), Source: t.Source, Layer: round.Layer, Step: round.Step, Reach: report.Shared, Result: report.Pass}
 	start, retries := time.Now(), r.Retries
 	for {
 		result.Attempts++

@@ -10,11 +10,21 @@ import (
 
 // Annotations that a chart may set.
 const (
-	StepsAnnotation    = OurPrefix + "steps"
-	TestAnnotation     = OurPrefix + "test"
-	WaitAnnotation     = OurPrefix + "wait"
-	TimeoutAnnotation  = OurPrefix + "timeout"
-	OnDeleteAnnotation = OurPrefix + "on-delete"
+	StepsAnnotation     = OurPrefix + "steps"
+	TestAnnotation      = OurPrefix + "test"
+	WaitAnnotation      = OurPrefix + "wait"
+	TimeoutAnnotation   = OurPrefix + "timeout"
+	OnDeleteAnnotation  = OurPrefix + "on-delete"
+	OnFailureAnnotation = OurPrefix + "on-failure"
+	DependsOnAnnotation = OurPrefix + "depends-on"
+	NeedsAnnotation     = OurPrefix + "needs"
+	RecreateAnnotation  = OurPrefix + "recreate"
+
+	GroupAnnotation = "helm.sh/resource-group"
+	// GroupsAnnotation has two slashes, so no API server accepts it.
+	GroupsAnnotation     = "helm.sh/depends-on/resource-groups"
+	WerfWeightAnnotation = "werf.io/weight"
+	SyncWaveAnnotation   = "argocd.argoproj.io/sync-wave"
 
 	SuccessAnnotation      = "helm.sh/readiness-success"
 	FailureAnnotation      = "helm.sh/readiness-failure"
@@ -29,7 +39,8 @@ const OurPrefix = "progressive-helm.io/"
 
 // Settable lists the annotations that the settings can add to a resource.
 var Settable = []string{
-	StepsAnnotation, TestAnnotation, WaitAnnotation, TimeoutAnnotation, OnDeleteAnnotation,
+	StepsAnnotation, TestAnnotation, WaitAnnotation, TimeoutAnnotation, OnDeleteAnnotation, OnFailureAnnotation,
+	DependsOnAnnotation, NeedsAnnotation, RecreateAnnotation, GroupAnnotation, GroupsAnnotation, WerfWeightAnnotation, SyncWaveAnnotation,
 	SuccessAnnotation, FailureAnnotation, KraneRolloutAnnotation, KraneTimeoutAnnotation,
 }
 

@@ -87,17 +87,9 @@ type Resource struct {
 
 	// Source is the template that made it, such as web/templates/service.yaml.
 	Source string
-	// Added holds the annotations that the settings give it. They are never written.
-	Added map[string]string
-}
-
-// Annotation returns an annotation as it is to be honoured: the one that the
-// settings add, else the chart's own.
-func (r Resource) Annotation(key string) (value string, set bool) {
-	if value, set = r.Added[key]; !set {
-		value, set = r.GetAnnotations()[key]
-	}
-	return strings.TrimSpace(value), set
+	// Added holds the annotations that are honoured but never written: those that the
+	// settings give it, and any that the API would reject. AddedBy says where each is.
+	Added, AddedBy map[string]string
 }
 
 // Key returns the resource's identity.
@@ -105,7 +97,7 @@ func (r Resource) Key() Key { return KeyOf(r.Unstructured) }
 
 // Clone returns a copy that may be changed freely.
 func (r Resource) Clone() Resource {
-	r.Unstructured, r.Added = r.DeepCopy(), maps.Clone(r.Added)
+	r.Unstructured, r.Added, r.AddedBy = r.DeepCopy(), maps.Clone(r.Added), maps.Clone(r.AddedBy)
 	return r
 }
 
@@ -116,6 +108,15 @@ func Index(resources []Resource) map[Key]Resource {
 		index[r.Key()] = r
 	}
 	return index
+}
+
+// Keys returns the keys of the resources, in their order.
+func Keys(resources []Resource) []Key {
+	keys := make([]Key, len(resources))
+	for i, r := range resources {
+		keys[i] = r.Key()
+	}
+	return keys
 }
 
 // Without returns the resources that are not among others, in their order.

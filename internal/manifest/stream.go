@@ -15,7 +15,10 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-var sourceComment = regexp.MustCompile(`(?m)^# Source: (.*?)\r?$`)
+var (
+	sourceComment = regexp.MustCompile(`(?m)^# Source: (.*?)\r?$`)
+	separator     = regexp.MustCompile(`(?m)^---[ \t\r]*\n`)
+)
 
 // Parse reads a stream of YAML documents, as Helm stores it. Empty documents
 // are skipped and lists are flattened. A document that has no "# Source:"
@@ -84,4 +87,32 @@ func Format(resources []Resource) (string, error) {
 		fmt.Fprintf(&stream, "---\n# Source: %s\n%s", r.Source, document)
 	}
 	return stream.String(), nil
+}
+
+// Legal returns a stream without the annotation that Resource.Legalize removes. The
+// documents that lack it stay as they are written.
+func Legal(stream string) (string, error) {
+	if !strings.Contains(stream, GroupsAnnotation) {
+		return stream, nil
+	}
+	var legal strings.Builder
+	for _, document := range separator.Split(stream, -1) {
+		resources, err := Parse(document, "")
+		if err != nil {
+			return "", err
+		}
+		changed := false
+		for i := range resources {
+			changed = resources[i].Legalize() || changed
+		}
+		if changed {
+			if document, err = Format(resources); err != nil {
+				return "", err
+			}
+			legal.WriteString(document)
+		} else if strings.TrimSpace(document) != "" {
+			legal.WriteString("---\n" + strings.TrimSuffix(document, "\n") + "\n")
+		}
+	}
+	return legal.String(), nil
 }

@@ -4,14 +4,12 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
-	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/order"
 )
 
 // Settings is what the user asked for.
@@ -26,6 +24,10 @@ type Input struct {
 
 	// Install is true if the release does not exist yet.
 	Install bool
+	// Rollback is true for a return to an earlier revision, which has no steps and no tests.
+	Rollback bool
+	// Order has a place for each change. If nil, they are one layer.
+	Order order.Order
 	// Changes has an entry for each resource of the new revision, in Helm's order.
 	Changes []Change
 	// Dropped holds the resources that only the previous revision has.
@@ -34,36 +36,6 @@ type Input struct {
 	// Nearby holds the live Services, claims, autoscalers and network policies in
 	// the namespaces of the release's workloads.
 	Nearby []*unstructured.Unstructured
-}
-
-// Change is one resource on its way from the previous revision to the new one.
-type Change struct {
-	// Resource is what is to be written.
-	manifest.Resource
-
-	Policy readiness.Policy
-	// Previous is the resource in the previous revision, if it was there.
-	Previous *unstructured.Unstructured
-	// Live is the object in the cluster, if there is one.
-	Live *unstructured.Unstructured
-	// After is what the object will be once written, with the server's defaults.
-	After *unstructured.Unstructured
-	// Fleet is the live workload with its pods. It is nil for anything else.
-	Fleet *readiness.Fleet
-}
-
-// Differs reports whether writing the resource changes the cluster.
-func (c Change) Differs() bool {
-	if c.Live == nil {
-		return true
-	}
-	live, after := c.Live.DeepCopy(), c.After.DeepCopy()
-	for _, o := range []*unstructured.Unstructured{live, after} {
-		o.SetManagedFields(nil)
-		o.SetResourceVersion("")
-		delete(o.Object, "status")
-	}
-	return !equality.Semantic.DeepEqual(live, after)
 }
 
 // Plan is what a deploy will do between its pre and post hooks.
@@ -77,31 +49,15 @@ type Plan struct {
 	Warnings []string
 }
 
-// Layer is a set of resources that are written, stepped and tested together.
-type Layer struct {
-	Name string
-	// Changes holds all of its resources, in the order that they are written.
-	Changes []Change
-	// Workloads holds those that need new pods.
-	Workloads []*Workload
-	// Stages are the steps before the last, which releases every hold.
-	Stages []Stage
-	// Tests holds the test hooks that may run at its stages.
-	Tests []Test
-}
-
 // Build makes the plan. An error means that the chart or the settings are wrong.
 func Build(in Input) (*Plan, error) {
 	around, err := survey(in)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Changed: len(in.Dropped) > 0}
-
-	// A chart that asks for no order is one layer, in Helm's order.
-	layer := Layer{Name: "release", Changes: in.Changes}
+	p := &Plan{Changed: len(in.Dropped) > 0 || slices.ContainsFunc(in.Changes, Change.Differs)}
+	var workloads []*Workload
 	for _, change := range in.Changes {
-		p.Changed = p.Changed || change.Differs()
 		if !change.Key().IsWorkload() {
 			continue
 		}
@@ -110,41 +66,43 @@ func Build(in Input) (*Plan, error) {
 			return nil, err
 		}
 		if w != nil {
-			layer.Workloads = append(layer.Workloads, w)
+			workloads = append(workloads, w)
 		}
 	}
-
-	if p.Tests, err = planTests(in, around, layer.Workloads); err != nil {
-		return nil, err
+	if !in.Rollback {
+		if p.Tests, err = planTests(in, around, workloads); err != nil {
+			return nil, err
+		}
+		p.Warnings = testWarnings(in, p.Tests)
 	}
-	layer.Tests = p.Tests
-	dropIdlePreviews(layer.Workloads, layer.Tests)
-	layer.Stages = planStages(layer.Workloads)
-	p.Layers = []Layer{layer}
-	p.Dropped = planDrops(in.Dropped, layer.Workloads, around)
+	p.planLayers(in, workloads)
+	p.Dropped = planDrops(in.Dropped, workloads, around)
 
 	aboutPolicies, err := policyWarnings(in)
 	if err != nil {
 		return nil, err
 	}
-	p.Warnings = slices.Concat(testWarnings(in, p.Tests), workloadWarnings(layer), aboutPolicies)
+	for _, layer := range p.Layers {
+		p.Warnings = append(p.Warnings, layer.warnings(anyRuns(p.Tests))...)
+	}
+	p.Warnings = append(p.Warnings, aboutPolicies...)
 	return p, nil
 }
 
-// workloadWarnings names the workloads that get less care than a user may expect.
-func workloadWarnings(layer Layer) []string {
-	var warnings []string
-	for _, w := range layer.Workloads {
-		switch {
-		case w.Surprising:
-			warnings = append(warnings, fmt.Sprintf("%s is not stepped: %s", w.Key(), w.Note))
-		case w.Stepped() && anyRuns(layer.Tests) && !addressed(w, layer.Tests):
-			warnings = append(warnings, fmt.Sprintf("no early test is known to reach %s, so its steps check only that its pods get ready", w.Key()))
-		}
-		if required := w.Policy.Required.Of(w.Next, w.Next.Desired()); required < w.Next.Desired() {
-			warnings = append(warnings, fmt.Sprintf("%s is waited for only until %d of its %d pods are new, so the final tests may meet old ones",
-				w.Key(), required, w.Next.Desired()))
-		}
+// Order returns the layers as they are to be stored.
+func (p *Plan) Order() order.Order {
+	var o order.Order
+	for _, layer := range p.Layers {
+		o = append(o, layer.Layer)
 	}
-	return warnings
+	return o
+}
+
+// Changes returns those of every layer.
+func (p *Plan) Changes() []Change {
+	var changes []Change
+	for _, layer := range p.Layers {
+		changes = append(changes, layer.Changes...)
+	}
+	return changes
 }

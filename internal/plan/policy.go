@@ -19,17 +19,19 @@ import (
 func PolicyOf(r manifest.Resource, onDelete readiness.OnDelete) (readiness.Policy, error) {
 	p := readiness.Policy{OnDelete: onDelete}
 	ttl, _, _ := unstructured.NestedFieldNoCopy(r.Object, "spec", "ttlSecondsAfterFinished")
-	p.Expires = r.Key().Is(manifest.Job) && ttl != nil
+	var recreates bool
+	_ = readRecreate(r, &recreates) // ChangeOf tells of a bad value
+	p.Expires = r.Key().Is(manifest.Job) && ttl != nil || recreates
 
 	// Where two say the same thing, ours is read last, and wins.
 	err := errors.Join(
-		annotated(r, manifest.KraneTimeoutAnnotation, &p.Timeout, parseKraneTimeout),
-		annotated(r, manifest.KraneRolloutAnnotation, &p, func(value string) (readiness.Policy, error) { return requireRollout(r, p, value) }),
-		annotated(r, manifest.TimeoutAnnotation, &p.Timeout, ParseTimeout),
-		annotated(r, manifest.OnDeleteAnnotation, &p.OnDelete, ParseOnDelete),
-		annotated(r, manifest.WaitAnnotation, &p.Wait, choice(readiness.WithItsLayer, "ready", "after-hooks", "never")),
-		annotated(r, manifest.SuccessAnnotation, &p.Success, readiness.ParseChecks),
-		annotated(r, manifest.FailureAnnotation, &p.Failure, readiness.ParseChecks),
+		manifest.Annotated(r, manifest.KraneTimeoutAnnotation, &p.Timeout, parseKraneTimeout),
+		manifest.Annotated(r, manifest.KraneRolloutAnnotation, &p, func(value string) (readiness.Policy, error) { return requireRollout(r, p, value) }),
+		manifest.Annotated(r, manifest.TimeoutAnnotation, &p.Timeout, ParseTimeout),
+		manifest.Annotated(r, manifest.OnDeleteAnnotation, &p.OnDelete, ParseOnDelete),
+		manifest.Annotated(r, manifest.WaitAnnotation, &p.Wait, choice(readiness.WithItsLayer, "ready", "after-hooks", "never")),
+		manifest.Annotated(r, manifest.SuccessAnnotation, &p.Success, readiness.ParseChecks),
+		manifest.Annotated(r, manifest.FailureAnnotation, &p.Failure, readiness.ParseChecks),
 	)
 	if p.Wait == readiness.Never {
 		p.OnDelete = readiness.Skip // pods cannot be replaced safely without waiting for them
@@ -51,24 +53,6 @@ func choice[T ~int](first T, names ...string) func(string) (T, error) {
 		}
 		return first + T(i), nil
 	}
-}
-
-// annotated sets the target from an annotation, if the resource has it.
-func annotated[T any](r manifest.Resource, key string, target *T, parse func(string) (T, error)) error {
-	text, set := r.Annotation(key)
-	if !set {
-		return nil
-	}
-	value, err := parse(text)
-	if err == nil {
-		*target = value
-		return nil
-	}
-	where := r.Source
-	if _, added := r.Added[key]; added {
-		where = "the settings"
-	}
-	return fmt.Errorf("%s in %s: annotation %s is %q: %w", r.Key(), where, key, text, err)
 }
 
 // requireRollout adds krane's required-rollout to a policy.
@@ -105,6 +89,12 @@ func policyWarnings(in Input) ([]string, error) {
 		if c.Policy.Wait == readiness.Never && !c.Policy.Instant(c.Key()) {
 			warnings = append(warnings, fmt.Sprintf("%s is not waited for, so it may not be ready", c.Key()))
 		}
+		if _, set := c.Annotation(manifest.RecreateAnnotation); set && !c.Key().Is(manifest.Job) {
+			warnings = append(warnings, fmt.Sprintf("%s is not a Job, so %s has no effect on it", c.Key(), manifest.RecreateAnnotation))
+		}
+		if c.OnFailure != AsTheFlagSays && !c.Key().IsWorkload() {
+			warnings = append(warnings, fmt.Sprintf("%s is not a workload, so %s has no effect on it", c.Key(), manifest.OnFailureAnnotation))
+		}
 		warnings = append(warnings, unknownAnnotations(c.Resource)...)
 	}
 	for _, hook := range in.Hooks {
@@ -114,6 +104,11 @@ func policyWarnings(in Input) ([]string, error) {
 		}
 		if hook.Runs() && (p.Wait != readiness.WithItsLayer || len(p.Success)+len(p.Failure) > 0) {
 			warnings = append(warnings, fmt.Sprintf("hook %s is waited for until it ends, whatever its annotations say", hook.Key()))
+		}
+		for _, key := range []string{manifest.DependsOnAnnotation, manifest.GroupsAnnotation, manifest.NeedsAnnotation} {
+			if _, set := hook.Annotation(key); set && hook.Runs() && !slices.Contains(hook.Events, manifest.Test) {
+				warnings = append(warnings, fmt.Sprintf("hook %s runs at its event, outside the layers, whatever %s says", hook.Key(), key))
+			}
 		}
 		warnings = append(warnings, unknownAnnotations(hook.Resource)...)
 	}

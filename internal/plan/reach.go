@@ -56,11 +56,14 @@ func (t *Test) aim(hooks []manifest.Hook, around surroundings, workloads []*Work
 		}
 	}
 	for _, w := range workloads {
+		named := slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return t.Hosts[ServiceKey(s)] != nil })
+		if named {
+			t.Calls = append(t.Calls, w.Key())
+		}
 		// One that gets ready only after the hooks is not steered, and has no pod to test till then.
 		if !w.Steered() && w.Policy.Wait != readiness.AfterHooks || len(w.Services) == 0 {
 			continue
 		}
-		named := slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return t.Hosts[ServiceKey(s)] != nil })
 		if named && w.Steered() {
 			t.Addresses = append(t.Addresses, w.Key())
 		}
@@ -106,7 +109,7 @@ func (t *Test) unsteerable(words []string, w *Workload) string {
 // texts collects everything that the test's containers are given to read.
 func (t *Test) texts(pod corev1.PodSpec, hooks []manifest.Hook, around surroundings) []string {
 	var texts []string
-	for _, c := range containers(pod) {
+	for _, c := range manifest.Containers(pod) {
 		texts = slices.Concat(texts, c.Command, c.Args)
 		for _, variable := range c.Env {
 			texts = append(texts, variable.Value)
@@ -116,68 +119,17 @@ func (t *Test) texts(pod corev1.PodSpec, hooks []manifest.Hook, around surroundi
 	for _, hook := range hooks {
 		objects = append(objects, hook.Unstructured)
 	}
-	for _, ref := range configRefs(pod, t.GetNamespace()) {
+	for _, ref := range manifest.ConfigRefs(pod, t.GetNamespace()) {
 		for _, o := range objects {
-			if manifest.KeyOf(o) != ref.object {
+			if manifest.KeyOf(o) != ref.Object {
 				continue
 			}
-			if data := manifest.Data(o); ref.entry == "" {
+			if data := manifest.Data(o); ref.Entry == "" {
 				texts = slices.AppendSeq(texts, maps.Values(data))
 			} else {
-				texts = append(texts, data[ref.entry])
+				texts = append(texts, data[ref.Entry])
 			}
 		}
 	}
 	return texts
-}
-
-// configRef is a ConfigMap or Secret that a pod reads: one entry, or all.
-type configRef struct {
-	object manifest.Key
-	entry  string
-}
-
-func configRefs(pod corev1.PodSpec, namespace string) []configRef {
-	var refs []configRef
-	configMap := func(name, entry string) {
-		refs = append(refs, configRef{manifest.NewKey(manifest.ConfigMap, namespace, name), entry})
-	}
-	secret := func(name, entry string) {
-		refs = append(refs, configRef{manifest.NewKey(manifest.Secret, namespace, name), entry})
-	}
-	for _, volume := range pod.Volumes {
-		switch {
-		case volume.ConfigMap != nil:
-			configMap(volume.ConfigMap.Name, "")
-		case volume.Secret != nil:
-			secret(volume.Secret.SecretName, "")
-		case volume.Projected != nil:
-			for _, source := range volume.Projected.Sources {
-				if source.ConfigMap != nil {
-					configMap(source.ConfigMap.Name, "")
-				} else if source.Secret != nil {
-					secret(source.Secret.Name, "")
-				}
-			}
-		}
-	}
-	for _, c := range containers(pod) {
-		for _, source := range c.EnvFrom {
-			if source.ConfigMapRef != nil {
-				configMap(source.ConfigMapRef.Name, "")
-			} else if source.SecretRef != nil {
-				secret(source.SecretRef.Name, "")
-			}
-		}
-		for _, variable := range c.Env {
-			switch from := variable.ValueFrom; {
-			case from == nil:
-			case from.ConfigMapKeyRef != nil:
-				configMap(from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key)
-			case from.SecretKeyRef != nil:
-				secret(from.SecretKeyRef.Name, from.SecretKeyRef.Key)
-			}
-		}
-	}
-	return refs
 }

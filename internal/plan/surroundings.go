@@ -150,14 +150,10 @@ func TargetPort(port corev1.ServicePort, pod corev1.PodSpec) int32 {
 
 func ports(pod corev1.PodSpec) []corev1.ContainerPort {
 	var all []corev1.ContainerPort
-	for _, c := range containers(pod) {
+	for _, c := range manifest.Containers(pod) {
 		all = append(all, c.Ports...)
 	}
 	return all
-}
-
-func containers(pod corev1.PodSpec) []corev1.Container {
-	return slices.Concat(pod.InitContainers, pod.Containers)
 }
 
 // exclusiveClaim returns the name of a claim that two of the workload's pods

@@ -35,16 +35,20 @@ const (
 type Test struct {
 	manifest.Hook
 
-	When When
+	// Layer names the layer that it may run early in, if any.
+	Layer string
+	When  When
 	// Why explains a When other than Early.
 	Why string
-	// pinned is set if it is Final only because it cannot be steered.
+	// pinned is set if it is Final only because it cannot be steered, or has no layer to run in.
 	pinned bool
 	// Addresses holds the steered workloads behind the Services that it names.
 	Addresses []manifest.Key
 	// Needs holds the changed workloads that it may send requests to. Each must
 	// have a new pod before the test can tell anything about the new release.
 	Needs []manifest.Key
+	// Calls holds the changed workloads behind the Services that it names, steered or not.
+	Calls []manifest.Key
 	// Hosts holds the names by which it calls each Service.
 	Hosts map[manifest.Key][]string
 	// AsksDNS is set if it may resolve them without the hosts file, which steers it.

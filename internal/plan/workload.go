@@ -83,13 +83,13 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 		return nil, err
 	}
 	w := &Workload{Change: change, Next: next, Steps: in.Steps, Replicas: next.Desired(), Services: around.servicesOf(next, change.Fleet)}
-	if err := annotated(change.Resource, manifest.StepsAnnotation, &w.Steps, ParseSteps); err != nil {
+	if err := manifest.Annotated(change.Resource, manifest.StepsAnnotation, &w.Steps, ParseSteps); err != nil {
 		return nil, err
 	}
 	switch live := change.Fleet; {
 	case live == nil:
 		w.Note = "it is new"
-		if old := w.predecessor(in.Dropped); old != "" && w.Policy.Wait == readiness.WithItsLayer {
+		if old := w.predecessor(in.Dropped); old != "" && !in.Rollback && w.Policy.Wait == readiness.WithItsLayer {
 			w.Renamed, w.Surprising, w.Note = true, true, fmt.Sprintf("it takes the place of %s, so all of its pods get traffic at once", old)
 		}
 		return w, nil
@@ -98,9 +98,12 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 	case in.Install:
 		w.Note = "a first install has no steps"
 		return w, nil
+	case in.Rollback && (!w.onDelete() || w.Driven()):
+		w.Note = "a rollback has no steps"
+		return w, nil
 	}
 
-	if !slices.ContainsFunc(containers(next.Spec.Template.Spec), probed) {
+	if !slices.ContainsFunc(manifest.Containers(next.Spec.Template.Spec), probed) {
 		w.Warmup = readiness.UnprobedUptime
 	}
 	surge, unavailable := next.Budget(w.Replicas)

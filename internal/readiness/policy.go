@@ -22,7 +22,7 @@ type Policy struct {
 	// Success replaces the kind's own rule for being ready, and Failure adds to its
 	// rule for having failed. One true check is enough for either.
 	Success, Failure []Check
-	// Expires is set for a Job that its TTL removes.
+	// Expires is set for a Job that may rightly be missing: its TTL removes it, or a rollback does.
 	Expires bool
 }
 

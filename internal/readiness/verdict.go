@@ -88,7 +88,7 @@ func (c Clock) counts(at time.Time) bool { return !at.Before(c.Since.Truncate(ti
 func Judge(s Subject, p Policy, clock Clock) Verdict {
 	if s.Object == nil {
 		if p.Expires {
-			return Verdict{State: Ready, Reason: "it is gone, as its TTL asks once it has ended"}
+			return Verdict{State: Ready, Reason: "it is gone, and is taken to have ended"}
 		}
 		return Verdict{State: Failed, Reason: "it does not exist", Remedy: "find out what deleted it"}
 	}

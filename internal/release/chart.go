@@ -44,9 +44,12 @@ type Values struct {
 
 // Chart is a loaded chart with the user's values.
 type Chart struct {
-	path   string
-	chart  *chart.Chart
-	values map[string]any
+	source Source
+	// path is where it is on this machine, to which it may have been downloaded.
+	path       string
+	downloaded bool
+	chart      *chart.Chart
+	values     map[string]any
 }
 
 // String gives the chart's name and version.
@@ -84,7 +87,7 @@ func (e *Env) load(source Source, given Values, log io.Writer) (_ *Chart, err er
 		return nil, report.Errorf(report.InvalidInput, "cannot read the values: %v", err).Try("correct the file or the --set flag")
 	}
 
-	c := &Chart{values: merged}
+	c := &Chart{source: source, downloaded: isDownloaded(source), values: merged}
 	logins, err := e.registryClient(source, log)
 	if err == nil {
 		c.path, err = e.locate(source, logins)

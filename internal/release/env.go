@@ -63,13 +63,15 @@ func CheckName(name string) error {
 type Release struct {
 	Name, Namespace string
 
+	// cluster is nil if the release is only to be rendered, for the assumed one.
 	cluster *cluster.Client
+	assumed *chartutil.Capabilities
 	config  *action.Configuration
 }
 
 // Open prepares to work on a release. With --debug, Helm's log goes to log.
-func (e *Env) Open(client *cluster.Client, name string, log io.Writer) (*Release, error) {
-	r := &Release{Name: name, Namespace: e.Namespace(), cluster: client, config: &action.Configuration{}}
+func (e *Env) Open(client *cluster.Client, namespace, name string, log io.Writer) (*Release, error) {
+	r := &Release{Name: name, Namespace: namespace, cluster: client, config: &action.Configuration{}}
 	debug := func(format string, args ...any) {
 		if e.settings.Debug {
 			fmt.Fprintf(log, format+"\n", args...)

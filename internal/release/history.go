@@ -8,7 +8,6 @@ import (
 	"helm.sh/helm/v3/pkg/release"
 	"helm.sh/helm/v3/pkg/releaseutil"
 	"helm.sh/helm/v3/pkg/storage/driver"
-	helmtime "helm.sh/helm/v3/pkg/time"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
@@ -85,13 +84,20 @@ func baseOf(records []*release.Release) *release.Release {
 	return ended
 }
 
+// Purpose is what a revision is made for, in the word that Helm's statuses and hooks use.
+type Purpose string
+
+// The purposes.
+const (
+	ToInstall  Purpose = "install"
+	ToUpgrade  Purpose = "upgrade"
+	ToRollBack Purpose = "rollback"
+)
+
 // Begin stores the revision as pending, and prunes the history to at most keep
 // revisions (0 for all). It fails if another run has taken the number.
-func (r *Release) Begin(v *Revision, install bool, keep int) error {
-	v.record.SetStatus(release.StatusPendingUpgrade, underway)
-	if install {
-		v.record.SetStatus(release.StatusPendingInstall, underway)
-	}
+func (r *Release) Begin(v *Revision, purpose Purpose, keep int) error {
+	v.record.SetStatus(release.Status("pending-"+purpose), underway)
 	return r.create(v, keep)
 }
 
@@ -150,38 +156,6 @@ func (r *Release) Forget(v *Revision) error {
 		return fmt.Errorf("removing revision %d: %w", v.Number, err)
 	}
 	return nil
-}
-
-// Rollback returns the revision that records a return to base after the failed
-// one. It is not stored until Restored.
-func Rollback(base, failed *Revision) *Revision {
-	record := *base.record
-	record.Version = failed.Number + 1
-	record.Info = &release.Info{
-		FirstDeployed: base.record.Info.FirstDeployed,
-		Status:        release.StatusDeployed,
-		Description:   fmt.Sprintf("Rollback to %d", base.Number),
-		Notes:         base.Notes,
-	}
-	if !base.Deployed() {
-		// Going back to a revision that never worked does not make it work.
-		record.Info.Status = release.StatusFailed
-	}
-	record.Hooks = nil
-	for _, hook := range base.record.Hooks {
-		record.Hooks = append(record.Hooks, new(*hook))
-	}
-	return &Revision{Number: record.Version, Manifest: base.Manifest, Resources: base.Resources, Hooks: base.Hooks, record: &record}
-}
-
-// Restored stores a revision made by Rollback, as failed unless the rollback was
-// whole. It prunes as Begin does.
-func (r *Release) Restored(v *Revision, whole bool, keep int) error {
-	if !whole {
-		v.record.SetStatus(release.StatusFailed, v.record.Info.Description+" fell short")
-	}
-	v.record.Info.LastDeployed = helmtime.Now()
-	return r.create(v, keep)
 }
 
 // Supersede retires the revisions of the history that a newer one has replaced.

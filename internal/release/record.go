@@ -5,10 +5,12 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
 	"helm.sh/helm/v3/pkg/storage"
+	"helm.sh/helm/v3/pkg/storage/driver"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -44,4 +46,23 @@ func (r *Release) ServerSideApplied(ctx context.Context, v *Revision) bool {
 		ApplyMethod string `json:"apply_method"`
 	}
 	return err == nil && json.NewDecoder(packed).Decode(&record) == nil && record.ApplyMethod == "ssa"
+}
+
+// Installed is a release that is in service.
+type Installed struct {
+	Name, Namespace string
+	Chart           *manifest.Chart
+}
+
+// Neighbours returns the deployed releases of the release's namespace, or of all if that is "".
+func (r *Release) Neighbours() ([]Installed, error) {
+	records, err := r.config.Releases.Query(map[string]string{"owner": "helm", "status": "deployed"})
+	if errors.Is(err, driver.ErrReleaseNotFound) {
+		return nil, nil
+	}
+	var all []Installed
+	for _, record := range records {
+		all = append(all, Installed{Name: record.Name, Namespace: record.Namespace, Chart: about(record.Chart)})
+	}
+	return all, err
 }

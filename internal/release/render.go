@@ -1,16 +1,18 @@
 package release
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"helm.sh/helm/v3/pkg/action"
+	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chart/loader"
 	"helm.sh/helm/v3/pkg/chartutil"
 	kubefake "helm.sh/helm/v3/pkg/kube/fake"
-	"helm.sh/helm/v3/pkg/postrender"
 	"helm.sh/helm/v3/pkg/release"
 	"helm.sh/helm/v3/pkg/storage"
 	"helm.sh/helm/v3/pkg/storage/driver"
@@ -41,17 +43,18 @@ func (r *Release) Render(ctx context.Context, c *Chart, history History, crds []
 	if err != nil {
 		return nil, err
 	}
-	var post postrender.PostRenderer
-	if o.PostRenderer != "" {
-		if post, err = postrender.NewExec(o.PostRenderer, o.PostRendererArgs...); err != nil {
-			return nil, report.Errorf(report.InvalidInput, "cannot run the post-renderer: %v", err).Try("give --post-renderer the path of a program")
-		}
+	post, err := newPostRenderer(o.PostRenderer, o.PostRendererArgs)
+	if err != nil {
+		return nil, err
 	}
 
 	var record *release.Release
 	if history.Base == nil {
 		install := action.NewInstall(config)
 		install.ReleaseName, install.Namespace, install.DryRunOption = r.Name, r.Namespace, "server"
+		if r.cluster == nil {
+			install.DryRunOption = "client"
+		}
 		install.PostRenderer, install.Labels, install.EnableDNS = post, o.Labels, o.EnableDNS
 		install.SubNotes, install.SkipSchemaValidation = o.SubchartNotes, o.SkipSchemaValidation
 		record, err = install.RunWithContext(ctx, c.chart, c.values)
@@ -67,6 +70,10 @@ func (r *Release) Render(ctx context.Context, c *Chart, history History, crds []
 	if err == nil {
 		record.Version = history.next()
 		revision, err = r.open(record, crds)
+	}
+	if err == nil {
+		post.credit(revision.Resources)
+		err = revision.legalize()
 	}
 	if err != nil {
 		return nil, report.Errorf(report.InvalidInput, "cannot render %s: %v", c, err).
@@ -93,31 +100,41 @@ func (r *Release) dryConfig(history History, crds []manifest.Resource) (*action.
 		Log:              r.config.Log,
 	}
 	for _, record := range history.records {
+		if record.Info.Status.IsPending() {
+			continue // a plan looks past it, and Helm would not
+		}
 		if err := config.Releases.Create(record); err != nil {
 			return nil, fmt.Errorf("copying revision %d: %w", record.Version, err)
 		}
 	}
 
-	server, err := r.cluster.Discovery.ServerVersion()
-	if err != nil {
-		return nil, fmt.Errorf("asking for the cluster's version: %w", err)
-	}
-	served, err := action.GetVersionSet(r.cluster.Discovery)
-	if err != nil {
+	var err error
+	if config.Capabilities, err = r.capabilities(); err != nil {
 		return nil, err
 	}
 	for _, defined := range manifest.Definitions(crds) {
 		for _, version := range defined.Versions {
 			groupVersion := defined.Kind.Group + "/" + version
-			served = append(served, groupVersion, groupVersion+"/"+defined.Kind.Kind)
+			config.Capabilities.APIVersions = append(config.Capabilities.APIVersions, groupVersion, groupVersion+"/"+defined.Kind.Kind)
 		}
 	}
-	config.Capabilities = &chartutil.Capabilities{
+	return config, nil
+}
+
+func (r *Release) capabilities() (*chartutil.Capabilities, error) {
+	if r.cluster == nil {
+		return r.assumed.Copy(), nil
+	}
+	server, err := r.cluster.Discovery.ServerVersion()
+	if err != nil {
+		return nil, fmt.Errorf("asking for the cluster's version: %w", err)
+	}
+	served, err := action.GetVersionSet(r.cluster.Discovery)
+	return &chartutil.Capabilities{
 		KubeVersion: chartutil.KubeVersion{Version: server.GitVersion, Major: server.Major, Minor: server.Minor},
 		APIVersions: served,
 		HelmVersion: chartutil.DefaultCapabilities.HelmVersion,
-	}
-	return config, nil
+	}, err
 }
 
 // CRDs returns what is in the crds/ folders of the chart and of its enabled
@@ -144,6 +161,16 @@ func (r *Release) CRDs(c *Chart) ([]manifest.Resource, error) {
 	}
 	r.place(crds, nil)
 	return crds, nil
+}
+
+// SeesCluster reports whether any template may render differently once the cluster has
+// changed.
+func (c *Chart) SeesCluster() bool { return seesCluster(c.chart) }
+
+func seesCluster(c *chart.Chart) bool {
+	return slices.ContainsFunc(c.Dependencies(), seesCluster) || slices.ContainsFunc(c.Templates, func(t *chart.File) bool {
+		return bytes.Contains(t.Data, []byte("lookup")) || bytes.Contains(t.Data, []byte("APIVersions"))
+	})
 }
 
 // Reload reads the chart afresh. Rendering changes a chart, so a second Render

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/release"
 	helmtime "helm.sh/helm/v3/pkg/time"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -35,6 +36,9 @@ func (r *Release) open(record *release.Release, crds []manifest.Resource) (*Revi
 	if revision.Resources, err = manifest.Parse(record.Manifest, ""); err != nil {
 		return nil, err
 	}
+	for i := range revision.Resources {
+		revision.Resources[i].Legalize()
+	}
 	all := slices.Clone(revision.Resources)
 	for id, h := range record.Hooks {
 		resources, err := manifest.Parse(h.Manifest, h.Path)
@@ -42,7 +46,7 @@ func (r *Release) open(record *release.Release, crds []manifest.Resource) (*Revi
 			return nil, err
 		}
 		for _, resource := range resources {
-			if resource.GetName() == "" {
+			if resource.Legalize(); resource.GetName() == "" {
 				// Named now, it can be reported and deleted like any other hook.
 				prefix := resource.GetGenerateName()
 				resource.SetName(prefix[:min(len(prefix), 58)] + rand.String(5))
@@ -60,6 +64,21 @@ func (r *Release) open(record *release.Release, crds []manifest.Resource) (*Revi
 	return revision, nil
 }
 
+// legalize takes the annotation that no API server accepts out of what is to be stored,
+// so that Helm can roll back to it.
+func (v *Revision) legalize() (err error) {
+	for _, hook := range v.record.Hooks {
+		legal, err := manifest.Legal(hook.Manifest)
+		if err != nil {
+			return err
+		}
+		hook.Manifest = strings.TrimPrefix(legal, "---\n# Source: \n")
+	}
+	v.Manifest, err = manifest.Legal(v.Manifest)
+	v.record.Manifest = v.Manifest
+	return err
+}
+
 func retype[To, From ~string](list []From) []To {
 	var result []To
 	for _, item := range list {
@@ -73,7 +92,7 @@ func (r *Release) place(resources, crds []manifest.Resource) {
 	definitions := manifest.Definitions(slices.Concat(crds, resources))
 	for _, resource := range resources {
 		kind := resource.Key().GroupKind()
-		namespaced, err := r.cluster.Namespaced(kind)
+		namespaced, err := r.namespaced(kind)
 		if err != nil {
 			definition, defined := definitions[kind]
 			namespaced = !defined || definition.Namespaced
@@ -132,6 +151,35 @@ func (v *Revision) ChartFile(name string) []byte {
 	}
 	return nil
 }
+
+// SetChartFile stores a file with the revision's chart. Helm keeps it through a rollback,
+// and prunes it with the revision, under any storage driver.
+func (v *Revision) SetChartFile(name string, data []byte) {
+	if v.record.Chart == nil {
+		return
+	}
+	c := *v.record.Chart // an earlier revision may share it
+	c.Files = slices.DeleteFunc(slices.Clone(c.Files), func(file *chart.File) bool { return strings.EqualFold(file.Name, name) })
+	c.Files = append(c.Files, &chart.File{Name: name, Data: data})
+	v.record.Chart = &c
+}
+
+// SetResources makes the resources the revision's own manifest.
+func (v *Revision) SetResources(resources []manifest.Resource) (err error) {
+	v.Resources = resources
+	v.Manifest, err = manifest.Format(resources)
+	v.record.Manifest = v.Manifest
+	return err
+}
+
+// Label returns one of the labels of the revision's record.
+func (v *Revision) Label(key string) string { return v.record.Labels[key] }
+
+// Failed reports whether the revision did not work. Helm can mark such a one as superseded.
+func (v *Revision) Failed() bool { return failed(v.record) }
+
+// Uninstalling reports whether an uninstall has begun, and has not ended.
+func (v *Revision) Uninstalling() bool { return v.record.Info.Status == release.StatusUninstalling }
 
 // Uninstalled reports whether only the revision's record is left.
 func (v *Revision) Uninstalled() bool { return v.record.Info.Status == release.StatusUninstalled }

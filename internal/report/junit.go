@@ -44,7 +44,7 @@ func JUnit(r Report) (string, error) {
 		case Fail:
 			c.Failure = &junitDetail{Message: t.Note, Type: TestFailed, Text: t.Log}
 			suite.Failures++
-		case Skip:
+		case Skip, Planned:
 			c.Skipped = &junitDetail{Message: t.Note}
 			suite.Skipped++
 		default:

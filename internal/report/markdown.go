@@ -24,16 +24,16 @@ func Markdown(r Report) string {
 	md.cause("Cause", r.Cause)
 	if r.Rollback != nil {
 		md.cause("The rollback fell short", r.Rollback.Cause)
-		md.list("Left in place", r.Rollback.Left)
 	}
+	md.list("Left in place", r.leftInPlace())
 	if r.Next != "" {
 		md.block("**Next:** %s", prose(r.Next))
 	}
-	md.list("Warnings", r.Warnings)
-	for _, layer := range r.Layers {
-		md.layer(layer)
+	if r.Plan != nil {
+		md.plan(r)
+	} else {
+		md.run(r)
 	}
-	md.tests(r.Tests)
 	md.resources(r.Resources)
 	if r.Notes != "" {
 		md.block("### Notes")
@@ -45,6 +45,27 @@ func Markdown(r Report) string {
 type markdown struct{ strings.Builder }
 
 func (md *markdown) block(format string, args ...any) { fmt.Fprintf(md, format+"\n\n", args...) }
+
+func (md *markdown) run(r Report) {
+	md.list("Warnings", r.Warnings)
+	md.overview(r)
+	for _, layer := range r.Layers {
+		md.layer(layer)
+	}
+	md.tests(r.Tests)
+}
+
+// overview shows the shared dependencies, and the graph if there is more than one layer.
+func (md *markdown) overview(r Report) {
+	var shared []string
+	for _, d := range r.Shared {
+		shared = append(shared, d.says())
+	}
+	md.list("Shared dependencies", shared)
+	if len(r.Layers) > 1 {
+		md.block("```mermaid\n%s```", Mermaid(r))
+	}
+}
 
 func (md *markdown) cause(title string, c *Cause) {
 	if c == nil {
@@ -79,7 +100,7 @@ func (md *markdown) list(title string, items []string) {
 }
 
 func (md *markdown) layer(layer Layer) {
-	if len(layer.Workloads) == 0 {
+	if len(layer.Workloads) == 0 || layer.Result == Skip {
 		return
 	}
 	md.block("### Layer %s (%s)", prose(layer.Name), layer.Took())
@@ -101,7 +122,7 @@ func (md *markdown) tests(tests []Test) {
 	md.block("### Tests")
 	var rows [][]string
 	for _, t := range tests {
-		rows = append(rows, []string{t.Name, t.Step, string(t.Result), t.Against(), t.Took(), t.Note})
+		rows = append(rows, []string{t.Name, t.when(), string(t.Result), t.Against(), t.Took(), t.Note})
 	}
 	md.table([]string{"Test", "Step", "Result", "Reached", "Time", "Note"}, rows)
 }
@@ -128,8 +149,10 @@ func (md *markdown) table(header []string, rows [][]string) {
 	md.WriteString("\n")
 }
 
-// code fences the text with more backticks than it contains in a row.
-func (md *markdown) code(text string) {
+func (md *markdown) code(text string) { md.fenced("text", text) }
+
+// fenced fences the text with more backticks than it contains in a row.
+func (md *markdown) fenced(language, text string) {
 	if text == "" {
 		return
 	}
@@ -137,7 +160,7 @@ func (md *markdown) code(text string) {
 	for strings.Contains(body, fence) {
 		fence += fence
 	}
-	md.block("%stext\n%s%s", fence, body, fence)
+	md.block("%s%s\n%s%s", fence, language, body, fence)
 }
 
 var markup = regexp.MustCompile("[\\\\`*_~|\\[\\]<>&#$]|^[-+]")

@@ -53,12 +53,15 @@ type Progress struct {
 	mu       sync.Mutex
 	lastLine time.Time
 	status   string // the wait last shown
+	// said holds when each wait since the last other line was logged. Layers that run at
+	// once take turns at it.
+	said map[string]time.Time
 }
 
 // NewProgress starts the clock that the lines show.
 func NewProgress(out io.Writer, style Style) *Progress {
 	now := time.Now()
-	return &Progress{out: out, style: style, now: time.Now, start: now, lastLine: now}
+	return &Progress{out: out, style: style, now: time.Now, start: now, lastLine: now, said: map[string]time.Time{}}
 }
 
 // Heading announces a phase of the run.
@@ -91,10 +94,14 @@ func (p *Progress) Write(text []byte) (int, error) {
 func (p *Progress) Waiting(status string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	quiet := p.now().Sub(p.lastLine)
-	if p.style.Width == 0 && (quiet < quietFor || status == p.status && quiet < heartbeat) {
+	said, known := p.said[status]
+	if p.style.Width == 0 && (p.now().Sub(p.lastLine) < quietFor || known && p.now().Sub(said) < heartbeat) {
 		return
 	}
+	if p.style.Width > 0 && known && status != p.status && p.now().Sub(p.lastLine) < quietFor {
+		return
+	}
+	p.said[status] = p.now()
 	line := p.clock() + "  … " + inertLine(p.Secrets.Redact(status))
 	if p.style.Width == 0 {
 		p.write(p.style.paint(dim, line) + "\n")
@@ -112,6 +119,7 @@ func (p *Progress) line(c color, mark, format string, args []any) {
 	text := inertLine(p.Secrets.Redact(fmt.Sprintf(format, args...)))
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	clear(p.said)
 	p.write(p.style.paint(dim, p.clock()) + p.style.paint(c, mark+text) + "\n")
 }
 

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -25,6 +26,12 @@ func NewRecorder(progress *Progress) *Recorder {
 		report:   Report{SchemaVersion: SchemaVersion, Warnings: []string{}, Layers: []Layer{}, Tests: []Test{}},
 	}
 }
+
+// Nested starts the report of another release, whose progress shows among this one's.
+func (r *Recorder) Nested() *Recorder { return NewRecorder(r.Progress) }
+
+// Silent starts a report that nobody sees.
+func Silent() *Recorder { return NewRecorder(NewProgress(io.Discard, Style{})) }
 
 // Update lets change edit the report.
 func (r *Recorder) Update(change func(*Report)) {
@@ -59,6 +66,9 @@ func (r *Recorder) Finish(outcome Outcome, cause *Cause) Report {
 	defer r.mu.Unlock()
 	r.report.Outcome, r.report.Cause, r.report.Span = outcome, cause, Since(r.start)
 	r.Secrets.redactReport(&r.report)
+	if r.report.Plan != nil {
+		r.report.Plan.Mermaid = Mermaid(r.report)
+	}
 	r.report.Summary = summarize(r.report) // it may quote what has just been redacted
 	return r.report
 }

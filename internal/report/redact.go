@@ -68,6 +68,7 @@ func (s *Secrets) redactReport(r *Report) {
 		}
 	}
 	addAll(r.Warnings)
+	addAll(r.Left)
 	addCause(r.Cause)
 	if r.Rollback != nil {
 		addAll(r.Rollback.Left)

@@ -16,7 +16,10 @@ type Outcome string
 // The outcomes.
 const (
 	Deployed    Outcome = "deployed"
+	PlanMade    Outcome = "planned"
 	Aborted     Outcome = "aborted"
+	Restored    Outcome = "restored"
+	Uninstalled Outcome = "uninstalled"
 	NothingToDo Outcome = "nothing-to-do"
 	RolledBack  Outcome = "rolled-back"
 	Refused     Outcome = "refused"
@@ -32,7 +35,7 @@ const (
 // ExitCode returns the process's exit code.
 func (r Report) ExitCode() int {
 	switch o := r.Outcome; {
-	case o == Deployed, o == Aborted, o == NothingToDo, o == Ready:
+	case o == Deployed, o == PlanMade, o == Aborted, o == Restored, o == Uninstalled, o == NothingToDo, o == Ready:
 		return 0
 	case o == RolledBack, o == Progressing, o == Failed && r.isStatus():
 		return 1
@@ -46,6 +49,7 @@ func (r Report) ExitCode() int {
 // docs/reference.md describes each field.
 type Report struct {
 	SchemaVersion    int      `json:"schemaVersion"`
+	Command          string   `json:"command,omitempty"`
 	Outcome          Outcome  `json:"outcome"`
 	Summary          string   `json:"summary"`
 	Release          string   `json:"release"`
@@ -61,6 +65,12 @@ type Report struct {
 	Layers           []Layer  `json:"layers"`
 	Tests            []Test   `json:"tests"`
 	Notes            string   `json:"notes,omitempty"`
+	// RestoredRevision is the one that `rollback` returns to.
+	RestoredRevision int `json:"restoredRevision,omitempty"`
+	// Left lists what `uninstall` did not delete, each with why.
+	Left   []string     `json:"left,omitempty"`
+	Shared []Dependency `json:"shared,omitempty"`
+	Plan   *Plan        `json:"plan,omitempty"`
 	Status
 	Span
 }
@@ -87,6 +97,8 @@ type Undo struct {
 	To   int `json:"to"`
 	// Left lists what the rollback did not remove or restore, each with why.
 	Left []string `json:"left"`
+	// Kept names the workloads that stay new, as their on-failure annotation asks.
+	Kept []string `json:"kept,omitempty"`
 	// Cause is set if the rollback fell short.
 	Cause *Cause `json:"cause,omitempty"`
 	Span
@@ -94,7 +106,14 @@ type Undo struct {
 
 // Layer is a set of resources that were deployed together.
 type Layer struct {
-	Name      string     `json:"name"`
+	Name string `json:"name"`
+	// After names the layers that it waits for, less those that they imply.
+	After  []string `json:"after,omitempty"`
+	Result Result   `json:"result,omitempty"`
+	// Why, Resources and Awaits are only in a plan.
+	Why       []string   `json:"why,omitempty"`
+	Resources []Member   `json:"resources,omitempty"`
+	Awaits    []string   `json:"awaits,omitempty"`
 	Workloads []Workload `json:"workloads"`
 	Steps     []Step     `json:"steps"`
 	Span
@@ -109,9 +128,11 @@ type Workload struct {
 	NewPods int    `json:"newPods"`
 	Stepped bool   `json:"stepped"`
 	Note    string `json:"note,omitempty"`
+	// Steps is only in a plan.
+	Steps []string `json:"steps,omitempty"`
 }
 
-// Result is how a step or a test ended.
+// Result is how a layer, a step or a test ended.
 type Result string
 
 // The results. Only a test can be Flaky: it passed, but not at the first try.
@@ -120,6 +141,9 @@ const (
 	Fail  Result = "failed"
 	Flaky Result = "flaky"
 	Skip  Result = "skipped"
+	// Stopped is for what was under way when another layer failed.
+	Stopped Result = "stopped"
+	Planned Result = "planned"
 )
 
 // Step is one step of a layer, its tests included.
@@ -151,6 +175,7 @@ const (
 type Test struct {
 	Name     string   `json:"name"`
 	Source   string   `json:"source,omitempty"`
+	Layer    string   `json:"layer,omitempty"`
 	Step     string   `json:"step"`
 	Pod      string   `json:"pod"`
 	Targets  []string `json:"targets"`
@@ -160,4 +185,26 @@ type Test struct {
 	Note     string   `json:"note,omitempty"`
 	Log      string   `json:"log"`
 	Span
+}
+
+// Dependency is a shared dependency: a release of its own, which this one needs.
+type Dependency struct {
+	Release   string `json:"release"`
+	Namespace string `json:"namespace"`
+	Chart     string `json:"chart"`
+	// Action is install, upgrade or reuse.
+	Action string `json:"action"`
+	Why    string `json:"why"`
+	// Report is that of its own deploy, if it has had one.
+	Report *Report `json:"report,omitempty"`
+}
+
+// failedDependency returns the shared dependency that ended the run, or nil.
+func (r Report) failedDependency() *Dependency {
+	for _, d := range r.Shared {
+		if d.Report != nil && d.Report.ExitCode() != 0 {
+			return &d
+		}
+	}
+	return nil
 }

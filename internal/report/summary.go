@@ -12,7 +12,16 @@ func summarize(r Report) string {
 	if r.isStatus() && r.Outcome != Refused {
 		return statusSummary(r)
 	}
+	if d := r.failedDependency(); d != nil {
+		return fmt.Sprintf("%s was not touched, as its shared dependency %s was not deployed. %s", r.Release, d.Release, d.Report.Summary)
+	}
 	switch r.Outcome {
+	case PlanMade:
+		return planSummary(r)
+	case Restored:
+		return fmt.Sprintf("Rolled %s back to revision %d, as revision %d, in %s", r.Release, r.RestoredRevision, r.Revision, r.Took())
+	case Uninstalled:
+		return fmt.Sprintf("Uninstalled %s in %s", r.Release, r.Took())
 	case Deployed:
 		return fmt.Sprintf("Deployed %s as revision %d in %s; %s", r.Release, r.Revision, r.Took(), testTally(r.Tests))
 	case RolledBack:
@@ -20,6 +29,9 @@ func summarize(r Report) string {
 	case Aborted:
 		return fmt.Sprintf("Aborted revision %d, %s", r.Rollback.From, undone(r.Rollback))
 	case NothingToDo:
+		if r.Command == "uninstall" {
+			return fmt.Sprintf("Nothing to do: %s is not installed", r.Release)
+		}
 		return fmt.Sprintf("Nothing to do: %s has no unfinished rollout", r.Release)
 	case Refused:
 		if r.Rollback != nil {
@@ -31,11 +43,18 @@ func summarize(r Report) string {
 			return exposure(r) + ", and kept as it is"
 		}
 		return exposure(r) + ", and held there"
-	case Interrupted:
-		return "Interrupted: the release is not restored yet"
-	default:
-		return "Failed: the release is not restored"
 	}
+	if u := r.Rollback; u != nil && u.Cause == nil && len(u.Kept) > 0 {
+		return fmt.Sprintf("%s, %s but for %s", exposure(r), undone(u), Some(u.Kept))
+	}
+	goal := "restored"
+	if r.Command == "uninstall" {
+		goal = "uninstalled"
+	}
+	if r.Outcome == Interrupted {
+		return "Interrupted: the release is not " + goal + " yet"
+	}
+	return "Failed: the release is not " + goal
 }
 
 // midway reports whether the release failed at a step before the last, and so
@@ -46,11 +65,23 @@ func midway(r Report) bool {
 	})
 }
 
-// exposure says how far a failed release got.
+// exposure says how far a failed release got. If it failed in one of several layers,
+// it tells of that layer's pods.
 func exposure(r Report) string {
+	i := slices.IndexFunc(r.Layers, func(layer Layer) bool { return layer.Result == Fail })
+	if i < 0 || len(r.Layers) == 1 {
+		return podsReached(r, r.Layers)
+	}
+	if failed := r.Layers[i]; len(failed.Workloads) == 0 && r.PreviousRevision != 0 {
+		return "Failed in layer " + failed.Name
+	}
+	return podsReached(r, r.Layers[i:i+1]) + " in layer " + r.Layers[i].Name
+}
+
+func podsReached(r Report, layers []Layer) string {
 	var newPods, replicas int
 	var inPreview bool
-	for _, layer := range r.Layers {
+	for _, layer := range layers {
 		for _, w := range layer.Workloads {
 			newPods += w.NewPods
 			replicas += w.Replicas
@@ -128,4 +159,13 @@ func (t Test) Against() string {
 	default:
 		return "pods that may be old or new"
 	}
+}
+
+// Some lists names, and only counts those after the tenth.
+func Some(names []string) string {
+	const most = 10
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
 }

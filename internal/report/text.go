@@ -3,6 +3,7 @@ package report
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -14,6 +15,9 @@ func Text(r Report, style Style) string {
 		out.WriteString("NOTES:\n" + indent("", r.Notes) + "\n")
 	}
 	textResources(&out, r.Resources, style)
+	if r.Plan != nil {
+		textPlan(&out, r, style)
+	}
 	for _, warning := range r.Warnings {
 		out.WriteString(style.paint(yellow, "! "+inertLine(warning)) + "\n")
 	}
@@ -32,14 +36,21 @@ func Text(r Report, style Style) string {
 	textCause(&out, "", r.Cause)
 	if r.Rollback != nil {
 		textCause(&out, "The rollback fell short: ", r.Rollback.Cause)
-		for _, left := range r.Rollback.Left {
-			out.WriteString(indent("  ", "Left in place: "+left))
-		}
+	}
+	for _, left := range r.leftInPlace() {
+		out.WriteString(indent("  ", "Left in place: "+left))
 	}
 	if r.Next != "" {
 		out.WriteString("\n" + indent("  ", "Next: "+r.Next))
 	}
 	return out.String()
+}
+
+func (r Report) leftInPlace() []string {
+	if r.Rollback == nil {
+		return r.Left
+	}
+	return slices.Concat(r.Rollback.Left, r.Left)
 }
 
 func textCause(out *strings.Builder, lead string, c *Cause) {

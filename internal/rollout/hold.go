@@ -80,3 +80,10 @@ func (d Driver) make(ctx context.Context, key manifest.Key, m move) error {
 	}
 	return nil
 }
+
+// Holding reports whether a live workload has a hold, given its chart's own form of it.
+func Holding(live, own *manifest.Workload) bool {
+	has, wants := live.Strategy(), own.Strategy()
+	return live.Spec.MinReadySeconds == heldMinReady || has.Type == manifest.OnDelete && wants.Type != manifest.OnDelete ||
+		has.RollingUpdate.Partition > wants.RollingUpdate.Partition
+}

@@ -126,6 +126,27 @@ func (d Driver) Restored(found Found) Goal {
 	return goal
 }
 
+// Withdrawn is Restored, but is reached once no pod of the failed release is left. The
+// others may need an earlier layer to be rolled back before they get ready.
+func (d Driver) Withdrawn(found Found) Goal {
+	goal := d.Restored(found)
+	restored := goal.Check
+	goal.Quiet, goal.Check = true, func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+		f, err := d.Cluster.Fleet(ctx, found.Key)
+		if err != nil || f.Current() && len(found.recovery(f, clock.Now).bad) == 0 {
+			return readiness.Verdict{State: readiness.Ready}, err
+		}
+		return restored(ctx, clock)
+	}
+	return goal
+}
+
+// Replaced reports whether the workload has another template than it was found with.
+func (found Found) Replaced(live *manifest.Workload) bool {
+	var original manifest.WorkloadSpec
+	return json.Unmarshal(found.Spec, &original) == nil && !readiness.SameTemplate(original.Template, live.Spec.Template)
+}
+
 // GiveUp removes the last traces of a hold from a workload that has not reached
 // Restored, and leaves the rest to its controller.
 func (d Driver) GiveUp(ctx context.Context, found Found) error {

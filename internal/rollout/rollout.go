@@ -228,6 +228,15 @@ func (r *Rollout) Pods(ctx context.Context) (ready, starting []*corev1.Pod, err 
 	return ready, starting, err
 }
 
+// Written reports whether the workload has been given its new template.
+func (r *Rollout) Written() bool { return r.written }
+
+// Done reports whether its rollout has ended, and it is ready.
+func (r *Rollout) Done(ctx context.Context) bool {
+	s, err := r.driver.Cluster.Look(ctx, r.Key())
+	return r.written && r.held == nil && err == nil && readiness.Judge(s, r.Policy, readiness.Clock{Now: time.Now()}).State == readiness.Ready
+}
+
 // Share returns how many of the workload's pods are new, and how many it wants.
 func (r *Rollout) Share(ctx context.Context) (newPods, replicas int) {
 	if !r.written {

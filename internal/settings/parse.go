@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
@@ -29,6 +30,7 @@ func Parse(name string, data []byte) (Settings, error) {
 	if err == nil && !empty(root) {
 		err = readKeys(root, readers{
 			"steps":     optional(s.readSteps),
+			"order-by":  optional(s.readOrderBy),
 			"resources": optional(func(list *yaml.Node) error { return s.readRules(name, list) }),
 		})
 	}
@@ -71,6 +73,21 @@ func (s *Settings) readSteps(node *yaml.Node) error {
 		return at(node, "steps: %v", err)
 	}
 	return nil
+}
+
+func (s *Settings) readOrderBy(node *yaml.Node) (err error) {
+	if s.OrderBy, err = ParseOrderBy(node.Value); err != nil {
+		return at(node, "order-by: %v", err)
+	}
+	return nil
+}
+
+// ParseOrderBy reads the name of an annotation.
+func ParseOrderBy(text string) (string, error) {
+	if text = strings.TrimSpace(text); len(validation.IsQualifiedName(strings.ToLower(text))) > 0 {
+		return "", errors.New("use the name of an annotation, such as " + manifest.SyncWaveAnnotation)
+	}
+	return text, nil
 }
 
 func (s *Settings) readRules(file string, list *yaml.Node) error {

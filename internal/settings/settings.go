@@ -3,8 +3,8 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"path"
 	"strings"
 
@@ -19,7 +19,9 @@ const ChartFile = "progressive-helm.yaml"
 type Settings struct {
 	// Steps is nil unless a file gives them.
 	Steps []plan.Step
-	rules []rule
+	// OrderBy is the annotation that gives waves, or "".
+	OrderBy string
+	rules   []rule
 }
 
 // rule adds annotations to the resources that fit all that it names. Kind, name
@@ -36,6 +38,7 @@ func (s Settings) Over(weaker Settings) Settings {
 	if s.Steps == nil {
 		s.Steps = weaker.Steps
 	}
+	s.OrderBy = cmp.Or(s.OrderBy, weaker.OrderBy)
 	s.rules = append(append([]rule{}, weaker.rules...), s.rules...)
 	return s
 }
@@ -56,10 +59,10 @@ func (s Settings) Annotate(resources []manifest.Resource, hooks []manifest.Hook)
 			if !rule.matches(*r) {
 				continue
 			}
-			if matched = true; r.Added == nil {
-				r.Added = map[string]string{}
+			matched = true
+			for key, value := range rule.annotations {
+				r.Add(key, value, rule.where)
 			}
-			maps.Copy(r.Added, rule.annotations)
 		}
 		if !matched {
 			warnings = append(warnings, fmt.Sprintf("the match at %s fits no resource", rule.where))
@@ -74,9 +77,7 @@ func (rule rule) matches(r manifest.Resource) bool {
 			return false
 		}
 	}
-	// The source is such as shop/charts/db/templates/service.yaml.
-	folder, _, _ := strings.Cut(r.Source, "/templates/")
-	return fits(rule.kind, r.GetKind()) && fits(rule.name, r.GetName()) && fits(rule.chart, path.Base(folder))
+	return fits(rule.kind, r.GetKind()) && fits(rule.name, r.GetName()) && fits(rule.chart, path.Base(r.Chart()))
 }
 
 func fits(glob, text string) bool {

@@ -1,0 +1,4 @@
+image: postgres:15
+password: ""
+maxConnections: 50
+storage: 1Gi

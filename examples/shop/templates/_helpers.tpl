@@ -1,0 +1,6 @@
+{{- define "shop.database" -}}
+- {name: PGHOST, value: {{ .Release.Name }}-db}
+- {name: PGUSER, value: postgres}
+- name: PGPASSWORD
+  valueFrom: {secretKeyRef: {name: {{ .Release.Name }}-db, key: password}}
+{{- end }}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/progressive-helm/progressive-helm/internal/deploy"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+func (a *app) abortCommand(ctx context.Context) *cobra.Command {
+	var target deploy.Target
+	var revision int
+	command := &cobra.Command{
+		Use:   "abort RELEASE",
+		Short: "Roll back a rollout that is held, or that a dead run left behind",
+		Long: `Roll back an unfinished rollout: one that --on-failure keep has held, or whose run
+was cancelled or killed. It needs no chart and no values, and does nothing if the
+release has no unfinished rollout.`,
+		Args: arguments("RELEASE"),
+		RunE: func(_ *cobra.Command, args []string) error {
+			target.Release = args[0]
+			return a.start(target.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
+				return deploy.Abort(ctx, target, revision, recorder)
+			})
+		},
+	}
+	command.Flags().Var(checked(&revision, "int", "", parseCount), "revision", "refuse unless this is the unfinished revision")
+	a.addTargetFlags(command.Flags(), &target)
+	return command
+}
+
+func (a *app) rollbackCommand(ctx context.Context) *cobra.Command {
+	var o deploy.Options
+	command := &cobra.Command{
+		Use:   "rollback RELEASE [REVISION]",
+		Short: "Return to an earlier revision, in its layers",
+		Long: `Deploy an earlier revision again, in its own layers and with the waits of deploy, but
+with no steps and no tests. It needs no chart and no values. By default it returns to
+the newest earlier revision that worked.
+
+Exit codes: 0 restored, 1 failed and undone, 2 refused with nothing touched,
+3 failed and not undone.`,
+		Args: arguments("RELEASE", "[REVISION]"),
+		RunE: func(_ *cobra.Command, args []string) (err error) {
+			var revision int
+			if o.Release = args[0]; len(args) > 1 {
+				if revision, err = parseCount(args[1]); err != nil {
+					return fmt.Errorf("%q is not a revision: %w", args[1], err)
+				}
+			}
+			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
+				return deploy.Rollback(ctx, o, revision, recorder)
+			})
+		},
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	a.addRevisionFlags(flags, &o)
+	flags.StringVar(&o.Description, "description", "", "description for the release's history")
+	addFixedFlags(flags, fixedFlags)
+	return command
+}
+
+func (a *app) uninstallCommand(ctx context.Context) *cobra.Command {
+	var o deploy.UninstallOptions
+	command := &cobra.Command{
+		Use:   "uninstall RELEASE",
+		Short: "Delete a release, from its last layer to its first",
+		Long: `Delete what "helm uninstall --wait" deletes, but a layer at a time: each goes once those
+that need it have gone. It needs no chart, and leaves shared dependencies alone.
+
+Exit codes: 0 uninstalled, 2 refused with nothing touched, 3 not finished.`,
+		Args: arguments("RELEASE"),
+		RunE: func(_ *cobra.Command, args []string) error {
+			o.Release = args[0]
+			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
+				return deploy.Uninstall(ctx, o, recorder)
+			})
+		},
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.BoolVar(&o.IgnoreNotFound, "ignore-not-found", false, "succeed if there is no such release")
+	flags.BoolVar(&o.KeepHistory, "keep-history", false, "keep the release's records, so that it can be rolled back")
+	flags.StringVar(&o.Description, "description", "", "description for the release's history")
+	a.addTargetFlags(flags, &o.Target)
+	flags.Lookup("history-max").Hidden = true
+	addFixedFlags(flags, fixedUninstallFlags)
+	return command
+}

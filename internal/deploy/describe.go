@@ -1,0 +1,96 @@
+package deploy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/settings"
+)
+
+// describe puts the plan in the report.
+func (d *deployment) describe(offline bool) (err error) {
+	view := &report.Plan{Offline: offline, Hooks: []report.Hook{}, Changes: []report.Change{}}
+	events := []manifest.Event{manifest.PreUpgrade, manifest.PostUpgrade}
+	if !offline {
+		events[0], events[1] = d.hookEvents()
+		if view.Changes, err = d.changes(); err != nil {
+			return err
+		}
+	}
+	var hooks []manifest.Hook
+	for _, event := range events {
+		for _, hook := range manifest.HooksFor(d.revision.Hooks, event) {
+			if !d.NoHooks {
+				hooks, view.Hooks = append(hooks, hook), append(view.Hooks, report.Hook{Member: plan.Member(hook.Resource), Event: string(event)})
+			}
+		}
+	}
+	for _, risk := range slices.Concat(d.plan.Risks(hooks, d.installing() && !offline), d.packagingRisks(), d.rehearsal.risks()) {
+		d.report.Warn("%s", risk)
+	}
+	d.report.Update(func(r *report.Report) {
+		r.Plan, r.Changed = view, d.plan.Changed && !offline
+		r.Tests = append(r.Tests, d.plan.Runs(d.options.Parallel)...)
+		for _, layer := range d.plan.Layers {
+			r.Layers = append(r.Layers, layer.Outline())
+		}
+	})
+	return nil
+}
+
+// packagingRisks names the order that is lost when the chart is packaged.
+func (d *deployment) packagingRisks() []string {
+	var ordered []string
+	var visit func(*manifest.Chart)
+	visit = func(c *manifest.Chart) {
+		for _, sub := range c.Subcharts {
+			if visit(sub); len(sub.DependsOn) > 0 {
+				ordered = append(ordered, sub.Name)
+			}
+		}
+	}
+	if tree, err := d.revision.Tree(); err == nil {
+		visit(tree)
+	}
+	if ordered == nil {
+		return nil
+	}
+	return []string{fmt.Sprintf("`helm package` drops the depends-on of %s from Chart.yaml; in a chart that is to be packaged, say it in %s",
+		report.Some(ordered), settings.ChartFile)}
+}
+
+// changes lists what would be written or deleted, each with its diff.
+func (d *deployment) changes() (changes []report.Change, err error) {
+	changes = []report.Change{}
+	for _, c := range d.plan.Changes() {
+		if c.Live != nil && c.Key().Is(manifest.Secret) {
+			d.hideData(c.Live)
+		}
+	}
+	add := func(action report.Action, r manifest.Resource, before, after *unstructured.Unstructured) {
+		diff, failure := plan.Diff(before, after, d.report.Secrets.Redact)
+		changes, err = append(changes, report.Change{Member: plan.Member(r), Action: action, Diff: diff}), cmp.Or(err, failure)
+	}
+	for _, c := range d.plan.Changes() {
+		switch {
+		case c.Live == nil:
+			add(report.Create, c.Resource, nil, c.Unstructured)
+		case c.Rerun:
+			add(report.Recreate, c.Resource, cmp.Or(c.Previous, c.Live), c.Unstructured)
+		case c.Differs():
+			add(report.Update, c.Resource, c.Live, c.After)
+		}
+	}
+	for _, drop := range d.plan.Dropped {
+		if !manifest.Kept(drop) {
+			add(report.Delete, drop.Resource, drop.Unstructured, nil)
+		}
+	}
+	return changes, err
+}

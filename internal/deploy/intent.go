@@ -1,0 +1,101 @@
+package deploy
+
+import (
+	"cmp"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/order"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/settings"
+)
+
+// intent gathers what the revision, the settings and the flags ask for. It reads no cluster.
+func (d *deployment) intent() (plan.Input, error) {
+	in := plan.Input{Install: d.installing(), Rollback: d.restoring != nil, Hooks: d.revision.Hooks}
+	var err error
+	if in.Settings, err = d.settle(); err != nil {
+		return in, err
+	}
+	resources, err := d.distinct()
+	if err != nil {
+		return in, err
+	}
+	previous := d.previous()
+	in.Dropped = manifest.Without(previous, resources)
+	index := manifest.Index(previous)
+	for _, resource := range resources {
+		c, err := plan.ChangeOf(resource, d.options.OnDelete)
+		if err != nil {
+			return in, report.CauseOf(err, report.InvalidInput).Try("correct the annotation, or override it with --config")
+		}
+		c.Previous = index[c.Key()].Unstructured
+		in.Changes = append(in.Changes, c)
+	}
+	in.Order, err = d.order(resources)
+	return in, err
+}
+
+// settle weighs the flags against the settings, and annotates the revision.
+func (d *deployment) settle() (plan.Settings, error) {
+	if d.restoring != nil {
+		return d.settleRollback(), nil
+	}
+	files, err := d.options.annotate(d.revision, d.report)
+	if err != nil {
+		return plan.Settings{}, err
+	}
+	all := settings.Settings{Steps: d.options.Steps, OrderBy: d.options.OrderBy}.Over(files)
+	if d.options.OrderBy = all.OrderBy; all.Steps == nil {
+		all.Steps, err = plan.ParseSteps(plan.DefaultSteps)
+	}
+	if err = cmp.Or(err, order.Weigh(d.revision.Hooks, all.OrderBy)); err != nil {
+		return plan.Settings{}, report.CauseOf(err, report.InvalidInput).Try("correct the annotation")
+	}
+	return plan.Settings{Steps: all.Steps, Tests: d.options.Tests}, nil
+}
+
+// distinct returns the revision's resources, and the last of any that is there twice.
+func (d *deployment) distinct() ([]manifest.Resource, error) {
+	var resources []manifest.Resource
+	last := manifest.Index(d.revision.Resources)
+	for _, resource := range d.revision.Resources {
+		switch key := resource.Key(); {
+		case key.Name == "":
+			return nil, report.Errorf(report.InvalidInput, "a %s in %s has no name", key.Kind, resource.Source).
+				Try("give it a metadata.name; only a hook can use generateName")
+		case last[key].Unstructured != resource.Unstructured:
+			d.report.Warn("%s is in the chart twice; the one in %s is used", key, last[key].Source)
+		default:
+			resources = append(resources, resource)
+		}
+	}
+	return resources, nil
+}
+
+// previous returns the resources that the revision starts from. A rollback, like Helm's,
+// also undoes whatever a failed revision has left.
+func (d *deployment) previous() []manifest.Resource {
+	switch {
+	case d.installing():
+		return nil
+	case d.restoring != nil:
+		return inService(d.history)
+	}
+	return d.history.Base.Resources
+}
+
+func (d *deployment) order(resources []manifest.Resource) (order.Order, error) {
+	if d.restoring != nil {
+		return d.orderOf(d.revision).Fit(resources), nil
+	}
+	tree, err := d.revision.Tree()
+	if err != nil {
+		return nil, report.CauseOf(err, report.InvalidInput)
+	}
+	o, warnings, err := order.Of(order.Input{Resources: resources, Chart: tree, By: d.options.OrderBy, NoWeights: d.options.NoWeights})
+	for _, warning := range warnings {
+		d.report.Warn("%s", warning)
+	}
+	return o, err
+}

@@ -1,0 +1,125 @@
+package deploy
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/order"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+)
+
+// The memo is stored in clusters, so every later version must read this format.
+// testdata/memo-v1.json holds it to that.
+const (
+	memoFormat = 1
+	memoFile   = ".progressive-helm/memo.json"
+)
+
+// memo is what a rollback or an uninstall needs to know of a revision, and cannot read
+// from Helm's record: that has no subcharts, no depends-on and no --config. It is stored
+// as a file of the revision's chart.
+type memo struct {
+	Format int `json:"format"`
+	// Layers is empty if there is only one.
+	Layers  order.Order `json:"layers,omitempty"`
+	OrderBy string      `json:"orderBy,omitempty"`
+	// Resources and Hooks hold the annotations that were honoured but not written. A hook
+	// goes by its position in the record.
+	Resources []annotated               `json:"resources,omitempty"`
+	Hooks     map[int]map[string]string `json:"hooks,omitempty"`
+}
+
+type annotated struct {
+	Key         manifest.Key      `json:"key"`
+	Annotations map[string]string `json:"annotations"`
+}
+
+func leaveMemo(revision *release.Revision, o order.Order, orderBy string) error {
+	m := memo{Format: memoFormat, OrderBy: orderBy, Hooks: map[int]map[string]string{}}
+	if len(o) > 1 {
+		m.Layers = o
+	}
+	for _, resource := range revision.Resources {
+		if resource.Added != nil {
+			m.Resources = append(m.Resources, annotated{Key: resource.Key(), Annotations: resource.Added})
+		}
+	}
+	for _, hook := range revision.Hooks {
+		if hook.Added != nil {
+			m.Hooks[hook.ID] = hook.Added
+		}
+	}
+	data, err := json.Marshal(m)
+	revision.SetChartFile(memoFile, data)
+	return err
+}
+
+func decodeMemo(data []byte) (*memo, error) {
+	var m memo
+	if err := json.Unmarshal(data, &m); err != nil && m.Format <= memoFormat {
+		return nil, err
+	}
+	if m.Format > memoFormat {
+		return nil, fmt.Errorf("it is in format %d, and this version reads format %d", m.Format, memoFormat)
+	}
+	return &m, nil
+}
+
+// memoOf returns nil for a revision that has none, such as one of Helm's.
+func (r *run) memoOf(revision *release.Revision) *memo {
+	data := revision.ChartFile(memoFile)
+	if data == nil {
+		return nil
+	}
+	m, err := decodeMemo(data)
+	if err != nil {
+		r.report.Warn("the order and the settings stored with revision %d are not used: %v", revision.Number, err)
+	}
+	return m
+}
+
+// recall gives a stored revision the annotations that it was deployed with, and returns
+// the one that it was ordered by.
+func (r *run) recall(revision *release.Revision) (orderBy string) {
+	m := r.memoOf(revision)
+	if m == nil {
+		own, _ := Wishes{}.annotate(revision, r.report) // what is stored cannot be refused any more
+		return own.OrderBy
+	}
+	where := fmt.Sprintf("the settings of revision %d", revision.Number)
+	added := map[manifest.Key]map[string]string{}
+	for _, a := range m.Resources {
+		added[a.Key] = a.Annotations
+	}
+	for i, resource := range revision.Resources {
+		for key, value := range added[resource.Key()] {
+			revision.Resources[i].Add(key, value, where)
+		}
+	}
+	for i, hook := range revision.Hooks {
+		for key, value := range m.Hooks[hook.ID] {
+			revision.Hooks[i].Add(key, value, where)
+		}
+	}
+	_ = order.Weigh(revision.Hooks, m.OrderBy) // its deploy has checked them
+	return m.OrderBy
+}
+
+// orderOf returns the layers of a stored revision. For one of Helm's, they are what can
+// still be read from its record.
+func (r *run) orderOf(revision *release.Revision) order.Order {
+	if m := r.memoOf(revision); m != nil {
+		return m.Layers.Fit(revision.Resources)
+	}
+	by := r.recall(revision)
+	var o order.Order
+	tree, err := revision.Tree()
+	if err == nil {
+		o, _, err = order.Of(order.Input{Resources: revision.Resources, Chart: tree, By: by})
+	}
+	if err != nil {
+		r.report.Warn("revision %d is taken as one layer: %v", revision.Number, err)
+	}
+	return o.Fit(revision.Resources)
+}

@@ -1,0 +1,65 @@
+package deploy
+
+import (
+	"context"
+	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/shared"
+)
+
+// Options is everything that `deploy` can be told.
+type Options struct {
+	Target
+	Wishes
+
+	// Steps is nil unless the flag gives them.
+	Steps []plan.Step
+	Tests plan.TestSettings
+	// OrderBy is "" unless the flag gives it.
+	OrderBy   string
+	NoWeights bool
+	Shared    shared.Options
+	NoShared  bool
+
+	Source release.Source
+	Values release.Values
+	Render release.RenderOptions
+
+	CreateNamespace bool
+	SkipCRDs        bool
+	TakeOwnership   bool
+	HideNotes       bool
+	Description     string
+
+	Deadline    time.Duration
+	Parallel    bool
+	TestRetries int
+	// Keep leaves a failed release where it failed.
+	Keep bool
+
+	// began is when the command did, which the deadline counts from.
+	began time.Time
+}
+
+func (o Options) load(ctx context.Context, recorder *report.Recorder) (*release.Chart, error) {
+	chart, err := o.Env.Load(ctx, o.Source, o.Values, recorder)
+	if err != nil {
+		return nil, err
+	}
+	recorder.Update(func(r *report.Report) { r.Chart = chart.String() })
+	if chart.Deprecated() {
+		recorder.Warn("the chart is deprecated")
+	}
+	return chart, nil
+}
+
+func (o Options) withDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	if o.Deadline == 0 {
+		return ctx, func() {}
+	}
+	return context.WithDeadlineCause(ctx, o.began.Add(o.Deadline),
+		report.Errorf(report.Deadline, "the run did not end within its deadline of %s", o.Deadline).Try("raise --deadline"))
+}

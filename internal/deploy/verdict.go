@@ -1,0 +1,63 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// commit ends a run that has passed. It is not cut short by a cancellation:
+// finishing is quicker than undoing.
+func (d *deployment) commit(ctx context.Context) error {
+	ctx, cancel := outlast(ctx)
+	defer cancel()
+	description := "Upgrade complete"
+	if d.restoring != nil {
+		description = fmt.Sprintf("Rollback to %d", d.restoring.Number)
+	} else if d.installing() {
+		description = "Install complete"
+	}
+	if err := d.release.Succeed(d.revision, cmp.Or(d.options.Description, description)); err != nil {
+		return err
+	}
+	// Only now is it certain that no rollback will want these.
+	if err := d.drop(ctx, at(plan.AfterSuccess)); err != nil {
+		d.report.Warn("%v", err)
+	}
+	if !d.options.HideNotes {
+		d.report.Update(func(r *report.Report) { r.Notes = d.revision.Notes })
+	}
+	d.cleanUp(ctx, d.history, d.revision)
+	return nil
+}
+
+// fail deals with a release that has failed, and returns the outcome.
+func (d *deployment) fail(ctx context.Context, cause *report.Cause) report.Outcome {
+	switch {
+	case errors.Is(context.Cause(ctx), cluster.ErrLockLost):
+		d.next("see what the other run did; if the rollout is still unfinished, run `%s`", d.abortCommand())
+		return report.Failed
+	case d.keeps(context.WithoutCancel(ctx)):
+		if err := d.release.Save(d.revision); err != nil {
+			d.report.Warn("the results of hooks and tests were not recorded: %v", err)
+		}
+		d.next("look around, then run `%s`, or deploy a fix; do not use `kubectl rollout undo`, which leaves the hold in place", d.abortCommand())
+		return report.Held
+	}
+	undo, outcome := d.undo(ctx, &undoing{history: d.history, failed: d.revision, journal: d.journal, reach: sparing}, cause.Message)
+	for _, hook := range d.hooksRun {
+		if hook.Runs() {
+			undo.Left = append(undo.Left, fmt.Sprintf("whatever hook %s did: a rollback does not undo it", hook.Key()))
+		} else if !hook.DeletedOn(manifest.OnSuccess) {
+			undo.Left = append(undo.Left, fmt.Sprintf("hook %s, as the failed revision made it", hook.Key()))
+		}
+	}
+	d.report.Update(func(r *report.Report) { r.Rollback = undo })
+	return outcome
+}

@@ -1,0 +1,141 @@
+package order
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// layers turns the nodes that hold anything into layers: by how many must be ready
+// one after another before them, and then by name.
+func (b *builder) layers() Order {
+	b.nameNodes()
+	nodes := filter(b.nodes, func(n *node) bool { return !n.empty() })
+	depths := map[*node]int{}
+	var depth func(*node) int
+	depth = func(n *node) int {
+		if _, known := depths[n]; !known {
+			depths[n] = 0
+			for _, earlier := range b.nearest(nodes, n) {
+				depths[n] = max(depths[n], depth(earlier)+1)
+			}
+		}
+		return depths[n]
+	}
+	sorted := slices.SortedFunc(slices.Values(nodes), func(x, y *node) int {
+		return cmp.Or(cmp.Compare(depth(x), depth(y)), cmp.Compare(x.name, y.name))
+	})
+
+	var o Order
+	for _, n := range sorted {
+		layer := Layer{Name: n.name, Ground: n.role == grounded, Resources: keys(n.items), Awaits: keys(n.awaits), Why: b.membership(n)}
+		var reasons []string
+		after := map[string][]string{}
+		for _, earlier := range b.nearest(sorted, n) {
+			var steps []string
+			for _, e := range slices.Backward(b.path(earlier, n)) {
+				steps = append(steps, e.why)
+			}
+			why := strings.Join(steps, ", and ")
+			if after[why] == nil {
+				reasons = append(reasons, why)
+			}
+			layer.After, after[why] = append(layer.After, earlier.name), append(after[why], earlier.name)
+		}
+		for _, why := range reasons {
+			layer.Why = append(layer.Why, fmt.Sprintf("after %s: %s", strings.Join(after[why], ", "), why))
+		}
+		o = append(o, layer)
+	}
+	if o == nil {
+		return Single(nil)
+	}
+	return o
+}
+
+func keys(items []*item) []manifest.Key {
+	all := []manifest.Key{}
+	for _, it := range items {
+		all = append(all, it.Key())
+	}
+	return all
+}
+
+// membership says why a node's resources are together, and what they need.
+func (b *builder) membership(n *node) []string {
+	var why []string
+	switch i := slices.IndexFunc(n.items, func(it *item) bool { return it.group != "" }); {
+	case n.role == grounded:
+		why = append(why, "these run nothing and have no group, so they go first")
+	case n.behind != nil:
+	case n.role == grouped && i >= 0:
+		why = append(why, n.items[i].Cite(manifest.GroupAnnotation))
+	case n.role == rest && b.sequenced:
+		why = append(why, fmt.Sprintf("what chart %s has in no group", n.chart.path))
+	}
+	if i := slices.IndexFunc(n.items, func(it *item) bool { return it.waved }); i >= 0 && b.firstWave(n) {
+		why = append(why, n.items[i].Cite(b.by))
+	}
+	for _, it := range n.items {
+		if len(it.needs) > 0 {
+			why = append(why, it.Cite(manifest.NeedsAnnotation))
+		}
+	}
+	return why
+}
+
+// firstWave reports whether no edge tells of the node's wave.
+func (b *builder) firstWave(n *node) bool {
+	return len(b.where(func(other *node) bool { return other.role != vacant && other.wave < n.wave })) == 0
+}
+
+func (b *builder) nameNodes() {
+	manyWaves := slices.ContainsFunc(b.nodes, func(n *node) bool { return n.wave != 0 })
+	taken := map[string]int{}
+	for _, n := range b.nodes {
+		if n.empty() && n.role != vacant {
+			continue
+		}
+		switch n.name = b.nameOf(n); {
+		case n.behind != nil:
+			n.name = n.behind.name + WebhooksSuffix // it was made, and so named, before this one
+		case manyWaves && n.name == Whole:
+			n.name = fmt.Sprintf("wave %d", n.wave)
+		case manyWaves && n.role != grounded && n.role != vacant:
+			n.name += fmt.Sprintf(" wave %d", n.wave)
+		}
+		if taken[n.name]++; taken[n.name] > 1 {
+			n.name += fmt.Sprintf(" (%d)", taken[n.name])
+		}
+	}
+}
+
+func (b *builder) nameOf(n *node) string {
+	switch alone := len(b.where(func(other *node) bool { return other.chart == n.chart && other.behind == nil })) == 1; {
+	case n.role == grounded:
+		return "base"
+	case n.role == grouped:
+		return path.Join(n.chart.label(), n.group)
+	case n.role == waiting && !alone:
+		return n.items[max(slices.IndexFunc(n.items, func(it *item) bool { return it.Key().RunsPods() }), 0)].Key().String()
+	case !b.sequenced:
+		return Whole
+	}
+	return cmp.Or(n.chart.label(), n.chart.Name)
+}
+
+func (b *builder) explainCycle() error {
+	b.nameNodes()
+	names := []string{b.cycle[0].from.name}
+	var lines []string
+	for _, e := range b.cycle {
+		names, lines = append(names, e.to.name), append(lines, fmt.Sprintf("%s comes after %s: %s", e.to.name, e.from.name, e.why))
+	}
+	return report.Errorf(report.InvalidInput, "the order has a cycle: %s\n%s", strings.Join(names, " → "), strings.Join(lines, "\n")).
+		Try("remove one of these edges, in the chart or with --config")
+}

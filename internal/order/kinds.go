@@ -1,0 +1,69 @@
+package order
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// supplies holds the groups of custom resources that run nothing, and that pods may be
+// unable to start without.
+var supplies = []string{
+	"cert-manager.io", "external-secrets.io", "generators.external-secrets.io", "bitnami.com", "secrets-store.csi.x-k8s.io",
+	"secrets.hashicorp.com", "security.openshift.io", "cilium.io", "k8s.cni.cncf.io",
+}
+
+// Passive reports whether writing the object starts no pod, and sends no request to one.
+func Passive(key manifest.Key) bool {
+	if slices.Contains(supplies, key.Group) {
+		return true
+	}
+	active := key.Custom() || key.RunsPods() || key.Is(manifest.Autoscaler, manifest.APIService) ||
+		slices.Contains([]string{"CronJob", "ReplicationController", "Ingress"}, key.Kind) ||
+		slices.Contains([]string{manifest.AdmissionGroup, "gateway.networking.k8s.io"}, key.Group)
+	return !active
+}
+
+// pods is an item that runs pods, with their template.
+type pods struct {
+	*item
+
+	template *corev1.PodTemplateSpec
+}
+
+// uses reports whether the pods are behind a Service, or mount a claim or the Secret
+// that a custom resource yields.
+func (p pods) uses(other *item) bool {
+	key := other.Key()
+	switch {
+	case key.Namespace != p.GetNamespace():
+		return false
+	case key.Is(manifest.Service):
+		selector, _, _ := unstructured.NestedStringMap(other.Object, "spec", "selector")
+		return len(selector) > 0 && labels.SelectorFromSet(selector).Matches(labels.Set(p.template.Labels))
+	case key.Is(manifest.Claim):
+		return slices.Contains(manifest.Claims(p.template.Spec), key.Name)
+	}
+	yields := []string{key.Name, other.text("spec", "secretName"), other.text("spec", "target", "name")}
+	return slices.ContainsFunc(manifest.ConfigRefs(p.template.Spec, key.Namespace), func(ref manifest.ConfigRef) bool {
+		return slices.Contains(yields, ref.Object.Name)
+	})
+}
+
+func (it *item) text(fields ...string) string {
+	text, _, _ := unstructured.NestedString(it.Object, fields...)
+	return text
+}
+
+// slow reports whether a passive resource may take time to get ready.
+func (it *item) slow() bool {
+	_, hasSuccess := it.Annotation(manifest.SuccessAnnotation)
+	_, hasFailure := it.Annotation(manifest.FailureAnnotation)
+	key := it.Key()
+	return hasSuccess || hasFailure || key.Custom() || key.Is(manifest.Claim) ||
+		key.Is(manifest.Service) && it.text("spec", "type") == string(corev1.ServiceTypeLoadBalancer)
+}

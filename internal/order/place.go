@@ -1,0 +1,186 @@
+package order
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// role is why a node's resources are together.
+type role int
+
+const (
+	grounded role = iota // they run nothing and ask for no place
+	grouped              // they name the same group
+	waiting              // they have no group, and wait for the same things
+	rest                 // they are what is left of a chart
+	vacant               // it stands for a chart with nothing to wait for
+)
+
+// address tells nodes apart.
+type address struct {
+	role  role
+	chart *chart
+	group string
+	wave  int
+	// waits is what its resources wait for, where that is all that they share.
+	waits string
+	// behind is set for the webhooks that the pods of another node serve.
+	behind *node
+}
+
+// node is a layer in the making.
+type node struct {
+	address
+
+	id            int
+	items, awaits []*item
+	name          string
+}
+
+func (n *node) empty() bool { return len(n.items)+len(n.awaits) == 0 }
+
+func (b *builder) at(a address) *node {
+	if !b.sequenced {
+		a.chart = b.root()
+	}
+	if i := slices.IndexFunc(b.nodes, func(n *node) bool { return n.address == a }); i >= 0 {
+		return b.nodes[i]
+	}
+	b.nodes = append(b.nodes, &node{address: a, id: len(b.nodes)})
+	return b.nodes[len(b.nodes)-1]
+}
+
+// place puts each item in a node.
+func (b *builder) place() {
+	var resources []manifest.Resource
+	var runners []pods
+	for _, it := range b.items {
+		if resources = append(resources, it.Resource); it.Key().RunsPods() && it.Template() != nil {
+			runners = append(runners, pods{it, it.Template()})
+		}
+	}
+	defined := manifest.Definitions(resources)
+	for _, it := range b.items {
+		_, ownKind := defined[it.Key().GroupKind()]
+		it.node = b.at(it.address(Passive(it.Key()) && !ownKind))
+	}
+
+	for _, it := range filter(b.items, (*item).loose) {
+		b.attach(it)
+	}
+	for _, it := range filter(b.items, (*item).loose) {
+		b.follow(it, runners)
+	}
+	// Webhooks go before what they guard, whatever Helm's order says.
+	for _, first := range []bool{true, false} {
+		for _, it := range b.items {
+			if first == (it.node.behind != nil && !it.Key().Custom()) {
+				it.node.items = append(it.node.items, it)
+			}
+		}
+	}
+	b.shareOutWaits(runners)
+	for _, c := range b.charts {
+		if b.sequenced && len(b.within(c)) == 0 {
+			b.at(address{role: vacant, chart: c})
+		}
+	}
+}
+
+func (it *item) address(passive bool) address {
+	a := address{role: rest, chart: it.chart, wave: it.wave}
+	switch {
+	case it.group != "":
+		a.role, a.group = grouped, it.group
+	case it.waits():
+		a.role, a.waits = waiting, fmt.Sprint(it.needs)
+		for _, ref := range it.after {
+			a.waits += fmt.Sprintf(" %s/%s", ref.chart.path, ref.group)
+		}
+	case passive && !it.waved:
+		return address{role: grounded}
+	}
+	return a
+}
+
+// attach moves an autoscaler to its workload, and a resource of the ground to its
+// Namespace.
+func (b *builder) attach(it *item) {
+	var host *item
+	switch {
+	case it.Key().Is(manifest.Autoscaler):
+		host = b.byKey[manifest.Key{
+			Group: manifest.Deployment.Group, Kind: it.text("spec", "scaleTargetRef", "kind"),
+			Namespace: it.GetNamespace(), Name: it.text("spec", "scaleTargetRef", "name"),
+		}]
+	case it.node.role == grounded:
+		host = b.byKey[manifest.NewKey(manifest.Namespace, "", it.GetNamespace())]
+	}
+	if host != nil {
+		it.node = host.node
+	}
+}
+
+// follow moves a webhook configuration or an APIService to a node behind its
+// workload, with the workload's neighbours that it guards.
+func (b *builder) follow(it *item, runners []pods) {
+	services, groups := it.Backends()
+	if it.Key().Is(manifest.CRD) {
+		return
+	}
+	for _, key := range services {
+		service := b.byKey[key]
+		i := slices.IndexFunc(runners, func(p pods) bool { return service != nil && p.Key().IsWorkload() && p.uses(service) })
+		if i < 0 {
+			continue
+		}
+		server := runners[i].node
+		behind := server.address
+		behind.behind = server
+		it.node = b.at(behind)
+		for _, other := range b.items {
+			if other.node == server && other.Key().Custom() && !Passive(other.Key()) && slices.Contains(groups, other.Key().Group) {
+				other.node = it.node
+			}
+		}
+		return
+	}
+}
+
+// shareOutWaits says which nodes wait for the resources of the ground: those that use
+// them, and otherwise their chart's last. A custom resource's chart always does.
+func (b *builder) shareOutWaits(runners []pods) {
+	lastWave := 0
+	for _, it := range b.items {
+		if !b.sequenced {
+			lastWave = max(lastWave, it.wave)
+		}
+	}
+	for _, it := range filter(b.items, func(it *item) bool { return it.node.role == grounded && it.slow() }) {
+		var nodes []*node
+		for _, user := range filter(runners, func(p pods) bool { return p.uses(it) }) {
+			nodes = append(nodes, user.node)
+		}
+		if nodes == nil || it.Key().Custom() && !slices.ContainsFunc(nodes, func(n *node) bool { return n.chart.within(it.chart) || !b.sequenced }) {
+			nodes = append(nodes, b.at(address{role: rest, chart: it.chart, wave: lastWave}))
+		}
+		for _, n := range nodes {
+			if !slices.Contains(n.awaits, it) {
+				n.awaits = append(n.awaits, it)
+			}
+		}
+	}
+}
+
+// where returns the nodes that pass the test, but for the ground and those that have
+// been emptied.
+func (b *builder) where(test func(*node) bool) []*node {
+	return filter(b.nodes, func(n *node) bool { return n.role != grounded && (n.role == vacant || !n.empty()) && test(n) })
+}
+
+// within returns the nodes of a chart and its subcharts.
+func (b *builder) within(c *chart) []*node {
+	return b.where(func(n *node) bool { return n.chart.within(c) })
+}

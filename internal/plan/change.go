@@ -1,0 +1,93 @@
+package plan
+
+import (
+	"errors"
+
+	batchv1 "k8s.io/api/batch/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+)
+
+// Change is one resource on its way from the previous revision to the new one.
+type Change struct {
+	// Resource is what is to be written.
+	manifest.Resource
+
+	Policy readiness.Policy
+	// Needs holds what must be ready outside the release before its layer begins.
+	Needs     []manifest.Need
+	OnFailure OnFailure
+	// Recreates is set for a Job that is run again when it changes, and Rerun if it has.
+	Recreates, Rerun bool
+
+	// Previous is the resource in the previous revision, if it was there.
+	Previous *unstructured.Unstructured
+	// Live is the object in the cluster, if there is one.
+	Live *unstructured.Unstructured
+	// After is what the object will be once written, with the server's defaults.
+	After *unstructured.Unstructured
+	// Fleet is the live workload with its pods. It is nil for anything else.
+	Fleet *readiness.Fleet
+}
+
+// Differs reports whether writing the resource changes the cluster.
+func (c Change) Differs() bool {
+	if c.Live == nil || c.Rerun {
+		return true
+	}
+	live, after := c.Live.DeepCopy(), c.After.DeepCopy()
+	for _, o := range []*unstructured.Unstructured{live, after} {
+		o.SetManagedFields(nil)
+		o.SetResourceVersion("")
+		delete(o.Object, "status")
+	}
+	return !equality.Semantic.DeepEqual(live, after)
+}
+
+// OnFailure is what a workload asks for if the release fails.
+type OnFailure int
+
+// The choices.
+const (
+	AsTheFlagSays OnFailure = iota
+	RollBack
+	Keep
+)
+
+// ChangeOf reads what a resource's annotations ask for.
+func ChangeOf(r manifest.Resource, onDelete readiness.OnDelete) (Change, error) {
+	c := Change{Resource: r}
+	var err error
+	c.Policy, err = PolicyOf(r, onDelete)
+	return c, errors.Join(err,
+		manifest.Annotated(r, manifest.NeedsAnnotation, &c.Needs, manifest.ParseNeeds),
+		manifest.Annotated(r, manifest.OnFailureAnnotation, &c.OnFailure, choice(RollBack, "rollback", "keep")),
+		readRecreate(r, &c.Recreates),
+	)
+}
+
+func readRecreate(r manifest.Resource, target *bool) error {
+	if !r.Key().Is(manifest.Job) {
+		return nil
+	}
+	return manifest.Annotated(r, manifest.RecreateAnnotation, target, func(text string) (bool, error) {
+		value, err := choice(0, "false", "true")(text)
+		return value == 1, err
+	})
+}
+
+// Starts reports whether writing the resource starts a Job or a Pod, or makes a workload.
+func (c Change) Starts() bool { return c.Key().RunsPods() && (c.Live == nil || c.Rerun) }
+
+// Outdated reports whether a live Job that recreates must run again, given the server's
+// answer to a patch.
+func (c Change) Outdated(refused bool) bool {
+	subject := readiness.Subject{}
+	if job, err := manifest.As[batchv1.Job](c.Live); err == nil {
+		subject.Object = job
+	}
+	return refused || c.Differs() || c.Live.GetDeletionTimestamp() != nil || readiness.JudgeRun(subject).State == readiness.Failed
+}

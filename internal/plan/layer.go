@@ -1,0 +1,148 @@
+package plan
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/order"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+)
+
+// Layer is a set of resources that are written, stepped and tested together.
+type Layer struct {
+	order.Layer
+
+	// Changes holds all of its resources, in the order that they are written.
+	Changes []Change
+	// Awaited holds what must be ready before it is: its own resources, and those of
+	// the ground that it uses.
+	Awaited []Change
+	// Workloads holds those that need new pods.
+	Workloads []*Workload
+	// Stages are the steps before the last, which releases every hold.
+	Stages []Stage
+	// Tests holds the test hooks that may run at its stages.
+	Tests []Test
+	// Guards is set if it changes pods, and a later layer changes anything. If no stage
+	// has run its tests, they run once it is ready.
+	Guards bool
+}
+
+// planLayers shares out the changes, the workloads and the tests.
+func (p *Plan) planLayers(in Input, workloads []*Workload) {
+	changes := map[manifest.Key]Change{}
+	var resources []manifest.Resource
+	for _, c := range in.Changes {
+		changes[c.Key()], resources = c, append(resources, c.Resource)
+	}
+	o := in.Order
+	if o == nil {
+		o = order.Single(resources)
+	}
+	o = withServicesMoved(o, changes, workloads)
+
+	lookUp := func(keys []manifest.Key) (found []Change) {
+		for _, key := range keys {
+			found = append(found, changes[key])
+		}
+		return found
+	}
+	index := o.Index()
+	for i, placed := range o {
+		layer := Layer{Layer: placed, Changes: lookUp(placed.Resources)}
+		// What a layer has taken over from the ground is awaited as its own.
+		layer.Awaited = lookUp(slices.DeleteFunc(slices.Clone(placed.Awaits), func(key manifest.Key) bool { return !o[index[key]].Ground }))
+		if !placed.Ground {
+			layer.Awaited = append(layer.Awaited, layer.Changes...)
+		}
+		layer.Workloads = slices.DeleteFunc(slices.Clone(workloads), func(w *Workload) bool { return index[w.Key()] != i })
+		p.Layers = append(p.Layers, layer)
+	}
+
+	precedes := o.Precedence()
+	p.placeTests(precedes)
+	for i := range p.Layers {
+		layer := &p.Layers[i]
+		dropIdlePreviews(layer.Workloads, layer.Tests)
+		layer.Stages = planStages(layer.Workloads)
+		for j := i + 1; j < len(p.Layers) && !in.Install && !layer.Guards && layer.changesPods(); j++ {
+			layer.Guards = precedes(i, j) && slices.ContainsFunc(p.Layers[j].Changes, Change.Differs)
+		}
+	}
+}
+
+// withServicesMoved takes each Service that is to lead elsewhere out of the ground, and
+// puts it with its new pods. Written first, it would lead nowhere until their turn.
+func withServicesMoved(o order.Order, changes map[manifest.Key]Change, workloads []*Workload) order.Order {
+	o = slices.Clone(o)
+	index := o.Index()
+	inOrder := slices.SortedStableFunc(slices.Values(workloads), func(a, b *Workload) int { return index[a.Key()] - index[b.Key()] })
+	for _, w := range inOrder {
+		for _, service := range w.Services {
+			key := ServiceKey(service)
+			from, ours := index[key]
+			if !ours || !o[from].Ground || !redirected(changes[key], service) {
+				continue
+			}
+			to := &o[index[w.Key()]]
+			o[from].Resources = slices.DeleteFunc(slices.Clone(o[from].Resources), func(other manifest.Key) bool { return other == key })
+			to.Resources = slices.Concat([]manifest.Key{key}, to.Resources)
+			to.Why = slices.Concat(to.Why, []string{fmt.Sprintf("%s changes its selector or its ports, so it goes with %s", key, w.Key())})
+			index[key] = index[w.Key()]
+		}
+	}
+	return o
+}
+
+func redirected(c Change, next *corev1.Service) bool {
+	if c.Live == nil {
+		return false
+	}
+	live, err := manifest.As[corev1.Service](c.Live)
+	return err == nil && (!reflect.DeepEqual(live.Spec.Selector, next.Spec.Selector) || !reflect.DeepEqual(live.Spec.Ports, next.Spec.Ports))
+}
+
+// changesPods reports whether the layer starts any pod, as far as can be known.
+func (l Layer) changesPods() bool {
+	return len(l.Workloads) > 0 || slices.ContainsFunc(l.Changes, func(c Change) bool {
+		return c.Starts() || c.Key().Custom() && !order.Passive(c.Key()) && c.Differs()
+	})
+}
+
+// GuardTests returns the hooks to run once the layer is ready, if no stage has run any.
+func (l Layer) GuardTests() []Test {
+	if !l.Guards {
+		return nil
+	}
+	ready := map[manifest.Key]bool{}
+	for _, w := range l.Workloads {
+		ready[w.Key()] = w.Policy.Wait == readiness.WithItsLayer
+	}
+	due, _ := Due(l.Tests, ready, false)
+	return due
+}
+
+// warnings names the workloads that get less care than a user may expect.
+func (l Layer) warnings(hasTests bool) []string {
+	var warnings []string
+	for _, w := range l.Workloads {
+		switch {
+		case w.Surprising:
+			warnings = append(warnings, fmt.Sprintf("%s is not stepped: %s", w.Key(), w.Note))
+		case w.Stepped() && hasTests && !addressed(w, l.Tests):
+			warnings = append(warnings, fmt.Sprintf("no early test is known to reach %s, so its steps check only that its pods get ready", w.Key()))
+		}
+		if required := w.Policy.Required.Of(w.Next, w.Next.Desired()); required < w.Next.Desired() {
+			warnings = append(warnings, fmt.Sprintf("%s is waited for only until %d of its %d pods are new, so the final tests may meet old ones",
+				w.Key(), required, w.Next.Desired()))
+		}
+		if l.Guards && w.Policy.Wait == readiness.AfterHooks {
+			warnings = append(warnings, fmt.Sprintf("%s is waited for after the post hooks, so the layers after %s do not wait for it", w.Key(), l.Name))
+		}
+	}
+	return warnings
+}

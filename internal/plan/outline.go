@@ -1,0 +1,152 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// Outline gives the layer as a report has it before anything is done.
+func (l Layer) Outline() report.Layer {
+	outline := report.Layer{Name: l.Name, After: l.After, Why: l.Why, Result: report.Planned, Workloads: []report.Workload{}, Steps: []report.Step{}}
+	for _, c := range l.Changes {
+		outline.Resources = append(outline.Resources, Member(c.Resource))
+	}
+	for _, key := range l.Awaits {
+		outline.Awaits = append(outline.Awaits, key.String())
+	}
+	for _, w := range l.Workloads {
+		entry := report.Workload{Resource: w.Key().String(), Replicas: w.Replicas, Stepped: w.Stepped(), Note: w.Note}
+		if w.Stepped() {
+			entry.Steps = l.stepsOf(w)
+		}
+		outline.Workloads = append(outline.Workloads, entry)
+	}
+	for _, stage := range l.Stages {
+		step := report.Step{Step: stage.Name, Result: report.Planned, Note: strings.Join(stage.Skips, "; ")}
+		if len(stage.Moves) == 0 {
+			step.Result = report.Skip
+		}
+		outline.Steps = append(outline.Steps, step)
+	}
+	if slices.ContainsFunc(l.Workloads, (*Workload).Stepped) {
+		outline.Steps = append(outline.Steps, report.Step{Step: Everything.String(), Result: report.Planned})
+	}
+	return outline
+}
+
+// Member gives a resource as a report has it.
+func Member(r manifest.Resource) report.Member {
+	return report.Member{Resource: r.Key().String(), Namespace: r.GetNamespace(), Source: r.Source}
+}
+
+// stepsOf lists the steps that a workload takes.
+func (l Layer) stepsOf(w *Workload) []string {
+	var steps []string
+	for _, stage := range l.Stages {
+		for _, move := range stage.Moves {
+			switch {
+			case move.Workload != w:
+			case move.Step.Kind == Share:
+				steps = append(steps, fmt.Sprintf("%s (%s)", move.Step, report.Count(w.PodsAt(move.Step, w.Replicas), "pod")))
+			default:
+				steps = append(steps, move.Step.String())
+			}
+		}
+	}
+	return append(steps, Everything.String())
+}
+
+// Runs lists the runs of tests that the plan foresees, and the tests that never run.
+func (p *Plan) Runs(parallel bool) []report.Test {
+	var runs []report.Test
+	early := map[manifest.Key]bool{}
+	for _, layer := range p.Layers {
+		name := layer.Name
+		if len(p.Layers) == 1 {
+			name = ""
+		}
+		for _, round := range layer.rounds(parallel) {
+			for _, t := range slices.DeleteFunc(round.tests, func(t Test) bool { return !t.Runs() }) {
+				early[t.Key()] = true
+				runs = append(runs, t.foresee(name, round.step, round.steered))
+			}
+		}
+	}
+	for _, t := range slices.DeleteFunc(slices.Clone(p.Tests), func(t Test) bool { return !t.Runs() }) {
+		run := t.foresee("", report.FinalStep, false)
+		if t.When == Never {
+			run.Result, run.Reach = report.Skip, report.Unknown
+		}
+		if t.When != Early {
+			run.Note = t.Why
+		} else if !early[t.Key()] {
+			run.Note = "no step gives it a new pod to test"
+		}
+		runs = append(runs, run)
+	}
+	return runs
+}
+
+type round struct {
+	step    string
+	tests   []Test
+	steered bool
+}
+
+func (l Layer) rounds(parallel bool) []round {
+	var rounds []round
+	ready := map[manifest.Key]bool{}
+	add := func(step string, previewOnly bool) {
+		if due, _ := Due(l.Tests, ready, previewOnly); len(due) > 0 {
+			rounds = append(rounds, round{step, due, true})
+		}
+	}
+	for _, w := range l.Workloads {
+		if w.Renamed {
+			ready[w.Key()] = true
+		}
+	}
+	renamed := len(ready) > 0
+	if renamed {
+		add(report.RenamedStep, false)
+	}
+	for _, stage := range l.Stages {
+		previewOnly := !renamed
+		for _, move := range stage.Moves {
+			ready[move.Workload.Key()], previewOnly = true, previewOnly && move.Step.Kind == Preview
+		}
+		if stage.Tested() {
+			add(stage.Name, previewOnly)
+		}
+	}
+	for _, w := range l.Workloads {
+		ready[w.Key()] = w.Steered()
+	}
+	if parallel && slices.ContainsFunc(l.Workloads, (*Workload).Stepped) {
+		add(Everything.String(), false)
+	}
+	if len(rounds) == 0 {
+		return []round{{step: Everything.String(), tests: l.GuardTests()}}
+	}
+	return rounds
+}
+
+// foresee gives a run of the test. Its targets are workloads, as the pods are yet to be made.
+func (t Test) foresee(layer, step string, steered bool) report.Test {
+	run := report.Test{Name: t.GetName(), Source: t.Source, Layer: layer, Step: step, Result: report.Planned, Reach: report.Shared, Targets: []string{}}
+	if !steered {
+		return run
+	}
+	run.Reach = report.Unknown
+	if len(t.Addresses) > 0 && !t.AsksDNS {
+		run.Reach = report.Steered
+	}
+	for _, key := range t.Addresses {
+		run.Targets = append(run.Targets, key.String())
+	}
+	return run
+}

@@ -1,0 +1,95 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/getter"
+	"helm.sh/helm/v3/pkg/registry"
+	"helm.sh/helm/v3/pkg/repo"
+)
+
+// Wanted is a chart that another names as Helm's dependencies do.
+type Wanted struct{ Name, Versions, Repository string }
+
+// LoadWanted loads the newest chart within the versions, with no values. One in a folder
+// has the version that it has. The password of the source from which the wanting chart
+// came goes only to that same host.
+func (e *Env) LoadWanted(ctx context.Context, w Wanted, by *Chart, log io.Writer) (*Chart, error) {
+	s := by.source
+	if host(w.Repository) != host(s.Repo) && host(w.Repository) != host(s.Chart) || host(w.Repository) == "" {
+		s.Username, s.Password, s.CertFile, s.KeyFile = "", "", "", ""
+	}
+	s.Version, s.Repo = w.Versions, ""
+	switch path, isFile := strings.CutPrefix(w.Repository, "file://"); {
+	case isFile && by.downloaded:
+		return nil, errors.New("a chart that was downloaded cannot name one on this machine")
+	case isFile:
+		s.Chart, s.Verify = by.resolve(path), false
+	case registry.IsOCI(w.Repository):
+		s.Chart = strings.TrimSuffix(w.Repository, "/") + "/" + w.Name
+	case e.added(w.Repository) != "":
+		s.Chart = e.added(w.Repository) + "/" + w.Name
+	case host(w.Repository) == "":
+		return nil, fmt.Errorf("no repository %s has been added with `helm repo add`", w.Repository)
+	default:
+		// Given a name and a repository, Helm would prefer a folder of that name.
+		var err error
+		s.Chart, err = repo.FindChartInAuthAndTLSAndPassRepoURL(w.Repository, s.Username, s.Password, w.Name, w.Versions,
+			s.CertFile, s.KeyFile, s.CAFile, s.InsecureSkipTLSVerify, s.PassCredentials, getter.All(e.settings))
+		if err != nil {
+			return nil, err
+		}
+		if host(s.Chart) != host(w.Repository) && !s.PassCredentials {
+			s.Username, s.Password = "", ""
+		}
+	}
+	c, err := e.Load(ctx, s, Values{}, log)
+	if err == nil {
+		// What it wants in turn may be on the first chart's host.
+		c.source = by.source
+	}
+	return c, err
+}
+
+// host returns the scheme and host of a URL, or "" for anything else.
+func host(address string) string {
+	if u, err := url.Parse(address); err == nil && u.Host != "" && u.Scheme != "file" {
+		return u.Scheme + "://" + u.Host
+	}
+	return ""
+}
+
+// added returns the name under which Helm knows a repository, and so its login, or "".
+func (e *Env) added(repository string) string {
+	file, err := repo.LoadFile(e.settings.RepositoryConfig)
+	if err != nil {
+		return ""
+	}
+	for _, entry := range file.Repositories {
+		if repository == "@"+entry.Name || repository == "alias:"+entry.Name || strings.TrimSuffix(repository, "/") == strings.TrimSuffix(entry.URL, "/") {
+			return entry.Name
+		}
+	}
+	return ""
+}
+
+// resolve takes a path from the chart's folder. For an archive, that is the folder that
+// it would unpack to.
+func (c *Chart) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(c.path, path)
+}
+
+func isDownloaded(s Source) bool {
+	_, err := os.Stat(strings.TrimSpace(s.Chart))
+	return err != nil
+}

@@ -1,0 +1,79 @@
+package release
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"helm.sh/helm/v3/pkg/release"
+	helmtime "helm.sh/helm/v3/pkg/time"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+var failure = regexp.MustCompile(`^(Release|Upgrade|Rollback) ".*" failed`)
+
+func failed(record *release.Release) bool {
+	return record.Info.Status == release.StatusFailed || failure.MatchString(record.Info.Description)
+}
+
+// Target returns the revision that a rollback is to return to: the one with the number,
+// or if that is 0, the newest before the latest that worked.
+func (r *Release) Target(h History, number int) (*Revision, error) {
+	record := targetOf(h.records, number)
+	switch {
+	case record != nil:
+		return r.open(record, nil)
+	case number == 0:
+		return nil, report.Errorf(report.InvalidInput, "release %s has no earlier revision that worked", r.Name).
+			Try("name a revision from `helm history`, or deploy a fix")
+	}
+	return nil, report.Errorf(report.InvalidInput, "release %s has no finished revision %d", r.Name, number).Try("name one from `helm history`")
+}
+
+func targetOf(records []*release.Release, number int) *release.Release {
+	for i, record := range slices.Backward(records) {
+		status := record.Info.Status
+		switch {
+		case status.IsPending() || status == release.StatusUninstalling:
+		case number != 0 && record.Version == number:
+			return record
+		case number == 0 && !failed(record) && (i < len(records)-1 || status == release.StatusUninstalled):
+			return record
+		}
+	}
+	return nil
+}
+
+// Rollback returns the revision that follows the latest, and records a return to base.
+// It is not stored until Begin or Restored.
+func Rollback(base, latest *Revision) *Revision {
+	record := *base.record
+	record.Version = latest.Number + 1
+	record.Info = &release.Info{
+		FirstDeployed: base.record.Info.FirstDeployed,
+		LastDeployed:  helmtime.Now(),
+		Status:        release.StatusDeployed,
+		Description:   fmt.Sprintf("Rollback to %d", base.Number),
+		Notes:         base.Notes,
+	}
+	if !base.Deployed() {
+		// Going back to a revision that never worked does not make it work.
+		record.Info.Status = release.StatusFailed
+	}
+	record.Hooks = nil
+	for _, hook := range base.record.Hooks {
+		record.Hooks = append(record.Hooks, new(*hook))
+	}
+	return &Revision{Number: record.Version, Manifest: base.Manifest, Resources: base.Resources, Hooks: base.Hooks, Notes: base.Notes, record: &record}
+}
+
+// Restored stores a revision made by Rollback, as failed unless the rollback was
+// whole. It prunes as Begin does.
+func (r *Release) Restored(v *Revision, whole bool, keep int) error {
+	if !whole {
+		v.record.SetStatus(release.StatusFailed, v.record.Info.Description+" fell short")
+	}
+	v.record.Info.LastDeployed = helmtime.Now()
+	return r.create(v, keep)
+}

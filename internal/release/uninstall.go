@@ -1,0 +1,46 @@
+package release
+
+import (
+	"cmp"
+	"slices"
+
+	"helm.sh/helm/v3/pkg/release"
+	"helm.sh/helm/v3/pkg/releaseutil"
+	helmtime "helm.sh/helm/v3/pkg/time"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// BeginUninstall stores the revision as uninstalling. Its manifest stays as it is stored.
+func (r *Release) BeginUninstall(v *Revision) error {
+	v.record.Info.Deleted = helmtime.Now()
+	v.record.SetStatus(release.StatusUninstalling, "Deletion in progress")
+	return r.Save(v)
+}
+
+// EndUninstall stores the latest revision as uninstalled, and retires the others.
+func (r *Release) EndUninstall(h History, description string) error {
+	return cmp.Or(r.Supersede(h), r.end(h.Latest, release.StatusUninstalled, description))
+}
+
+// Purge removes every record, and the latest last: while any is left, it is the one that
+// says what has become of the release.
+func (r *Release) Purge(h History) error {
+	for _, record := range h.records {
+		if err := r.Forget(&Revision{Number: record.Version}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// SortForUninstall puts objects in the order in which Helm deletes them.
+func SortForUninstall(keys []manifest.Key) {
+	rank := func(key manifest.Key) int {
+		if i := slices.Index(releaseutil.UninstallOrder, key.Kind); i >= 0 {
+			return i
+		}
+		return -1 // Helm takes them last, but a webhook must not outlive its pods
+	}
+	slices.SortStableFunc(keys, func(a, b manifest.Key) int { return rank(a) - rank(b) })
+}

@@ -1,0 +1,120 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Plan is the part of a report that only `plan` fills in.
+type Plan struct {
+	// Offline is set if no cluster was asked. There are then no changes.
+	Offline bool     `json:"offline"`
+	Hooks   []Hook   `json:"hooks"`
+	Changes []Change `json:"changes"`
+	// Mermaid is the graph of the layers.
+	Mermaid string `json:"mermaid"`
+}
+
+// Member is one of a layer's resources.
+type Member struct {
+	Resource  string `json:"resource"`
+	Namespace string `json:"namespace,omitempty"`
+	Source    string `json:"source,omitempty"`
+}
+
+// Hook is a hook that is to run.
+type Hook struct {
+	Member
+
+	Event string `json:"event"`
+}
+
+// Action is what is to be done to an object.
+type Action string
+
+// The actions.
+const (
+	Create   Action = "create"
+	Update   Action = "update"
+	Recreate Action = "recreate"
+	Delete   Action = "delete"
+)
+
+// Change is an object that a deploy would write or delete.
+type Change struct {
+	Member
+
+	Action Action `json:"action"`
+	Diff   string `json:"diff"`
+}
+
+func planSummary(r Report) string {
+	layers := Count(len(r.Layers), "layer")
+	if r.Plan.Offline {
+		return fmt.Sprintf("Planned %s offline, as an upgrade of every workload: %s", r.Release, layers)
+	}
+	var tally []string
+	for _, action := range []Action{Create, Update, Recreate, Delete} {
+		if n := len(slices.DeleteFunc(slices.Clone(r.Plan.Changes), func(c Change) bool { return c.Action != action })); n > 0 {
+			tally = append(tally, fmt.Sprintf("%d to %s", n, action))
+		}
+	}
+	if tally == nil {
+		tally = []string{"no object changes"}
+	}
+	what := "the install of " + r.Release
+	if r.PreviousRevision != 0 {
+		what = fmt.Sprintf("the upgrade of %s from revision %d", r.Release, r.PreviousRevision)
+	}
+	return fmt.Sprintf("Planned %s: %s; %s", what, layers, strings.Join(tally, ", "))
+}
+
+func (d Dependency) says() string {
+	return fmt.Sprintf("%s in %s: %s %s, as %s", d.Release, d.Namespace, d.Action, d.Chart, d.Why)
+}
+
+func (w Workload) says() string {
+	if !w.Stepped {
+		return fmt.Sprintf("%s has no steps, because %s", w.Resource, w.Note)
+	}
+	return fmt.Sprintf("%s, %s: %s", w.Resource, Count(w.Replicas, "pod"), strings.Join(w.Steps, " → "))
+}
+
+// steps tells of each workload's steps, and of those that are left out.
+func (l Layer) steps() []string {
+	var lines []string
+	for _, w := range l.Workloads {
+		lines = append(lines, w.says())
+	}
+	for _, s := range l.Steps {
+		if s.Note != "" {
+			lines = append(lines, fmt.Sprintf("at step %s, %s", s.Step, s.Note))
+		}
+	}
+	return lines
+}
+
+func (t Test) when() string {
+	if t.Layer == "" {
+		return t.Step
+	}
+	return t.Step + " of layer " + t.Layer
+}
+
+// foreseen tells where a planned test runs, and what it reaches.
+func (t Test) foreseen() string {
+	text := fmt.Sprintf("%s at %s, against %s", t.Name, t.when(), t.Against())
+	switch {
+	case t.Result == Skip:
+		text = t.Name + " does not run"
+	case t.Reach == Steered:
+		text = fmt.Sprintf("%s at %s, against a new pod of %s", t.Name, t.when(), t.Against())
+	case t.Step == FinalStep:
+		text = fmt.Sprintf("%s at the end, against %s", t.Name, t.Against())
+	}
+	if t.Note != "" {
+		text += ": " + t.Note
+	}
+	return text
+}

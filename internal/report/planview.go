@@ -1,0 +1,109 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+func textPlan(out *strings.Builder, r Report, style Style) {
+	section := func(title string, lines []string) {
+		if len(lines) == 0 {
+			return
+		}
+		out.WriteString(style.paint(bold, inertLine(title)) + "\n")
+		for _, line := range lines {
+			out.WriteString("  " + inertLine(line) + "\n")
+		}
+		out.WriteString("\n")
+	}
+	section("Shared dependencies", each(r.Shared, Dependency.says))
+	if len(r.Layers) > 1 {
+		section("Order", textGraph(r.Layers))
+	}
+	for _, layer := range r.Layers {
+		var rows [][2]string
+		for _, m := range layer.Resources {
+			rows = append(rows, [2]string{m.Resource, m.Source})
+		}
+		for _, name := range layer.Awaits {
+			rows = append(rows, [2]string{name, "only waited for here"})
+		}
+		section("Layer "+layer.Name, slices.Concat(labelled("why    ", layer.Why), labelled("has    ", columns(rows)), labelled("steps  ", layer.steps())))
+	}
+	section("Hooks", each(r.Plan.Hooks, Hook.says))
+	section("Tests", each(r.Tests, Test.foreseen))
+
+	for _, c := range r.Plan.Changes {
+		out.WriteString(style.paint(bold, inertLine(c.title())) + "\n")
+		for _, line := range inertLines(c.Diff) {
+			if line != "" {
+				out.WriteString(style.paint(map[byte]color{'+': green, '-': red, '@': dim}[line[0]], "  "+line) + "\n")
+			}
+		}
+		out.WriteString("\n")
+	}
+	if len(r.Warnings) > 0 {
+		out.WriteString(style.paint(bold, "Risks") + "\n")
+	}
+}
+
+func (h Hook) says() string { return fmt.Sprintf("%s: %s (%s)", h.Event, h.Resource, h.Source) }
+
+func (c Change) title() string { return fmt.Sprintf("To %s: %s", c.Action, c.Resource) }
+
+// textGraph gives each layer with those that it waits for.
+func textGraph(layers []Layer) []string {
+	var rows [][2]string
+	for _, layer := range layers {
+		row := [2]string{layer.Name, "at once"}
+		if len(layer.After) > 0 {
+			row[1] = "after " + strings.Join(layer.After, ", ")
+		}
+		rows = append(rows, row)
+	}
+	return columns(rows)
+}
+
+func columns(rows [][2]string) []string {
+	width := 0
+	for _, row := range rows {
+		width = max(width, len(row[0]))
+	}
+	return each(rows, func(row [2]string) string { return strings.TrimSpace(fmt.Sprintf("%-*s  %s", width, row[0], row[1])) })
+}
+
+// labelled puts a label before the first line, and as much space before the others.
+func labelled(label string, lines []string) []string {
+	return each(lines, func(line string) string {
+		line, label = label+line, strings.Repeat(" ", len(label))
+		return line
+	})
+}
+
+func each[T any](items []T, say func(T) string) []string {
+	var lines []string
+	for _, item := range items {
+		lines = append(lines, say(item))
+	}
+	return lines
+}
+
+func (md *markdown) plan(r Report) {
+	md.list("Risks", r.Warnings)
+	md.overview(r)
+	for _, layer := range r.Layers {
+		md.list("Layer "+prose(layer.Name), slices.Concat(layer.Why, layer.steps(), each(layer.Awaits, func(name string) string { return "it waits for " + name })))
+		var rows [][]string
+		for _, m := range layer.Resources {
+			rows = append(rows, []string{m.Resource, m.Source})
+		}
+		md.table([]string{"Resource", "Template"}, rows)
+	}
+	md.list("Hooks", each(r.Plan.Hooks, Hook.says))
+	md.list("Tests", each(r.Tests, Test.foreseen))
+	for _, c := range r.Plan.Changes {
+		md.block("### %s", prose(c.title()))
+		md.fenced("diff", c.Diff)
+	}
+}

@@ -1,0 +1,141 @@
+package shared
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	"sigs.k8s.io/yaml"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// Hypper's annotations, in a Chart.yaml.
+const (
+	requiredAnnotation = "hypper.cattle.io/shared-dependencies"
+	optionalAnnotation = "hypper.cattle.io/optional-dependencies"
+)
+
+// Requirement is one item of a chart's list of shared dependencies.
+type Requirement struct {
+	Name       string `json:"name"`
+	Version    string `json:"version"`
+	Repository string `json:"repository"`
+
+	optional bool
+	// by says who asks, for messages.
+	by     string
+	within *semver.Constraints
+}
+
+func (r Requirement) String() string { return fmt.Sprintf("%s needs %s %s", r.by, r.Name, r.Version) }
+
+func (r Requirement) allows(version string) bool {
+	v, err := semver.NewVersion(version)
+	return err == nil && r.within.Check(v)
+}
+
+// requirements reads both of a chart's lists.
+func requirements(c *manifest.Chart) ([]Requirement, error) {
+	var all []Requirement
+	for _, annotation := range []string{requiredAnnotation, optionalAnnotation} {
+		var list []Requirement
+		err := yaml.UnmarshalStrict([]byte(c.Annotations[annotation]), &list)
+		for _, r := range list {
+			r.Version, r.by, r.optional = cmp.Or(strings.TrimSpace(r.Version), "*"), c.String(), annotation == optionalAnnotation
+			var bad error
+			if r.within, bad = semver.NewConstraint(r.Version); r.Name == "" || r.Repository == "" {
+				bad = errors.New("an item lacks its name or its repository")
+			}
+			all, err = append(all, r), cmp.Or(err, bad)
+		}
+		if err != nil {
+			return nil, report.Errorf(report.InvalidInput, "%s/Chart.yaml: annotation %s: %v", c.Name, annotation, err).
+				Try(`make it a list of items such as {name: issuer, version: "^1.2.0", repository: "https://charts.example.com"}`)
+		}
+	}
+	return all, nil
+}
+
+// Place is a release's identity.
+type Place struct{ Namespace, Name string }
+
+func (p Place) String() string { return p.Namespace + "/" + p.Name }
+
+// PlaceOf returns where a chart is installed as a shared dependency of a release in the
+// namespace.
+func PlaceOf(c *manifest.Chart, namespace string) Place {
+	says := func(what string) string {
+		return cmp.Or(strings.TrimSpace(c.Annotations["hypper.cattle.io/"+what]), strings.TrimSpace(c.Annotations["catalog.cattle.io/"+what]))
+	}
+	return Place{Namespace: cmp.Or(says("namespace"), namespace), Name: cmp.Or(says("release-name"), c.Name)}
+}
+
+// Placed reports whether a chart tells Hypper where it is to be installed.
+func Placed(c *manifest.Chart) bool {
+	return c.Annotations["hypper.cattle.io/namespace"]+c.Annotations["hypper.cattle.io/release-name"] != ""
+}
+
+// Installed is a release that is in service.
+type Installed struct {
+	Place
+
+	Chart *manifest.Chart
+}
+
+// Claims returns what other releases require of the given one.
+func Claims(on Installed, others []Installed) []Requirement {
+	var claims []Requirement
+	for _, other := range others {
+		list, _ := requirements(other.Chart) // a list that cannot be read was never honoured
+		for _, r := range list {
+			if other.Place != on.Place && r.Name == on.Chart.Name && PlaceOf(on.Chart, other.Namespace) == on.Place {
+				r.by = fmt.Sprintf("release %s (%s)", other.Place, other.Chart)
+				claims = append(claims, r)
+			}
+		}
+	}
+	return claims
+}
+
+// Unmet returns the requirements that do not allow the version.
+func Unmet(all []Requirement, version string) []Requirement {
+	var unmet []Requirement
+	for _, r := range all {
+		if !r.allows(version) {
+			unmet = append(unmet, r)
+		}
+	}
+	return unmet
+}
+
+// intersection returns one range that allows what all of the requirements allow.
+func intersection(all []Requirement) string {
+	product := []string{""}
+	seen := map[string]bool{}
+	for _, r := range all {
+		if seen[r.within.String()] {
+			continue
+		}
+		seen[r.within.String()] = true
+		var next []string
+		for _, so := range product {
+			for choice := range strings.SplitSeq(r.within.String(), "||") {
+				next = append(next, strings.TrimSpace(so+" "+strings.TrimSpace(choice)))
+			}
+		}
+		product = next
+	}
+	return strings.Join(product, " || ")
+}
+
+func list(all []Requirement) string {
+	var lines []string
+	for _, r := range all {
+		lines = append(lines, r.String())
+	}
+	return strings.Join(lines, "; ")
+}

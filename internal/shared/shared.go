@@ -1,0 +1,300 @@
+// Package shared decides which shared dependencies a chart needs, in which versions, and
+// what is to be done about each. They are releases of their own, declared by Hypper's
+// annotations.
+package shared
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// maxCharts bounds the versions that one resolution goes through.
+const maxCharts = 200
+
+// Chart is a chart that has been fetched.
+type Chart interface{ About() *manifest.Chart }
+
+// World is what a resolution has to ask. None of it changes anything.
+type World[C Chart] interface {
+	// Fetch returns the newest version within the range, if its repository has several.
+	Fetch(r Requirement, versions string, by C) (C, error)
+	// At returns the chart of the deployed release at a place, or nil.
+	At(Place) (*manifest.Chart, error)
+	// Others returns the releases that may depend on the one at a place.
+	Others(Place) ([]Installed, error)
+}
+
+// Choice is a set of dependencies, by the names of their charts or releases.
+type Choice struct {
+	All   bool
+	Names []string
+}
+
+// Any reports whether anything is chosen.
+func (c Choice) Any() bool { return c.All || len(c.Names) > 0 }
+
+func (c Choice) has(names ...string) bool {
+	return c.All || slices.ContainsFunc(names, func(name string) bool { return slices.Contains(c.Names, name) })
+}
+
+// Options is what the user asks for.
+type Options struct {
+	// Optional chooses among the top chart's optional dependencies, and Upgrade those
+	// that may be upgraded.
+	Optional, Upgrade Choice
+}
+
+// Action is what is to be done about a dependency.
+type Action string
+
+// The actions.
+const (
+	Install Action = "install"
+	Upgrade Action = "upgrade"
+	Reuse   Action = "reuse"
+)
+
+// Step is the decision on one dependency.
+type Step[C Chart] struct {
+	Place
+
+	Action Action
+	// Chart is what to deploy. About is the chart that the release will then have.
+	Chart C
+	About *manifest.Chart
+	// From is the version that an upgrade starts from.
+	From string
+	// Wants holds what is required of it.
+	Wants []Requirement
+}
+
+// Why says who needs it.
+func (s Step[C]) Why() string { return list(s.Wants) }
+
+type resolver[C Chart] struct {
+	Options
+
+	world World[C]
+	top   Place
+	// steps holds the present decisions by the names of their charts. Order holds those
+	// names, each after what it needs, as far as the last walk has come.
+	steps   map[string]*Step[C]
+	order   []string
+	askers  map[string][]C
+	skipped []string
+	fetched map[string]C
+}
+
+// Resolve returns a step for each dependency, after those for what it needs, and the
+// names of the optional ones that are left out. It takes the newest versions that fit,
+// and does not go back to try older ones for the sake of their own dependencies.
+func Resolve[C Chart](top C, at Place, options Options, world World[C]) (steps []Step[C], skipped []string, err error) {
+	r := &resolver[C]{Options: options, world: world, top: at, steps: map[string]*Step[C]{}, fetched: map[string]C{}}
+	for range maxCharts {
+		r.order, r.skipped, r.askers = nil, nil, map[string][]C{}
+		for _, step := range r.steps {
+			step.Wants = nil
+		}
+		if err := r.walk(top, top.About(), nil); err != nil {
+			return nil, nil, err
+		}
+		settled, err := r.decideAll()
+		if err != nil {
+			return nil, nil, err
+		}
+		if settled {
+			for _, name := range r.order {
+				steps = append(steps, *r.steps[name])
+			}
+			return steps, r.skipped, r.check(top.About(), steps)
+		}
+	}
+	return nil, nil, errUnsettled()
+}
+
+func errUnsettled() error {
+	return report.Errorf(report.InvalidInput, "the shared dependencies are not settled after %d charts", maxCharts).
+		Try("narrow their ranges, or install them first and pass --no-shared-deps")
+}
+
+// walk collects what a chart requires, and what those require in turn. The trail holds
+// the names of the charts that led to it.
+func (r *resolver[C]) walk(c C, about *manifest.Chart, trail []string) error {
+	wants, err := requirements(about)
+	if err != nil {
+		return err
+	}
+	trail = append(slices.Clone(trail), about.Name)
+	for _, want := range wants {
+		switch {
+		case want.optional && len(trail) > 1:
+			continue
+		case want.optional && !r.Optional.has(want.Name):
+			r.skipped = append(r.skipped, want.Name)
+			continue
+		case slices.Contains(trail, want.Name):
+			return report.Errorf(report.InvalidInput, "the shared dependencies have a cycle: %s → %s", strings.Join(trail, " → "), want.Name).
+				Try("remove one of them from %s in its Chart.yaml", requiredAnnotation)
+		}
+		if r.steps[want.Name] == nil {
+			if r.steps[want.Name], err = r.meet(want, c); err != nil {
+				return err
+			}
+		}
+		step := r.steps[want.Name]
+		step.Wants, r.askers[want.Name] = append(step.Wants, want), append(r.askers[want.Name], c)
+		if slices.Contains(r.order, want.Name) {
+			continue
+		}
+		if err := r.walk(step.Chart, step.About, trail); err != nil {
+			return err
+		}
+		r.order = append(r.order, want.Name)
+	}
+	return nil
+}
+
+// meet makes the first guess at a dependency. Only its own chart knows its place.
+func (r *resolver[C]) meet(want Requirement, by C) (*Step[C], error) {
+	c, err := r.fetch(want, want.Version, by)
+	if err != nil {
+		return nil, report.Errorf(report.InvalidInput, "%s from %s: %v", want, want.Repository, err).
+			Try("check the range and the repository; for a private one, log in with helm")
+	}
+	step := &Step[C]{Place: PlaceOf(c.About(), r.top.Namespace), Chart: c}
+	installed, err := r.world.At(step.Place)
+	if step.About = cmp.Or(installed, c.About()); step.About.Name != want.Name {
+		return nil, report.Errorf(report.InvalidInput, "%s as release %s, and that release is of the chart %s", want, step.Place, step.About).
+			Try("uninstall or rename that release, or pass --no-shared-deps")
+	}
+	return step, err
+}
+
+func (r *resolver[C]) fetch(want Requirement, versions string, by C) (c C, err error) {
+	key := want.Name + " " + versions + " " + want.Repository
+	if c, known := r.fetched[key]; known {
+		return c, nil
+	}
+	if len(r.fetched) >= maxCharts {
+		return c, errUnsettled()
+	}
+	if c, err = r.world.Fetch(want, versions, by); err != nil {
+		return c, err
+	}
+	if name := c.About().Name; name != want.Name {
+		return c, fmt.Errorf("the chart there is called %s", name)
+	}
+	r.fetched[key] = c
+	return c, nil
+}
+
+// decideAll goes from dependents to what they need, and stops at the first whose version
+// changes, as that one may need other things now.
+func (r *resolver[C]) decideAll() (settled bool, err error) {
+	for _, name := range slices.Backward(r.order) {
+		step := r.steps[name]
+		before := step.About.Version
+		if err := r.decide(step); err != nil || step.About.Version != before {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (r *resolver[C]) decide(step *Step[C]) error {
+	installed, err := r.world.At(step.Place)
+	if err != nil {
+		return err
+	}
+	name, wants := step.About.Name, step.Wants
+	fits := installed != nil && len(Unmet(wants, installed.Version)) == 0
+	mayUpgrade := installed != nil && r.Upgrade.has(name, step.Name)
+	if mayUpgrade {
+		claims, err := r.claims(Installed{step.Place, installed})
+		if err != nil {
+			return err
+		}
+		wants = slices.Concat(wants, claims)
+	}
+	if fits && !mayUpgrade {
+		step.Action, step.About = Reuse, installed
+		return nil
+	}
+
+	newest, err := r.newest(step, wants)
+	switch {
+	case fits && (err != nil || !newer(newest.About(), installed)):
+		step.Action, step.About, step.Wants = Reuse, installed, wants
+	case err != nil:
+		return err
+	case installed == nil:
+		step.Action, step.Chart, step.About = Install, newest, newest.About()
+	case !newer(newest.About(), installed):
+		return report.Errorf(report.InvalidInput, "release %s is %s, which is too new: %s", step.Place, installed, list(Unmet(wants, installed.Version))).
+			Try("use a chart that allows that version; a shared dependency is never downgraded for another release")
+	case !mayUpgrade:
+		return report.Errorf(report.InvalidInput, "release %s is %s, and %s", step.Place, installed, list(Unmet(wants, installed.Version))).
+			Try("pass --upgrade-shared=%s to upgrade it to %s", name, newest.About().Version)
+	default:
+		step.Action, step.Chart, step.About, step.From = Upgrade, newest, newest.About(), installed.Version
+	}
+	return nil
+}
+
+// claims returns what the releases outside this resolution require of one.
+func (r *resolver[C]) claims(on Installed) ([]Requirement, error) {
+	others, err := r.world.Others(on.Place)
+	return Claims(on, slices.DeleteFunc(slices.Clone(others), func(other Installed) bool {
+		return other.Place == r.top || slices.ContainsFunc(r.order, func(name string) bool { return r.steps[name].Place == other.Place })
+	})), err
+}
+
+// newest returns the newest chart that meets all of the requirements, from the first
+// repository that has one.
+func (r *resolver[C]) newest(step *Step[C], wants []Requirement) (none C, _ error) {
+	var why string
+	for i, want := range step.Wants {
+		c, err := r.fetch(want, intersection(wants), r.askers[want.Name][i])
+		switch {
+		case err != nil:
+			why = err.Error()
+		case len(Unmet(wants, c.About().Version)) > 0:
+			why = fmt.Sprintf("%s has %s", want.Repository, c.About())
+		default:
+			return c, nil
+		}
+	}
+	return none, report.Errorf(report.InvalidInput, "no version of %s is within every range: %s\n%s", step.About.Name, list(wants), why).
+		Try("use charts whose ranges agree; or deploy release %s on its own first, and then each that needs it", step.Place)
+}
+
+func newer(a, b *manifest.Chart) bool {
+	x, errA := semver.NewVersion(a.Version)
+	y, errB := semver.NewVersion(b.Version)
+	return errA == nil && (errB != nil || x.GreaterThan(y))
+}
+
+// check refuses two charts in one place, and a name in the options that means nothing.
+func (r *resolver[C]) check(top *manifest.Chart, steps []Step[C]) error {
+	taken := map[Place]string{r.top: top.Name}
+	var names []string
+	for _, step := range steps {
+		if other, clash := taken[step.Place]; clash {
+			return report.Errorf(report.InvalidInput, "%s and %s would both be release %s", other, step.About.Name, step.Place).Try("give one of them another name")
+		}
+		taken[step.Place], names = step.About.Name, append(names, step.About.Name, step.Name)
+	}
+	for _, name := range slices.Concat(r.Optional.Names, r.Upgrade.Names) {
+		if !slices.Contains(names, name) {
+			return report.Errorf(report.InvalidInput, "%s has no shared dependency %q", top, name).Try("correct --optional-deps or --upgrade-shared")
+		}
+	}
+	return nil
+}
