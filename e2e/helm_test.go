@@ -95,7 +95,7 @@ func (w *world) watchHooks() func() []string {
 func TestWholeLifecycleMatchesHelms(t *testing.T) {
 	const chart = "testdata/lifecycle"
 	w, stock := newWorld(t), anotherWorld(t)
-	crds := anyKind.Resource(resource("apiextensions.k8s.io/v1", "customresourcedefinitions"))
+	crds := anyKind.Resource(crds)
 	t.Cleanup(func() {
 		w.NoError(crds.Delete(context.Background(), "widgets.lifecycle.example.com", metav1.DeleteOptions{}))
 	})

@@ -74,7 +74,7 @@ func TestKranesNoneIsForDeploymentsOnly(t *testing.T) {
 func (w *world) certificates(annotations string) (values string, setStatus func(string)) {
 	group := w.namespace + ".example.com"
 	w.Cleanup(func() {
-		_ = anyKind.Resource(resource("apiextensions.k8s.io/v1", "customresourcedefinitions")).Delete(context.Background(), "certificates."+group, metav1.DeleteOptions{})
+		_ = anyKind.Resource(crds).Delete(context.Background(), "certificates."+group, metav1.DeleteOptions{})
 	})
 	values = w.values(fmt.Sprintf(`extra:
 - {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: certificates.%[1]s}, spec: {group: %[1]s, scope: Namespaced,

@@ -86,6 +86,12 @@ func (w *world) file(name, content string) string {
 	return path
 }
 
+func (w *world) read(name string) string {
+	content, err := os.ReadFile(filepath.Join(w.dir, name))
+	w.NoError(err)
+	return string(content)
+}
+
 // values writes a values file, in which tabs stand for two spaces, and returns
 // the flag that names it.
 func (w *world) values(content string) string {
@@ -164,14 +170,20 @@ func (w *world) deploy(exit int, chart string, flags ...string) result {
 	return w.startDeploy(chart, flags...).expect(exit)
 }
 
+// ours runs a command on the release, which must end with the given exit code.
+func (w *world) ours(exit int, command string, args ...string) result {
+	w.Helper()
+	return w.start(program, append([]string{command, "r", "-o", "json"}, args...)...).expect(exit)
+}
+
 func (w *world) abort(exit int, flags ...string) result {
 	w.Helper()
-	return w.start(program, append([]string{"abort", "r", "-o", "json"}, flags...)...).expect(exit)
+	return w.ours(exit, "abort", flags...)
 }
 
 func (w *world) status(exit int, flags ...string) result {
 	w.Helper()
-	return w.start(program, append([]string{"status", "r", "-o", "json"}, flags...)...).expect(exit)
+	return w.ours(exit, "status", flags...)
 }
 
 // asEditor returns the flag that acts as a user who has only the built-in edit role

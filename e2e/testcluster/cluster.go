@@ -17,6 +17,9 @@ import (
 // BaseImage is the one image that every cluster can run.
 const BaseImage = "busybox:1.35"
 
+// PostgresImage has PostgreSQL's programs on its path, and a user 999.
+const PostgresImage = "postgres:15"
+
 // ErrNoImages says that the cluster cannot be given images.
 var ErrNoImages = errors.New("images cannot be loaded into a cluster named by E2E_KUBECONFIG")
 
@@ -28,6 +31,8 @@ type Cluster interface {
 	Kubeconfig() string
 	// DeriveImage gives the nodes an image that is BaseImage with another command.
 	DeriveImage(ctx context.Context, name string, command ...string) error
+	// LoadPostgres gives the nodes PostgresImage.
+	LoadPostgres(ctx context.Context) error
 	// Stop removes the cluster, if Start made it.
 	Stop(ctx context.Context) error
 }

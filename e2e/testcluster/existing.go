@@ -24,4 +24,5 @@ func useExisting(path string) (Cluster, error) {
 func (e existing) String() string                                     { return "the cluster of " + string(e) }
 func (e existing) Kubeconfig() string                                 { return string(e) }
 func (existing) DeriveImage(context.Context, string, ...string) error { return ErrNoImages }
+func (existing) LoadPostgres(context.Context) error                   { return ErrNoImages }
 func (existing) Stop(context.Context) error                           { return nil }

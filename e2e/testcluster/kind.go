@@ -80,7 +80,13 @@ func (k *kind) prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	return k.onEachNode(func(node nodes.Node) error { return node.CommandContext(ctx, "crictl", "pull", BaseImage).Run() })
+	return k.pull(ctx, BaseImage)
+}
+
+func (k *kind) LoadPostgres(ctx context.Context) error { return k.pull(ctx, PostgresImage) }
+
+func (k *kind) pull(ctx context.Context, image string) error {
+	return k.onEachNode(func(node nodes.Node) error { return node.CommandContext(ctx, "crictl", "pull", image).Run() })
 }
 
 func (k *kind) onEachNode(do func(nodes.Node) error) error {

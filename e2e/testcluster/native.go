@@ -47,6 +47,11 @@ func (n *native) DeriveImage(ctx context.Context, name string, command ...string
 	return err
 }
 
+func (n *native) LoadPostgres(ctx context.Context) error {
+	_, err := n.run(ctx, "postgres", "docker.io/library/"+PostgresImage)
+	return err
+}
+
 func (n *native) Stop(ctx context.Context) error {
 	if n.borrowed {
 		return nil

@@ -1,0 +1,164 @@
+//go:build e2e
+
+package e2e
+
+// Shared dependencies. No pod runs in these tests.
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// market is a chart repository, and the charts that need what is in it.
+type market struct {
+	*world
+
+	tasks *tasks
+	url   string
+}
+
+func newMarket(t *testing.T) *market {
+	m := &market{world: newWorld(t)}
+	m.tasks = m.world.tasks()
+	server := httptest.NewServer(http.FileServer(http.Dir(filepath.Join(m.dir, "repository"))))
+	t.Cleanup(server.Close)
+	m.url = server.URL
+	return m
+}
+
+// needing writes a chart with one Task, named after its release. Its version is the Task's too.
+func (m *market) needing(name, version, annotations string) string {
+	return m.chart(name, map[string]string{
+		"Chart.yaml":       fmt.Sprintf("version: %s\nannotations: {%s}", version, annotations),
+		"values.yaml":      "global: {version: " + version + "}",
+		"templates/a.yaml": m.tasks.task("{{ .Release.Name }}", moment, ""),
+	})
+}
+
+func (m *market) publish(name, version, annotations string) {
+	repository := filepath.Join(m.dir, "repository")
+	m.helm(helm3, "package", m.needing(name, version, annotations), "--destination", repository)
+	m.helm(helm3, "repo", "index", repository)
+}
+
+// needs returns an annotation with one dependency, of the kind shared or optional.
+func (m *market) needs(kind, name, versions string) string {
+	return fmt.Sprintf(`hypper.cattle.io/%s-dependencies: '[{name: %s, version: "%s", repository: "%s"}]'`, kind, name, versions, m.url)
+}
+
+// releases lists a namespace's as "name chart revision".
+func (m *market) releases(namespace string) []string {
+	var releases []struct{ Name, Chart, Revision string }
+	m.NoError(json.Unmarshal([]byte(m.helm(helm3, "list", "--all", "-o", "json", "-n", namespace)), &releases))
+	var lines []string
+	for _, r := range releases {
+		lines = append(lines, r.Name+" "+r.Chart+" "+r.Revision)
+	}
+	return lines
+}
+
+func (m *market) deployAs(exit int, release, chart string, flags ...string) result {
+	m.Helper()
+	return m.start(program, append([]string{"deploy", release, chart, "-o", "json"}, flags...)...).expect(exit)
+}
+
+func TestSharedDependenciesAreReleasesOfTheirOwn(t *testing.T) {
+	m := newMarket(t)
+	system := m.namespace + "-system"
+	t.Cleanup(func() { _ = client.CoreV1().Namespaces().Delete(context.Background(), system, metav1.DeleteOptions{}) })
+	m.publish("roots", "1.0.0", "hypper.cattle.io/release-name: ca, catalog.cattle.io/namespace: "+system)
+	for _, version := range []string{"1.2.0", "1.3.0", "2.0.0"} {
+		m.publish("issuer", version, m.needs("shared", "roots", "*"))
+	}
+	m.needing("traces", "0.4.1", "")
+	shop := m.needing("shop", "1.0.0", m.needs("shared", "issuer", "^1.2.0")+
+		`, hypper.cattle.io/optional-dependencies: '[{name: traces, version: "~0.4.0", repository: "file://../traces"}]'`)
+
+	planned := m.ours(0, "plan", shop)
+	m.Len(planned.Shared, 2)
+	m.deploy(0, shop, "--set=global.version=mine")
+	m.Equal(append(append(inTurn("1.0.0", "ca"), inTurn("1.3.0", "issuer")...), inTurn("mine", "r")...), m.tasks.took())
+	m.Equal([]string{"ca roots-1.0.0 1"}, m.releases(system))
+
+	// A second application reuses them, though there is a newer version in its range.
+	r := m.deployAs(0, "blog", m.needing("blog", "1.0.0", m.needs("shared", "issuer", ">=1.0.0")))
+	m.Equal(inTurn("1.0.0", "blog"), m.tasks.took())
+	m.Equal("reuse", r.Shared[1].Action)
+
+	// Neither a rollback nor an uninstall removes one.
+	m.deploy(1, shop, "--optional-deps=traces", "--set=global.broken=r")
+	m.ours(0, "uninstall")
+	m.Equal([]string{"blog blog-1.0.0 1", "issuer issuer-1.3.0 1", "traces traces-0.4.1 1"}, m.releases(m.namespace))
+
+	warnings := m.start(program, "uninstall", "issuer", "-o", "json").expect(0).Warnings
+	m.Equal([]string{"release " + m.namespace + "/blog (blog 1.0.0) needs issuer >=1.0.0, and this release is uninstalled"}, warnings)
+}
+
+func TestSharedDependencyIsUpgradedOnlyOnRequestAndWithinEveryRange(t *testing.T) {
+	m := newMarket(t)
+	m.publish("issuer", "1.0.0", "")
+	m.publish("queue", "1.0.0", "")
+	both := func(issuer string) string {
+		return m.needing("shop", "1.0.0", fmt.Sprintf(`hypper.cattle.io/shared-dependencies:
+	'[{name: queue, repository: "%[1]s"}, {name: issuer, version: "%[2]s", repository: "%[1]s"}]'`, m.url, issuer))
+	}
+	m.deploy(0, both("1.x"))
+	m.deployAs(0, "blog", m.needing("blog", "1.0.0", m.needs("shared", "issuer", "<1.2.0")))
+	for _, version := range []string{"1.1.0", "1.2.0"} {
+		m.publish("issuer", version, "")
+	}
+	m.publish("queue", "1.1.0", "")
+	m.tasks.took()
+
+	m.Contains(m.deploy(2, both("^1.1.0")).Cause.Remedy, "--upgrade-shared=issuer")
+	conflict := m.deploy(2, both("^1.2.0"), "--upgrade-shared").Cause.Message
+	m.Contains(conflict, "shop 1.0.0 needs issuer ^1.2.0; release "+m.namespace+"/blog (blog 1.0.0) needs issuer <1.2.0")
+	m.deploy(2, both("^1.1.0"), "--upgrade-shared", "--set=global.finalizer.a=b,global.version={a: b")
+	m.Empty(m.tasks.took(), "a refusal comes before any change")
+
+	m.deploy(0, both("^1.1.0"), "--upgrade-shared=issuer")
+	m.Equal([]string{"blog blog-1.0.0 1", "issuer issuer-1.1.0 2", "queue queue-1.0.0 1", "r shop-1.0.0 2"}, m.releases(m.namespace))
+
+	r := m.deployAs(0, "issuer", "issuer", "--repo", m.url)
+	m.Contains(r.Warnings, "release "+m.namespace+"/blog (blog 1.0.0) needs issuer <1.2.0, and this release becomes 1.2.0")
+}
+
+func TestSharedDependencyThatFailsLeavesItsDependentUntouched(t *testing.T) {
+	m := newMarket(t)
+	m.chart("issuer", map[string]string{"values.yaml": "global: {broken: issuer}", "templates/a.yaml": m.tasks.task("issuer", 0, "")})
+	shop := m.needing("shop", "1.0.0", `hypper.cattle.io/shared-dependencies: '[{name: issuer, repository: "file://../issuer"}]'`)
+
+	r := m.deploy(1, shop)
+	m.Contains(r.Summary, "r was not touched, as its shared dependency issuer was not deployed")
+	m.Equal("Task/issuer", r.Cause.Resource)
+	m.Empty(m.releases(m.namespace))
+
+	m.deploy(0, shop, "--no-shared-deps")
+	m.Equal([]string{"r shop-1.0.0 1"}, m.releases(m.namespace))
+}
+
+func TestChartUsesAKindThatItsSharedDependencyBrings(t *testing.T) {
+	w := newWorld(t)
+	group := w.namespace + ".example.com"
+	t.Cleanup(func() {
+		_ = anyKind.Resource(crds).Delete(context.Background(), "notes."+group, metav1.DeleteOptions{})
+	})
+	w.chart("operator", map[string]string{"templates/crd.yaml": definition(group, "Note")})
+	chart := w.chart("c", map[string]string{
+		"Chart.yaml": `annotations: {hypper.cattle.io/shared-dependencies: '[{name: operator, repository: "file://../operator"}]'}`,
+		"templates/a.yaml": fmt.Sprintf(`{{ if not (.Capabilities.APIVersions.Has "%[1]s/v1") }}{{ fail "no operator" }}{{ end }}
+{apiVersion: %[1]s/v1, kind: Note, metadata: {name: note, annotations: {progressive-helm.io/wait: never}}}`, group),
+	})
+
+	w.Equal("Note/note", w.ours(0, "plan", chart).Plan.Changes[0].Resource)
+	w.deploy(0, chart)
+
+	w.Contains(w.objects(resource(group+"/v1", "notes")), "Note/note")
+}

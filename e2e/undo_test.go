@@ -1,0 +1,131 @@
+//go:build e2e
+
+package e2e
+
+// The commands rollback and uninstall. No pod runs in these tests.
+
+import (
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// chain deploys Tasks a, b and c in an order that only --config gives, in the given
+// versions, and then deletes the chart.
+func (w *world) chain(tasks *tasks, values ...string) {
+	chart := w.chart("c", map[string]string{"templates/all.yaml": tasks.task("c", moment, "") + tasks.task("b", moment, "") + tasks.task("a", moment, "")})
+	config := w.file("config.yaml", `resources:
+- {match: {name: a}, annotations: {helm.sh/resource-group: a}}
+- {match: {name: b}, annotations: {helm.sh/resource-group: b, progressive-helm.io/depends-on: a}}`)
+	for _, set := range values {
+		w.startDeploy(chart, "--config", config, "--set", set).wait()
+	}
+	w.NoError(os.RemoveAll(chart))
+	tasks.took()
+}
+
+func TestRollbackGoesInLayerOrderToARevisionThatWorked(t *testing.T) {
+	w := newWorld(t)
+	tasks := w.tasks()
+	w.Contains(w.ours(2, "rollback").Cause.Message, "has no release r")
+	w.chain(tasks, "global.version=v1")
+	w.Contains(w.ours(2, "rollback").Cause.Message, "no earlier revision")
+	w.chain(tasks, "global.version=v2,global.broken=a", "global.version=v3")
+	w.Equal([]string{"superseded", "failed", "superseded", "deployed"}, w.history())
+	w.Contains(w.ours(2, "rollback", "9").Cause.Message, "no finished revision 9")
+
+	r := w.ours(0, "rollback")
+	w.Equal(inTurn("v1", "a", "b", "c"), tasks.took())
+	w.Equal(report.Restored, r.Outcome)
+	w.Equal([]int{3, 4, 5}, []int{r.RestoredRevision, r.PreviousRevision, r.Revision})
+	w.Contains(w.helm(helm3, "history", "r"), "Rollback to 3")
+	w.Contains(w.helm(helm3, "get", "values", "r"), "v1")
+
+	// A rollback that fails is itself undone.
+	w.Contains(w.ours(1, "rollback", "2").Warnings, "revision 2 had failed")
+	w.before(tasks.took(), "write a v2", "write a v1")
+	w.Equal([]string{"superseded", "failed", "deployed"}, w.history()[4:])
+}
+
+func TestRollbackOfAnUnfinishedRolloutAbortsIt(t *testing.T) {
+	w := newWorld(t, "--on-failure=keep")
+	tasks := w.tasks()
+	w.chain(tasks, "global.version=v1", "global.version=v2", "global.version=v3,global.broken=c")
+
+	w.Equal(2, w.ours(0, "rollback").RestoredRevision)
+
+	w.before(tasks.took(), "write c v2", "write b v2", "write a v2")
+	w.Equal([]string{"superseded", "superseded", "failed", "deployed"}, w.history())
+}
+
+func TestUninstallGoesInReverse(t *testing.T) {
+	w := newWorld(t)
+	tasks := w.tasks()
+	reverse := []string{"delete c", "gone c", "delete b", "gone b", "delete a", "gone a"}
+	w.Contains(w.ours(2, "uninstall").Cause.Remedy, "--ignore-not-found")
+	w.Equal(report.NothingToDo, w.ours(0, "uninstall", "--ignore-not-found", "-n", w.namespace+"-absent").Outcome)
+	w.chain(tasks, "global.finalizer=true")
+
+	w.Equal(report.Uninstalled, w.ours(0, "uninstall", "--keep-history").Outcome)
+	w.Equal(reverse, tasks.took())
+	w.Equal([]string{"uninstalled"}, w.history())
+
+	w.ours(0, "rollback")
+	w.Equal(inTurn("v1", "a", "b", "c"), tasks.took())
+
+	w.ours(0, "uninstall")
+	w.Equal(reverse, tasks.took())
+	w.Empty(w.objects(append(sideKinds, tasks.kind)...))
+}
+
+func TestUninstallThatIsCutShortCanBeFinished(t *testing.T) {
+	w := newWorld(t)
+	tasks := w.tasks()
+	chart := w.chart("c", map[string]string{"templates/all.yaml": tasks.step("db", "") + `---
+{apiVersion: ` + tasks.kind.GroupVersion().String() + `, kind: Task, spec: {seconds: 3600}, metadata: {name: app, finalizers: [example.com/task],
+	annotations: {progressive-helm.io/depends-on: db, progressive-helm.io/wait: never}}}`})
+	w.deploy(0, chart)
+
+	r := w.ours(3, "uninstall", "--timeout=1")
+	w.Equal("Task/app was deleted, but is still there", r.Cause.Message)
+	w.Contains(w.objects(tasks.kind), "Task/db", "what it needs stays while it does")
+	w.Contains(w.deploy(2, chart).Cause.Remedy, "progressive-helm uninstall r")
+
+	run := w.start(program, "uninstall", "r", "-o", "json")
+	run.says("deleted Task/app")
+	w.NoError(run.Process.Signal(syscall.SIGTERM))
+	w.Equal(report.Interrupted, run.expect(3).Outcome)
+
+	w.patch(tasks.get("app"), `{"metadata": {"finalizers": null}}`)
+	w.ours(0, "uninstall")
+	w.Empty(w.objects(append(sideKinds, tasks.kind)...))
+}
+
+func TestRollbackAndUninstallMatchHelms(t *testing.T) {
+	w, stock := newWorld(t), anotherWorld(t)
+	chart := w.chart("c", map[string]string{"templates/all.yaml": `
+{{- range $name, $annotations := dict (print "only-" .Values.version) "" "kept" "helm.sh/resource-policy: keep" "both" ""
+	"hook-pre" "helm.sh/hook: 'pre-rollback,pre-delete'" "hook-post" "helm.sh/hook: 'post-rollback,post-delete', helm.sh/hook-delete-policy: hook-succeeded" }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ $name }}, annotations: { {{ $annotations }} } }, data: {version: {{ $.Values.version }} } }
+{{- end }}`})
+	ours, theirs := w.watchHooks(), stock.watchHooks()
+	for _, world := range []*world{w, stock} {
+		world.helmUpgrade(helm3, chart, "--set=version=v1")
+		world.helmUpgrade(helm3, chart, "--set=version=v2")
+	}
+
+	for _, args := range [][]string{{"rollback", "1"}, {"uninstall", "--keep-history"}} {
+		r := w.ours(0, args[0], args[1])
+		stock.helm(helm3, args[0], "r", args[1], "--wait")
+		w.matches(stock)
+		hooks := theirs()
+		w.NotEmpty(hooks)
+		w.Equal(hooks, ours())
+		if args[0] == "uninstall" {
+			w.Equal([]string{"ConfigMap/kept, which its resource policy keeps"}, r.Left)
+		}
+	}
+}
