@@ -2,7 +2,6 @@ package order
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,16 +44,23 @@ func (b *builder) addChart(declared *manifest.Chart, parent *chart) *chart {
 
 func (b *builder) root() *chart { return b.charts[0] }
 
-// chartAt returns the chart with the path. Helm stores no subcharts, so one may be
-// known only from the names of its templates.
+// chartAt returns the chart with the path. Where a chart has subcharts that it does not
+// declare, Helm gives theirs its own name and not its alias. And as Helm stores no
+// subcharts, one may be known only from such a path.
 func (b *builder) chartAt(where string) *chart {
-	if !strings.Contains(where, "/") {
-		return b.root()
+	c := b.root()
+	for _, name := range strings.Split(where, "/")[1:] {
+		i := slices.IndexFunc(c.children, func(sub *chart) bool { return sub.Name == name })
+		if i < 0 {
+			i = slices.IndexFunc(c.children, func(sub *chart) bool { return sub.Original == name && !sub.Disabled })
+		}
+		if i < 0 {
+			c = b.addChart(&manifest.Chart{Name: name}, c)
+		} else {
+			c = c.children[i]
+		}
 	}
-	if i := slices.IndexFunc(b.charts, func(c *chart) bool { return c.path == where }); i >= 0 {
-		return b.charts[i]
-	}
-	return b.addChart(&manifest.Chart{Name: path.Base(where)}, b.chartAt(path.Dir(where)))
+	return c
 }
 
 func (c *chart) within(other *chart) bool { return manifest.Within(c.path, other.path) }
