@@ -48,34 +48,42 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 	broken := filepath.Join(t.TempDir(), "broken.yaml")
 	require.NoError(t, os.WriteFile(broken, []byte("a: [\n"), 0o600))
 	for line, want := range map[string]string{
-		"upgrade":                                   "unknown command",
-		"deploy r":                                  "deploy needs a CHART",
-		"deploy r CHART more":                       `does not expect the argument "more"`,
-		"deploy Shop CHART":                         "not a valid release name",
-		"deploy r ./absent":                         "not found",
-		"deploy r .":                                "Chart.yaml file is missing",
-		"deploy r CHART --step 1":                   "unknown flag: --step",
-		"deploy r CHART --steps half":               `"half" is not a step`,
-		"deploy r CHART --timeout soon":             "use a duration",
-		"deploy r CHART --timeout 0":                "nothing can finish in no time",
-		"deploy r CHART --test-retries -1":          "0 or more",
-		"deploy r CHART --on-failure shrug":         "use one of rollback, keep",
-		"deploy r CHART --no-tests --require-tests": "contradict",
-		"deploy r CHART -f absent.yaml":             "absent.yaml",
-		"deploy r CHART -f " + broken:               "broken.yaml",
-		"deploy r CHART --set a":                    `key "a" has no value`,
-		"deploy r CHART --junit " + broken + "/x":   "cannot write the report",
-		"deploy r CHART --on-delete evict":          "use one of skip, wait, drive",
-		"deploy r CHART --config absent.yaml":       "absent.yaml",
-		"deploy r CHART --config " + broken:         "broken.yaml: line 1",
-		"status":                                    "status needs a RELEASE",
-		"status r --deadline soon":                  "use a duration",
-		"deploy r CHART --wait=false":               "always waited for",
-		"deploy r CHART --wait=hookOnly":            "always waited for",
-		"deploy r CHART --atomic=false":             "--on-failure keep",
-		"deploy r CHART --force":                    `"--force"`,
-		"deploy r CHART --dry-run":                  "helm template",
-		"deploy r CHART --server-side true":         "server side",
+		"upgrade":                                          "unknown command",
+		"deploy r":                                         "deploy needs a CHART",
+		"deploy r CHART more":                              `does not expect the argument "more"`,
+		"deploy Shop CHART":                                "not a valid release name",
+		"deploy r ./absent":                                "not found",
+		"deploy r .":                                       "Chart.yaml file is missing",
+		"deploy r CHART --step 1":                          "unknown flag: --step",
+		"deploy r CHART --steps half":                      `"half" is not a step`,
+		"deploy r CHART --timeout soon":                    "use a duration",
+		"deploy r CHART --timeout 0":                       "nothing can finish in no time",
+		"deploy r CHART --test-retries -1":                 "0 or more",
+		"deploy r CHART --on-failure shrug":                "use one of rollback, keep",
+		"deploy r CHART --no-tests --require-tests":        "contradict",
+		"deploy r CHART -f absent.yaml":                    "absent.yaml",
+		"deploy r CHART -f " + broken:                      "broken.yaml",
+		"deploy r CHART --set a":                           `key "a" has no value`,
+		"deploy r CHART --junit " + broken + "/x":          "cannot write the report",
+		"deploy r CHART --on-delete evict":                 "use one of skip, wait, drive",
+		"deploy r CHART --config absent.yaml":              "absent.yaml",
+		"deploy r CHART --config " + broken:                "broken.yaml: line 1",
+		"deploy r CHART --order-by a/b/c":                  "the name of an annotation",
+		"deploy r CHART --optional-deps ask":               "nobody to ask",
+		"deploy r CHART --upgrade-shared --no-shared-deps": "contradicts",
+		"plan r CHART --kube-version 1.30":                 "stand in for a cluster",
+		"plan r CHART --offline --kube-version new":        `--kube-version "new"`,
+		"rollback r first":                                 `"first" is not a revision`,
+		"rollback r 1 2":                                   `does not expect the argument "2"`,
+		"uninstall r --cascade orphan":                     "helm uninstall",
+		"status":                                           "status needs a RELEASE",
+		"status r --deadline soon":                         "use a duration",
+		"deploy r CHART --wait=false":                      "always waited for",
+		"deploy r CHART --wait=hookOnly":                   "always waited for",
+		"deploy r CHART --atomic=false":                    "--on-failure keep",
+		"deploy r CHART --force":                           `"--force"`,
+		"deploy r CHART --dry-run":                         "helm template",
+		"deploy r CHART --server-side true":                "server side",
 	} {
 		args := strings.Fields(line)
 		if len(args) > 2 && args[2] == "CHART" {
@@ -92,6 +100,25 @@ func TestFlagsThatAskForWhatWeDoAnywayAreAccepted(t *testing.T) {
 		"--cleanup-on-fail", "--force=false", "--dry-run=none", "--server-side", "auto", "--colour", "never", "--on-failure", "Keep")
 	assert.Equal(t, report.NoAccess, cause.Code, "it gets as far as the cluster")
 	assert.Contains(t, cause.Message, "kubeconfig")
+}
+
+func TestPlanOfflineNeedsNoClusterAndIsTheSameEachTime(t *testing.T) {
+	args := []string{"plan", "shop", "../../examples/shop", "--offline"}
+	code, text, _ := run(t, args...)
+	assert.Zero(t, code)
+	manual, err := os.ReadFile("../../docs/plan.md")
+	require.NoError(t, err)
+	for part := range strings.SplitSeq(regexp.MustCompile("(?s)--offline\n(.*?)```").FindStringSubmatch(string(manual))[1], "…\n") {
+		assert.Contains(t, text, part, "the manual's example is real")
+	}
+	assert.NotContains(t, text, "change-this-one")
+	for range 5 {
+		_, again, _ := run(t, args...)
+		assert.Equal(t, text, again)
+	}
+
+	_, graph, _ := run(t, append(args, "-o", "mermaid")...)
+	assert.Regexp(t, `^flowchart LR\n(?s).*n3 --> n4\n$`, graph)
 }
 
 func TestEveryViewIsWrittenEvenForARefusal(t *testing.T) {

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -100,4 +101,33 @@ func TestBudgetRoundsAsTheControllersDo(t *testing.T) {
 func TestDataIsPlainText(t *testing.T) {
 	secret := parse(t, "{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {a: b25l, bad: '!', b: eA==}, stringData: {b: two}}")[0]
 	assert.Equal(t, map[string]string{"a": "one", "b": "two"}, Data(secret.Unstructured))
+}
+
+func TestLegalChangesOnlyTheDocumentsWithTheIllegalKey(t *testing.T) {
+	const plain = "---\n# Source: c/templates/a.yaml\nkind: ConfigMap # as written\napiVersion: v1\nmetadata: {name: a}\ndata: {text: " + GroupsAnnotation + "}\n"
+	const annotations = "annotations: {" + GroupsAnnotation + `: '["db"]'}`
+	stream := plain + "---\r\n# Source: c/templates/b.yaml\r\n{apiVersion: batch/v1, kind: Job, metadata: {name: b, " + annotations + "},\r\n" +
+		" spec: {template: {metadata: {" + annotations + "}}}}\r\n"
+
+	legal, err := Legal(stream)
+	require.NoError(t, err)
+
+	rest, kept := strings.CutPrefix(legal, plain)
+	assert.True(t, kept, legal)
+	assert.NotContains(t, rest, GroupsAnnotation)
+	written, err := Parse(stream, "")
+	require.NoError(t, err)
+	stored, err := Parse(legal, "")
+	require.NoError(t, err)
+	assert.True(t, written[1].Legalize())
+	assert.Equal(t, written[1].Object, stored[1].Object)
+	assert.Equal(t, `Job/b has `+GroupsAnnotation+`: ["db"] (c/templates/b.yaml)`, written[1].Cite(GroupsAnnotation))
+}
+
+func TestNamesAsPeopleWriteThem(t *testing.T) {
+	for _, text := range []string{`["b", "a"]`, "a,b", " b , a,\r\n", "a\r\nb\r\n\r\n", `["a", "a", " b"]`} {
+		names, err := ParseNames(text)
+		require.NoError(t, err)
+		assert.Equal(t, []string{"a", "b"}, names, text)
+	}
 }

@@ -72,7 +72,7 @@ func TestBadPoliciesNameTheirTemplateAndTheRemedy(t *testing.T) {
 	_, err := PolicyOf(recreate, 0)
 	assert.ErrorContains(t, err, "Recreate")
 
-	recreate.Added = map[string]string{manifest.KraneRolloutAnnotation: "some"}
+	recreate.Add(manifest.KraneRolloutAnnotation, "some", "the settings")
 	_, err = PolicyOf(recreate, 0)
 	assert.ErrorContains(t, err, `in the settings: annotation krane.shopify.io/required-rollout is "some"`)
 }

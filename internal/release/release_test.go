@@ -1,6 +1,7 @@
 package release
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -64,4 +65,31 @@ func TestAdoptionNeedsHelmsMarksForThisRelease(t *testing.T) {
 	assert.NoError(t, ours.CheckAdoption(ours.stamp(plain)))
 	assert.ErrorContains(t, ours.CheckAdoption(theirs.stamp(plain)), "it belongs to release other/r")
 	assert.ErrorContains(t, ours.CheckAdoption(plain), "not managed by Helm")
+}
+
+func TestDefaultTargetOfARollback(t *testing.T) {
+	for statuses, want := range map[string]int{
+		"deployed":                            0,
+		"superseded superseded deployed":      2,
+		"superseded failed deployed":          1,
+		"superseded superseded* deployed":     1,
+		"superseded deployed failed":          2,
+		"superseded deployed pending-upgrade": 2,
+		"superseded uninstalled":              2,
+		"failed deployed":                     0,
+	} {
+		var records []*release.Release
+		for i, word := range strings.Fields(statuses) {
+			status, hadFailed := strings.CutSuffix(word, "*")
+			records = append(records, &release.Release{Version: i + 1, Info: &release.Info{Status: release.Status(status)}})
+			if hadFailed {
+				records[i].Info.Description = `Upgrade "r" failed: timed out`
+			}
+		}
+		got := 0
+		if target := targetOf(records, 0); target != nil {
+			got = target.Version
+		}
+		assert.Equal(t, want, got, statuses)
+	}
 }

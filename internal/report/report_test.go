@@ -65,10 +65,44 @@ func ailing(reason string) Report {
 	return r
 }
 
+// planned is the plan of two layers, the second of which has the given name and diff.
+func planned(name, diff string) Report {
+	web := Member{Resource: "Deployment/web", Namespace: "prod", Source: "web/templates/web.yaml"}
+	r := Report{
+		SchemaVersion: SchemaVersion, Command: "plan", Outcome: PlanMade, Release: "shop", Namespace: "prod", Chart: "web 1.0.0",
+		Revision: 7, PreviousRevision: 7, Changed: true, Warnings: []string{"a rollback does not undo what is done by hook Job/seed"},
+		Shared: []Dependency{{Release: "issuer", Namespace: "system", Chart: "issuer 1.3.0", Action: "reuse", Why: "web 1.0.0 needs issuer ^1.2.0"}},
+		Layers: []Layer{
+			{
+				Name: "base", Result: Planned, Why: []string{"these run nothing"}, Workloads: []Workload{}, Steps: []Step{},
+				Resources: []Member{{Resource: "PersistentVolumeClaim/data", Namespace: "prod", Source: "web/templates/data.yaml"}},
+			},
+			{
+				Name: name, After: []string{"base"}, Result: Planned, Why: []string{"Deployment/web is in the group " + name},
+				Resources: []Member{web}, Awaits: []string{"PersistentVolumeClaim/data"},
+				Workloads: []Workload{{Resource: "Deployment/web", Replicas: 20, Stepped: true, Steps: []string{"10% (2 pods)", "100%"}}},
+				Steps:     []Step{{Step: "preview", Result: Skip, Note: "no room"}, {Step: "10%", Result: Planned}, {Step: "100%", Result: Planned}},
+			},
+		},
+		Tests: []Test{
+			{Name: "answers", Layer: name, Step: "10%", Targets: []string{"Deployment/web"}, Result: Planned, Reach: Steered},
+			{Name: "answers", Step: FinalStep, Targets: []string{}, Result: Planned, Reach: Shared},
+		},
+		Plan: &Plan{
+			Hooks:   []Hook{{Member: Member{Resource: "Job/seed", Namespace: "prod", Source: "web/templates/seed.yaml"}, Event: "post-upgrade"}},
+			Changes: []Change{{Member: web, Action: Update, Diff: diff}},
+		},
+	}
+	r.Summary, r.Plan.Mermaid = summarize(r), Mermaid(r)
+	return r
+}
+
 // The files in testdata are the views as users see them. Scripts rely on the JSON.
 func TestViews(t *testing.T) {
 	views := map[string]string{}
-	for name, r := range map[string]Report{"caught": caught("HTTP/1.1 404 Not Found\n"), "status": ailing("out of memory")} {
+	for name, r := range map[string]Report{
+		"caught": caught("HTTP/1.1 404 Not Found\n"), "status": ailing("out of memory"), "plan": planned("app", "@@ -1 +1 @@\n-image: web:1\n+image: web:2\n"),
+	} {
 		asJSON, err := JSON(r)
 		require.NoError(t, err)
 		junit, err := JUnit(r)
@@ -87,7 +121,8 @@ func TestViews(t *testing.T) {
 
 func TestExitCodes(t *testing.T) {
 	for outcome, want := range map[Outcome]int{
-		"deployed": 0, "aborted": 0, "nothing-to-do": 0, "rolled-back": 1, "refused": 2, "failed": 3, "held": 3, "interrupted": 3,
+		"deployed": 0, "planned": 0, "aborted": 0, "restored": 0, "uninstalled": 0, "nothing-to-do": 0,
+		"rolled-back": 1, "refused": 2, "failed": 3, "held": 3, "interrupted": 3,
 	} {
 		assert.Equal(t, want, Report{Outcome: outcome}.ExitCode(), outcome)
 	}
@@ -109,6 +144,12 @@ func TestSummaryClaimsOnlyWhatHappened(t *testing.T) {
 		"The install failed, removed in 4.0 s":                       func(r *Report) { r.PreviousRevision, r.Rollback.To = 0, 0 },
 		"Deployed shop as revision 9 in 21 s; no test ran":           func(r *Report) { r.Outcome, r.Tests[0].Result = Deployed, Skip },
 		"1 test run passed, 1 only on a retry":                       func(r *Report) { r.Outcome, r.Tests[0].Result = Deployed, Flaky },
+		"Caught on 1 of 20 pods in layer app, rolled back": func(r *Report) {
+			r.Layers[0].Name, r.Layers[0].Result = "app", Fail
+			r.Layers = append(r.Layers, Layer{Name: "db", Result: Pass, Workloads: []Workload{{Replicas: 3, NewPods: 3}}})
+		},
+		"in 4.0 s but for StatefulSet/db":        func(r *Report) { r.Outcome, r.Rollback.Kept = Failed, []string{"StatefulSet/db"} },
+		"Failed: the release is not uninstalled": func(r *Report) { r.Outcome, r.Command = Failed, "uninstall" },
 		"Caught on a preview pod with 0 of 20 pods replaced": func(r *Report) {
 			r.Layers[0].Workloads[0].NewPods, r.Layers[0].Steps[0].Result = 0, Fail
 		},
@@ -139,7 +180,7 @@ func TestForeignTextStaysText(t *testing.T) {
 		progress.Changes(Report{}, r)
 		asJSON, err := JSON(r)
 		require.NoError(t, err)
-		for _, view := range []string{Text(r, Style{}), live.String(), asJSON} {
+		for _, view := range []string{Text(r, Style{}), Text(planned(text, text), Style{}), live.String(), asJSON} {
 			assert.NotRegexp(t, `(?m)^\s*::|##\[|[\r\x1b\x00]`, view)
 		}
 
@@ -151,9 +192,12 @@ func TestForeignTextStaysText(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, xml.Unmarshal([]byte(junit), &junitSuites{}))
 
-		outside := outsideFences(t, Markdown(r))
-		assert.NotRegexp(t, "(^|[^\\\\])[<`]|@name", outside)
-		assert.Contains(t, outside, "### Tests", "no fence swallows the rest")
+		for _, r := range []Report{r, planned(text, text)} {
+			outside := outsideFences(t, Markdown(r))
+			assert.NotRegexp(t, "(^|[^\\\\])[<`]|@name", outside)
+			assert.Contains(t, outside, "### Tests", "no fence swallows the rest")
+		}
+		assert.Regexp(t, `\n  n1\["([\w -]|#\d+;)*"\]\n  n0 --> n1\n$`, Mermaid(planned(text, "")))
 	})
 }
 
@@ -162,7 +206,7 @@ func outsideFences(t *rapid.T, markdown string) string {
 	for line := range strings.Lines(markdown) {
 		switch {
 		case fence == "" && strings.HasPrefix(line, "```"):
-			fence = strings.TrimSuffix(line, "text\n")
+			fence = strings.TrimRight(line, "abcdefghijklmnopqrstuvwxyz\n")
 		case fence == "":
 			outside += line
 		case strings.HasPrefix(strings.TrimSpace(line), fence):
@@ -206,6 +250,17 @@ func TestALogMentionsAWaitNowAndThen(t *testing.T) {
 		p.Waiting(map[bool]string{true: "0 of 2", false: "1 of 2"}[second < 35])
 	}
 	assert.Equal(t, " 0:03   … 0 of 2\n 0:33   … 0 of 2\n 0:36   … 1 of 2\n 1:06   … 1 of 2\n", out.String())
+}
+
+func TestWaitsOfLayersThatRunAtOnceDoNotFloodALog(t *testing.T) {
+	var out strings.Builder
+	var second int
+	p := progressAt(&out, Style{}, &second)
+	for second = range 30 {
+		p.Waiting("db")
+		p.Waiting("cache")
+	}
+	assert.Equal(t, " 0:03   … db\n 0:06   … cache\n", out.String())
 }
 
 func TestATerminalShowsAWaitInPlace(t *testing.T) {

@@ -1,0 +1,49 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/order"
+)
+
+var branches = order.Order{
+	{Name: "a1"}, {Name: "b1"}, {Name: "a2", After: []string{"a1"}}, {Name: "b2", After: []string{"b1"}}, {Name: "end", After: []string{"a2", "b2"}},
+}
+
+// timeline walks the branches, in which the layers take 14, 2, 2, 14 and 1 s, and returns
+// the second at which each began and ended. One that never began has two zeros.
+func timeline(t *testing.T, end func(i int) error) (seconds [5][2]int, err error) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		err = walk(t.Context(), branches, func(ctx context.Context, i int) error {
+			seconds[i][0] = int(time.Since(start).Seconds())
+			defer func() { seconds[i][1] = int(time.Since(start).Seconds()) }()
+			return cmp.Or(cluster.Sleep(ctx, []time.Duration{14, 2, 2, 14, 1}[i]*time.Second), end(i))
+		})
+	})
+	return seconds, err
+}
+
+func TestALayerBeginsAsSoonAsItCan(t *testing.T) {
+	seconds, err := timeline(t, func(int) error { return nil })
+	assert.NoError(t, err)
+	assert.Equal(t, [5][2]int{{0, 14}, {0, 2}, {14, 16}, {2, 16}, {16, 17}}, seconds)
+}
+
+func TestAFailureCallsTheOtherLayersOff(t *testing.T) {
+	broken := errors.New("broken")
+	seconds, err := timeline(t, func(i int) error { return map[int]error{0: broken}[i] })
+	assert.Equal(t, broken, err)
+	assert.Equal(t, [5][2]int{{0, 14}, {0, 2}, {}, {2, 14}, {}}, seconds)
+
+	_, err = timeline(t, func(int) error { panic("boom") })
+	assert.ErrorContains(t, err, "crashed: boom")
+}

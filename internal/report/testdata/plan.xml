@@ -1,0 +1,14 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<testsuites>
+  <testsuite name="prod/shop" tests="3" failures="0" skipped="2" time="0">
+    <testcase classname="shop.answers" name="step 10% against Deployment/web" time="0">
+      <skipped message=""></skipped>
+    </testcase>
+    <testcase classname="shop.answers" name="step final" time="0">
+      <skipped message=""></skipped>
+    </testcase>
+    <testcase classname="shop" name="rollout" time="0">
+      <system-out>Planned the upgrade of shop from revision 7: 2 layers; 1 to update</system-out>
+    </testcase>
+  </testsuite>
+</testsuites>
