@@ -75,16 +75,18 @@ func TestPackagedChartOrderedByItsSettings(t *testing.T) {
 	w := newWorld(t)
 	tasks := w.tasks()
 	chart := w.chart("shop", map[string]string{
-		"templates/all.yaml":          tasks.step("migration", "") + tasks.step("last", "api/*"),
-		"charts/api/templates/a.yaml": tasks.task("api", moment, ""),
-		"charts/db/templates/a.yaml":  tasks.task("db", moment, ""),
-		"progressive-helm.yaml":       "resources: [{match: {chart: api}, annotations: {progressive-helm.io/depends-on: [shop/migration]}}]",
+		"templates/all.yaml":           tasks.step("migration", "") + tasks.step("last", "api/*"),
+		"charts/api/templates/a.yaml":  tasks.task("api", moment, ""),
+		"charts/db/templates/a.yaml":   tasks.task("db", moment, ""),
+		"charts/disk/templates/a.yaml": tasks.task("disk", moment, ""),
+		"progressive-helm.yaml": `subcharts: {db: {depends-on: [disk]}}
+resources: [{match: {chart: api}, annotations: {progressive-helm.io/depends-on: [shop/migration]}}]`,
 	})
 	w.helm(helm3, "package", chart, "--destination", w.dir)
 
 	w.deploy(0, filepath.Join(w.dir, "shop-1.0.0.tgz"))
 
-	w.Equal(inTurn("v1", "db", "migration", "api", "last"), tasks.took())
+	w.Equal(inTurn("v1", "disk", "db", "migration", "api", "last"), tasks.took())
 	w.NotContains(w.objects(tasks.kind)["Task/api"], "depends-on", "settings are never written")
 }
 

@@ -52,7 +52,8 @@ func TestPlanShowsTheDiffAgainstTheLiveObjectsAndNoSecret(t *testing.T) {
 	chart := w.chart("c", map[string]string{"templates/all.yaml": `
 {apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: {{ .Values.password }}, pin: "{{ .Values.pin }}", user: administrator}}
 ---
-{apiVersion: v1, kind: ConfigMap, metadata: {name: config}, data: {url: "db://{{ .Values.password }}@db", colour: red}}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: config}, data: {url: "db://{{ .Values.password }}@db", colour: red,
+	API_TOKEN: in-no-secret, flags: --token=in-no-secret}}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: same}}
 ---
@@ -72,7 +73,7 @@ func TestPlanShowsTheDiffAgainstTheLiveObjectsAndNoSecret(t *testing.T) {
 	w.Contains(changes["update Secret/login"].Diff, "   user: '[hidden]'\n")
 	w.Contains(changes, "create ConfigMap/pin-4")
 	w.Contains(changes, "delete ConfigMap/pin-3")
-	for _, secret := range []string{"first-password", "second-password", "qz1", "qzx2", "administrator"} {
+	for _, secret := range []string{"first-password", "second-password", "qz1", "qzx2", "administrator", "in-no-secret"} {
 		for _, form := range []string{secret, base64.StdEncoding.EncodeToString([]byte(secret))} {
 			w.NotContains(run.stdout.String()+r.text+w.read("plan.md"), form)
 		}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -48,9 +49,9 @@ func (m *market) publish(name, version, annotations string) {
 	m.helm(helm3, "repo", "index", repository)
 }
 
-// needs returns an annotation with one dependency, of the kind shared or optional.
-func (m *market) needs(kind, name, versions string) string {
-	return fmt.Sprintf(`hypper.cattle.io/%s-dependencies: '[{name: %s, version: "%s", repository: "%s"}]'`, kind, name, versions, m.url)
+// needs returns an annotation with one dependency.
+func (m *market) needs(name, versions string) string {
+	return fmt.Sprintf(`hypper.cattle.io/shared-dependencies: '[{name: %s, version: "%s", repository: "%s"}]'`, name, versions, m.url)
 }
 
 // releases lists a namespace's as "name chart revision".
@@ -75,10 +76,10 @@ func TestSharedDependenciesAreReleasesOfTheirOwn(t *testing.T) {
 	t.Cleanup(func() { _ = client.CoreV1().Namespaces().Delete(context.Background(), system, metav1.DeleteOptions{}) })
 	m.publish("roots", "1.0.0", "hypper.cattle.io/release-name: ca, catalog.cattle.io/namespace: "+system)
 	for _, version := range []string{"1.2.0", "1.3.0", "2.0.0"} {
-		m.publish("issuer", version, m.needs("shared", "roots", "*"))
+		m.publish("issuer", version, m.needs("roots", "*"))
 	}
 	m.needing("traces", "0.4.1", "")
-	shop := m.needing("shop", "1.0.0", m.needs("shared", "issuer", "^1.2.0")+
+	shop := m.needing("shop", "1.0.0", m.needs("issuer", "^1.2.0")+
 		`, hypper.cattle.io/optional-dependencies: '[{name: traces, version: "~0.4.0", repository: "file://../traces"}]'`)
 
 	planned := m.ours(0, "plan", shop)
@@ -88,7 +89,7 @@ func TestSharedDependenciesAreReleasesOfTheirOwn(t *testing.T) {
 	m.Equal([]string{"ca roots-1.0.0 1"}, m.releases(system))
 
 	// A second application reuses them, though there is a newer version in its range.
-	r := m.deployAs(0, "blog", m.needing("blog", "1.0.0", m.needs("shared", "issuer", ">=1.0.0")))
+	r := m.deployAs(0, "blog", m.needing("blog", "1.0.0", m.needs("issuer", ">=1.0.0")))
 	m.Equal(inTurn("1.0.0", "blog"), m.tasks.took())
 	m.Equal("reuse", r.Shared[1].Action)
 
@@ -110,7 +111,7 @@ func TestSharedDependencyIsUpgradedOnlyOnRequestAndWithinEveryRange(t *testing.T
 	'[{name: queue, repository: "%[1]s"}, {name: issuer, version: "%[2]s", repository: "%[1]s"}]'`, m.url, issuer))
 	}
 	m.deploy(0, both("1.x"))
-	m.deployAs(0, "blog", m.needing("blog", "1.0.0", m.needs("shared", "issuer", "<1.2.0")))
+	m.deployAs(0, "blog", m.needing("blog", "1.0.0", m.needs("issuer", "<1.2.0")))
 	for _, version := range []string{"1.1.0", "1.2.0"} {
 		m.publish("issuer", version, "")
 	}
@@ -120,7 +121,9 @@ func TestSharedDependencyIsUpgradedOnlyOnRequestAndWithinEveryRange(t *testing.T
 	m.Contains(m.deploy(2, both("^1.1.0")).Cause.Remedy, "--upgrade-shared=issuer")
 	conflict := m.deploy(2, both("^1.2.0"), "--upgrade-shared").Cause.Message
 	m.Contains(conflict, "shop 1.0.0 needs issuer ^1.2.0; release "+m.namespace+"/blog (blog 1.0.0) needs issuer <1.2.0")
-	m.deploy(2, both("^1.1.0"), "--upgrade-shared", "--set=global.finalizer.a=b,global.version={a: b")
+	unsound := m.file("shop/templates/bad.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: Bad_Name}}")
+	m.Equal("ConfigMap/Bad_Name", m.deploy(2, both("^1.1.0"), "--upgrade-shared").Cause.Resource)
+	m.NoError(os.Remove(unsound))
 	m.Empty(m.tasks.took(), "a refusal comes before any change")
 
 	m.deploy(0, both("^1.1.0"), "--upgrade-shared=issuer")
@@ -142,6 +145,11 @@ func TestSharedDependencyThatFailsLeavesItsDependentUntouched(t *testing.T) {
 
 	m.deploy(0, shop, "--no-shared-deps")
 	m.Equal([]string{"r shop-1.0.0 1"}, m.releases(m.namespace))
+
+	// Nor is a release that Helm left as failed written over.
+	other := m.chart("other", map[string]string{"templates/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: Bad_Name}}"})
+	m.Equal(1, m.start(helm3, "install", "issuer", other).wait())
+	m.Contains(m.deploy(2, shop).Cause.Message, "no revision of it is deployed")
 }
 
 func TestChartUsesAKindThatItsSharedDependencyBrings(t *testing.T) {

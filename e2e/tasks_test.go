@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
 )
 
@@ -68,16 +69,21 @@ func (w *world) control(group, kind string, see func(watch.EventType, *unstructu
 	return plural
 }
 
-// settle gives a custom resource the status of its generation. The test fails by its
+// settle gives a custom resource the status of its generation, unless it has a later one. The test fails by its
 // own checks if this does not work.
 func (w *world) settle(o *unstructured.Unstructured, phase string) {
-	status := fmt.Sprintf(`{"status": {"observedGeneration": %d, "phase": %q, "conditions": [{"type": "Ready", "status": "True"}]}}`, o.GetGeneration(), phase)
-	w.patch(o, status, "status")
+	patch := fmt.Sprintf(`[{"op": "test", "path": "/metadata/generation", "value": %[1]d},
+		{"op": "add", "path": "/status", "value": {"observedGeneration": %[1]d, "phase": %[2]q, "conditions": [{"type": "Ready", "status": "True"}]}}]`, o.GetGeneration(), phase)
+	_, _ = endpointOf(o).Patch(w.Context(), o.GetName(), types.JSONPatchType, []byte(patch), metav1.PatchOptions{}, "status")
 }
 
-func (w *world) patch(o *unstructured.Unstructured, patch string, subresource ...string) {
-	_, _ = anyKind.Resource(resource(o.GetAPIVersion(), strings.ToLower(o.GetKind())+"s")).Namespace(o.GetNamespace()).
-		Patch(w.Context(), o.GetName(), types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
+// release takes the finalizers off a custom resource.
+func (w *world) release(o *unstructured.Unstructured) {
+	_, _ = endpointOf(o).Patch(w.Context(), o.GetName(), types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{})
+}
+
+func endpointOf(o *unstructured.Unstructured) dynamic.ResourceInterface {
+	return anyKind.Resource(resource(o.GetAPIVersion(), strings.ToLower(o.GetKind())+"s")).Namespace(o.GetNamespace())
 }
 
 // tasks is the controller of Tasks, with what it has seen.
@@ -122,7 +128,7 @@ func (t *tasks) see(event watch.EventType, o *unstructured.Unstructured) {
 		t.note("delete %s", o.GetName())
 		time.AfterFunc(takes, func() {
 			t.note("gone %s", o.GetName())
-			t.w.patch(o, `{"metadata": {"finalizers": null}}`)
+			t.w.release(o)
 		})
 	default:
 		t.note("write %s %s", o.GetName(), spec("version"))

@@ -5,7 +5,10 @@ package e2e
 // The commands rollback and uninstall. No pod runs in these tests.
 
 import (
+	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -20,7 +23,8 @@ func (w *world) chain(tasks *tasks, values ...string) {
 - {match: {name: a}, annotations: {helm.sh/resource-group: a}}
 - {match: {name: b}, annotations: {helm.sh/resource-group: b, progressive-helm.io/depends-on: a}}`)
 	for _, set := range values {
-		w.startDeploy(chart, "--config", config, "--set", set).wait()
+		exit := w.startDeploy(chart, "--config", config, "--set", set).wait()
+		w.Equal(strings.Contains(set, "broken"), exit != 0, set)
 	}
 	w.NoError(os.RemoveAll(chart))
 	tasks.took()
@@ -58,6 +62,53 @@ func TestRollbackOfAnUnfinishedRolloutAbortsIt(t *testing.T) {
 
 	w.before(tasks.took(), "write c v2", "write b v2", "write a v2")
 	w.Equal([]string{"superseded", "superseded", "failed", "deployed"}, w.history())
+}
+
+func TestKilledRunIsAbortedInReverse(t *testing.T) {
+	w := newWorld(t)
+	tasks := w.tasks()
+	chart := w.chart("c", map[string]string{
+		"templates/all.yaml": tasks.step("a", "") + tasks.step("b", "a") + tasks.task("c", 0, `progressive-helm.io/depends-on: b, progressive-helm.io/needs: "{{ .Values.needs }}"`),
+	})
+	w.deploy(0, chart)
+	tasks.took()
+	run := w.startDeploy(chart, v2, "--set=needs=secret/absent")
+	run.says("Secret/absent")
+	w.NoError(run.Process.Kill())
+	run.wait()
+
+	w.abort(0)
+
+	w.Equal([]string{"write a v2", "write b v2", "write b v1", "write a v1"},
+		slices.DeleteFunc(tasks.took(), func(event string) bool { return strings.HasPrefix(event, "ready") }))
+	w.Equal([]string{"superseded", "failed", "deployed"}, w.history())
+}
+
+func TestRollbackAndUninstallKeepWhatHoldsData(t *testing.T) {
+	w := newWorld(t)
+	claim := func(name, annotations string) string {
+		return fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, annotations: {progressive-helm.io/wait: never, %s}},
+	spec: {storageClassName: "", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}`, name, annotations)
+	}
+	w.deploy(0, fleet, w.values("extra: ["+claim("odd", "helm.sh/resource-policy: Retain")+"]"))
+	w.deploy(0, fleet, w.values("extra: ["+claim("odd", "")+", "+claim("added", "")+"]"))
+
+	w.Equal([]string{"PersistentVolumeClaim/added, which may hold data"}, w.ours(0, "rollback").Left)
+	w.ours(0, "uninstall")
+
+	claims := w.objects(resource("v1", "persistentvolumeclaims"))
+	w.Len(claims, 2)
+	w.NotContains(fmt.Sprint(claims), "deletionTimestamp")
+}
+
+func TestUninstalledRolloutIsNotTheOneToReturnTo(t *testing.T) {
+	w := newWorld(t, "--on-failure=keep")
+	tasks := w.tasks()
+	w.chain(tasks, "global.version=v1", "global.version=v2,global.broken=b")
+
+	w.ours(0, "uninstall", "--keep-history")
+
+	w.Equal(1, w.ours(0, "rollback").RestoredRevision)
 }
 
 func TestUninstallGoesInReverse(t *testing.T) {
@@ -98,7 +149,7 @@ func TestUninstallThatIsCutShortCanBeFinished(t *testing.T) {
 	w.NoError(run.Process.Signal(syscall.SIGTERM))
 	w.Equal(report.Interrupted, run.expect(3).Outcome)
 
-	w.patch(tasks.get("app"), `{"metadata": {"finalizers": null}}`)
+	w.release(tasks.get("app"))
 	w.ours(0, "uninstall")
 	w.Empty(w.objects(append(sideKinds, tasks.kind)...))
 }

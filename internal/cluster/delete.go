@@ -45,6 +45,8 @@ func (c *Client) DeletePod(ctx context.Context, pod metav1.Object) error {
 func (c *Client) delete(ctx context.Context, key manifest.Key, options metav1.DeleteOptions) error {
 	api, err := c.resource(key.GroupKind(), "", key.Namespace)
 	if err == nil {
+		ctx, done := uncut(ctx)
+		defer done()
 		err = api.Delete(ctx, key.Name, options)
 	}
 	return IgnoreAbsent(err)

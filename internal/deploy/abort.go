@@ -54,17 +54,23 @@ func (r *run) abortAndReport(ctx context.Context, history release.History, succe
 
 // abort undoes the history's latest revision, which is ours and unfinished.
 func (r *run) abort(ctx context.Context, history release.History, how reach) (*report.Undo, report.Outcome) {
+	u, err := r.unfinished(ctx, history, how)
+	if err != nil {
+		return &report.Undo{From: history.Latest.Number, Left: []string{}, Cause: causeOf(ctx, err)}, report.Refused
+	}
+	return u.undo(ctx, "it was aborted")
+}
+
+// unfinished reads what is needed to undo the history's latest revision, and changes nothing.
+func (r *run) unfinished(ctx context.Context, history release.History, how reach) (*undoing, error) {
 	failed := history.Latest
 	j, err := r.loadJournal(ctx, failed)
 	if err == nil && j != nil {
 		failed, err = r.release.WithManifest(failed, j.Manifest)
 	}
-	u := &undoing{run: r, history: history, failed: failed, journal: j, reach: how}
-	if err == nil {
-		err = u.checkKept(ctx)
-	}
 	if err != nil {
-		return &report.Undo{From: history.Latest.Number, Left: []string{}, Cause: causeOf(ctx, err)}, report.Refused
+		return nil, err
 	}
-	return r.undo(ctx, u, "it was aborted")
+	u := r.undoingOf(history, failed, j, how)
+	return u, u.checkKept(ctx)
 }

@@ -28,6 +28,8 @@ type deployment struct {
 	rehearsal *rehearsal
 	plan      *plan.Plan
 	layers    []*layerRun
+	// orderBy is the annotation that gives waves, by the flag or the settings.
+	orderBy string
 	// former is the order of the revision that it starts from.
 	former  order.Order
 	journal *journal
@@ -84,7 +86,7 @@ func (o Options) locked(ctx context.Context, recorder *report.Recorder, do task)
 }
 
 func (d *deployment) deploy(ctx, forward context.Context, chart *release.Chart) (report.Outcome, *report.Cause) {
-	if outcome, cause := d.clearTheWay(ctx); cause != nil {
+	if outcome, cause := d.clearTheWay(ctx, sparing); cause != nil {
 		return outcome, cause
 	}
 	return d.carryOut(ctx, forward, d.render(forward, chart))
@@ -134,12 +136,12 @@ func (d *deployment) lockAndRead(ctx context.Context) error {
 
 // clearTheWay rolls back an unfinished run. The previous release need not come
 // back healthy: this run may be its fix.
-func (d *deployment) clearTheWay(ctx context.Context) (report.Outcome, *report.Cause) {
+func (d *deployment) clearTheWay(ctx context.Context, how reach) (report.Outcome, *report.Cause) {
 	latest := d.history.Latest
 	if latest == nil || !latest.Unfinished() {
 		return "", nil
 	}
-	undo, outcome := d.abort(ctx, d.history, sparing)
+	undo, outcome := d.abort(ctx, d.history, how)
 	history, err := d.readHistory()
 	if err != nil || history.Latest != nil && history.Latest.Unfinished() {
 		if outcome == report.Refused {

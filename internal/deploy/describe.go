@@ -47,35 +47,42 @@ func (d *deployment) describe(offline bool) (err error) {
 // packagingRisks names the order that is lost when the chart is packaged.
 func (d *deployment) packagingRisks() []string {
 	var ordered []string
-	var visit func(*manifest.Chart)
-	visit = func(c *manifest.Chart) {
-		for _, sub := range c.Subcharts {
-			if visit(sub); len(sub.DependsOn) > 0 {
-				ordered = append(ordered, sub.Name)
-			}
-		}
-	}
 	if tree, err := d.revision.Tree(); err == nil {
-		visit(tree)
+		tree.Each(func(below string, sub *manifest.Chart) {
+			if len(sub.DependsOn) > 0 {
+				ordered = append(ordered, below)
+			}
+		})
 	}
 	if ordered == nil {
 		return nil
 	}
-	return []string{fmt.Sprintf("`helm package` drops the depends-on of %s from Chart.yaml; in a chart that is to be packaged, say it in %s",
+	return []string{fmt.Sprintf("`helm package` drops the depends-on of %s from Chart.yaml; in a chart that is to be packaged, say it under subcharts in %s",
 		report.Some(ordered), settings.ChartFile)}
 }
 
 // changes lists what would be written or deleted, each with its diff.
 func (d *deployment) changes() (changes []report.Change, err error) {
 	changes = []report.Change{}
+	var objects []*unstructured.Unstructured
 	for _, c := range d.plan.Changes() {
-		if c.Live != nil && c.Key().Is(manifest.Secret) {
-			d.hideData(c.Live)
+		objects = append(objects, c.Unstructured, cmp.Or(c.Live, c.Unstructured))
+	}
+	for _, drop := range d.plan.Dropped {
+		objects = append(objects, drop.Unstructured)
+	}
+	for _, o := range objects {
+		for _, value := range plan.Secrets(o) {
+			d.report.Secrets.Add(value)
 		}
 	}
+
 	add := func(action report.Action, r manifest.Resource, before, after *unstructured.Unstructured) {
 		diff, failure := plan.Diff(before, after, d.report.Secrets.Redact)
 		changes, err = append(changes, report.Change{Member: plan.Member(r), Action: action, Diff: diff}), cmp.Or(err, failure)
+	}
+	for _, crd := range d.rehearsal.missing {
+		add(report.Create, crd, nil, crd.Unstructured)
 	}
 	for _, c := range d.plan.Changes() {
 		switch {

@@ -6,6 +6,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/settings"
 )
@@ -13,10 +14,11 @@ import (
 // intent gathers what the revision, the settings and the flags ask for. It reads no cluster.
 func (d *deployment) intent() (plan.Input, error) {
 	in := plan.Input{Install: d.installing(), Rollback: d.restoring != nil, Hooks: d.revision.Hooks}
-	var err error
-	if in.Settings, err = d.settle(); err != nil {
+	all, err := d.settle()
+	if err != nil {
 		return in, err
 	}
+	in.Settings, d.orderBy = plan.Settings{Steps: all.Steps, Tests: d.options.Tests}, all.OrderBy
 	resources, err := d.distinct()
 	if err != nil {
 		return in, err
@@ -32,27 +34,38 @@ func (d *deployment) intent() (plan.Input, error) {
 		c.Previous = index[c.Key()].Unstructured
 		in.Changes = append(in.Changes, c)
 	}
-	in.Order, err = d.order(resources)
+	if d.restoring != nil {
+		in.Order = d.storedOrder(d.revision, all).Fit(resources)
+		return in, nil
+	}
+	var warnings []string
+	in.Order, warnings, err = orderBy(all, d.revision, resources)
+	for _, warning := range warnings {
+		d.report.Warn("%s", warning)
+	}
 	return in, err
 }
 
 // settle weighs the flags against the settings, and annotates the revision.
-func (d *deployment) settle() (plan.Settings, error) {
+func (d *deployment) settle() (settings.Settings, error) {
 	if d.restoring != nil {
 		return d.settleRollback(), nil
 	}
 	files, err := d.options.annotate(d.revision, d.report)
 	if err != nil {
-		return plan.Settings{}, err
+		return files, err
 	}
 	all := settings.Settings{Steps: d.options.Steps, OrderBy: d.options.OrderBy}.Over(files)
-	if d.options.OrderBy = all.OrderBy; all.Steps == nil {
+	if d.options.NoWeights {
+		all.Weights = new(false)
+	}
+	if all.Steps == nil {
 		all.Steps, err = plan.ParseSteps(plan.DefaultSteps)
 	}
 	if err = cmp.Or(err, order.Weigh(d.revision.Hooks, all.OrderBy)); err != nil {
-		return plan.Settings{}, report.CauseOf(err, report.InvalidInput).Try("correct the annotation")
+		return all, report.CauseOf(err, report.InvalidInput).Try("correct the annotation")
 	}
-	return plan.Settings{Steps: all.Steps, Tests: d.options.Tests}, nil
+	return all, nil
 }
 
 // distinct returns the revision's resources, and the last of any that is there twice.
@@ -85,17 +98,17 @@ func (d *deployment) previous() []manifest.Resource {
 	return d.history.Base.Resources
 }
 
-func (d *deployment) order(resources []manifest.Resource) (order.Order, error) {
-	if d.restoring != nil {
-		return d.orderOf(d.revision).Fit(resources), nil
-	}
-	tree, err := d.revision.Tree()
+// orderBy sorts a revision's resources by what its charts and the settings ask for.
+func orderBy(all settings.Settings, revision *release.Revision, resources []manifest.Resource) (order.Order, []string, error) {
+	tree, err := revision.Tree()
 	if err != nil {
-		return nil, report.CauseOf(err, report.InvalidInput)
+		return nil, nil, report.CauseOf(err, report.InvalidInput)
 	}
-	o, warnings, err := order.Of(order.Input{Resources: resources, Chart: tree, By: d.options.OrderBy, NoWeights: d.options.NoWeights})
-	for _, warning := range warnings {
-		d.report.Warn("%s", warning)
+	in := order.Input{Resources: resources, Hooks: revision.Hooks, Chart: tree}
+	aboutSettings, err := all.Order(&in)
+	if err != nil {
+		return nil, nil, err
 	}
-	return o, err
+	o, warnings, err := order.Of(in)
+	return o, append(aboutSettings, warnings...), err
 }

@@ -63,8 +63,13 @@ type keptWorkload struct {
 func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[manifest.Key]bool) (*journal, error) {
 	j := &journal{Format: journalFormat, Manifest: d.revision.Manifest}
 	autoscaled := plan.Autoscaled(in.Nearby)
+	// It is the base that comes back, whatever a rollback starts from.
+	var base map[manifest.Key]manifest.Resource
+	if !d.installing() {
+		base = manifest.Index(d.history.Base.Resources)
+	}
 	for _, c := range in.Changes {
-		switch {
+		switch c.Previous = base[c.Key()].Unstructured; {
 		case c.Live == nil:
 			j.Created = append(j.Created, c.Key())
 			if c.Previous != nil && c.Key().IsWorkload() {
@@ -86,7 +91,7 @@ func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[man
 		}
 	}
 	for _, dropped := range in.Dropped {
-		if !dropped.Key().IsWorkload() {
+		if _, returns := base[dropped.Key()]; !returns || !dropped.Key().IsWorkload() {
 			continue
 		}
 		live, err := d.cluster.Get(ctx, dropped.Key())
@@ -119,7 +124,7 @@ func (d *deployment) find(ctx context.Context, c plan.Change, newAutoscaler bool
 	found, original := rollout.Find(*c.Fleet, next), c.Live
 	found.AfterHooks, found.Timeout, found.Driven = c.Policy.Wait == readiness.AfterHooks, c.Policy.Timeout, c.Policy.Drives(next)
 	switch {
-	case c.Previous != nil && d.history.Latest != d.history.Base && d.restoring == nil:
+	case c.Previous != nil && d.history.Latest != d.history.Base:
 		// A failed revision came between, so the live spec may not be the base's.
 		failed := manifest.Index(d.history.Latest.Resources)[c.Key()].Unstructured
 		if restored, err := d.release.Try(ctx, failed, c.Previous, c.Live); err == nil {

@@ -27,7 +27,7 @@ type layerRun struct {
 	steps            []report.Step
 	// notes holds what the present step has left out.
 	notes []string
-	// onItsWay counts while busy is set: from its first writes until its end. Other
+	// onItsWay counts while busy is set: once it is written, until its end. Other
 	// layers read both.
 	onItsWay []rollout.Goal
 	busy     atomic.Bool
@@ -138,7 +138,7 @@ func (l *layerRun) announce() {
 // finish lifts every hold and waits for the whole layer.
 func (l *layerRun) finish(ctx context.Context) error {
 	for _, r := range l.stepped {
-		if err := r.Lift(ctx); err != nil {
+		if err := l.patiently(ctx, r.Change, r.Lift); err != nil {
 			return writeError(ctx, r.Resource, err)
 		}
 	}

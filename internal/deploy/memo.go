@@ -7,6 +7,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/settings"
 )
 
 // The memo is stored in clusters, so every later version must read this format.
@@ -80,12 +81,12 @@ func (r *run) memoOf(revision *release.Revision) *memo {
 }
 
 // recall gives a stored revision the annotations that it was deployed with, and returns
-// the one that it was ordered by.
-func (r *run) recall(revision *release.Revision) (orderBy string) {
+// what is known of its other settings.
+func (r *run) recall(revision *release.Revision) settings.Settings {
 	m := r.memoOf(revision)
 	if m == nil {
 		own, _ := Wishes{}.annotate(revision, r.report) // what is stored cannot be refused any more
-		return own.OrderBy
+		return own
 	}
 	where := fmt.Sprintf("the settings of revision %d", revision.Number)
 	added := map[manifest.Key]map[string]string{}
@@ -103,23 +104,23 @@ func (r *run) recall(revision *release.Revision) (orderBy string) {
 		}
 	}
 	_ = order.Weigh(revision.Hooks, m.OrderBy) // its deploy has checked them
-	return m.OrderBy
+	return settings.Settings{OrderBy: m.OrderBy}
 }
 
-// orderOf returns the layers of a stored revision. For one of Helm's, they are what can
-// still be read from its record.
+// orderOf recalls a stored revision, and returns its layers.
 func (r *run) orderOf(revision *release.Revision) order.Order {
+	return r.storedOrder(revision, r.recall(revision)).Fit(revision.Resources)
+}
+
+// storedOrder returns nil for one layer. For a revision of Helm's, the layers are what can
+// still be read from its record, with the given settings.
+func (r *run) storedOrder(revision *release.Revision, all settings.Settings) order.Order {
 	if m := r.memoOf(revision); m != nil {
-		return m.Layers.Fit(revision.Resources)
+		return m.Layers
 	}
-	by := r.recall(revision)
-	var o order.Order
-	tree, err := revision.Tree()
-	if err == nil {
-		o, _, err = order.Of(order.Input{Resources: revision.Resources, Chart: tree, By: by})
-	}
+	o, _, err := orderBy(all, revision, revision.Resources)
 	if err != nil {
 		r.report.Warn("revision %d is taken as one layer: %v", revision.Number, err)
 	}
-	return o.Fit(revision.Resources)
+	return o
 }

@@ -51,8 +51,18 @@ func (n *neighbourhood) At(place shared.Place) (*manifest.Chart, error) {
 		return nil, err
 	}
 	history, err := there.History()
-	if err != nil || history.Base == nil || !history.Base.Deployed() {
+	switch {
+	case err != nil || history.Base == nil:
 		return nil, err
+	case !history.Base.Deployed():
+		return nil, report.Errorf(report.InvalidInput, "shared dependency %s is there as %s, but no revision of it is deployed", place, history.Base.Chart()).
+			Try("deploy that release on its own, or uninstall it; or pass --no-shared-deps")
+	case history.Latest.Ours() && n.run.cluster.Abandoned(n.ctx, place.Namespace, place.Name):
+		n.run.report.Warn("shared dependency %s has an unfinished rollout, and no run is working on it; `progressive-helm abort %s --namespace %s` rolls it back",
+			place, place.Name, place.Namespace)
+	case history.Latest.Unfinished():
+		n.run.report.Warn("shared dependency %s is in the middle of revision %d; see `progressive-helm status %s --namespace %s`",
+			place, history.Latest.Number, place.Name, place.Namespace)
 	}
 	return history.Base.About(), nil
 }

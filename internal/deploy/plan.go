@@ -65,6 +65,11 @@ func (o PlanOptions) online(ctx context.Context, chart *release.Chart, recorder 
 	if namespace, err := r.cluster.Get(ctx, manifest.NewKey(manifest.Namespace, "", r.release.Namespace)); namespace == nil && err == nil && !o.CreateNamespace {
 		recorder.Warn("namespace %s does not exist, so a deploy needs --create-namespace", r.release.Namespace)
 	}
+	for _, crd := range d.crds {
+		if live, _ := r.cluster.Get(ctx, crd.Key()); live == nil {
+			d.rehearsal.missing = append(d.rehearsal.missing, crd)
+		}
+	}
 	if latest := d.history.Latest; latest != nil && latest.Unfinished() {
 		recorder.Warn("revision %d is unfinished, and a deploy would roll it back first; this plan starts from the cluster as it is", latest.Number)
 	}

@@ -22,6 +22,8 @@ type rehearsal struct {
 	// early is set if shared dependencies are still to be deployed, and crds holds theirs.
 	early bool
 	crds  []manifest.Resource
+	// missing holds what the cluster lacks of the chart's own crds/.
+	missing []manifest.Resource
 	// readOnly is set if whoever asks need not be the one who will deploy.
 	readOnly bool
 
@@ -67,7 +69,10 @@ func (r *rehearsal) risks() []string {
 
 // try renders, checks and plans a chart as a deploy would, with no lock and no write.
 func (d *deployment) try(ctx context.Context, chart *release.Chart) (err error) {
-	if d.history, err = d.readHistory(); err == nil {
+	if d.history, err = d.readHistory(); err == nil && d.history.Latest != nil && d.history.Latest.Ours() {
+		_, err = d.unfinished(ctx, d.history, sparing)
+	}
+	if err == nil {
 		err = d.render(ctx, chart)
 	}
 	if err == nil {
@@ -88,7 +93,8 @@ func (r *run) rehearse(ctx context.Context, o Options, chart *release.Chart, giv
 	d := &deployment{run: own, options: o, rehearsal: given}
 	err = d.try(ctx, chart)
 	r.hideSecrets(d.revision)
-	if d.revision == nil && (given.early || len(d.crds) > 0) && chart.SeesCluster() {
+	if release.TemplateFailed(err) && (given.early || len(d.crds) > 0) && chart.SeesCluster() {
+		r.report.Info("%s is not checked beforehand, as it may need what is still to come: %v", o.Release, err)
 		err = context.Cause(ctx)
 	}
 	return slices.Concat(d.crds, everything(d.revision)), cmp.Or(err, chart.Reload())

@@ -4,12 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 )
+
+const keptByPolicy = ", which its resource policy keeps"
 
 // remove deletes objects of the release, and waits until their pods have gone.
 // It returns those that it left, each with why.
@@ -38,7 +44,7 @@ func (r *run) delete(ctx context.Context, keys []manifest.Key) (deleted []manife
 		switch {
 		case err != nil || live == nil:
 		case manifest.Kept(live):
-			left = append(left, key.String()+", which its resource policy keeps")
+			left = append(left, key.String()+keptByPolicy)
 		case r.release.Stranger(live) != "":
 			left = append(left, fmt.Sprintf("%s, which now belongs to release %s", key, r.release.Stranger(live)))
 		default:
@@ -90,4 +96,37 @@ func (r *run) cleanUp(ctx context.Context, history release.History, ended *relea
 		r.report.Warn("cleaning up did not finish: %v", err)
 	}
 	r.awaitGone(ctx, deleted)
+}
+
+// spareClaims lists the claims of a StatefulSet that is to be deleted, and cuts
+// them loose if its retention policy would take them along.
+func (r *run) spareClaims(ctx context.Context, key manifest.Key) (left []string, err error) {
+	if !key.Is(manifest.StatefulSet) {
+		return nil, nil
+	}
+	live, err := r.cluster.Get(ctx, key)
+	if live == nil || err != nil {
+		return nil, err
+	}
+	set, err := manifest.As[appsv1.StatefulSet](live)
+	if err != nil || len(set.Spec.VolumeClaimTemplates) == 0 {
+		return nil, err
+	}
+	if err := r.cluster.Set(ctx, key, cluster.Fields{"/spec/persistentVolumeClaimRetentionPolicy": nil}); err != nil {
+		return nil, err
+	}
+	claims, err := r.cluster.List(ctx, manifest.Claim, key.Namespace, "")
+	for _, template := range set.Spec.VolumeClaimTemplates {
+		named := regexp.MustCompile("^" + regexp.QuoteMeta(template.Name+"-"+key.Name) + `-\d+$`)
+		for _, claim := range claims {
+			if !named.MatchString(claim.GetName()) {
+				continue
+			}
+			left = append(left, manifest.KeyOf(claim).String()+", which may hold data")
+			if len(claim.GetOwnerReferences()) > 0 {
+				err = errors.Join(err, r.cluster.Set(ctx, manifest.KeyOf(claim), cluster.Fields{"/metadata/ownerReferences": nil}))
+			}
+		}
+	}
+	return left, err
 }

@@ -6,10 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
+	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -36,6 +35,8 @@ func (u *undoing) restoreObjects(ctx context.Context, test func(manifest.Key) bo
 			case certain(err) && (resource.Key().HoldsData() || meta.IsNoMatchError(err)):
 				// A claim that has grown cannot shrink, and a kind may be served no more.
 				u.left = append(u.left, fmt.Sprintf("the change to %s, which cannot be undone: %v", resource.Key(), err))
+			case unanswered(err, u.failed.Resources) && !slices.Contains(u.postponed, resource.Key()):
+				u.postponed = append(u.postponed, resource.Key())
 			case apierrors.IsInvalid(err):
 				u.shortfall = cmp.Or(u.shortfall, report.CauseOf(writeError(ctx, resource, err), report.Rejected))
 			default:
@@ -52,6 +53,17 @@ func (u *undoing) restoreObjects(ctx context.Context, test func(manifest.Key) bo
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// restorePostponed follows the return of the webhooks' pods, which may not be routable at once.
+func (u *undoing) restorePostponed(ctx context.Context) error {
+	const patience = 30 * time.Second
+	for deadline := time.Now().Add(min(patience, u.Timeout)); ; {
+		err := u.restoreObjects(ctx, func(key manifest.Key) bool { return slices.Contains(u.postponed, key) })
+		if !unanswered(err, u.failed.Resources) || time.Now().After(deadline) || cluster.Sleep(ctx, askAgainEvery) != nil {
+			return err
+		}
+	}
 }
 
 // restoreObject takes an object from its failed form, which is nil if it was
@@ -91,13 +103,16 @@ func (u *undoing) restoreObject(ctx context.Context, failed, previous *unstructu
 func (u *undoing) remake(ctx context.Context, failed, previous *unstructured.Unstructured) error {
 	key := manifest.KeyOf(previous)
 	if key.Is(manifest.Job) {
-		_, err := u.remove(ctx, key) // and the previous one must not run again
+		// The previous one must not run again. Waiting here could use up a cancelled run's time.
+		deleted, _, err := u.delete(ctx, []manifest.Key{key})
+		u.stopping = append(u.stopping, deleted...)
 		return err
 	}
 	if err := u.release.Apply(ctx, failed, previous); !apierrors.IsInvalid(err) {
 		return err
 	}
-	err := u.spareClaims(ctx, key)
+	claims, err := u.spareClaims(ctx, key)
+	u.left = append(u.left, claims...)
 	selector := func(o *unstructured.Unstructured) any {
 		value, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "selector")
 		return value
@@ -145,7 +160,8 @@ func (u *undoing) removeCreated(ctx context.Context, test func(manifest.Key) boo
 		case !slices.Contains(u.journal.Created, key):
 			u.left = append(u.left, key.String()+", which was there before this run")
 		case !key.HoldsData():
-			if err := u.spareClaims(ctx, key); err != nil {
+			claims, err := u.spareClaims(ctx, key)
+			if u.left = append(u.left, claims...); err != nil {
 				return err
 			}
 			keys = append(keys, key)
@@ -157,38 +173,5 @@ func (u *undoing) removeCreated(ctx context.Context, test func(manifest.Key) boo
 	}
 	left, err := u.removeInOrder(ctx, u.order, keys)
 	u.left = append(u.left, left...)
-	return err
-}
-
-// spareClaims lists the claims of a StatefulSet that is to be deleted, and cuts
-// them loose if its retention policy would take them along.
-func (u *undoing) spareClaims(ctx context.Context, key manifest.Key) error {
-	if !key.Is(manifest.StatefulSet) {
-		return nil
-	}
-	live, err := u.cluster.Get(ctx, key)
-	if live == nil || err != nil {
-		return err
-	}
-	set, err := manifest.As[appsv1.StatefulSet](live)
-	if err != nil || len(set.Spec.VolumeClaimTemplates) == 0 {
-		return err
-	}
-	if err := u.cluster.Set(ctx, key, cluster.Fields{"/spec/persistentVolumeClaimRetentionPolicy": nil}); err != nil {
-		return err
-	}
-	claims, err := u.cluster.List(ctx, manifest.Claim, key.Namespace, "")
-	for _, template := range set.Spec.VolumeClaimTemplates {
-		named := regexp.MustCompile("^" + regexp.QuoteMeta(template.Name+"-"+key.Name) + `-\d+$`)
-		for _, claim := range claims {
-			if !named.MatchString(claim.GetName()) {
-				continue
-			}
-			u.left = append(u.left, manifest.KeyOf(claim).String()+", which may hold data")
-			if len(claim.GetOwnerReferences()) > 0 {
-				err = errors.Join(err, u.cluster.Set(ctx, manifest.KeyOf(claim), cluster.Fields{"/metadata/ownerReferences": nil}))
-			}
-		}
-	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/settings"
 )
 
 // Rollback deploys an earlier revision again, in its own layers, with no steps and no
@@ -32,7 +33,7 @@ func Rollback(ctx context.Context, options Options, number int, recorder *report
 		if latest.Unfinished() && d.history.Base != nil && d.history.Base.Number == d.restoring.Number {
 			return d.abortAndReport(ctx, d.history, report.Restored)
 		}
-		if outcome, cause := d.clearTheWay(ctx); cause != nil {
+		if outcome, cause := d.clearTheWay(ctx, wholly); cause != nil {
 			return outcome, cause
 		}
 		d.revision = release.Rollback(d.restoring, d.history.Latest)
@@ -41,10 +42,29 @@ func Rollback(ctx context.Context, options Options, number int, recorder *report
 }
 
 // settleRollback gives the revision the settings that it was deployed with, and then the user's.
-func (d *deployment) settleRollback() plan.Settings {
-	d.options.OrderBy = d.recall(d.revision)
+func (d *deployment) settleRollback() settings.Settings {
+	stored := d.recall(d.revision)
 	for _, warning := range d.options.Config.Annotate(d.revision.Resources, d.revision.Hooks) {
 		d.report.Warn("%s", warning)
 	}
-	return plan.Settings{}
+	return d.options.Config.Over(stored)
+}
+
+// dropSparingData is the last deletion of a rollback, which like any other loses no data.
+func (d *deployment) dropSparingData(ctx context.Context) error {
+	var left []string
+	for _, drop := range d.plan.Dropped {
+		if drop.When != plan.AfterSuccess {
+			continue
+		}
+		claims, err := d.spareClaims(ctx, drop.Key())
+		if left = append(left, claims...); err != nil {
+			return err
+		}
+		if drop.Key().HoldsData() {
+			left = append(left, drop.Key().String()+", which may hold data")
+		}
+	}
+	d.report.Update(func(r *report.Report) { r.Left = left })
+	return d.drop(ctx, func(drop plan.Drop) bool { return !drop.Key().HoldsData() })
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/hooks"
@@ -116,14 +115,10 @@ func (r *run) driver() rollout.Driver {
 func (r *run) hideSecrets(revision *release.Revision) {
 	for _, resource := range everything(revision) {
 		if resource.Key().Is(manifest.Secret) {
-			r.hideData(resource.Unstructured)
+			for _, value := range manifest.Data(resource.Unstructured) {
+				r.report.Secrets.Add(value)
+			}
 		}
-	}
-}
-
-func (r *run) hideData(secret *unstructured.Unstructured) {
-	for _, value := range manifest.Data(secret) {
-		r.report.Secrets.Add(value)
 	}
 }
 

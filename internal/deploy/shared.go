@@ -48,7 +48,7 @@ func (o Options) forShared(step sharedStep, from string) Options {
 		Target: o.Target, Wishes: Wishes{OnDelete: o.OnDelete}, Steps: o.Steps, Tests: plan.TestSettings{None: o.Tests.None},
 		Render:          release.RenderOptions{Labels: map[string]string{sharedLabel: "true"}},
 		CreateNamespace: o.CreateNamespace || step.Namespace != from, SkipCRDs: o.SkipCRDs, HideNotes: o.HideNotes,
-		Deadline: o.Deadline, began: o.began, Parallel: o.Parallel, TestRetries: o.TestRetries, Keep: o.Keep,
+		NoWeights: o.NoWeights, Deadline: o.Deadline, began: o.began, Parallel: o.Parallel, TestRetries: o.TestRetries, Keep: o.Keep,
 	}
 	own.Release, own.namespace = step.Name, step.Namespace
 	return own
@@ -120,11 +120,11 @@ func (d *deployment) deployOne(ctx context.Context, step sharedStep) report.Repo
 		func(ctx, forward context.Context, own *deployment) (report.Outcome, *report.Cause) {
 			// Another run that needs it may have come first.
 			base := own.history.Base
-			if base == nil || !base.Deployed() || step.Action == shared.Upgrade && base.About().Version == step.From {
+			if base == nil || step.Action == shared.Upgrade && base.About().Version == step.From {
 				return own.deploy(ctx, forward, step.Chart)
 			}
 			recorder.Update(func(r *report.Report) { r.Chart = base.Chart() })
-			if base.About().Name != step.About.Name || len(shared.Unmet(step.Wants, base.About().Version)) > 0 {
+			if !base.Deployed() || base.About().Name != step.About.Name || len(shared.Unmet(step.Wants, base.About().Version)) > 0 {
 				return report.Refused, report.Errorf(report.Locked, "another run has just made it %s", base.Chart()).Try("run this again")
 			}
 			return report.NothingToDo, nil

@@ -60,7 +60,7 @@ func (l *layerRun) take(ctx context.Context, stage plan.Stage) error {
 		var err error
 		switch move.Step.Kind {
 		case plan.Preview:
-			err = r.StartPreview(ctx, l.previewLifetime(r))
+			err = l.patiently(ctx, r.Change, func(ctx context.Context) error { return r.StartPreview(ctx, l.previewLifetime(r)) })
 			goals, previews = append(goals, l.targets.routeEarly(r, r.PreviewReady())), append(previews, r)
 		case plan.Hold:
 			if ready, starting, _ := r.Pods(ctx); len(ready)+len(starting) == 0 {
@@ -69,7 +69,7 @@ func (l *layerRun) take(ctx context.Context, stage plan.Stage) error {
 			}
 			goals = append(goals, r.Soak(move.Step.For))
 		default:
-			err = r.Begin(ctx)
+			err = l.patiently(ctx, r.Change, r.Begin)
 			goals = append(goals, l.targets.routeEarly(r, r.Reach(move.Step)))
 		}
 		if err != nil {

@@ -31,24 +31,31 @@ type undoing struct {
 	// order is that of the failed revision, and spared what stays as that made it.
 	order  order.Order
 	spared map[manifest.Key]bool
-	left   []string
+	// postponed holds the objects that one of the release's webhooks kept from being written,
+	// and stopping the Jobs that have been deleted.
+	postponed, stopping []manifest.Key
+	left                []string
 	// shortfall is why the previous release is not wholly back, where trying again
 	// would not help. The revision is ended all the same, to let a fix in.
 	shortfall *report.Cause
 }
 
+func (r *run) undoingOf(history release.History, failed *release.Revision, j *journal, how reach) *undoing {
+	return &undoing{run: r, history: history, failed: failed, journal: j, reach: how, left: []string{}}
+}
+
 // undo rolls the failed revision back. If that does not succeed, the account has a
 // cause and the report says what to run next.
-func (r *run) undo(ctx context.Context, u *undoing, why string) (*report.Undo, report.Outcome) {
+func (u *undoing) undo(ctx context.Context, why string) (*report.Undo, report.Outcome) {
 	start, history, failed := time.Now(), u.history, u.failed
-	u.run, u.left, u.order = r, []string{}, r.orderOf(failed)
+	u.order = u.orderOf(failed)
 	account := &report.Undo{From: failed.Number}
 	if history.Base == nil {
-		r.report.Heading("Removing the failed install")
+		u.report.Heading("Removing the failed install")
 	} else {
 		u.restored, account.To = release.Rollback(history.Base, failed), history.Base.Number
-		r.recall(u.restored)
-		r.report.Heading("Rolling back to revision %d", account.To)
+		u.recall(u.restored)
+		u.report.Heading("Rolling back to revision %d", account.To)
 	}
 
 	var err error
@@ -65,17 +72,19 @@ func (r *run) undo(ctx context.Context, u *undoing, why string) (*report.Undo, r
 		if account.Cause.Code == report.Cancelled {
 			outcome = report.Interrupted
 		}
-		r.next("run `%s` to finish the rollback", r.abortCommand())
+		if u.next("run `%s` to finish the rollback", u.abortCommand()); len(account.Kept) > 0 {
+			u.next("deploy a fix, which first finishes the rollback; `%s` would also take %s back", u.abortCommand(), report.Some(account.Kept))
+		}
 	case u.shortfall != nil:
-		r.cleanUp(ctx, release.History{}, failed)
+		u.cleanUp(ctx, release.History{}, failed)
 		account.Cause, outcome = u.shortfall, report.Failed
-		r.next("mend what keeps revision %d from working, or deploy a fix", account.To)
+		u.next("mend what keeps revision %d from working, or deploy a fix", account.To)
 	case len(account.Kept) > 0:
-		r.cleanUp(ctx, history, failed)
+		u.cleanUp(ctx, history, failed)
 		outcome = report.Failed
-		r.next("deploy a fix; or, to take %s back too, run `%s %d`", report.Some(account.Kept), r.command("rollback"), account.To)
+		u.next("deploy a fix; or, to take %s back too, run `%s %d`", report.Some(account.Kept), u.command("rollback"), account.To)
 	default:
-		r.cleanUp(ctx, history, failed)
+		u.cleanUp(ctx, history, failed)
 	}
 	slices.Sort(u.left)
 	account.Left, account.Span = slices.Compact(u.left), report.Since(start)
@@ -101,6 +110,10 @@ func (u *undoing) restoreCluster(ctx context.Context) error {
 	if err := u.awaitWorkloads(ctx, false); err != nil {
 		return err
 	}
+	if err := u.restorePostponed(ctx); err != nil {
+		return err
+	}
+	u.awaitGone(ctx, u.stopping)
 	// Only now: until the bad pods have gone, they may need what came with them.
 	if err := u.removeCreated(ctx, func(manifest.Key) bool { return true }); err != nil {
 		return err
@@ -116,11 +129,9 @@ func (u *undoing) restoreCluster(ctx context.Context) error {
 // the others.
 func (u *undoing) awaitWorkloads(ctx context.Context, afterHooks bool) error {
 	workloads := slices.DeleteFunc(slices.Clone(u.journal.Workloads), func(f rollout.Found) bool { return f.AfterHooks != afterHooks })
-	// A workload that comes back may need the room of one that took its place.
-	makeRoom := func(ctx context.Context) error { return u.removeCreated(ctx, manifest.Key.IsWorkload) }
 	var goals []rollout.Goal
 	for _, found := range workloads {
-		goals = append(goals, u.driver().Restored(found).IfNoRoom(makeRoom))
+		goals = append(goals, u.driver().Restored(found).IfNoRoom(u.makeRoom))
 	}
 	err := u.driver().Await(ctx, goals)
 	cause, judged := errors.AsType[*report.Cause](err)
@@ -134,6 +145,11 @@ func (u *undoing) awaitWorkloads(ctx context.Context, afterHooks bool) error {
 		}
 	}
 	return nil
+}
+
+// makeRoom is for a workload that comes back, and needs the room of one that took its place.
+func (u *undoing) makeRoom(ctx context.Context) error {
+	return u.removeCreated(ctx, manifest.Key.IsWorkload)
 }
 
 // rollbackHooks runs the hooks of the revision that comes back, as Helm does. One

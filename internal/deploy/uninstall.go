@@ -52,6 +52,15 @@ func Uninstall(ctx context.Context, options UninstallOptions, recorder *report.R
 		return report.NothingToDo, nil
 	}
 
+	if u.history.Latest.Ours() {
+		// Its record must not keep the holds, as it may be rolled back to.
+		held, err := r.unfinished(ctx, u.history, wholly)
+		if err != nil {
+			return report.Refused, causeOf(ctx, err)
+		}
+		u.history.Latest = held.failed
+	}
+
 	if err := u.uninstall(ctx); err != nil {
 		cause := causeOf(ctx, err)
 		r.next("run `%s` again", r.command("uninstall"))
@@ -72,7 +81,7 @@ func (u *removal) uninstall(ctx context.Context) error {
 	u.report.Heading("Uninstalling %s from %s: %s", u.release.Name, u.release.Namespace, latest.Chart())
 	var home []manifest.Key
 	if !latest.Uninstalled() {
-		keys := manifest.Keys(inService(u.history))
+		keys := u.deletable()
 		// The release's own Namespace would take its records and its lock along.
 		if i := slices.Index(keys, manifest.NewKey(manifest.Namespace, "", u.release.Namespace)); i >= 0 {
 			home, keys = []manifest.Key{keys[i]}, slices.Delete(keys, i, i+1)
@@ -88,9 +97,22 @@ func (u *removal) uninstall(ctx context.Context) error {
 	return err
 }
 
+// deletable goes by the stored manifest, as Helm does, where any resource policy keeps an object.
+func (u *removal) deletable() []manifest.Key {
+	var keys []manifest.Key
+	for _, resource := range inService(u.history) {
+		if _, kept := resource.Annotation(manifest.PolicyAnnotation); kept {
+			u.report.Update(func(r *report.Report) { r.Left = append(r.Left, resource.Key().String()+keptByPolicy) })
+		} else {
+			keys = append(keys, resource.Key())
+		}
+	}
+	return keys
+}
+
 func (u *removal) dismantle(ctx context.Context, keys []manifest.Key) error {
 	latest := u.history.Latest
-	u.recall(latest)
+	layers := u.orderOf(latest)
 	u.warnOfDependents(ctx, latest, nil)
 	// They have passed if the status is stored, and may need what has gone since.
 	if !latest.Uninstalling() {
@@ -102,7 +124,7 @@ func (u *removal) dismantle(ctx context.Context, keys []manifest.Key) error {
 		}
 	}
 	u.cleanUp(ctx, release.History{}, latest)
-	for _, batch := range teardown(u.orderOf(latest), keys) {
+	for _, batch := range teardown(layers, keys) {
 		deleted, err := u.deleteAndNote(ctx, batch)
 		if err != nil {
 			return err

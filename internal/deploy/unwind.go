@@ -58,11 +58,13 @@ func (u *undoing) withdraw(ctx context.Context, among func(manifest.Key) bool) {
 		if _, returns := dropped[found.Key]; returns {
 			renames = true
 		} else if among(found.Key) && found.Spec != nil && !found.AfterHooks {
-			goals = append(goals, u.driver().Withdrawn(found))
+			goals = append(goals, u.driver().Withdrawn(found).IfNoRoom(u.makeRoom))
 		}
 	}
 	err := u.driver().Await(ctx, goals)
 	if err == nil && ctx.Err() == nil {
+		u.awaitGone(ctx, u.stopping)
+		u.stopping = nil
 		// A workload that took the place of another serves until that one is back.
 		err = u.removeCreated(ctx, func(key manifest.Key) bool { return among(key) && key.RunsPods() && (!renames || !key.IsWorkload()) })
 	}

@@ -27,7 +27,11 @@ func (d *deployment) commit(ctx context.Context) error {
 		return err
 	}
 	// Only now is it certain that no rollback will want these.
-	if err := d.drop(ctx, at(plan.AfterSuccess)); err != nil {
+	drop := func(ctx context.Context) error { return d.drop(ctx, at(plan.AfterSuccess)) }
+	if d.restoring != nil {
+		drop = d.dropSparingData
+	}
+	if err := drop(ctx); err != nil {
 		d.report.Warn("%v", err)
 	}
 	if !d.options.HideNotes {
@@ -39,18 +43,25 @@ func (d *deployment) commit(ctx context.Context) error {
 
 // fail deals with a release that has failed, and returns the outcome.
 func (d *deployment) fail(ctx context.Context, cause *report.Cause) report.Outcome {
+	u, looking := d.undoingOf(d.history, d.revision, d.journal, sparing), context.WithoutCancel(ctx)
+	// The cluster has the last word: a write may have landed although it failed.
+	stuck := !errors.Is(context.Cause(ctx), cluster.ErrLockLost) && u.checkKept(looking) != nil
 	switch {
 	case errors.Is(context.Cause(ctx), cluster.ErrLockLost):
 		d.next("see what the other run did; if the rollout is still unfinished, run `%s`", d.abortCommand())
 		return report.Failed
-	case d.keeps(context.WithoutCancel(ctx)):
+	case stuck || d.keeps(looking):
 		if err := d.release.Save(d.revision); err != nil {
 			d.report.Warn("the results of hooks and tests were not recorded: %v", err)
 		}
-		d.next("look around, then run `%s`, or deploy a fix; do not use `kubectl rollout undo`, which leaves the hold in place", d.abortCommand())
+		fix := ", or deploy a fix"
+		if stuck {
+			fix = ", which rolls back every workload"
+		}
+		d.next("look around, then run `%s`%s; do not use `kubectl rollout undo`, which leaves the hold in place", d.abortCommand(), fix)
 		return report.Held
 	}
-	undo, outcome := d.undo(ctx, &undoing{history: d.history, failed: d.revision, journal: d.journal, reach: sparing}, cause.Message)
+	undo, outcome := u.undo(ctx, cause.Message)
 	for _, hook := range d.hooksRun {
 		if hook.Runs() {
 			undo.Left = append(undo.Left, fmt.Sprintf("whatever hook %s did: a rollback does not undo it", hook.Key()))

@@ -14,11 +14,11 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 )
 
-// writePatiently tries a write again for as long as it fails because one of the release's
+// patiently tries a write again for as long as it fails because one of the release's
 // own webhooks does not answer. That may still be starting, or not be routable yet. In
 // Helm's order only custom resources come after a webhook's pods.
-func (l *layerRun) writePatiently(ctx context.Context, c plan.Change) error {
-	err := l.writeOne(ctx, c)
+func (l *layerRun) patiently(ctx context.Context, c plan.Change, write func(context.Context) error) error {
+	err := write(ctx)
 	if !c.Key().Custom() && !l.d.layered() || !unanswered(err, l.d.revision.Resources) {
 		return err
 	}
@@ -26,7 +26,7 @@ func (l *layerRun) writePatiently(ctx context.Context, c plan.Change) error {
 	goal := rollout.Goal{Key: c.Key(), Source: c.Source, Terms: readiness.Terms{Timeout: c.Policy.Timeout}}
 	goal.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
 		if err != nil && clock.Now.Sub(tried) >= askAgainEvery {
-			err, tried = l.writeOne(ctx, c), time.Now()
+			err, tried = write(ctx), time.Now()
 		}
 		if !unanswered(err, l.d.revision.Resources) {
 			return readiness.Verdict{State: readiness.Ready}, err

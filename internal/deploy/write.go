@@ -18,7 +18,9 @@ func (l *layerRun) write(ctx context.Context) error {
 		if n < 0 {
 			n = len(rest)
 		}
-		err := cluster.Each(ctx, rest[:n], func(_ int, c plan.Change) error { return writeError(ctx, c.Resource, l.writePatiently(ctx, c)) })
+		err := cluster.Each(ctx, rest[:n], func(_ int, c plan.Change) error {
+			return writeError(ctx, c.Resource, l.patiently(ctx, c, func(ctx context.Context) error { return l.writeOne(ctx, c) }))
+		})
 		if err != nil {
 			return err
 		}

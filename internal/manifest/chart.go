@@ -14,7 +14,11 @@ type Chart struct {
 	// Disabled is set for a subchart that the values switch off.
 	Disabled bool
 	// DependsOn is the field of its entry among its parent's dependencies.
+	// DependsOnIn is set if the settings give it instead, and says where.
 	DependsOn   []string
+	DependsOnIn string
+	// Files names the files that are not templates.
+	Files       []string
 	Annotations map[string]string
 	// Weight is its value of that name as JSON, or "".
 	Weight string
@@ -35,6 +39,14 @@ func (r Resource) Chart() string {
 		chart = path.Join(chart, folders[i+1])
 	}
 	return chart
+}
+
+// Each calls do for every subchart at any depth, with its path below the chart.
+func (c *Chart) Each(do func(below string, sub *Chart)) {
+	for _, sub := range c.Subcharts {
+		do(sub.Name, sub)
+		sub.Each(func(below string, deeper *Chart) { do(sub.Name+"/"+below, deeper) })
+	}
 }
 
 // Within reports whether a chart is the other, or one of its subcharts at any depth.

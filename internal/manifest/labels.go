@@ -3,6 +3,7 @@ package manifest
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -31,7 +32,8 @@ const (
 	KraneRolloutAnnotation = "krane.shopify.io/required-rollout"
 	KraneTimeoutAnnotation = "krane.shopify.io/timeout-override"
 
-	HookAnnotation = "helm.sh/hook"
+	HookAnnotation   = "helm.sh/hook"
+	PolicyAnnotation = "helm.sh/resource-policy"
 )
 
 // OurPrefix begins the names of our own annotations.
@@ -64,7 +66,9 @@ func Tag(namespace, release string) string {
 }
 
 // Kept reports whether the object asks never to be deleted.
-func Kept(o metav1.Object) bool { return o.GetAnnotations()["helm.sh/resource-policy"] == "keep" }
+func Kept(o metav1.Object) bool {
+	return strings.EqualFold(strings.TrimSpace(o.GetAnnotations()[PolicyAnnotation]), "keep")
+}
 
 // SetLabel sets one label. Unlike SetLabels it keeps any label that is not a
 // string, so that the API server can object to it.

@@ -1,7 +1,9 @@
 package order
 
 import (
+	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,6 +69,9 @@ func (c *chart) within(other *chart) bool { return manifest.Within(c.path, other
 
 func (c *chart) file() string { return strings.ReplaceAll(c.path, "/", "/charts/") + "/Chart.yaml" }
 
+// declaredIn names the file that gives a subchart its DependsOn.
+func (c *chart) declaredIn() string { return cmp.Or(c.DependsOnIn, c.parent.file()) }
+
 // label is its path without the root, which needs no saying.
 func (c *chart) label() string {
 	_, below, _ := strings.Cut(c.path, "/")
@@ -84,7 +89,7 @@ func (b *builder) readCharts() error {
 			return err
 		}
 		for _, sub := range c.children {
-			if sub.after, err = b.subcharts(c, sub.DependsOn, fmt.Sprintf("depends-on of %s in %s", sub.Name, c.file())); err != nil {
+			if sub.after, err = b.subcharts(c, sub.DependsOn, fmt.Sprintf("depends-on of %s in %s", sub.Name, sub.declaredIn())); err != nil {
 				return err
 			}
 			b.sequenced = b.sequenced || len(sub.after) > 0 && !sub.Disabled
@@ -110,7 +115,13 @@ func (b *builder) subcharts(parent *chart, names []string, asker string) ([]*cha
 }
 
 // anyChart finds a chart of the release by the end of its path, or else by its own name.
+// One that is switched off stands for its subcharts, which are not known.
 func (b *builder) anyChart(name, asker string) (*chart, error) {
+	for above := path.Dir(name); above != "." && above != "/"; above = path.Dir(above) {
+		if off := filter(b.charts, func(c *chart) bool { return c.Disabled && strings.HasSuffix("/"+c.path, "/"+above) }); off != nil {
+			return off[0], nil
+		}
+	}
 	return one(b.charts, name, asker,
 		func(c *chart) bool { return c.path == name },
 		func(c *chart) bool { return strings.HasSuffix(c.path, "/"+name) },

@@ -72,14 +72,14 @@ func (b *builder) membership(n *node) []string {
 	switch i := slices.IndexFunc(n.items, func(it *item) bool { return it.group != "" }); {
 	case n.role == grounded:
 		why = append(why, "these run nothing and have no group, so they go first")
-	case n.behind != nil:
+	case n.behind != nil || n.passive:
 	case n.role == grouped && i >= 0:
 		why = append(why, n.items[i].Cite(manifest.GroupAnnotation))
 	case n.role == rest && b.sequenced:
 		why = append(why, fmt.Sprintf("what chart %s has in no group", n.chart.path))
 	}
 	if i := slices.IndexFunc(n.items, func(it *item) bool { return it.waved }); i >= 0 && b.firstWave(n) {
-		why = append(why, n.items[i].Cite(b.by))
+		why = append(why, n.items[i].Cite(b.By))
 	}
 	for _, it := range n.items {
 		if len(it.needs) > 0 {
@@ -106,7 +106,7 @@ func (b *builder) nameNodes() {
 			n.name = n.behind.name + WebhooksSuffix // it was made, and so named, before this one
 		case manyWaves && n.name == Whole:
 			n.name = fmt.Sprintf("wave %d", n.wave)
-		case manyWaves && n.role != grounded && n.role != vacant:
+		case manyWaves && n.role != grounded && n.role != patched && n.role != vacant:
 			n.name += fmt.Sprintf(" wave %d", n.wave)
 		}
 		if taken[n.name]++; taken[n.name] > 1 {
@@ -116,9 +116,13 @@ func (b *builder) nameNodes() {
 }
 
 func (b *builder) nameOf(n *node) string {
-	switch alone := len(b.where(func(other *node) bool { return other.chart == n.chart && other.behind == nil })) == 1; {
+	switch alone := len(b.where(func(other *node) bool { return other.chart == n.chart && other.behind == nil && !other.passive })) == 1; {
 	case n.role == grounded:
 		return "base"
+	case n.role == patched:
+		return "webhooks"
+	case n.passive && (alone || n.role == rest):
+		return cmp.Or(n.chart.label(), n.chart.Name) + " configuration"
 	case n.role == grouped:
 		return path.Join(n.chart.label(), n.group)
 	case n.role == waiting && !alone:

@@ -27,7 +27,9 @@ type item struct {
 	wave  int
 	// adrift is set if it depends on a group that is not there.
 	adrift bool
-	node   *node
+	// definition is the CRD of its kind, if that is in the release.
+	definition *item
+	node       *node
 }
 
 // reference is one name in a list of groups.
@@ -62,8 +64,8 @@ func (b *builder) readItems(resources []manifest.Resource) error {
 			b.warn("%s counts as the top chart's, as the post-renderer does not say which template it is from", r.Key())
 		}
 	}
-	if b.by != "" && !slices.ContainsFunc(b.items, func(it *item) bool { return it.waved }) {
-		b.warn("no resource has the annotation %s to order by", b.by)
+	if b.By != "" && !slices.ContainsFunc(b.items, func(it *item) bool { return it.waved }) {
+		b.warn("no resource has the annotation %s to order by", b.By)
 	}
 	return nil
 }
@@ -135,7 +137,7 @@ func (b *builder) resolve(it *item, ref *reference, groups map[*chart][]string) 
 		b.warn("%s names %s, which is switched off and so is not waited for", asker, ref.chart.path)
 		ref.group = wholeChart
 	case ref.group == wholeChart || slices.Contains(groups[ref.chart], ref.group):
-	case ref.annotation == manifest.GroupsAnnotation && ref.chart == it.chart, ref.chart.mentions(ref.group):
+	case ref.annotation == manifest.GroupsAnnotation && ref.chart == it.chart, ref.chart.mentions(ref.group), slices.Contains(b.Groups, ref.group):
 		b.warn("%s names the group %s, which has no resource; it follows that chart's other groups instead", asker, ref.name)
 		it.adrift = true
 	default:

@@ -2,6 +2,7 @@ package order
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -35,8 +36,8 @@ type pods struct {
 	template *corev1.PodTemplateSpec
 }
 
-// uses reports whether the pods are behind a Service, or mount a claim or the Secret
-// that a custom resource yields.
+// uses reports whether the pods are behind a Service, or read a claim, configuration, or
+// the Secret that a custom resource yields.
 func (p pods) uses(other *item) bool {
 	key := other.Key()
 	switch {
@@ -47,6 +48,9 @@ func (p pods) uses(other *item) bool {
 		return len(selector) > 0 && labels.SelectorFromSet(selector).Matches(labels.Set(p.template.Labels))
 	case key.Is(manifest.Claim):
 		return slices.Contains(manifest.Claims(p.template.Spec), key.Name)
+	}
+	if !key.Custom() {
+		return slices.ContainsFunc(manifest.ConfigRefs(p.template.Spec, key.Namespace), func(ref manifest.ConfigRef) bool { return ref.Object == key })
 	}
 	yields := []string{key.Name, other.text("spec", "secretName"), other.text("spec", "target", "name")}
 	return slices.ContainsFunc(manifest.ConfigRefs(p.template.Spec, key.Namespace), func(ref manifest.ConfigRef) bool {
@@ -66,4 +70,20 @@ func (it *item) slow() bool {
 	key := it.Key()
 	return hasSuccess || hasFailure || key.Custom() || key.Is(manifest.Claim) ||
 		key.Is(manifest.Service) && it.text("spec", "type") == string(corev1.ServiceTypeLoadBalancer)
+}
+
+// lacksAuthority reports whether it is a webhook configuration that has no CA, and asks no
+// injector for one.
+func (it *item) lacksAuthority() bool {
+	for key := range it.GetAnnotations() {
+		if strings.Contains(key, "inject-ca") {
+			return false
+		}
+	}
+	webhooks, _ := it.Object["webhooks"].([]any)
+	return slices.ContainsFunc(webhooks, func(webhook any) bool {
+		fields, _ := webhook.(map[string]any)
+		bundle, _, _ := unstructured.NestedString(fields, "clientConfig", "caBundle")
+		return bundle == ""
+	})
 }

@@ -28,6 +28,7 @@ func (b *builder) link() error {
 		return b.explainCycle()
 	}
 	b.linkDefaults()
+	b.checkSupplies()
 	return nil
 }
 
@@ -59,7 +60,7 @@ func (b *builder) linkCharts() {
 	}
 	for _, c := range b.charts {
 		for _, sibling := range c.after {
-			b.require(b.within(sibling), b.within(c), fmt.Sprintf("subchart %s has depends-on: %s (%s)", c.Name, sibling.Name, c.parent.file()))
+			b.require(b.within(sibling), b.within(c), fmt.Sprintf("subchart %s has depends-on: %s (%s)", c.Name, sibling.Name, c.declaredIn()))
 		}
 		for _, other := range b.root().children {
 			if c.weighted && other.weighted && other.weight < c.weight {
@@ -77,9 +78,9 @@ func (b *builder) linkWaves() {
 	sorted := slices.Sorted(maps.Keys(waves))
 	for i := 1; i < len(sorted); i++ {
 		for _, n := range waves[sorted[i]] {
-			why := fmt.Sprintf("what has no %s is in wave 0", b.by)
+			why := fmt.Sprintf("what has no %s is in wave 0", b.By)
 			if own := slices.IndexFunc(n.items, func(it *item) bool { return it.waved }); own >= 0 {
-				why = n.items[own].Cite(b.by)
+				why = n.items[own].Cite(b.By)
 			} else if n.wave != 0 {
 				why = fmt.Sprintf("it is in wave %d", n.wave)
 			}
@@ -104,36 +105,5 @@ func (b *builder) linkKinds() {
 	}
 	for _, n := range b.where(func(n *node) bool { return n.behind != nil }) {
 		b.require([]*node{n.behind}, []*node{n}, fmt.Sprintf("%s follows the workload that serves it (%s)", n.items[0].Key(), n.items[0].Source))
-	}
-}
-
-func (b *builder) linkDefaults() {
-	ground := filter(b.nodes, func(n *node) bool { return n.role == grounded })
-	b.prefer(ground, b.where(func(*node) bool { return true }), "what runs nothing and has no group goes first")
-	if !b.sequenced {
-		return
-	}
-	groupsOf := func(c *chart) []*node {
-		return b.where(func(n *node) bool { return n.role == grouped && n.chart == c })
-	}
-	for _, it := range b.items {
-		for _, ref := range it.after {
-			if it.adrift && len(b.named(ref)) == 0 {
-				b.prefer(groupsOf(ref.chart), b.peers(it), fmt.Sprintf("%s, and %s is not there", it.Cite(ref.annotation), ref.name))
-			}
-		}
-	}
-	for _, c := range b.charts {
-		b.prefer(groupsOf(c), b.where(func(n *node) bool { return n.role == rest && n.chart == c }), "what has no group follows the groups of its chart")
-	}
-	// From the leaves up, so that where edges give way, it is those of the outer chart.
-	for _, c := range slices.Backward(b.charts) {
-		own := b.where(func(n *node) bool { return n.chart == c })
-		for _, sub := range c.listed {
-			b.prefer(b.within(sub), own, fmt.Sprintf("chart %s has %s: %s (%s)", c.Name, subchartsAnnotation, sub.Name, c.file()))
-		}
-		for _, sub := range c.children {
-			b.prefer(b.within(sub), own, fmt.Sprintf("chart %s follows its subcharts (%s)", c.Name, c.file()))
-		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 const (
 	// Whole is the name of the only layer of a release that asks for no order.
 	Whole = "release"
-	// WebhooksSuffix, after a layer's name, makes that of the webhooks that its pods serve.
+	// WebhooksSuffix turns a layer's name into that of the webhooks that its pods serve.
 	WebhooksSuffix = " webhooks"
 )
 
@@ -39,7 +39,10 @@ type Layer struct {
 type Input struct {
 	// Resources are in Helm's order, each once.
 	Resources []manifest.Resource
+	Hooks     []manifest.Hook
 	Chart     *manifest.Chart
+	// Groups holds the names that the settings give, whether or not any resource fits.
+	Groups []string
 	// By is the annotation that gives waves, or "".
 	By string
 	// NoWeights is set if the subcharts' weights are not helm-spray's.
@@ -49,11 +52,12 @@ type Input struct {
 // builder is an order in the making.
 type builder struct {
 	graph
+	Input
 
-	by     string
-	charts []*chart // each before its subcharts
-	items  []*item
-	byKey  map[manifest.Key]*item
+	charts  []*chart // each before its subcharts
+	items   []*item
+	runners []pods
+	byKey   map[manifest.Key]*item
 	// sequenced is set if groups or subcharts are ordered. Otherwise the charts are
 	// not told apart.
 	sequenced bool
@@ -63,7 +67,7 @@ type builder struct {
 // Of makes the order, and says what it had to ignore. An error means a cycle, or a
 // name or value that cannot be used.
 func Of(in Input) (o Order, warnings []string, err error) {
-	b := &builder{by: in.By, byKey: map[manifest.Key]*item{}}
+	b := &builder{Input: in, byKey: map[manifest.Key]*item{}}
 	b.addChart(in.Chart, nil)
 	if err = b.readCharts(); err == nil && !in.NoWeights {
 		err = b.readWeights()

@@ -50,13 +50,15 @@ type scenario struct {
 	resources []string
 	chart     manifest.Chart
 	by        string
+	hooks     []manifest.Hook
+	groups    []string
 	// want is the layers, or a part of the error. Warning is a part of the only one.
 	want, warning string
 }
 
 func (s scenario) run() (Order, []string, error) {
 	s.chart.Name = "shop"
-	in := Input{Chart: &s.chart, By: s.by}
+	in := Input{Chart: &s.chart, By: s.by, Hooks: s.hooks, Groups: s.groups}
 	for _, line := range s.resources {
 		in.Resources = append(in.Resources, resource(line))
 	}
@@ -80,10 +82,11 @@ func sketch(o Order) string {
 }
 
 const (
-	served  = "spec: {template: {metadata: {labels: {app: op}}}}"
-	service = "Service/svc |  | spec: {selector: {app: op}}"
-	crd     = "spec: {group: example.com, names: {kind: Widget}}"
-	guard   = "webhooks: [{clientConfig: {service: {namespace: shop, name: svc}}, rules: [{apiGroups: [example.com]}]}]"
+	served   = "spec: {template: {metadata: {labels: {app: op}}}}"
+	mounting = "spec: {template: {spec: {volumes: [{secret: {secretName: tls}}]}}}"
+	service  = "Service/svc |  | spec: {selector: {app: op}}"
+	crd      = "spec: {group: example.com, names: {kind: Widget}}"
+	guard    = "webhooks: [{clientConfig: {service: {namespace: shop, name: svc}}, rules: [{apiGroups: [example.com]}]}]"
 )
 
 func TestLayers(t *testing.T) {
@@ -216,6 +219,45 @@ func TestLayers(t *testing.T) {
 				"op/APIService/api |  | spec: {service: {namespace: shop, name: svc}}", "op/ValidatingWebhookConfiguration/hook |  | " + guard, "Widget/w | after: op/*",
 			},
 			want: "base[crd svc] op<base[op] op webhooks<op[api hook default] shop<op webhooks[w]",
+		},
+		{
+			name:      "a webhook precedes what it guards in another subchart",
+			resources: []string{"op/" + service, "op/Deployment/op |  | " + served, "op/ValidatingWebhookConfiguration/hook |  | " + guard, "use/Widget/w", "Job/j | group: j"},
+			want:      "base[svc] op<base[op] op webhooks<op[hook] use<op webhooks[w] j<use[j]",
+		},
+		{
+			name:      "one that a post hook gives its CA goes last",
+			resources: []string{"op/" + service, "op/Deployment/op |  | " + served, "op/ValidatingWebhookConfiguration/hook |  | " + guard, "Ingress/i | after: op/*"},
+			hooks:     []manifest.Hook{{Resource: resource("op/Job/patch"), Events: []manifest.Event{manifest.PostInstall}}},
+			want:      "base[svc] op<base[op] shop<op[i] webhooks<shop[hook]",
+		},
+		{
+			name: "a certificate comes between its operator and the pods that mount it",
+			resources: []string{
+				"cm/CustomResourceDefinition/crd |  | spec: {group: cert-manager.io, names: {kind: Certificate}}", "cm/Deployment/cm",
+				"Certificate/tls", "db/Deployment/db |  | " + mounting, "Job/app | group: app",
+			},
+			want: "base[crd] cm<base[cm] shop configuration<cm[tls] db<shop configuration[db] app<db[app]",
+		},
+		{
+			name:      "configuration that waits still precedes its pods, in a subchart too",
+			resources: []string{"db/Job/db", "api/Secret/tls | after: db/*", "api/Job/api | after: db/*", "api/redis/Deployment/redis |  | " + mounting},
+			want:      "db[db] api configuration<db[tls] api/redis<api configuration[redis] api<api/redis[api]",
+		},
+		{
+			name:      "pods that need a later layer",
+			resources: []string{"Deployment/a | group: a | " + mounting, "Secret/tls | group: b, after: a"},
+			want:      "a[a] b<a[tls]", warning: "Deployment/a (shop/templates/a.yaml) uses Secret/tls (shop/templates/tls.yaml), which comes in a later layer",
+		},
+		{
+			name:      "a group of the settings that fits nothing",
+			resources: []string{"Job/c | group: c, after: seed"}, groups: []string{"seed"},
+			want: "c[c]", warning: "names the group seed",
+		},
+		{
+			name:      "a subchart of one that is switched off",
+			resources: []string{"Job/c | group: c, after: db/metrics/*"}, chart: manifest.Chart{Subcharts: subcharts{{Name: "db", Disabled: true}}},
+			want: "c[c]", warning: "switched off",
 		},
 		{
 			name:      "a CRD in a group precedes its resources",

@@ -15,6 +15,7 @@ const (
 	grouped              // they name the same group
 	waiting              // they have no group, and wait for the same things
 	rest                 // they are what is left of a chart
+	patched              // they are webhooks that do not work until a post hook has run
 	vacant               // it stands for a chart with nothing to wait for
 )
 
@@ -26,6 +27,8 @@ type address struct {
 	wave  int
 	// waits is what its resources wait for, where that is all that they share.
 	waits string
+	// passive is set for what runs nothing, has no group, and yet cannot be in the ground.
+	passive bool
 	// behind is set for the webhooks that the pods of another node serve.
 	behind *node
 }
@@ -54,24 +57,20 @@ func (b *builder) at(a address) *node {
 
 // place puts each item in a node.
 func (b *builder) place() {
-	var resources []manifest.Resource
-	var runners []pods
+	defined := manifest.Definitions(b.Resources)
 	for _, it := range b.items {
-		if resources = append(resources, it.Resource); it.Key().RunsPods() && it.Template() != nil {
-			runners = append(runners, pods{it, it.Template()})
+		if template := it.Template(); template != nil {
+			b.runners = append(b.runners, pods{it, template})
 		}
-	}
-	defined := manifest.Definitions(resources)
-	for _, it := range b.items {
-		_, ownKind := defined[it.Key().GroupKind()]
-		it.node = b.at(it.address(Passive(it.Key()) && !ownKind))
+		it.definition = b.byKey[defined[it.Key().GroupKind()].CRD]
+		it.node = b.at(it.address())
 	}
 
 	for _, it := range filter(b.items, (*item).loose) {
 		b.attach(it)
 	}
 	for _, it := range filter(b.items, (*item).loose) {
-		b.follow(it, runners)
+		b.follow(it)
 	}
 	// Webhooks go before what they guard, whatever Helm's order says.
 	for _, first := range []bool{true, false} {
@@ -81,7 +80,7 @@ func (b *builder) place() {
 			}
 		}
 	}
-	b.shareOutWaits(runners)
+	b.shareOutWaits()
 	for _, c := range b.charts {
 		if b.sequenced && len(b.within(c)) == 0 {
 			b.at(address{role: vacant, chart: c})
@@ -89,18 +88,21 @@ func (b *builder) place() {
 	}
 }
 
-func (it *item) address(passive bool) address {
+func (it *item) address() address {
+	passive := Passive(it.Key()) && !it.waved
 	a := address{role: rest, chart: it.chart, wave: it.wave}
 	switch {
 	case it.group != "":
 		a.role, a.group = grouped, it.group
 	case it.waits():
-		a.role, a.waits = waiting, fmt.Sprint(it.needs)
+		a.role, a.waits, a.passive = waiting, fmt.Sprint(it.needs), passive
 		for _, ref := range it.after {
 			a.waits += fmt.Sprintf(" %s/%s", ref.chart.path, ref.group)
 		}
-	case passive && !it.waved:
+	case passive && it.definition == nil:
 		return address{role: grounded}
+	case passive:
+		a.passive = it.definition.chart != it.chart // it needs its operator, and pods may need it
 	}
 	return a
 }
@@ -125,18 +127,24 @@ func (b *builder) attach(it *item) {
 
 // follow moves a webhook configuration or an APIService to a node behind its
 // workload, with the workload's neighbours that it guards.
-func (b *builder) follow(it *item, runners []pods) {
+func (b *builder) follow(it *item) {
 	services, groups := it.Backends()
 	if it.Key().Is(manifest.CRD) {
 		return
 	}
+	if len(services) > 0 && it.lacksAuthority() && slices.ContainsFunc(manifest.HooksFor(b.Hooks, manifest.PostInstall), func(h manifest.Hook) bool {
+		return h.Runs() && h.Chart() == it.Chart()
+	}) {
+		it.node = b.at(address{role: patched, chart: b.root()})
+		return
+	}
 	for _, key := range services {
 		service := b.byKey[key]
-		i := slices.IndexFunc(runners, func(p pods) bool { return service != nil && p.Key().IsWorkload() && p.uses(service) })
+		i := slices.IndexFunc(b.runners, func(p pods) bool { return service != nil && p.Key().IsWorkload() && p.uses(service) })
 		if i < 0 {
 			continue
 		}
-		server := runners[i].node
+		server := b.runners[i].node
 		behind := server.address
 		behind.behind = server
 		it.node = b.at(behind)
@@ -151,7 +159,7 @@ func (b *builder) follow(it *item, runners []pods) {
 
 // shareOutWaits says which nodes wait for the resources of the ground: those that use
 // them, and otherwise their chart's last. A custom resource's chart always does.
-func (b *builder) shareOutWaits(runners []pods) {
+func (b *builder) shareOutWaits() {
 	lastWave := 0
 	for _, it := range b.items {
 		if !b.sequenced {
@@ -160,7 +168,7 @@ func (b *builder) shareOutWaits(runners []pods) {
 	}
 	for _, it := range filter(b.items, func(it *item) bool { return it.node.role == grounded && it.slow() }) {
 		var nodes []*node
-		for _, user := range filter(runners, func(p pods) bool { return p.uses(it) }) {
+		for _, user := range b.users(it) {
 			nodes = append(nodes, user.node)
 		}
 		if nodes == nil || it.Key().Custom() && !slices.ContainsFunc(nodes, func(n *node) bool { return n.chart.within(it.chart) || !b.sequenced }) {
@@ -174,13 +182,19 @@ func (b *builder) shareOutWaits(runners []pods) {
 	}
 }
 
-// where returns the nodes that pass the test, but for the ground and those that have
-// been emptied.
+// where returns the nodes that pass the test, but for those that come first or last of all,
+// and those that have been emptied.
 func (b *builder) where(test func(*node) bool) []*node {
-	return filter(b.nodes, func(n *node) bool { return n.role != grounded && (n.role == vacant || !n.empty()) && test(n) })
+	return filter(b.nodes, func(n *node) bool {
+		return n.role != grounded && n.role != patched && (n.role == vacant || !n.empty()) && test(n)
+	})
 }
 
 // within returns the nodes of a chart and its subcharts.
 func (b *builder) within(c *chart) []*node {
 	return b.where(func(n *node) bool { return n.chart.within(c) })
+}
+
+func (b *builder) users(it *item) []pods {
+	return filter(b.runners, func(p pods) bool { return p.uses(it) })
 }

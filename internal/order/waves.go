@@ -11,15 +11,15 @@ import (
 // readWave reads the annotation to order by, with the exceptions of werf and Argo CD
 // where it is theirs.
 func (b *builder) readWave(it *item) error {
-	if b.by == "" || b.by == manifest.WerfWeightAnnotation && werfIgnores(it.Resource) {
+	if b.By == "" || b.By == manifest.WerfWeightAnnotation && werfIgnores(it.Resource) {
 		return nil
 	}
-	err := manifest.Annotated(it.Resource, b.by, &it.wave, parseWave)
-	if _, set := it.Annotation(b.by); set && err == nil {
+	err := manifest.Annotated(it.Resource, b.By, &it.wave, parseWave)
+	if _, set := it.Annotation(b.By); set && err == nil {
 		it.waved = true
 		return nil
 	}
-	if b.by != manifest.SyncWaveAnnotation {
+	if b.By != manifest.SyncWaveAnnotation {
 		return err
 	}
 	weight, _ := it.Annotation("helm.sh/hook-weight")

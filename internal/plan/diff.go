@@ -21,8 +21,30 @@ const (
 	hiddenChanged = "[hidden, changed]"
 )
 
-// secretName fits the names of variables whose values are hidden although no Secret has them.
-var secretName = regexp.MustCompile(`(?i)passw|secret|token|credential|(api|private|access)_?key`)
+// secretName fits the names of variables and entries whose values are hidden although no
+// Secret has them.
+var secretName = regexp.MustCompile(`(?i)(passw(or)?d|(^|[_.-])(pass|pwd)|secret|token|credentials?|(api|private|access|secret)[_-]?key)$`)
+
+// Secrets returns the values in an object that are not to be shown anywhere.
+func Secrets(o *unstructured.Unstructured) []string {
+	var values []string
+	key := manifest.KeyOf(o)
+	for name, value := range manifest.Data(o) {
+		if key.Is(manifest.Secret) || key.Is(manifest.ConfigMap) && secretName.MatchString(name) {
+			values = append(values, value)
+		}
+	}
+	if template := (manifest.Resource{Unstructured: o}).Template(); template != nil {
+		for _, c := range manifest.Containers(template.Spec) {
+			for _, variable := range c.Env {
+				if secretName.MatchString(variable.Name) {
+					values = append(values, variable.Value)
+				}
+			}
+		}
+	}
+	return values
+}
 
 // Diff compares two forms of an object, either of which may be nil, as a unified diff
 // of YAML. Every text goes through redact, and a Secret shows only which entries change.
@@ -89,7 +111,7 @@ func conceal(part, was any, redact func(string) string, secret bool) any {
 		earlier, _ := was.(map[string]any)
 		name, _ := part["name"].(string)
 		for key, value := range part {
-			part[key] = conceal(value, earlier[key], redact, key == "value" && secretName.MatchString(name))
+			part[key] = conceal(value, earlier[key], redact, secretName.MatchString(key) || key == "value" && secretName.MatchString(name))
 		}
 	case []any:
 		for i, item := range part {

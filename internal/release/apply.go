@@ -65,7 +65,7 @@ func (r *Release) write(ctx context.Context, c *cluster.Client, previous, next, 
 	switch {
 	case err != nil:
 		return nil, err
-	case p.empty():
+	case p.empty() || p.idle(live):
 		return live, nil
 	}
 	return c.Patch(ctx, next, p.kind, p.data)

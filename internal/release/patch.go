@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 
 	jsonpatch "github.com/evanphx/json-patch"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -60,6 +61,16 @@ func diff(previous, next, live *unstructured.Unstructured) (patch, error) {
 var ErrMalformed = errors.New("it cannot be merged with the live object")
 
 func (p patch) empty() bool { return string(p.data) == "{}" }
+
+// idle reports whether a custom resource is already as the patch would make it. Sent all the
+// same, it would need the resource's webhook to be up.
+func (p patch) idle(live *unstructured.Unstructured) bool {
+	if p.schema != nil {
+		return false
+	}
+	after, err := p.applyTo(live)
+	return err == nil && reflect.DeepEqual(after.Object, live.Object)
+}
 
 // applyTo does locally what the API server would do, short of defaults and
 // validation.

@@ -76,15 +76,15 @@ func TestDefaultTargetOfARollback(t *testing.T) {
 		"superseded deployed failed":          2,
 		"superseded deployed pending-upgrade": 2,
 		"superseded uninstalled":              2,
+		"superseded superseded~ failed":       1,
+		"superseded uninstalled!":             1,
 		"failed deployed":                     0,
 	} {
 		var records []*release.Release
 		for i, word := range strings.Fields(statuses) {
-			status, hadFailed := strings.CutSuffix(word, "*")
-			records = append(records, &release.Release{Version: i + 1, Info: &release.Info{Status: release.Status(status)}})
-			if hadFailed {
-				records[i].Info.Description = `Upgrade "r" failed: timed out`
-			}
+			status := strings.TrimRight(word, "*~!")
+			description := map[string]string{"*": `Upgrade "r" failed: timed out`, "~": underway, "!": "Uninstallation complete" + hadFailed}[word[len(status):]]
+			records = append(records, &release.Release{Version: i + 1, Info: &release.Info{Status: release.Status(status), Description: description}})
 		}
 		got := 0
 		if target := targetOf(records, 0); target != nil {

@@ -87,6 +87,12 @@ func LookupFailed(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "error calling lookup")
 }
 
+// TemplateFailed reports whether Render failed while it ran a template, which it may do
+// because of what the cluster lacks. Bad syntax and values against the schema are not that.
+func TemplateFailed(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), "execution error at") || strings.Contains(err.Error(), ": executing "))
+}
+
 // dryConfig lets Helm's own actions render against a copy of the history. With
 // a client that builds no objects, they do not trip over kinds that the cluster
 // does not serve yet.

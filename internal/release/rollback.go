@@ -11,7 +11,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-var failure = regexp.MustCompile(`^(Release|Upgrade|Rollback) ".*" failed`)
+var failure = regexp.MustCompile(`^(Release|Upgrade|Rollback) ".*" failed|` + hadFailed + `$`)
 
 func failed(record *release.Release) bool {
 	return record.Info.Status == release.StatusFailed || failure.MatchString(record.Info.Description)
@@ -36,6 +36,7 @@ func targetOf(records []*release.Release, number int) *release.Release {
 		status := record.Info.Status
 		switch {
 		case status.IsPending() || status == release.StatusUninstalling:
+		case record.Info.Description == underway: // Helm has ended it, with the holds in its manifest
 		case number != 0 && record.Version == number:
 			return record
 		case number == 0 && !failed(record) && (i < len(records)-1 || status == release.StatusUninstalled):

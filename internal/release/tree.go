@@ -55,6 +55,9 @@ func about(c *chart.Chart) *manifest.Chart {
 // those that are switched off have been removed.
 func treeOf(c *chart.Chart) (*manifest.Chart, error) {
 	tree := about(c)
+	for _, file := range c.Files {
+		tree.Files = append(tree.Files, file.Name)
+	}
 	for _, file := range c.Templates {
 		for line := range strings.Lines(string(file.Data)) {
 			if strings.Contains(line, manifest.GroupAnnotation) {

@@ -11,16 +11,26 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
-// BeginUninstall stores the revision as uninstalling. Its manifest stays as it is stored.
+// hadFailed ends the description of an uninstalled revision that did not work.
+const hadFailed = "; the revision had failed"
+
+func verdictOn(v *Revision) string {
+	if v.Failed() || v.Ours() {
+		return hadFailed
+	}
+	return ""
+}
+
+// BeginUninstall stores the revision as uninstalling.
 func (r *Release) BeginUninstall(v *Revision) error {
 	v.record.Info.Deleted = helmtime.Now()
-	v.record.SetStatus(release.StatusUninstalling, "Deletion in progress")
+	v.record.SetStatus(release.StatusUninstalling, "Deletion in progress"+verdictOn(v))
 	return r.Save(v)
 }
 
 // EndUninstall stores the latest revision as uninstalled, and retires the others.
 func (r *Release) EndUninstall(h History, description string) error {
-	return cmp.Or(r.Supersede(h), r.end(h.Latest, release.StatusUninstalled, description))
+	return cmp.Or(r.Supersede(h), r.end(h.Latest, release.StatusUninstalled, description+verdictOn(h.Latest)))
 }
 
 // Purge removes every record, and the latest last: while any is left, it is the one that

@@ -3,6 +3,8 @@ package report
 import (
 	"cmp"
 	"encoding/base64"
+	"encoding/json"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -20,14 +22,16 @@ type Secrets struct {
 	replacer *strings.Replacer
 }
 
-// Add hides a value from now on: whole, in base64, and line by line.
+// Add hides a value from now on: whole, in base64, escaped for a URL or JSON, and line by line.
 func (s *Secrets) Add(value string) {
 	if len(value) < shortestSecret {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.values = append(s.values, value, base64.StdEncoding.EncodeToString([]byte(value)))
+	quoted, _ := json.Marshal(value)
+	forms := []string{value, url.QueryEscape(value), url.PathEscape(value), string(quoted[1 : len(quoted)-1]), base64.StdEncoding.EncodeToString([]byte(value))}
+	s.values = append(s.values, slices.Compact(forms)...)
 	for line := range strings.Lines(value) {
 		if line = strings.TrimSpace(line); len(line) >= shortestSecret {
 			s.values = append(s.values, line)

@@ -271,3 +271,9 @@ func TestATerminalShowsAWaitInPlace(t *testing.T) {
 	p.Good("done")
 	assert.Equal(t, " 0:00   … one\r\x1b[K 0:00   … two,…\r\x1b[K 0:00   ✓ done\n", out.String())
 }
+
+func TestEscapedSecretsAreRedacted(t *testing.T) {
+	var secrets Secrets
+	secrets.Add(`a&b/"c d`)
+	assert.Equal(t, "[redacted] [redacted]", secrets.Redact(`a%26b%2F%22c+d a\u0026b/\"c d`))
+}

@@ -126,15 +126,18 @@ func (d Driver) Restored(found Found) Goal {
 	return goal
 }
 
-// Withdrawn is Restored, but is reached once no pod of the failed release is left. The
-// others may need an earlier layer to be rolled back before they get ready.
+// Withdrawn is Restored, but is reached once no pod of the failed release is left, or
+// their replacements fail. Those may need an earlier layer to be rolled back before they get ready.
 func (d Driver) Withdrawn(found Found) Goal {
 	goal := d.Restored(found)
 	restored := goal.Check
 	goal.Quiet, goal.Check = true, func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
 		f, err := d.Cluster.Fleet(ctx, found.Key)
-		if err != nil || f.Current() && len(found.recovery(f, clock.Now).bad) == 0 {
-			return readiness.Verdict{State: readiness.Ready}, err
+		if err != nil {
+			return readiness.Verdict{}, err
+		}
+		if r := found.recovery(f, clock.Now); f.Current() && (len(r.bad) == 0 || r.Trouble(r.made(), clock).State == readiness.Failed) {
+			return readiness.Verdict{State: readiness.Ready}, nil
 		}
 		return restored(ctx, clock)
 	}

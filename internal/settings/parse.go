@@ -2,13 +2,9 @@ package settings
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"path"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -31,6 +27,8 @@ func Parse(name string, data []byte) (Settings, error) {
 		err = readKeys(root, readers{
 			"steps":     optional(s.readSteps),
 			"order-by":  optional(s.readOrderBy),
+			"weights":   optional(s.readWeights),
+			"subcharts": optional(func(mapping *yaml.Node) error { return s.readEdges(name, mapping) }),
 			"resources": optional(func(list *yaml.Node) error { return s.readRules(name, list) }),
 		})
 	}
@@ -90,6 +88,26 @@ func ParseOrderBy(text string) (string, error) {
 	return text, nil
 }
 
+func (s *Settings) readWeights(node *yaml.Node) error {
+	if node.Decode(&s.Weights) != nil {
+		return at(node, "weights must be true or false")
+	}
+	return nil
+}
+
+func (s *Settings) readEdges(file string, mapping *yaml.Node) error {
+	return eachEntry(mapping, nil, func(subchart string, entry *yaml.Node) error {
+		return readKeys(entry, readers{"depends-on": func(list *yaml.Node) error {
+			e := edge{where: fmt.Sprintf("line %d of %s", list.Line, file), subchart: subchart}
+			if list.Decode(&e.after) != nil {
+				return at(list, "depends-on must be a list, such as [db]")
+			}
+			s.edges = append(s.edges, e)
+			return nil
+		}})
+	})
+}
+
 func (s *Settings) readRules(file string, list *yaml.Node) error {
 	if list.Kind != yaml.SequenceNode {
 		return at(list, "resources must be a list, whose items have match and annotations")
@@ -112,109 +130,4 @@ func (s *Settings) readRules(file string, list *yaml.Node) error {
 		s.rules = append(s.rules, r)
 	}
 	return nil
-}
-
-// readers holds what to do with the value of each key of a mapping.
-type readers map[string]func(*yaml.Node) error
-
-func readKeys(mapping *yaml.Node, known readers) error {
-	return eachEntry(mapping, slices.Sorted(maps.Keys(known)), func(key string, value *yaml.Node) error { return known[key](value) })
-}
-
-// optional passes over a key that has no value. Within a match that would not do:
-// it would fit more than was meant.
-func optional(read func(*yaml.Node) error) func(*yaml.Node) error {
-	return func(node *yaml.Node) error {
-		if empty(node) {
-			return nil
-		}
-		return read(node)
-	}
-}
-
-func glob(target *string) func(*yaml.Node) error {
-	return func(node *yaml.Node) error {
-		*target = strings.ToLower(strings.TrimSpace(node.Value))
-		if _, err := path.Match(*target, ""); err != nil || *target == "" {
-			return at(node, `expected one name, or a glob such as "*-tls"`)
-		}
-		return nil
-	}
-}
-
-// texts reads a mapping whose values are meant as text, quoted or not. A list
-// becomes JSON, which is how an annotation holds one.
-func texts(target *map[string]string, keys []string) func(*yaml.Node) error {
-	return func(mapping *yaml.Node) error {
-		*target = map[string]string{}
-		return eachEntry(mapping, keys, func(key string, value *yaml.Node) error {
-			if value.Kind == yaml.ScalarNode {
-				(*target)[key] = value.Value
-				return nil
-			}
-			var list []string
-			if value.Decode(&list) != nil {
-				return at(value, "%s must be text or a list; quote a value that begins with {", key)
-			}
-			text, err := json.Marshal(list)
-			if key == manifest.StepsAnnotation {
-				text = []byte(strings.Join(list, ","))
-			}
-			(*target)[key] = string(text)
-			return err
-		})
-	}
-}
-
-// eachEntry calls do for each entry of a mapping, with aliases and merges resolved.
-// Unless keys is nil, each key must be one of them, in any case.
-func eachEntry(mapping *yaml.Node, keys []string, do func(key string, value *yaml.Node) error) error {
-	if mapping = resolved(mapping); mapping.Kind != yaml.MappingNode {
-		return at(mapping, "expected keys with their values")
-	}
-	var entries map[string]yaml.Node
-	if err := mapping.Decode(&entries); err != nil {
-		return err
-	}
-	seen := map[string]bool{}
-	for _, written := range slices.Sorted(maps.Keys(entries)) {
-		key, value := written, entries[written]
-		if keys != nil {
-			key = strings.ToLower(written)
-		}
-		switch {
-		case keys != nil && !slices.Contains(keys, key):
-			return at(keyNode(mapping, written), "unknown key %q; use %s", written, strings.Join(keys, ", "))
-		case seen[key]:
-			return at(keyNode(mapping, written), "%q is there twice", key)
-		}
-		seen[key] = true
-		if err := do(key, resolved(&value)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// keyNode returns where a key is written, or the mapping if it was merged in.
-func keyNode(mapping *yaml.Node, key string) *yaml.Node {
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		if pair[0].Value == key {
-			return pair[0]
-		}
-	}
-	return mapping
-}
-
-func resolved(node *yaml.Node) *yaml.Node {
-	if node.Alias != nil {
-		return node.Alias
-	}
-	return node
-}
-
-func empty(node *yaml.Node) bool { return node.IsZero() || node.ShortTag() == "!!null" }
-
-func at(node *yaml.Node, format string, args ...any) error {
-	return fmt.Errorf("line %d: %s", node.Line, fmt.Sprintf(format, args...))
 }

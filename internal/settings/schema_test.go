@@ -44,11 +44,15 @@ func TestSchemaAndParserAgree(t *testing.T) {
 		"resources: [{match: {kind: Job, name: '*-db', chart: db, labels: {tier: 1}}, annotations: {progressive-helm.io/recreate: true}}]": true,
 		"resources: [{match: {}, annotations: {progressive-helm.io/depends-on: [a, db/*], werf.io/weight: -1}}]":                           true,
 
-		"step: [1]":                false,
-		"steps: [half]":            false,
-		"steps: [0]":               false,
-		"order-by: [a]":            false,
-		"resources: [{match: {}}]": false,
+		"{weights: false, subcharts: {api: {depends-on: [db]}}}": true,
+
+		"weights: maybe":                  false,
+		"subcharts: {api: {after: [db]}}": false,
+		"step: [1]":                       false,
+		"steps: [half]":                   false,
+		"steps: [0]":                      false,
+		"order-by: [a]":                   false,
+		"resources: [{match: {}}]":        false,
 		"resources: [{match: {nick: a}, annotations: {}}]":                       false,
 		"resources: [{match: {}, annotations: {helm.sh/resource-policy: keep}}]": false,
 	} {

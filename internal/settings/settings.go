@@ -6,10 +6,13 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // ChartFile is the name of the settings in a chart's root.
@@ -21,7 +24,16 @@ type Settings struct {
 	Steps []plan.Step
 	// OrderBy is the annotation that gives waves, or "".
 	OrderBy string
+	// Weights is nil unless a file says whether the subcharts' weights give their order.
+	Weights *bool
 	rules   []rule
+	edges   []edge
+}
+
+// edge says what a Chart.yaml's depends-on would.
+type edge struct {
+	where, subchart string
+	after           []string
 }
 
 // rule adds annotations to the resources that fit all that it names. Kind, name
@@ -38,8 +50,8 @@ func (s Settings) Over(weaker Settings) Settings {
 	if s.Steps == nil {
 		s.Steps = weaker.Steps
 	}
-	s.OrderBy = cmp.Or(s.OrderBy, weaker.OrderBy)
-	s.rules = append(append([]rule{}, weaker.rules...), s.rules...)
+	s.OrderBy, s.Weights = cmp.Or(s.OrderBy, weaker.OrderBy), cmp.Or(s.Weights, weaker.Weights)
+	s.rules, s.edges = slices.Concat(weaker.rules, s.rules), slices.Concat(weaker.edges, s.edges)
 	return s
 }
 
@@ -69,6 +81,31 @@ func (s Settings) Annotate(resources []manifest.Resource, hooks []manifest.Hook)
 		}
 	}
 	return warnings
+}
+
+// Order completes the input of an order with what the settings say. It returns a warning
+// for each subchart whose own settings are not read.
+func (s Settings) Order(in *order.Input) (warnings []string, err error) {
+	in.By, in.NoWeights = s.OrderBy, s.Weights != nil && !*s.Weights
+	for _, rule := range s.rules {
+		in.Groups = append(in.Groups, rule.annotations[manifest.GroupAnnotation])
+	}
+	subcharts := map[string]*manifest.Chart{}
+	in.Chart.Each(func(below string, sub *manifest.Chart) {
+		if subcharts[below] = sub; slices.Contains(sub.Files, ChartFile) {
+			warnings = append(warnings, fmt.Sprintf("the %s of subchart %s is not read; repeat what it says in that of the top chart", ChartFile, below))
+		}
+	})
+	for _, e := range s.edges {
+		top, _, _ := strings.Cut(e.subchart, "/")
+		if sub := subcharts[e.subchart]; sub != nil {
+			sub.DependsOn, sub.DependsOnIn = e.after, e.where
+		} else if subcharts[top] == nil || !subcharts[top].Disabled {
+			return nil, report.Errorf(report.InvalidInput, "%s names %q, and there is no such subchart", e.where, e.subchart).
+				Try("use its alias if it has one, and a path such as db/metrics if it is nested")
+		}
+	}
+	return warnings, nil
 }
 
 func (rule rule) matches(r manifest.Resource) bool {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/fixture"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/order"
 )
 
 func parse(t *testing.T, text string) Settings {
@@ -90,7 +91,7 @@ resources:
 
 func TestBadFilesAreRefusedWithTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"\nstep: [1]":                       `line 2: unknown key "step"; use order-by, resources, steps`,
+		"\nstep: [1]":                       `line 2: unknown key "step"; use order-by, resources, steps, subcharts, weights`,
 		"steps: [half]":                     `line 1: steps: "half" is not a step`,
 		"steps: {a: b}":                     "line 1: steps must be a list",
 		"steps: 1\nSteps: 2":                "is there twice",
@@ -114,4 +115,18 @@ func TestBadFilesAreRefusedWithTheirLine(t *testing.T) {
 		_, err := Parse("c.yaml", []byte(text))
 		assert.ErrorContains(t, err, want, "%.80s", text)
 	}
+}
+
+func TestSettingsOrderSubcharts(t *testing.T) {
+	metrics := &manifest.Chart{Name: "metrics", DependsOn: []string{"own"}, Files: []string{ChartFile}}
+	in := order.Input{Chart: &manifest.Chart{Subcharts: []*manifest.Chart{{Name: "db", Subcharts: []*manifest.Chart{metrics}}, {Name: "off", Disabled: true}}}}
+
+	warnings, err := parse(t, "{weights: false, subcharts: {db/metrics: {depends-on: [disk]}, off/any: {depends-on: []}}}").Order(&in)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"disk"}, metrics.DependsOn)
+	assert.True(t, in.NoWeights)
+	assert.Contains(t, fmt.Sprint(warnings), "of subchart db/metrics is not read")
+
+	_, err = parse(t, "subcharts: {metrics: {depends-on: [disk]}}").Order(&in)
+	assert.ErrorContains(t, err, `line 1 of c.yaml names "metrics", and there is no such subchart`)
 }

@@ -2,6 +2,7 @@ package shared
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -24,11 +25,21 @@ type Requirement struct {
 	Name       string `json:"name"`
 	Version    string `json:"version"`
 	Repository string `json:"repository"`
+	// Hypper takes the other fields of Helm's dependencies too, and does nothing with them.
+	unused
 
 	optional bool
 	// by says who asks, for messages.
 	by     string
 	within *semver.Constraints
+}
+
+type unused struct {
+	Alias        string          `json:"alias"`
+	Condition    string          `json:"condition"`
+	Tags         []string        `json:"tags"`
+	Enabled      bool            `json:"enabled"`
+	ImportValues json.RawMessage `json:"import-values"`
 }
 
 func (r Requirement) String() string { return fmt.Sprintf("%s needs %s %s", r.by, r.Name, r.Version) }

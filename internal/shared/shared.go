@@ -113,7 +113,8 @@ func Resolve[C Chart](top C, at Place, options Options, world World[C]) (steps [
 			for _, name := range r.order {
 				steps = append(steps, *r.steps[name])
 			}
-			return steps, r.skipped, r.check(top.About(), steps)
+			skipped = slices.DeleteFunc(r.skipped, func(name string) bool { return slices.Contains(r.order, name) })
+			return steps, skipped, r.check(top.About(), steps)
 		}
 	}
 	return nil, nil, errUnsettled()
@@ -169,12 +170,19 @@ func (r *resolver[C]) meet(want Requirement, by C) (*Step[C], error) {
 			Try("check the range and the repository; for a private one, log in with helm")
 	}
 	step := &Step[C]{Place: PlaceOf(c.About(), r.top.Namespace), Chart: c}
-	installed, err := r.world.At(step.Place)
-	if step.About = cmp.Or(installed, c.About()); step.About.Name != want.Name {
-		return nil, report.Errorf(report.InvalidInput, "%s as release %s, and that release is of the chart %s", want, step.Place, step.About).
+	installed, err := r.at(step.Place, want)
+	step.About = cmp.Or(installed, c.About())
+	return step, err
+}
+
+// at returns what is installed at a place, which must be the wanted chart if anything.
+func (r *resolver[C]) at(place Place, want Requirement) (*manifest.Chart, error) {
+	installed, err := r.world.At(place)
+	if installed != nil && installed.Name != want.Name {
+		return nil, report.Errorf(report.InvalidInput, "%s as release %s, and that release is of the chart %s", want, place, installed).
 			Try("uninstall or rename that release, or pass --no-shared-deps")
 	}
-	return step, err
+	return installed, err
 }
 
 func (r *resolver[C]) fetch(want Requirement, versions string, by C) (c C, err error) {
@@ -200,8 +208,8 @@ func (r *resolver[C]) fetch(want Requirement, versions string, by C) (c C, err e
 func (r *resolver[C]) decideAll() (settled bool, err error) {
 	for _, name := range slices.Backward(r.order) {
 		step := r.steps[name]
-		before := step.About.Version
-		if err := r.decide(step); err != nil || step.About.Version != before {
+		version, place := step.About.Version, step.Place
+		if err := r.decide(step); err != nil || step.About.Version != version || step.Place != place {
 			return false, err
 		}
 	}
@@ -209,7 +217,7 @@ func (r *resolver[C]) decideAll() (settled bool, err error) {
 }
 
 func (r *resolver[C]) decide(step *Step[C]) error {
-	installed, err := r.world.At(step.Place)
+	installed, err := r.at(step.Place, step.Wants[0])
 	if err != nil {
 		return err
 	}
@@ -235,7 +243,7 @@ func (r *resolver[C]) decide(step *Step[C]) error {
 	case err != nil:
 		return err
 	case installed == nil:
-		step.Action, step.Chart, step.About = Install, newest, newest.About()
+		step.Action, step.Chart, step.About, step.Place = Install, newest, newest.About(), PlaceOf(newest.About(), r.top.Namespace)
 	case !newer(newest.About(), installed):
 		return report.Errorf(report.InvalidInput, "release %s is %s, which is too new: %s", step.Place, installed, list(Unmet(wants, installed.Version))).
 			Try("use a chart that allows that version; a shared dependency is never downgraded for another release")

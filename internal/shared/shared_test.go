@@ -117,7 +117,9 @@ func TestResolve(t *testing.T) {
 }
 
 func TestListsAreReadStrictly(t *testing.T) {
-	for _, text := range []string{"- {name: a, repository: r, verison: 1}", "- {name: a}", "name: a"} {
+	_, err := requirements(&manifest.Chart{Annotations: map[string]string{requiredAnnotation: "- {name: a, repository: r, condition: a.on, tags: [t]}"}})
+	assert.NoError(t, err)
+	for _, text := range []string{"- {name: a, repository: r, range: 1}", "- {name: a}", "name: a"} {
 		_, err := requirements(&manifest.Chart{Annotations: map[string]string{requiredAnnotation: text}})
 		assert.Error(t, err, text)
 	}
