@@ -102,6 +102,23 @@ func TestSharedDependenciesAreReleasesOfTheirOwn(t *testing.T) {
 	m.Equal([]string{"release " + m.namespace + "/blog (blog 1.0.0) needs issuer >=1.0.0, and this release is uninstalled"}, warnings)
 }
 
+func TestTwoApplicationsAtOnceInstallTheirDependencyOnce(t *testing.T) {
+	m := newMarket(t)
+	system := m.namespace + "-system"
+	t.Cleanup(func() { _ = client.CoreV1().Namespaces().Delete(context.Background(), system, metav1.DeleteOptions{}) })
+	m.needing("issuer", "1.0.0", "hypper.cattle.io/namespace: "+system)
+	chart := m.needing("app", "1.0.0", `hypper.cattle.io/shared-dependencies: '[{name: issuer, repository: "file://../issuer"}]'`)
+
+	other := m.start(program, "deploy", "other", chart, "-o", "json")
+	m.deploy(0, chart)
+	other.expect(0)
+
+	m.Equal([]string{"issuer issuer-1.0.0 1"}, m.releases(system))
+	events := m.tasks.took()
+	m.before(events, "ready issuer", "write r 1.0.0")
+	m.before(events, "ready issuer", "write other 1.0.0")
+}
+
 func TestSharedDependencyIsUpgradedOnlyOnRequestAndWithinEveryRange(t *testing.T) {
 	m := newMarket(t)
 	m.publish("issuer", "1.0.0", "")
@@ -110,6 +127,7 @@ func TestSharedDependencyIsUpgradedOnlyOnRequestAndWithinEveryRange(t *testing.T
 		return m.needing("shop", "1.0.0", fmt.Sprintf(`hypper.cattle.io/shared-dependencies:
 	'[{name: queue, repository: "%[1]s"}, {name: issuer, version: "%[2]s", repository: "%[1]s"}]'`, m.url, issuer))
 	}
+	m.helm(helm3, "repo", "add", "stale", m.url)
 	m.deploy(0, both("1.x"))
 	m.deployAs(0, "blog", m.needing("blog", "1.0.0", m.needs("issuer", "<1.2.0")))
 	for _, version := range []string{"1.1.0", "1.2.0"} {

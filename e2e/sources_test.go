@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -77,4 +78,28 @@ func TestChartFromARegistry(t *testing.T) {
 
 	w.helm(helm3, "registry", "login", host, "--plain-http", user, password)
 	w.deploysVersion("1.0.0", chart, "--version=1.0.0")
+}
+
+func TestSharedDependenciesFromPrivateSources(t *testing.T) {
+	w := newWorld(t, "--plain-http")
+	dir := w.pack()
+	w.helm(helm3, "repo", "index", dir)
+	url := w.serve(http.FileServer(http.Dir(dir)))
+	host := strings.TrimPrefix(w.serve(registry.New(registry.Logger(log.New(io.Discard, "", 0)))), "http://")
+	for _, version := range []string{"1.0.0", "1.1.0"} {
+		w.helm(helm3, "push", filepath.Join(dir, "echo-"+version+".tgz"), "oci://"+host+"/charts", "--plain-http", user, password)
+	}
+	needing := func(versions, repository string) string {
+		return w.chart("c", map[string]string{
+			"Chart.yaml":       fmt.Sprintf(`annotations: {hypper.cattle.io/shared-dependencies: '[{name: echo, version: "%s", repository: "%s"}]'}`, versions, repository),
+			"templates/a.yaml": "",
+		})
+	}
+
+	w.Contains(w.deploy(2, needing("~1.0", url), user, password).Cause.Message, "401", "the password is for the top chart's host")
+	w.helm(helm3, "repo", "add", "shop", url, user, password)
+	w.deploysVersion("1.0.0", needing("~1.0", "@shop"))
+
+	w.helm(helm3, "registry", "login", host, "--plain-http", user, password)
+	w.deploysVersion("1.1.0", needing("^1", "oci://"+host+"/charts"), "--upgrade-shared")
 }

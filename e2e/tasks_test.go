@@ -21,6 +21,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/restmapper"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/yaml"
 )
 
@@ -48,17 +51,17 @@ func definition(group, kind string) string {
 func (w *world) control(group, kind string, see func(watch.EventType, *unstructured.Unstructured)) schema.GroupVersionResource {
 	w.create(crds, "", definition(group, kind))
 	plural := resource(group+"/v1", strings.ToLower(kind)+"s")
-	var watcher watch.Interface
+	var list *unstructured.UnstructuredList
 	w.until("the kind is served", func() bool {
-		list, err := anyKind.Resource(plural).List(w.Context(), metav1.ListOptions{})
+		served, _ := restmapper.GetAPIGroupResources(client.Discovery())
+		_, err := restmapper.NewDiscoveryRESTMapper(served).KindFor(plural)
 		if err == nil {
-			watcher, err = anyKind.Resource(plural).Watch(w.Context(), metav1.ListOptions{ResourceVersion: list.GetResourceVersion()})
-		}
-		if err == nil {
-			_, err = client.Discovery().ServerResourcesForGroupVersion(group + "/v1")
+			list, err = anyKind.Resource(plural).List(w.Context(), metav1.ListOptions{})
 		}
 		return err == nil
 	})
+	watcher, err := watchtools.NewRetryWatcherWithContext(w.Context(), list.GetResourceVersion(), &cache.ListWatch{WatchFuncWithContext: anyKind.Resource(plural).Watch})
+	w.NoError(err)
 	go func() {
 		for event := range watcher.ResultChan() {
 			if o, ok := event.Object.(*unstructured.Unstructured); ok {

@@ -5,12 +5,16 @@ package e2e
 // The commands rollback and uninstall. No pod runs in these tests.
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -142,7 +146,9 @@ func TestUninstallThatIsCutShortCanBeFinished(t *testing.T) {
 	r := w.ours(3, "uninstall", "--timeout=1")
 	w.Equal("Task/app was deleted, but is still there", r.Cause.Message)
 	w.Contains(w.objects(tasks.kind), "Task/db", "what it needs stays while it does")
+	w.Contains(r.Cause.Remedy, "example.com/task")
 	w.Contains(w.deploy(2, chart).Cause.Remedy, "progressive-helm uninstall r")
+	w.Contains(w.status(1).Summary, "its uninstall did not end")
 
 	run := w.start(program, "uninstall", "r", "-o", "json")
 	run.says("deleted Task/app")
@@ -179,4 +185,39 @@ func TestRollbackAndUninstallMatchHelms(t *testing.T) {
 			w.Equal([]string{"ConfigMap/kept, which its resource policy keeps"}, r.Left)
 		}
 	}
+}
+
+func TestRollbackPastAVersionOfACRD(t *testing.T) {
+	w := newWorld(t)
+	group := w.namespace + ".example.com"
+	t.Cleanup(func() {
+		_ = anyKind.Resource(crds).Delete(context.Background(), "notes."+group, metav1.DeleteOptions{})
+	})
+	const schema = "{openAPIV3Schema: {type: object, properties: {a: {type: string}, {{ if .Values.v2 }}b: {type: string}{{ end }} } } }"
+	chart := w.chart("c", map[string]string{"templates/all.yaml": fmt.Sprintf(`
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: notes.%[1]s}, spec: {group: %[1]s, scope: Namespaced,
+	names: {kind: Note, plural: notes}, versions: [{name: v1, served: true, storage: true, schema: %[2]s},
+	{{ if .Values.v2 }}{name: v2, served: true, storage: false, schema: %[2]s}{{ end }}]}}
+---
+{apiVersion: %[1]s/v1, kind: Note, metadata: {name: note}, a: one, {{ if .Values.v2 }}b: two{{ end }} }`, group, schema)})
+	w.deploy(0, chart)
+
+	w.Contains(w.ours(0, "plan", chart, "--set=v2=true").changes()["update Note/note"].Diff, "+b: two")
+	w.deploy(0, chart, "--set=v2=true")
+	w.ours(0, "rollback")
+
+	w.Empty(w.objects(resource(group+"/v2", "notes")))
+	w.NotContains(w.objects(resource(group+"/v1", "notes"))["Note/note"], "two")
+}
+
+func TestUninstallDeletesTheReleasesOwnNamespaceLast(t *testing.T) {
+	w := newWorld(t)
+	name := w.namespace + "-own"
+	values := w.values(`extra: [{apiVersion: v1, kind: Namespace, metadata: {name: ` + name + `}}, {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}]`)
+	w.deploy(0, fleet, values, "-n", name, "--create-namespace")
+
+	w.Empty(w.ours(0, "uninstall", "-n", name).Warnings)
+
+	namespace, err := client.CoreV1().Namespaces().Get(t.Context(), name, metav1.GetOptions{})
+	w.True(apierrors.IsNotFound(err) || namespace.DeletionTimestamp != nil)
 }

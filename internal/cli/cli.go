@@ -122,6 +122,8 @@ func arguments(names ...string) cobra.PositionalArgs {
 		switch {
 		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
 			return errors.New(command.Name() + " needs a " + names[len(args)])
+		case len(args) > len(names) && command.Flags().Changed("upgrade-shared"):
+			return fmt.Errorf("%s does not expect the argument %q; to name a shared dependency, write --upgrade-shared=NAME", command.Name(), args[len(names)])
 		case len(args) > len(names):
 			return fmt.Errorf("%s does not expect the argument %q", command.Name(), args[len(names)])
 		}

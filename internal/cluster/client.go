@@ -4,8 +4,6 @@ package cluster
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
@@ -97,44 +94,6 @@ func (c *Client) DryRun() *Client {
 	dry := *c
 	dry.dryRun = []string{metav1.DryRunAll}
 	return &dry
-}
-
-// Rediscover forgets which kinds the cluster serves.
-func (c *Client) Rediscover() { c.mapper.Reset() }
-
-// Namespaced reports whether objects of the kind live in namespaces. It returns
-// an error that meta.IsNoMatchError knows if the cluster does not serve the kind.
-func (c *Client) Namespaced(kind schema.GroupKind) (bool, error) {
-	mapping, err := c.mapper.RESTMapping(kind)
-	return err == nil && mapping.Scope.Name() == meta.RESTScopeNameNamespace, err
-}
-
-// KindOf finds a kind by any name that kubectl takes for it.
-func (c *Client) KindOf(name string) (schema.GroupKind, error) {
-	resource := schema.ParseGroupResource(strings.ToLower(name)).WithVersion("")
-	kind, err := restmapper.NewShortcutExpander(c.mapper, c.Discovery, nil).KindFor(resource)
-	return kind.GroupKind(), err
-}
-
-// AwaitKinds waits until the cluster serves the kinds of any CRDs among resources
-// that were just written. Discovery cannot be watched, so this alone asks again
-// and again.
-func (c *Client) AwaitKinds(ctx context.Context, resources []manifest.Resource) error {
-	for kind, definition := range manifest.Definitions(resources) {
-		for _, version := range definition.Versions {
-			err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-				_, err := c.mapper.RESTMapping(kind, version)
-				if err != nil {
-					c.mapper.Reset()
-				}
-				return err == nil, nil
-			})
-			if err != nil {
-				return fmt.Errorf("the cluster does not serve %s, which %s defines: %w", kind.Kind, definition.CRD, err)
-			}
-		}
-	}
-	return nil
 }
 
 // resource finds the endpoint of a kind, in the cluster's preferred version if

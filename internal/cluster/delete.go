@@ -75,7 +75,7 @@ func (c *Client) AwaitGone(ctx context.Context, timeout time.Duration, keys ...m
 			if time.Now().After(deadline) {
 				return true, &report.Cause{
 					Code: report.Timeout, Resource: key.String(), Message: key.String() + " was deleted, but is still there",
-					Remedy: "check its finalizers and its node, or raise --timeout",
+					Remedy: lingers(key, s.Object.GetFinalizers()) + ", or raise --timeout",
 				}
 			}
 			return false, nil
@@ -85,4 +85,11 @@ func (c *Client) AwaitGone(ctx context.Context, timeout time.Duration, keys ...m
 		}
 	}
 	return nil
+}
+
+func lingers(key manifest.Key, finalizers []string) string {
+	if key.RunsPods() || len(finalizers) == 0 {
+		return "check its finalizers and its node"
+	}
+	return "check the controller of its finalizer " + report.Some(finalizers)
 }

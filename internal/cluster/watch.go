@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -84,6 +85,14 @@ func (w *watches) feedOf(s scope) *feed {
 		w.feeds[s] = &feed{scope: s, store: newStore(), announce: w.announce}
 	}
 	return w.feeds[s]
+}
+
+// forget makes the next look at a kind start a new watch, as the old one may be of a
+// version that is served no more.
+func (w *watches) forget(kind schema.GroupKind) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	maps.DeleteFunc(w.feeds, func(s scope, _ *feed) bool { return s.kind == kind })
 }
 
 func (w *watches) wrote(o *unstructured.Unstructured) {

@@ -15,9 +15,9 @@ import (
 type sighting struct {
 	exists bool
 	// These are of its latest revision.
-	number               int
-	status, description  string
-	deployed, unfinished bool
+	number                             int
+	status, description                string
+	deployed, unfinished, uninstalling bool
 	// abandoned is set if the revision is ours and unfinished, and no run is at work.
 	abandoned bool
 	resources []sight
@@ -57,7 +57,9 @@ func assess(seen sighting, before []report.Condition, now time.Time) assessment 
 			coming = append(coming, s.Finding)
 		}
 	}
-	a.findings = slices.Concat(failed, coming)
+	if !seen.uninstalling {
+		a.findings = slices.Concat(failed, coming)
+	}
 
 	failure, progress := seen.failure(failed), seen.progress(coming)
 	ready := report.Condition{Status: "False", Reason: cmp.Or(failure.Reason, progress.Reason), Message: cmp.Or(failure.Message, progress.Message)}
@@ -111,6 +113,8 @@ func (seen sighting) failure(failed []cluster.Finding) report.Condition {
 	switch {
 	case !seen.exists:
 		return report.Condition{Reason: "Uninstalled", Message: "the release has been uninstalled"}
+	case seen.uninstalling:
+		return report.Condition{Reason: "Uninstalled", Message: "the release is being uninstalled, or its uninstall did not end"}
 	case seen.abandoned:
 		return report.Condition{Reason: "RolloutAbandoned", Message: fmt.Sprintf("revision %d is unfinished, and no run is working on it", seen.number)}
 	case len(failed) > 0:

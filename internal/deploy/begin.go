@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,22 +65,30 @@ func (d *deployment) heldResources() ([]manifest.Resource, error) {
 // crds/. Neither belongs to the release, and neither is ever removed.
 func (d *deployment) layGround(ctx context.Context) error {
 	if d.lock == nil {
-		name := d.release.Namespace
-		namespace, err := manifest.From(&corev1.Namespace{
-			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
-			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"name": name}},
-		})
-		if err == nil {
-			_, err = d.cluster.Create(ctx, namespace)
-		}
-		if err != nil && !apierrors.IsAlreadyExists(err) {
-			return fmt.Errorf("creating namespace %s: %w", name, err)
-		}
-		if err := d.takeLock(ctx); err != nil {
+		if err := d.moveIn(ctx); err != nil {
 			return err
+		}
+		if history, err := d.release.History(); err != nil || history.Latest != nil {
+			return cmp.Or[error](err, report.Errorf(report.Locked, "another run has installed release %s meanwhile", d.release.Name).Try("run this again"))
 		}
 	}
 	return d.installCRDs(ctx)
+}
+
+// moveIn makes the release's namespace, and takes the lock in it.
+func (d *deployment) moveIn(ctx context.Context) error {
+	name := d.release.Namespace
+	namespace, err := manifest.From(&corev1.Namespace{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"name": name}},
+	})
+	if err == nil {
+		_, err = d.cluster.Create(ctx, namespace)
+	}
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("creating namespace %s: %w", name, err)
+	}
+	return d.takeLock(ctx)
 }
 
 func (d *deployment) installCRDs(ctx context.Context) error {

@@ -31,14 +31,21 @@ func (d *deployment) checkResources(ctx context.Context, changes []plan.Change) 
 				return nil
 			}
 		}
+		// The server would judge and prune it by the CRD that it has now.
+		if _, toCome := defined[c.Key().GroupKind()]; toCome {
+			changes[i].After = d.release.Guess(c.Previous, c.Unstructured, c.Live)
+			if changes[i].Differs() {
+				d.rehearsal.unchecked(c.Key(), nil)
+			}
+			return nil
+		}
 		var err error
 		changes[i].After, err = d.release.Try(ctx, c.Previous, c.Unstructured, c.Live)
 		if c.Recreates && c.Live != nil && changes[i].Outdated(apierrors.IsInvalid(err)) {
 			changes[i].Rerun = true
 			changes[i].After, err = d.release.Try(ctx, nil, c.Unstructured, nil)
 		}
-		// The server judges a custom resource by the CRD that it has now.
-		if _, toCome := defined[c.Key().GroupKind()]; !toCome && d.refuses(err) {
+		if d.refuses(err) {
 			problems[i] = err
 		} else if err != nil && !apierrors.IsAlreadyExists(err) {
 			d.rehearsal.unchecked(c.Key(), err)

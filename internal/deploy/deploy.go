@@ -122,6 +122,9 @@ func (d *deployment) carryOut(ctx, forward context.Context, err error) (report.O
 // lockAndRead takes the lock and reads the history.
 func (d *deployment) lockAndRead(ctx context.Context) error {
 	err := d.takeLock(ctx)
+	if apierrors.IsNotFound(err) && d.options.CreateNamespace && d.options.rehearsed {
+		err = d.moveIn(ctx)
+	}
 	switch {
 	case apierrors.IsNotFound(err) && d.options.CreateNamespace:
 		return nil // begin makes the namespace, once the chart is known to be sound

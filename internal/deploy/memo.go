@@ -8,6 +8,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/settings"
+	"github.com/progressive-helm/progressive-helm/internal/shared"
 )
 
 // The memo is stored in clusters, so every later version must read this format.
@@ -29,6 +30,8 @@ type memo struct {
 	// goes by its position in the record.
 	Resources []annotated               `json:"resources,omitempty"`
 	Hooks     map[int]map[string]string `json:"hooks,omitempty"`
+	// Uses holds where the shared dependencies were found, by their charts' names.
+	Uses map[string]shared.Place `json:"uses,omitzero"`
 }
 
 type annotated struct {
@@ -36,8 +39,12 @@ type annotated struct {
 	Annotations map[string]string `json:"annotations"`
 }
 
-func leaveMemo(revision *release.Revision, o order.Order, orderBy string) error {
-	m := memo{Format: memoFormat, OrderBy: orderBy, Hooks: map[int]map[string]string{}}
+func (d *deployment) leaveMemo() error {
+	revision, o := d.revision, d.plan.Order()
+	m := memo{Format: memoFormat, OrderBy: d.orderBy, Hooks: map[int]map[string]string{}, Uses: d.options.uses}
+	if earlier := d.memoOf(revision); earlier != nil && d.restoring != nil {
+		m.Uses = earlier.Uses
+	}
 	if len(o) > 1 {
 		m.Layers = o
 	}

@@ -77,8 +77,12 @@ func (l *layerRun) awaitNeeds(ctx context.Context) error {
 // met is the goal that an object outside the release is there, and ready.
 func (r *run) met(need manifest.Need, by plan.Change) rollout.Goal {
 	key, unknown := r.keyOf(need, by)
+	where := ""
+	if need.Namespace != "" {
+		where = " in " + need.Namespace
+	}
 	missing := readiness.Verdict{
-		Reason: fmt.Sprintf("it does not exist yet, and %s needs it", by.Key()),
+		Reason: fmt.Sprintf("it does not exist yet%s, and %s needs it", where, by.Key()),
 		Remedy: fmt.Sprintf("create it, or correct the annotation %s in %s", manifest.NeedsAnnotation, by.Where(manifest.NeedsAnnotation)),
 	}
 	var asked time.Time

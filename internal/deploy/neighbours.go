@@ -89,8 +89,13 @@ func (n *neighbourhood) in(namespaces ...string) ([]shared.Installed, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, r := range releases {
-			all = append(all, shared.Installed{Place: shared.Place{Namespace: r.Namespace, Name: r.Name}, Chart: r.Chart})
+		for _, revision := range releases {
+			other := shared.Installed{Chart: revision.About()}
+			other.Namespace, other.Name = revision.Of()
+			if m, err := decodeMemo(revision.ChartFile(memoFile)); err == nil {
+				other.Uses = m.Uses
+			}
+			all = append(all, other)
 		}
 	}
 	return all, nil

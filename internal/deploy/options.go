@@ -40,6 +40,11 @@ type Options struct {
 	// Keep leaves a failed release where it failed.
 	Keep bool
 
+	// rehearsed is set for a chart that is known to be sound. Its namespace is made at once,
+	// so that of two runs that need it, the second finds the first one's release.
+	rehearsed bool
+	// uses holds where the shared dependencies are, by their charts' names.
+	uses map[string]shared.Place
 	// began is when the command did, which the deadline counts from.
 	began time.Time
 }

@@ -26,7 +26,7 @@ func (d *deployment) prepare(ctx context.Context) error {
 	if len(d.plan.Dropped) > 0 {
 		d.former = d.orderOf(d.history.Base)
 	}
-	if err := leaveMemo(d.revision, d.plan.Order(), d.orderBy); err != nil {
+	if err := d.leaveMemo(); err != nil {
 		return err
 	}
 	d.journal, err = d.newJournal(ctx, in, left)

@@ -95,7 +95,10 @@ func (u *undoing) restoreObject(ctx context.Context, failed, previous *unstructu
 		delete(failed.Object, "spec")
 		delete(previous.Object, "spec")
 	}
-	return u.release.Apply(ctx, failed, previous)
+	if err := u.release.Apply(ctx, failed, previous); err != nil {
+		return err
+	}
+	return u.cluster.AwaitKinds(ctx, []manifest.Resource{{Unstructured: previous}})
 }
 
 // remake restores an object that had been deleted, and that this run made again.

@@ -29,6 +29,9 @@ func Rollback(ctx context.Context, options Options, number int, recorder *report
 		if d.restoring.Failed() {
 			recorder.Warn("revision %d had failed", d.restoring.Number)
 		}
+		if latest.Deployed() && latest.Manifest == d.restoring.Manifest {
+			recorder.Warn("revision %d has the same manifest as the one in service, as after a failed deploy; to go further back, name a revision", d.restoring.Number)
+		}
 
 		if latest.Unfinished() && d.history.Base != nil && d.history.Base.Number == d.restoring.Number {
 			return d.abortAndReport(ctx, d.history, report.Restored)

@@ -32,7 +32,9 @@ func (d *deployment) resolveShared(ctx context.Context, chart *release.Chart) ([
 	if len(skipped) > 0 {
 		d.report.Warn("the optional shared dependencies %s are left out; --optional-deps names those to deploy", report.Some(skipped))
 	}
+	d.options.uses = map[string]shared.Place{}
 	for _, step := range steps {
+		d.options.uses[step.About.Name] = step.Place
 		entry := report.Dependency{Release: step.Name, Namespace: step.Namespace, Chart: step.About.String(), Action: string(step.Action), Why: step.Why()}
 		d.report.Update(func(r *report.Report) { r.Shared = append(r.Shared, entry) })
 	}
@@ -48,9 +50,9 @@ func (o Options) forShared(step sharedStep, from string) Options {
 		Target: o.Target, Wishes: Wishes{OnDelete: o.OnDelete}, Steps: o.Steps, Tests: plan.TestSettings{None: o.Tests.None},
 		Render:          release.RenderOptions{Labels: map[string]string{sharedLabel: "true"}},
 		CreateNamespace: o.CreateNamespace || step.Namespace != from, SkipCRDs: o.SkipCRDs, HideNotes: o.HideNotes,
-		NoWeights: o.NoWeights, Deadline: o.Deadline, began: o.began, Parallel: o.Parallel, TestRetries: o.TestRetries, Keep: o.Keep,
+		NoWeights: o.NoWeights, Deadline: o.Deadline, began: o.began, uses: o.uses, Parallel: o.Parallel, TestRetries: o.TestRetries, Keep: o.Keep,
 	}
-	own.Release, own.namespace = step.Name, step.Namespace
+	own.Release, own.namespace, own.rehearsed = step.Name, step.Namespace, true
 	return own
 }
 
@@ -92,7 +94,7 @@ func (d *deployment) deployShared(ctx context.Context, steps []sharedStep, chart
 	}
 	for i, step := range steps {
 		if reused(step) {
-			d.report.Info("shared dependency %s is there as %s", step.Place, step.About)
+			d.report.Info("shared dependency %s stays %s: %s", step.Place, step.About, step.Why())
 			continue
 		}
 		result := d.deployOne(ctx, step)

@@ -147,7 +147,7 @@ func (in *inspection) sighting(ctx context.Context) (sighting, error) {
 	}
 	seen := sighting{
 		exists: true, number: in.latest.Number, status: in.latest.Status(), description: in.latest.Description(),
-		deployed: in.latest.Deployed(), unfinished: in.latest.Unfinished(), abandoned: abandoned,
+		deployed: in.latest.Deployed(), unfinished: in.latest.Unfinished(), uninstalling: in.latest.Uninstalling(), abandoned: abandoned,
 		resources: make([]sight, len(in.latest.Resources)),
 	}
 	return seen, cluster.Each(ctx, in.latest.Resources, func(i int, resource manifest.Resource) (err error) {

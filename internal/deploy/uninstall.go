@@ -83,8 +83,9 @@ func (u *removal) uninstall(ctx context.Context) error {
 	if !latest.Uninstalled() {
 		keys := u.deletable()
 		// The release's own Namespace would take its records and its lock along.
-		if i := slices.Index(keys, manifest.NewKey(manifest.Namespace, "", u.release.Namespace)); i >= 0 {
-			home, keys = []manifest.Key{keys[i]}, slices.Delete(keys, i, i+1)
+		own := manifest.NewKey(manifest.Namespace, "", u.release.Namespace)
+		if i := slices.Index(keys, own); i >= 0 {
+			home, keys = []manifest.Key{own}, slices.Delete(keys, i, i+1)
 		}
 		if err := u.dismantle(ctx, keys); err != nil {
 			return err

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
 )
 
 // commit ends a run that has passed. It is not cut short by a cancellation:
@@ -58,7 +60,10 @@ func (d *deployment) fail(ctx context.Context, cause *report.Cause) report.Outco
 		if stuck {
 			fix = ", which rolls back every workload"
 		}
-		d.next("look around, then run `%s`%s; do not use `kubectl rollout undo`, which leaves the hold in place", d.abortCommand(), fix)
+		if slices.ContainsFunc(d.layers, func(l *layerRun) bool { return slices.ContainsFunc(l.stepped, (*rollout.Rollout).Written) }) {
+			fix += "; do not use `kubectl rollout undo`, which leaves the hold in place"
+		}
+		d.next("look around, then run `%s`%s", d.abortCommand(), fix)
 		return report.Held
 	}
 	undo, outcome := u.undo(ctx, cause.Message)

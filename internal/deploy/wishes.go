@@ -1,6 +1,8 @@
 package deploy
 
 import (
+	"strings"
+
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -17,6 +19,9 @@ type Wishes struct {
 // and returns them. If the chart's are bad, it still applies the user's.
 func (w Wishes) annotate(revision *release.Revision, recorder *report.Recorder) (settings.Settings, error) {
 	own, err := settings.Parse("the chart's "+settings.ChartFile, revision.ChartFile(settings.ChartFile))
+	if misnamed := strings.TrimSuffix(settings.ChartFile, ".yaml") + ".yml"; revision.ChartFile(misnamed) != nil {
+		recorder.Warn("the chart's %s is not read; name it %s", misnamed, settings.ChartFile)
+	}
 	all := w.Config.Over(own)
 	for _, warning := range all.Annotate(revision.Resources, revision.Hooks) {
 		recorder.Warn("%s", warning)

@@ -149,7 +149,7 @@ func (b *builder) resolve(it *item, ref *reference, groups map[*chart][]string) 
 
 // mentions reports whether the chart has a group that its values have switched off.
 func (c *chart) mentions(group string) bool {
-	word := regexp.MustCompile(manifest.GroupAnnotation + `.*[\s"':]` + regexp.QuoteMeta(group) + `($|[\s"',}])`)
+	word := regexp.MustCompile(manifest.GroupAnnotation + `["']?[\s:]+["']?` + regexp.QuoteMeta(group) + `($|[\s"',}])`)
 	return slices.ContainsFunc(c.Mentions, word.MatchString)
 }
 

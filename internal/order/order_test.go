@@ -296,7 +296,7 @@ c comes after b: Job/c has helm.sh/depends-on/resource-groups: ["b"] (shop/templ
 		},
 		{
 			resources: []string{"Job/a | group: store", "Job/b | after: stor"},
-			chart:     manifest.Chart{Mentions: []string{"helm.sh/resource-group: store"}},
+			chart:     manifest.Chart{Mentions: []string{"{helm.sh/resource-group: store, progressive-helm.io/depends-on: stor}"}},
 			want:      `annotation progressive-helm.io/depends-on of Job/b in shop/templates/b.yaml names the group "stor", and shop has no such group`,
 		},
 		{resources: []string{"Job/b | after: bd/main", "db/Job/a"}, want: `names "bd", and there is no such chart`},

@@ -39,20 +39,26 @@ func (r *Release) Apply(ctx context.Context, previous, next *unstructured.Unstru
 // beside a result worked out locally, which lacks the server's defaults.
 func (r *Release) Try(ctx context.Context, previous, next, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	after, refusal := r.write(ctx, r.cluster.DryRun(), previous, next, live)
-	switch {
-	case refusal == nil:
-		return after, nil
-	case live == nil:
-		return next, refusal
+	if refusal != nil {
+		return r.Guess(previous, next, live), refusal
+	}
+	return after, nil
+}
+
+// Guess is Try without the server.
+func (r *Release) Guess(previous, next, live *unstructured.Unstructured) *unstructured.Unstructured {
+	if live == nil {
+		return next
 	}
 	p, err := diff(previous, r.stamp(next), live)
-	if err == nil {
-		after, err = p.applyTo(live)
-	}
 	if err != nil {
-		return next, refusal
+		return next
 	}
-	return after, refusal
+	after, err := p.applyTo(live)
+	if err != nil {
+		return next
+	}
+	return after
 }
 
 func (r *Release) write(ctx context.Context, c *cluster.Client, previous, next, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,13 @@ func (e *Env) LoadWanted(ctx context.Context, w Wanted, by *Chart, log io.Writer
 		s.Username, s.Password, s.CertFile, s.KeyFile = "", "", "", ""
 	}
 	s.Version, s.Repo = w.Versions, ""
+	if known := e.added(w.Repository); known != nil {
+		// Its index is fetched afresh all the same: a stale one would hide an upgrade.
+		w.Repository = known.URL
+		s.Username, s.Password, s.PassCredentials = cmp.Or(known.Username, s.Username), cmp.Or(known.Password, s.Password), known.PassCredentialsAll
+		s.CertFile, s.KeyFile, s.CAFile = cmp.Or(known.CertFile, s.CertFile), cmp.Or(known.KeyFile, s.KeyFile), cmp.Or(known.CAFile, s.CAFile)
+		s.InsecureSkipTLSVerify = s.InsecureSkipTLSVerify || known.InsecureSkipTLSverify
+	}
 	switch path, isFile := strings.CutPrefix(w.Repository, "file://"); {
 	case isFile && by.downloaded:
 		return nil, errors.New("a chart that was downloaded cannot name one on this machine")
@@ -34,8 +42,6 @@ func (e *Env) LoadWanted(ctx context.Context, w Wanted, by *Chart, log io.Writer
 		s.Chart, s.Verify = by.resolve(path), false
 	case registry.IsOCI(w.Repository):
 		s.Chart = strings.TrimSuffix(w.Repository, "/") + "/" + w.Name
-	case e.added(w.Repository) != "":
-		s.Chart = e.added(w.Repository) + "/" + w.Name
 	case host(w.Repository) == "":
 		return nil, fmt.Errorf("no repository %s has been added with `helm repo add`", w.Repository)
 	default:
@@ -66,18 +72,18 @@ func host(address string) string {
 	return ""
 }
 
-// added returns the name under which Helm knows a repository, and so its login, or "".
-func (e *Env) added(repository string) string {
+// added returns what Helm knows of a repository, such as its login, or nil.
+func (e *Env) added(repository string) *repo.Entry {
 	file, err := repo.LoadFile(e.settings.RepositoryConfig)
 	if err != nil {
-		return ""
+		return nil
 	}
 	for _, entry := range file.Repositories {
 		if repository == "@"+entry.Name || repository == "alias:"+entry.Name || strings.TrimSuffix(repository, "/") == strings.TrimSuffix(entry.URL, "/") {
-			return entry.Name
+			return entry
 		}
 	}
-	return ""
+	return nil
 }
 
 // resolve takes a path from the chart's folder. For an archive, that is the folder that

@@ -48,21 +48,19 @@ func (r *Release) ServerSideApplied(ctx context.Context, v *Revision) bool {
 	return err == nil && json.NewDecoder(packed).Decode(&record) == nil && record.ApplyMethod == "ssa"
 }
 
-// Installed is a release that is in service.
-type Installed struct {
-	Name, Namespace string
-	Chart           *manifest.Chart
-}
-
-// Neighbours returns the deployed releases of the release's namespace, or of all if that is "".
-func (r *Release) Neighbours() ([]Installed, error) {
+// Neighbours returns the deployed revision of each release in the release's namespace, or in
+// all if that is "". They have only their records, and no resources.
+func (r *Release) Neighbours() ([]*Revision, error) {
 	records, err := r.config.Releases.Query(map[string]string{"owner": "helm", "status": "deployed"})
 	if errors.Is(err, driver.ErrReleaseNotFound) {
 		return nil, nil
 	}
-	var all []Installed
+	var all []*Revision
 	for _, record := range records {
-		all = append(all, Installed{Name: record.Name, Namespace: record.Namespace, Chart: about(record.Chart)})
+		all = append(all, &Revision{Number: record.Version, record: record})
 	}
 	return all, err
 }
+
+// Of returns the namespace and the name of the revision's release.
+func (v *Revision) Of() (namespace, name string) { return v.record.Namespace, v.record.Name }

@@ -69,16 +69,17 @@ func TestAdoptionNeedsHelmsMarksForThisRelease(t *testing.T) {
 
 func TestDefaultTargetOfARollback(t *testing.T) {
 	for statuses, want := range map[string]int{
-		"deployed":                            0,
-		"superseded superseded deployed":      2,
-		"superseded failed deployed":          1,
-		"superseded superseded* deployed":     1,
-		"superseded deployed failed":          2,
-		"superseded deployed pending-upgrade": 2,
-		"superseded uninstalled":              2,
-		"superseded superseded~ failed":       1,
-		"superseded uninstalled!":             1,
-		"failed deployed":                     0,
+		"deployed":                             0,
+		"superseded superseded deployed":       2,
+		"superseded failed deployed":           1,
+		"superseded superseded* deployed":      1,
+		"superseded deployed failed":           2,
+		"superseded deployed pending-upgrade":  2,
+		"superseded uninstalled":               2,
+		"superseded superseded~ failed":        1,
+		"superseded uninstalled!":              1,
+		"superseded deployed pending-rollback": 1,
+		"failed deployed":                      0,
 	} {
 		var records []*release.Release
 		for i, word := range strings.Fields(statuses) {

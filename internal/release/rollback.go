@@ -32,6 +32,9 @@ func (r *Release) Target(h History, number int) (*Revision, error) {
 }
 
 func targetOf(records []*release.Release, number int) *release.Release {
+	if last := len(records) - 1; last >= 0 && records[last].Info.Status == release.StatusPendingRollback {
+		records = records[:last] // whoever asks again wants what that one was to do
+	}
 	for i, record := range slices.Backward(records) {
 		status := record.Info.Status
 		switch {

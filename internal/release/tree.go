@@ -3,6 +3,8 @@ package release
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -91,9 +93,18 @@ func treeOf(c *chart.Chart) (*manifest.Chart, error) {
 
 // entry is an item of a chart's dependencies.
 type entry struct {
-	Name      string   `json:"name"`
-	Alias     string   `json:"alias"`
-	DependsOn []string `json:"depends-on"`
+	Name      string `json:"name"`
+	Alias     string `json:"alias"`
+	DependsOn names  `json:"depends-on"`
+}
+
+type names []string
+
+func (n *names) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, (*[]string)(n)) != nil {
+		return fmt.Errorf("depends-on is %s", data)
+	}
+	return nil
 }
 
 // declared reads the dependencies from the chart's own file, as Helm's type lacks depends-on.
@@ -111,8 +122,15 @@ func declared(c *chart.Chart) ([]entry, error) {
 			continue
 		}
 		if err := yaml.Unmarshal(raw.Data, &file); err != nil {
-			return nil, report.Errorf(report.InvalidInput, "%s/%s: %v", c.ChartFullPath(), raw.Name, err).Try("write depends-on as a list, such as [db]")
+			return nil, report.Errorf(report.InvalidInput, "%s/%s: %v", c.ChartFullPath(), raw.Name, innermost(err)).Try("write depends-on as a list, such as [db]")
 		}
 	}
 	return file.Dependencies, nil
+}
+
+func innermost(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
 }

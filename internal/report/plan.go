@@ -71,6 +71,9 @@ func planSummary(r Report) string {
 }
 
 func (d Dependency) says() string {
+	if d.Report != nil {
+		return fmt.Sprintf("%s in %s, %s: %s", d.Release, d.Namespace, d.Chart, d.Report.Summary)
+	}
 	return fmt.Sprintf("%s in %s: %s %s, as %s", d.Release, d.Namespace, d.Action, d.Chart, d.Why)
 }
 

@@ -12,7 +12,7 @@ func summarize(r Report) string {
 	if r.isStatus() && r.Outcome != Refused {
 		return statusSummary(r)
 	}
-	if d := r.failedDependency(); d != nil {
+	if d := r.failedDependency(); d != nil && r.Outcome != Refused {
 		return fmt.Sprintf("%s was not touched, as its shared dependency %s was not deployed. %s", r.Release, d.Release, d.Report.Summary)
 	}
 	switch r.Outcome {

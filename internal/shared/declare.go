@@ -72,7 +72,10 @@ func requirements(c *manifest.Chart) ([]Requirement, error) {
 }
 
 // Place is a release's identity.
-type Place struct{ Namespace, Name string }
+type Place struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
 
 func (p Place) String() string { return p.Namespace + "/" + p.Name }
 
@@ -95,6 +98,20 @@ type Installed struct {
 	Place
 
 	Chart *manifest.Chart
+	// Uses holds where its shared dependencies were found, by their charts' names. It is nil
+	// if that was not recorded.
+	Uses map[string]Place
+}
+
+// uses reports whether a requirement of the release is met by the other.
+func (r Installed) uses(want Requirement, other Installed) bool {
+	if r.Place == other.Place || want.Name != other.Chart.Name {
+		return false
+	}
+	if r.Uses != nil {
+		return r.Uses[want.Name] == other.Place
+	}
+	return PlaceOf(other.Chart, r.Namespace) == other.Place
 }
 
 // Claims returns what other releases require of the given one.
@@ -103,7 +120,7 @@ func Claims(on Installed, others []Installed) []Requirement {
 	for _, other := range others {
 		list, _ := requirements(other.Chart) // a list that cannot be read was never honoured
 		for _, r := range list {
-			if other.Place != on.Place && r.Name == on.Chart.Name && PlaceOf(on.Chart, other.Namespace) == on.Place {
+			if other.uses(r, on) {
 				r.by = fmt.Sprintf("release %s (%s)", other.Place, other.Chart)
 				claims = append(claims, r)
 			}

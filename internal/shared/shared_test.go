@@ -56,7 +56,7 @@ func (w world) At(place Place) (*manifest.Chart, error) {
 
 func (w world) Others(Place) (all []Installed, _ error) {
 	for _, c := range w.installed {
-		all = append(all, Installed{Place{"ns", c.About().Name}, c.About()})
+		all = append(all, Installed{Place: Place{"ns", c.About().Name}, Chart: c.About()})
 	}
 	return all, nil
 }
@@ -131,4 +131,19 @@ func TestAChartIsPlacedByItsOwnAnnotations(t *testing.T) {
 	c.Annotations["catalog.cattle.io/namespace"], c.Annotations["catalog.cattle.io/release-name"] = "catalog", "named"
 	c.Annotations["hypper.cattle.io/namespace"] = "system"
 	assert.Equal(t, Place{"system", "named"}, PlaceOf(c, "here"))
+}
+
+func TestOnlyItsOwnDependentsHaveAClaimOnARelease(t *testing.T) {
+	redis := Installed{Place: Place{"system", "redis"}, Chart: sample("redis 2.0.0").About()}
+	redis.Chart.Annotations["hypper.cattle.io/namespace"] = "system"
+	for name, tc := range map[string]struct {
+		uses map[string]Place
+		want int
+	}{
+		"it found that one":            {map[string]Place{"redis": redis.Place}, 1},
+		"it found another":             {map[string]Place{"redis": {"team", "redis"}}, 0},
+		"it may have, for all we know": {nil, 1},
+	} {
+		assert.Len(t, Claims(redis, []Installed{{Place{"team", "app"}, sample("app 1; redis ^1").About(), tc.uses}}), tc.want, name)
+	}
 }
