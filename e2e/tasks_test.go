@@ -21,9 +21,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/yaml"
 )
 
@@ -51,24 +51,26 @@ func definition(group, kind string) string {
 func (w *world) control(group, kind string, see func(watch.EventType, *unstructured.Unstructured)) schema.GroupVersionResource {
 	w.create(crds, "", definition(group, kind))
 	plural := resource(group+"/v1", strings.ToLower(kind)+"s")
-	var list *unstructured.UnstructuredList
 	w.until("the kind is served", func() bool {
 		served, _ := restmapper.GetAPIGroupResources(client.Discovery())
 		_, err := restmapper.NewDiscoveryRESTMapper(served).KindFor(plural)
-		if err == nil {
-			list, err = anyKind.Resource(plural).List(w.Context(), metav1.ListOptions{})
-		}
 		return err == nil
 	})
-	watcher, err := watchtools.NewRetryWatcherWithContext(w.Context(), list.GetResourceVersion(), &cache.ListWatch{WatchFuncWithContext: anyKind.Resource(plural).Watch})
-	w.NoError(err)
-	go func() {
-		for event := range watcher.ResultChan() {
-			if o, ok := event.Object.(*unstructured.Unstructured); ok {
-				see(event.Type, o)
-			}
+	tell := func(event watch.EventType, o any) {
+		if o, ok := o.(*unstructured.Unstructured); ok {
+			see(event, o)
 		}
-	}()
+	}
+	// A plain watch will not do: the server may end the first ones of a new kind.
+	informer := dynamicinformer.NewFilteredDynamicInformer(anyKind, plural, "", 0, nil, nil).Informer()
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(o any) { tell(watch.Added, o) },
+		UpdateFunc: func(_, o any) { tell(watch.Modified, o) },
+		DeleteFunc: func(o any) { tell(watch.Deleted, o) },
+	})
+	w.NoError(err)
+	go informer.RunWithContext(w.Context())
+	w.until("the controller has started", informer.HasSynced)
 	return plural
 }
 
@@ -106,6 +108,7 @@ const moment = 0.3
 func (w *world) tasks() *tasks {
 	t := &tasks{w: w, seen: map[string]bool{}}
 	t.kind = w.control(w.namespace+".example.com", "Task", t.see)
+	t.took() // from now on its watch is known to work
 	return t
 }
 
@@ -150,7 +153,12 @@ func (t *tasks) see(event watch.EventType, o *unstructured.Unstructured) {
 func (t *tasks) took() []string {
 	// Once the watch shows the mark, it has shown all that came before.
 	mark := fmt.Sprintf("mark-%d", time.Now().UnixNano())
-	t.w.create(t.kind, t.w.namespace, fmt.Sprintf("{apiVersion: %s, kind: Task, metadata: {name: %s}, spec: {seconds: 3600}}", t.kind.GroupVersion(), mark))
+	t.w.create(t.kind, t.w.namespace, fmt.Sprintf("{apiVersion: %s, kind: Task, metadata: {name: %s}, spec: {seconds: 3600, version: v0}}", t.kind.GroupVersion(), mark))
+	t.w.until("the mark has been seen", func() bool {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		return slices.Contains(t.events, "write "+mark+" v0")
+	})
 	t.w.NoError(anyKind.Resource(t.kind).Namespace(t.w.namespace).Delete(t.w.Context(), mark, metav1.DeleteOptions{}))
 	var events []string
 	t.w.until("the watch has caught up", func() bool {
