@@ -148,7 +148,7 @@ func TestUninstallThatIsCutShortCanBeFinished(t *testing.T) {
 	w.Contains(w.objects(tasks.kind), "Task/db", "what it needs stays while it does")
 	w.Contains(r.Cause.Remedy, "example.com/task")
 	w.Contains(w.deploy(2, chart).Cause.Remedy, "progressive-helm uninstall r")
-	w.Contains(w.status(1).Summary, "its uninstall did not end")
+	w.Equal("Uninstalling", w.status(1).Conditions[0].Reason)
 
 	run := w.start(program, "uninstall", "r", "-o", "json")
 	run.says("deleted Task/app")

@@ -114,7 +114,7 @@ func (seen sighting) failure(failed []cluster.Finding) report.Condition {
 	case !seen.exists:
 		return report.Condition{Reason: "Uninstalled", Message: "the release has been uninstalled"}
 	case seen.uninstalling:
-		return report.Condition{Reason: "Uninstalled", Message: "the release is being uninstalled, or its uninstall did not end"}
+		return report.Condition{Reason: "Uninstalling", Message: "the release is being uninstalled, or its uninstall did not end"}
 	case seen.abandoned:
 		return report.Condition{Reason: "RolloutAbandoned", Message: fmt.Sprintf("revision %d is unfinished, and no run is working on it", seen.number)}
 	case len(failed) > 0:
