@@ -75,11 +75,16 @@ func draw(t *rapid.T) drawn {
 		}
 		d.in.Resources = append(d.in.Resources, resource(strings.TrimPrefix(fmt.Sprintf("%s/%s/r%d | %s", r.chart, kind, i, strings.Join(annotations, ", ")), "shop/")))
 	}
+	follows := map[string][]string{}
 	for i, name := range subs {
 		sub := &manifest.Chart{Name: name}
 		if i > 0 && rapid.IntRange(0, 2).Draw(t, "follows") == 0 {
 			sub.DependsOn = []string{rapid.SampledFrom(subs[:i]).Draw(t, "sibling")}
-			link(in(sub.DependsOn[0]), in(name))
+			// The order holds past a subchart that has no resources.
+			follows[name] = append(slices.Clone(follows[sub.DependsOn[0]]), sub.DependsOn[0])
+			for _, earlier := range follows[name] {
+				link(in(earlier), in(name))
+			}
 		}
 		if weighted {
 			sub.Weight = strconv.Itoa(i)
