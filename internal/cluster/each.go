@@ -2,8 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -28,29 +26,4 @@ func Each[T any](ctx context.Context, items []T, do func(i int, item T) error) e
 		})
 	}
 	return group.Wait()
-}
-
-// ErrCalledOff is the cause with which to cancel work that is about to be undone. It lets
-// a write that is under way finish, as one that is cut off may land after its undoing.
-var ErrCalledOff = errors.New("another layer has failed")
-
-// writeGrace is how long such a write may take.
-const writeGrace = 30 * time.Second
-
-// uncut returns the context for one write.
-func uncut(ctx context.Context) (context.Context, context.CancelFunc) {
-	if ctx.Err() != nil {
-		return ctx, func() {}
-	}
-	write, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		if errors.Is(context.Cause(ctx), ErrCalledOff) {
-			_ = Sleep(write, writeGrace)
-		}
-		cancel(context.Cause(ctx))
-	})
-	return write, func() {
-		stop()
-		cancel(nil)
-	}
 }

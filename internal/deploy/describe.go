@@ -64,8 +64,9 @@ func (d *deployment) packagingRisks() []string {
 // changes lists what would be written or deleted, each with its diff.
 func (d *deployment) changes() (changes []report.Change, err error) {
 	changes = []report.Change{}
+	planned := d.plan.Changes()
 	var objects []*unstructured.Unstructured
-	for _, c := range d.plan.Changes() {
+	for _, c := range planned {
 		objects = append(objects, c.Unstructured, cmp.Or(c.Live, c.Unstructured))
 	}
 	for _, drop := range d.plan.Dropped {
@@ -84,7 +85,7 @@ func (d *deployment) changes() (changes []report.Change, err error) {
 	for _, crd := range d.rehearsal.missing {
 		add(report.Create, crd, nil, crd.Unstructured)
 	}
-	for _, c := range d.plan.Changes() {
+	for _, c := range planned {
 		switch {
 		case c.Live == nil:
 			add(report.Create, c.Resource, nil, c.Unstructured)

@@ -108,7 +108,7 @@ func (d *deployment) drop(ctx context.Context, test func(plan.Drop) bool) error 
 			keys = append(keys, drop.Key())
 		}
 	}
-	left, err := d.removeInOrder(ctx, d.former, keys)
+	left, err := d.remove(ctx, d.former, keys)
 	for _, what := range left {
 		d.report.Warn("left in place, although the chart has dropped it: %s", what)
 	}

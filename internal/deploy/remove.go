@@ -15,17 +15,16 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/release"
 )
 
-const keptByPolicy = ", which its resource policy keeps"
+// Why an object is left in place.
+const (
+	keptByPolicy = ", which its resource policy keeps"
+	keptForData  = ", which may hold data"
+)
 
-// remove deletes objects of the release, and waits until their pods have gone.
-// It returns those that it left, each with why.
-func (r *run) remove(ctx context.Context, keys ...manifest.Key) (left []string, err error) {
-	return r.removeInOrder(ctx, nil, keys)
-}
-
-// removeInOrder is remove, a layer at a time from the last. Custom resources are waited
-// for too while a layer is still to go, as that may hold their operator.
-func (r *run) removeInOrder(ctx context.Context, o order.Order, keys []manifest.Key) (left []string, err error) {
+// remove deletes objects of the release, a layer at a time from the last, and waits until
+// their pods have gone. Custom resources are waited for too while a layer is still to go,
+// as that may hold their operator. It returns those that it left, each with why.
+func (r *run) remove(ctx context.Context, o order.Order, keys []manifest.Key) (left []string, err error) {
 	batches := o.Backward(keys)
 	for i, batch := range batches {
 		deleted, stay, err := r.delete(ctx, batch)
@@ -122,7 +121,7 @@ func (r *run) spareClaims(ctx context.Context, key manifest.Key) (left []string,
 			if !named.MatchString(claim.GetName()) {
 				continue
 			}
-			left = append(left, manifest.KeyOf(claim).String()+", which may hold data")
+			left = append(left, manifest.KeyOf(claim).String()+keptForData)
 			if len(claim.GetOwnerReferences()) > 0 {
 				err = errors.Join(err, r.cluster.Set(ctx, manifest.KeyOf(claim), cluster.Fields{"/metadata/ownerReferences": nil}))
 			}

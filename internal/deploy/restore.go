@@ -126,7 +126,7 @@ func (u *undoing) remake(ctx context.Context, failed, previous *unstructured.Uns
 		// Its successor adopts the pods, most of which may still be the old ones.
 		err = errors.Join(u.cluster.DeleteLeavingPods(ctx, key), u.cluster.AwaitGone(ctx, u.Timeout, key))
 	default:
-		_, err = u.remove(ctx, key)
+		_, err = u.remove(ctx, nil, []manifest.Key{key})
 	}
 	if err != nil {
 		return err
@@ -170,11 +170,11 @@ func (u *undoing) removeCreated(ctx context.Context, test func(manifest.Key) boo
 			keys = append(keys, key)
 		default:
 			if live, err := u.cluster.Get(ctx, key); live != nil || err != nil {
-				u.left = append(u.left, key.String()+", which may hold data")
+				u.left = append(u.left, key.String()+keptForData)
 			}
 		}
 	}
-	left, err := u.removeInOrder(ctx, u.order, keys)
+	left, err := u.remove(ctx, u.order, keys)
 	u.left = append(u.left, left...)
 	return err
 }

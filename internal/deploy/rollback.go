@@ -65,7 +65,7 @@ func (d *deployment) dropSparingData(ctx context.Context) error {
 			return err
 		}
 		if drop.Key().HoldsData() {
-			left = append(left, drop.Key().String()+", which may hold data")
+			left = append(left, drop.Key().String()+keptForData)
 		}
 	}
 	d.report.Update(func(r *report.Report) { r.Left = left })

@@ -176,15 +176,10 @@ func (r *run) next(format string, args ...any) {
 // outlast returns a context that ends lastWords after ctx does, or at once if
 // the lock is lost.
 func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
-	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		if !errors.Is(context.Cause(ctx), cluster.ErrLockLost) {
-			_ = cluster.Sleep(longer, lastWords)
+	return cluster.Outlast(ctx, func(cause error) time.Duration {
+		if errors.Is(cause, cluster.ErrLockLost) {
+			return 0
 		}
-		cancel(context.Cause(ctx))
+		return lastWords
 	})
-	return longer, func() {
-		stop()
-		cancel(nil)
-	}
 }

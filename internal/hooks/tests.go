@@ -167,7 +167,7 @@ func (r Runner) reach(ctx context.Context, t plan.Test, aim Aim, e execution) ([
 	}
 	subject, _ := r.Cluster.Look(ctx, e.pod())
 	if pod, ok := subject.Object.(*corev1.Pod); ok {
-		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, c := range manifest.Containers(pod.Spec) {
 			if slices.Contains(meshProxies, c.Name) {
 				return named.pods(), report.Unknown
 			}

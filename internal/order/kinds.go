@@ -49,12 +49,9 @@ func (p pods) uses(other *item) bool {
 	case key.Is(manifest.Claim):
 		return slices.Contains(manifest.Claims(p.template.Spec), key.Name)
 	}
-	if !key.Custom() {
-		return slices.ContainsFunc(manifest.ConfigRefs(p.template.Spec, key.Namespace), func(ref manifest.ConfigRef) bool { return ref.Object == key })
-	}
 	yields := []string{key.Name, other.text("spec", "secretName"), other.text("spec", "target", "name")}
 	return slices.ContainsFunc(manifest.ConfigRefs(p.template.Spec, key.Namespace), func(ref manifest.ConfigRef) bool {
-		return slices.Contains(yields, ref.Object.Name)
+		return ref.Object == key || key.Custom() && slices.Contains(yields, ref.Object.Name)
 	})
 }
 

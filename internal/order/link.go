@@ -92,13 +92,11 @@ func (b *builder) linkWaves() {
 // linkKinds adds the edges without which a write would be refused.
 func (b *builder) linkKinds() {
 	for _, first := range b.items {
-		definitions := manifest.Definitions([]manifest.Resource{first.Resource})
-		if first.node.role == grounded || len(definitions) == 0 && !first.Key().Is(manifest.Namespace) {
+		if first.node.role == grounded || !first.Key().Is(manifest.CRD, manifest.Namespace) {
 			continue
 		}
 		for _, it := range b.items {
-			_, defined := definitions[it.Key().GroupKind()]
-			if it.node != first.node && (defined || first.Key() == manifest.NewKey(manifest.Namespace, "", it.GetNamespace())) {
+			if it.node != first.node && (it.definition == first || first.Key() == manifest.NewKey(manifest.Namespace, "", it.GetNamespace())) {
 				b.require([]*node{first.node}, []*node{it.node}, fmt.Sprintf("%s (%s) needs %s (%s)", it.Key(), it.Source, first.Key(), first.Source))
 			}
 		}

@@ -113,10 +113,7 @@ func (b *builder) attach(it *item) {
 	var host *item
 	switch {
 	case it.Key().Is(manifest.Autoscaler):
-		host = b.byKey[manifest.Key{
-			Group: manifest.Deployment.Group, Kind: it.text("spec", "scaleTargetRef", "kind"),
-			Namespace: it.GetNamespace(), Name: it.text("spec", "scaleTargetRef", "name"),
-		}]
+		host = b.byKey[manifest.ScaleTarget(it.Unstructured)]
 	case it.node.role == grounded:
 		host = b.byKey[manifest.NewKey(manifest.Namespace, "", it.GetNamespace())]
 	}
@@ -128,10 +125,10 @@ func (b *builder) attach(it *item) {
 // follow moves a webhook configuration or an APIService to a node behind its
 // workload, with the workload's neighbours that it guards.
 func (b *builder) follow(it *item) {
-	services, groups := it.Backends()
 	if it.Key().Is(manifest.CRD) {
 		return
 	}
+	services, groups := it.Backends()
 	if len(services) > 0 && it.lacksAuthority() && slices.ContainsFunc(manifest.HooksFor(b.Hooks, manifest.PostInstall), func(h manifest.Hook) bool {
 		return h.Runs() && h.Chart() == it.Chart()
 	}) {
@@ -161,8 +158,8 @@ func (b *builder) follow(it *item) {
 // them, and otherwise their chart's last. A custom resource's chart always does.
 func (b *builder) shareOutWaits() {
 	lastWave := 0
-	for _, it := range b.items {
-		if !b.sequenced {
+	if !b.sequenced {
+		for _, it := range b.items {
 			lastWave = max(lastWave, it.wave)
 		}
 	}

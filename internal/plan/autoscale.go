@@ -11,9 +11,7 @@ func Autoscaled(objects []*unstructured.Unstructured) map[manifest.Key]bool {
 	targeted := map[manifest.Key]bool{}
 	for _, o := range objects {
 		if manifest.KeyOf(o).Is(manifest.Autoscaler) {
-			kind, _, _ := unstructured.NestedString(o.Object, "spec", "scaleTargetRef", "kind")
-			name, _, _ := unstructured.NestedString(o.Object, "spec", "scaleTargetRef", "name")
-			targeted[manifest.Key{Group: "apps", Kind: kind, Namespace: o.GetNamespace(), Name: name}] = true
+			targeted[manifest.ScaleTarget(o)] = true
 		}
 	}
 	return targeted

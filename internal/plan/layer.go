@@ -69,7 +69,10 @@ func (p *Plan) planLayers(in Input, workloads []*Workload) {
 		layer := &p.Layers[i]
 		dropIdlePreviews(layer.Workloads, layer.Tests)
 		layer.Stages = planStages(layer.Workloads)
-		for j := i + 1; j < len(p.Layers) && !in.Install && !layer.Guards && layer.changesPods(); j++ {
+		if in.Install || !layer.changesPods() {
+			continue
+		}
+		for j := i + 1; j < len(p.Layers) && !layer.Guards; j++ {
 			layer.Guards = precedes(i, j) && slices.ContainsFunc(p.Layers[j].Changes, Change.Differs)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
 // crashLimit is how often a container may crash before we give up on it.
@@ -31,7 +33,7 @@ type container struct {
 func newContainer(pod *corev1.Pod, status corev1.ContainerStatus, events Events) container {
 	c := container{ContainerStatus: status, pod: pod, events: events}
 	c.init = slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == status.Name })
-	for _, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+	for _, spec := range manifest.Containers(pod.Spec) {
 		if spec.Name == status.Name {
 			c.spec = spec
 		}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
 // overdue is how long after its grace period a pod is still waited for. One on a
@@ -130,7 +132,7 @@ func statuses(pod *corev1.Pod) []corev1.ContainerStatus {
 // start again.
 func Allowance(spec corev1.PodSpec) time.Duration {
 	var longest int64
-	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+	for _, c := range manifest.Containers(spec) {
 		if p := c.StartupProbe; p != nil {
 			longest = max(longest, int64(p.InitialDelaySeconds)+int64(p.PeriodSeconds)*int64(p.FailureThreshold))
 		}

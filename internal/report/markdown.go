@@ -57,11 +57,7 @@ func (md *markdown) run(r Report) {
 
 // overview shows the shared dependencies, and the graph if there is more than one layer.
 func (md *markdown) overview(r Report) {
-	var shared []string
-	for _, d := range r.Shared {
-		shared = append(shared, d.says())
-	}
-	md.list("Shared dependencies", shared)
+	md.list("Shared dependencies", each(r.Shared, Dependency.says))
 	if len(r.Layers) > 1 {
 		md.block("```mermaid\n%s```", Mermaid(r))
 	}

@@ -1,0 +1,31 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestWriteOutlastsOnlyBeingCalledOff(t *testing.T) {
+	for cause, want := range map[error]time.Duration{ErrCalledOff: writeGrace, ErrLockLost: 0, context.Canceled: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithCancelCause(t.Context())
+			write, done := uncut(ctx)
+			defer done()
+			start := time.Now()
+			cancel(cause)
+			<-write.Done()
+			if got := time.Since(start); got != want || !errors.Is(context.Cause(write), cause) {
+				t.Errorf("%v: the write ended after %s with %q; want %s and the same cause", cause, got, context.Cause(write), want)
+			}
+
+			next, done := uncut(ctx)
+			defer done()
+			if next.Err() == nil {
+				t.Errorf("%v: another write may still begin", cause)
+			}
+		})
+	}
+}
