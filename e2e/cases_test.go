@@ -5,7 +5,6 @@ package e2e
 // Each chart here reproduces a fault that Helm's users report.
 
 import (
-	"context"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -139,9 +138,7 @@ func TestImmutableFieldIsRefusedBeforeAnyChange(t *testing.T) {
 func TestResourcesThatAreMeantToBeIdle(t *testing.T) {
 	const chart = "testdata/idle-resources"
 	w := newWorld(t, "--timeout=30")
-	t.Cleanup(func() {
-		_ = client.StorageV1().StorageClasses().Delete(context.Background(), w.namespace+"-r", metav1.DeleteOptions{})
-	})
+	w.deleteAtEnd(resource("storage.k8s.io/v1", "storageclasses"), w.namespace+"-r")
 	pods := w.watchPods("")
 
 	w.deploy(0, chart)

@@ -5,7 +5,6 @@ package e2e
 // The order of a deploy. No pod runs in these tests.
 
 import (
-	"context"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -194,9 +193,7 @@ func TestCRDAndItsResourceInOneChart(t *testing.T) {
 	const chart = "testdata/crd-and-resource"
 	w := newWorld(t)
 	group := w.namespace + ".example.com"
-	t.Cleanup(func() {
-		_ = anyKind.Resource(crds).Delete(context.Background(), "memos."+group, metav1.DeleteOptions{})
-	})
+	w.deleteAtEnd(crds, "memos."+group)
 
 	for _, text := range []string{"one", "two"} {
 		w.deploy(0, chart, "--set=text="+text)
@@ -246,7 +243,7 @@ func TestWriteWaitsForTheReleasesOwnWebhook(t *testing.T) {
 	w := newWorld(t)
 	tasks := w.tasks()
 	webhooks := client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
-	t.Cleanup(func() { _ = webhooks.Delete(context.Background(), w.namespace, metav1.DeleteOptions{}) })
+	w.deleteAtEnd(resource("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations"), w.namespace)
 	// Its Service has no endpoint, so the API server calls nothing.
 	chart := w.chart("c", map[string]string{"templates/all.yaml": tasks.task("app", 0, "progressive-helm.io/depends-on: guard, progressive-helm.io/needs: secret/go") + `---
 apiVersion: admissionregistration.k8s.io/v1

@@ -5,7 +5,6 @@ package e2e
 // When a wait ends. No pod runs in these tests.
 
 import (
-	"context"
 	"fmt"
 	"testing"
 
@@ -73,9 +72,7 @@ func TestKranesNoneIsForDeploymentsOnly(t *testing.T) {
 // group, and a function that sets a part of the status of the Certificate tls.
 func (w *world) certificates(annotations string) (values string, setStatus func(string)) {
 	group := w.namespace + ".example.com"
-	w.Cleanup(func() {
-		_ = anyKind.Resource(crds).Delete(context.Background(), "certificates."+group, metav1.DeleteOptions{})
-	})
+	w.deleteAtEnd(crds, "certificates."+group)
 	values = w.values(fmt.Sprintf(`extra:
 - {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: certificates.%[1]s}, spec: {group: %[1]s, scope: Namespaced,
 	names: {kind: Certificate, plural: certificates}, versions: [{name: v1, served: true, storage: true, subresources: {status: {}},
@@ -125,9 +122,7 @@ func TestResourceThatNeedsAPostHookIsWaitedForAfterIt(t *testing.T) {
 	spec: {storageClassName: "", volumeName: ` + w.namespace + `, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}
 - {apiVersion: v1, kind: PersistentVolume, metadata: {name: ` + w.namespace + `, annotations: {helm.sh/hook: post-install}},
 	spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Mi}, hostPath: {path: /never-mounted}}}`)
-	t.Cleanup(func() {
-		_ = client.CoreV1().PersistentVolumes().Delete(context.Background(), w.namespace, metav1.DeleteOptions{})
-	})
+	w.deleteAtEnd(resource("v1", "persistentvolumes"), w.namespace)
 
 	r := w.deploy(1, fleet, values, "--timeout=3")
 	w.Contains(r.Cause.Remedy, "the post-install hook PersistentVolume/"+w.namespace+" has not run yet")

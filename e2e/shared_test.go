@@ -5,7 +5,6 @@ package e2e
 // Shared dependencies. No pod runs in these tests.
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -13,8 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // market is a chart repository, and the charts that need what is in it.
@@ -73,7 +70,7 @@ func (m *market) deployAs(exit int, release, chart string, flags ...string) resu
 func TestSharedDependenciesAreReleasesOfTheirOwn(t *testing.T) {
 	m := newMarket(t)
 	system := m.namespace + "-system"
-	t.Cleanup(func() { _ = client.CoreV1().Namespaces().Delete(context.Background(), system, metav1.DeleteOptions{}) })
+	m.deleteAtEnd(resource("v1", "namespaces"), system)
 	m.publish("roots", "1.0.0", "hypper.cattle.io/release-name: ca, catalog.cattle.io/namespace: "+system)
 	for _, version := range []string{"1.2.0", "1.3.0", "2.0.0"} {
 		m.publish("issuer", version, m.needs("roots", "*"))
@@ -105,7 +102,7 @@ func TestSharedDependenciesAreReleasesOfTheirOwn(t *testing.T) {
 func TestTwoApplicationsAtOnceInstallTheirDependencyOnce(t *testing.T) {
 	m := newMarket(t)
 	system := m.namespace + "-system"
-	t.Cleanup(func() { _ = client.CoreV1().Namespaces().Delete(context.Background(), system, metav1.DeleteOptions{}) })
+	m.deleteAtEnd(resource("v1", "namespaces"), system)
 	m.needing("issuer", "1.0.0", "hypper.cattle.io/namespace: "+system)
 	chart := m.needing("app", "1.0.0", `hypper.cattle.io/shared-dependencies: '[{name: issuer, repository: "file://../issuer"}]'`)
 
@@ -173,9 +170,7 @@ func TestSharedDependencyThatFailsLeavesItsDependentUntouched(t *testing.T) {
 func TestChartUsesAKindThatItsSharedDependencyBrings(t *testing.T) {
 	w := newWorld(t)
 	group := w.namespace + ".example.com"
-	t.Cleanup(func() {
-		_ = anyKind.Resource(crds).Delete(context.Background(), "notes."+group, metav1.DeleteOptions{})
-	})
+	w.deleteAtEnd(crds, "notes."+group)
 	w.chart("operator", map[string]string{"templates/crd.yaml": definition(group, "Note")})
 	chart := w.chart("c", map[string]string{
 		"Chart.yaml": `annotations: {hypper.cattle.io/shared-dependencies: '[{name: operator, repository: "file://../operator"}]'}`,

@@ -37,8 +37,13 @@ func (w *world) create(kind schema.GroupVersionResource, namespace, text string)
 	_, err := anyKind.Resource(kind).Namespace(namespace).Create(w.Context(), o, metav1.CreateOptions{})
 	w.NoError(err)
 	if namespace == "" {
-		w.Cleanup(func() { _ = anyKind.Resource(kind).Delete(context.Background(), o.GetName(), metav1.DeleteOptions{}) })
+		w.deleteAtEnd(kind, o.GetName())
 	}
+}
+
+// deleteAtEnd is for an object that has no namespace, and may never come to be.
+func (w *world) deleteAtEnd(kind schema.GroupVersionResource, name string) {
+	w.Cleanup(func() { _ = anyKind.Resource(kind).Delete(context.Background(), name, metav1.DeleteOptions{}) })
 }
 
 func definition(group, kind string) string {

@@ -5,7 +5,6 @@ package e2e
 // The commands rollback and uninstall. No pod runs in these tests.
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -190,9 +189,7 @@ func TestRollbackAndUninstallMatchHelms(t *testing.T) {
 func TestRollbackPastAVersionOfACRD(t *testing.T) {
 	w := newWorld(t)
 	group := w.namespace + ".example.com"
-	t.Cleanup(func() {
-		_ = anyKind.Resource(crds).Delete(context.Background(), "notes."+group, metav1.DeleteOptions{})
-	})
+	w.deleteAtEnd(crds, "notes."+group)
 	const schema = "{openAPIV3Schema: {type: object, properties: {a: {type: string}, {{ if .Values.v2 }}b: {type: string}{{ end }} } } }"
 	chart := w.chart("c", map[string]string{"templates/all.yaml": fmt.Sprintf(`
 {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: notes.%[1]s}, spec: {group: %[1]s, scope: Namespaced,

@@ -112,14 +112,15 @@ func (o *output) print(r report.Report) error {
 	if !o.forScripts() {
 		return nil
 	}
+	if o.format == "mermaid" {
+		_, err := io.WriteString(o.stdout, report.Mermaid(r))
+		return err
+	}
 	encode := report.JSON
 	if o.streaming {
 		encode = report.JSONLine
 	}
 	text, err := encode(r)
-	if o.format == "mermaid" {
-		text = report.Mermaid(r)
-	}
 	if o.format == "yaml" && err == nil {
 		var data []byte
 		data, err = yaml.JSONToYAML([]byte(text))

@@ -46,12 +46,14 @@ func checked[T any](target *T, kind, initial string, parse func(string) (T, erro
 
 // oneOf makes a flag with a few choices, the first of which is its default.
 func oneOf(target *string, choices ...string) pflag.Value {
-	return checked(target, strings.Join(choices, "|"), choices[0], func(text string) (string, error) {
-		if choice := strings.ToLower(text); slices.Contains(choices, choice) {
-			return choice, nil
-		}
-		return "", fmt.Errorf("use one of %s", strings.Join(choices, ", "))
-	})
+	return checked(target, strings.Join(choices, "|"), choices[0], func(text string) (string, error) { return pick(text, choices...) })
+}
+
+func pick(text string, choices ...string) (string, error) {
+	if choice := strings.ToLower(text); slices.Contains(choices, choice) {
+		return choice, nil
+	}
+	return "", fmt.Errorf("use one of %s", strings.Join(choices, ", "))
 }
 
 // readSettings reads the file that --config names.
@@ -77,8 +79,7 @@ func parseCount(text string) (int, error) {
 }
 
 func parseOnFailure(text string) (keep bool, err error) {
-	var choice string
-	err = oneOf(&choice, "rollback", "keep").Set(text)
+	choice, err := pick(text, "rollback", "keep")
 	return choice == "keep", err
 }
 

@@ -89,20 +89,26 @@ func (d *deployment) deploy(ctx, forward context.Context, chart *release.Chart) 
 	if outcome, cause := d.clearTheWay(ctx, sparing); cause != nil {
 		return outcome, cause
 	}
-	return d.carryOut(ctx, forward, d.render(forward, chart))
+	if err := d.render(forward, chart); err != nil {
+		return d.refuse(forward, err)
+	}
+	return d.carryOut(ctx, forward)
 }
 
-// carryOut takes the revision to its verdict, unless there was an error in making it.
-func (d *deployment) carryOut(ctx, forward context.Context, err error) (report.Outcome, *report.Cause) {
-	if err == nil {
-		err = d.prepare(forward)
+// refuse ends a run that has not begun its revision, and tells of any rollback that
+// cleared the way for it.
+func (d *deployment) refuse(ctx context.Context, err error) (report.Outcome, *report.Cause) {
+	d.report.Update(func(r *report.Report) { r.Rollback = d.cleared })
+	return report.Refused, causeOf(ctx, err)
+}
+
+// carryOut takes the revision to its verdict.
+func (d *deployment) carryOut(ctx, forward context.Context) (report.Outcome, *report.Cause) {
+	if err := d.prepare(forward); err != nil {
+		return d.refuse(forward, err)
 	}
-	if err == nil {
-		err = d.begin(forward)
-	}
-	if err != nil {
-		d.report.Update(func(r *report.Report) { r.Rollback = d.cleared })
-		return report.Refused, causeOf(forward, err)
+	if err := d.begin(forward); err != nil {
+		return d.refuse(forward, err)
 	}
 	d.next("") // what clearTheWay advised is being done
 	if err := d.rollOut(forward); err != nil {

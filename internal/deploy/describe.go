@@ -67,7 +67,10 @@ func (d *deployment) changes() (changes []report.Change, err error) {
 	planned := d.plan.Changes()
 	var objects []*unstructured.Unstructured
 	for _, c := range planned {
-		objects = append(objects, c.Unstructured, cmp.Or(c.Live, c.Unstructured))
+		objects = append(objects, c.Unstructured)
+		if c.Live != nil {
+			objects = append(objects, c.Live)
+		}
 	}
 	for _, drop := range d.plan.Dropped {
 		objects = append(objects, drop.Unstructured)

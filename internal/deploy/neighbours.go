@@ -18,7 +18,7 @@ func (r *run) warnOfDependents(ctx context.Context, now *release.Revision, next 
 	if now == nil || now.Label(sharedLabel) == "" && !shared.Placed(now.About()) || next != nil && next.Version == now.About().Version {
 		return
 	}
-	here := shared.Installed{Place: shared.Place{Namespace: r.release.Namespace, Name: r.release.Name}, Chart: now.About()}
+	here := shared.Installed{Place: r.place(), Chart: now.About()}
 	others, err := (&neighbourhood{ctx: ctx, run: r}).Others(here.Place)
 	if err != nil {
 		r.report.Warn("the releases that need this one are not known: %v", err)
@@ -58,11 +58,9 @@ func (n *neighbourhood) At(place shared.Place) (*manifest.Chart, error) {
 		return nil, report.Errorf(report.InvalidInput, "shared dependency %s is there as %s, but no revision of it is deployed", place, history.Base.Chart()).
 			Try("deploy that release on its own, or uninstall it; or pass --no-shared-deps")
 	case history.Latest.Ours() && n.run.cluster.Abandoned(n.ctx, place.Namespace, place.Name):
-		n.run.report.Warn("shared dependency %s has an unfinished rollout, and no run is working on it; `progressive-helm abort %s --namespace %s` rolls it back",
-			place, place.Name, place.Namespace)
+		n.run.report.Warn("shared dependency %s has an unfinished rollout, and no run is working on it; `%s` rolls it back", place, commandAt(place, "abort"))
 	case history.Latest.Unfinished():
-		n.run.report.Warn("shared dependency %s is in the middle of revision %d; see `progressive-helm status %s --namespace %s`",
-			place, history.Latest.Number, place.Name, place.Namespace)
+		n.run.report.Warn("shared dependency %s is in the middle of revision %d; see `%s`", place, history.Latest.Number, commandAt(place, "status"))
 	}
 	return history.Base.About(), nil
 }

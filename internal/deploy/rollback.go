@@ -40,7 +40,7 @@ func Rollback(ctx context.Context, options Options, number int, recorder *report
 			return outcome, cause
 		}
 		d.revision = release.Rollback(d.restoring, d.history.Latest)
-		return d.carryOut(ctx, forward, nil)
+		return d.carryOut(ctx, forward)
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
+	"github.com/progressive-helm/progressive-helm/internal/shared"
 )
 
 // lastWords is how long a cancelled run may go on writing. CI runners kill a
@@ -137,8 +138,14 @@ func everything(revision *release.Revision) []manifest.Resource {
 // abortCommand is the command line that undoes this release's unfinished rollout.
 func (r *run) abortCommand() string { return r.command("abort") }
 
-func (r *run) command(verb string) string {
-	return fmt.Sprintf("progressive-helm %s %s --namespace %s", verb, r.release.Name, r.release.Namespace)
+func (r *run) command(verb string) string { return commandAt(r.place(), verb) }
+
+func commandAt(place shared.Place, verb string) string {
+	return fmt.Sprintf("progressive-helm %s %s --namespace %s", verb, place.Name, place.Namespace)
+}
+
+func (r *run) place() shared.Place {
+	return shared.Place{Namespace: r.release.Namespace, Name: r.release.Name}
 }
 
 // causeOf classifies the error with which some work under ctx ended.

@@ -21,7 +21,7 @@ func (d *deployment) resolveShared(ctx context.Context, chart *release.Chart) ([
 	if d.options.NoShared {
 		return nil, nil
 	}
-	here := shared.Place{Namespace: d.release.Namespace, Name: d.release.Name}
+	here := d.place()
 	if place := shared.PlaceOf(chart.About(), here.Namespace); shared.Placed(chart.About()) && place != here {
 		d.report.Warn("as a shared dependency this chart is looked for as release %s, so those that need it will not find %s", place, here)
 	}

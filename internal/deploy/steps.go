@@ -179,7 +179,7 @@ func (l *layerRun) runTests(ctx context.Context, round hooks.Round) error {
 		round.Layer = l.Name
 	}
 	err := l.d.tester().Test(ctx, round)
-	if err != nil && causeOf(ctx, err).Code == report.TestFailed && !errors.Is(err, hooks.ErrTargetGone) {
+	if err != nil && causeOf(ctx, err).Code == report.TestFailed {
 		if len(manifest.HooksFor(l.d.revision.Hooks, manifest.PostUpgrade)) > 0 {
 			advise(err, "the post-upgrade hooks have not run yet; if the test needs them, name it with --final-test")
 		} else if l.Guards {

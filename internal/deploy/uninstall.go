@@ -155,7 +155,7 @@ func teardown(o order.Order, keys []manifest.Key) [][]manifest.Key {
 			part := 1
 			if key.Custom() {
 				part = 0
-			} else if order.Passive(key) && !key.Is(manifest.Service) {
+			} else if order.Configures(key) {
 				part = 2
 			}
 			parts[part] = append(parts[part], key)

@@ -39,7 +39,7 @@ func restoreBatches(o order.Order, failed, restored *release.Revision) [][]manif
 	var first, others []manifest.Key
 	index := o.Index()
 	for _, key := range keys {
-		if i, known := index[key]; !known || o[i].Ground || order.Passive(key) && !key.Is(manifest.Service) {
+		if i, known := index[key]; !known || o[i].Ground || order.Configures(key) {
 			first = append(first, key)
 		} else {
 			others = append(others, key)

@@ -3,8 +3,6 @@ package order
 import (
 	"fmt"
 	"slices"
-
-	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
 // linkDefaults adds the edges that nothing has asked for, the weightier first.
@@ -52,9 +50,7 @@ func (b *builder) linkGuarded() {
 
 // checkSupplies warns of pods that wait for something that waits for them.
 func (b *builder) checkSupplies() {
-	for _, it := range filter(b.items, func(it *item) bool {
-		return it.node.role != grounded && Passive(it.Key()) && !it.Key().Is(manifest.Service)
-	}) {
+	for _, it := range filter(b.items, func(it *item) bool { return it.node.role != grounded && Configures(it.Key()) }) {
 		for _, user := range filter(b.users(it), func(p pods) bool { return b.precedes(p.node, it.node) }) {
 			b.warn("%s (%s) uses %s (%s), which comes in a later layer, so on a first install it may never start", user.Key(), user.Source, it.Key(), it.Source)
 		}

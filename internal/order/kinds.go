@@ -29,6 +29,10 @@ func Passive(key manifest.Key) bool {
 	return !active
 }
 
+// Configures reports whether the object is passive, and is there for pods to read. A
+// Service is passive too, but belongs with the pods behind it.
+func Configures(key manifest.Key) bool { return Passive(key) && !key.Is(manifest.Service) }
+
 // pods is an item that runs pods, with their template.
 type pods struct {
 	*item
