@@ -5,6 +5,16 @@
 E2E_FLAGS ?=
 # The seed of the property tests; 0 picks a new one each time.
 RAPID_SEED ?= 1
+# CLUSTER_NODES=0 starts a control plane alone, and leaves out the tests in which pods run.
+ifeq ($(CLUSTER_NODES),0)
+E2E_TAGS := e2e,nodeless
+else
+E2E_TAGS := e2e
+endif
+
+# As in the image and the archives, so that all builds share one cache.
+export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
 
 build: need-go
 	go build -o bin/progressive-helm ./cmd/action
@@ -18,7 +28,7 @@ unit: need-go
 	RAPID_SEED=$(RAPID_SEED) RAPID_NOFAILFILE=true go test ./internal/...
 
 e2e: need-go
-	go test -tags e2e -count 1 -parallel 5 -timeout 20m ./e2e $(E2E_FLAGS)
+	go test -tags $(E2E_TAGS) -count 1 -parallel 5 -timeout 20m ./e2e $(E2E_FLAGS)
 
 lint: need-go
 	go vet -tags e2e,unproven ./...

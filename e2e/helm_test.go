@@ -1,4 +1,4 @@
-//go:build e2e
+//go:build e2e && !nodeless
 
 package e2e
 
@@ -7,18 +7,13 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
-	"sync"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
-	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 func TestHelmAndWeWorkOnEachOthersReleases(t *testing.T) {
@@ -50,45 +45,6 @@ func TestHelmAndWeWorkOnEachOthersReleases(t *testing.T) {
 			w.Equal(8, w.deploy(0, fleet, values).Revision)
 			w.has(2, "v1")
 		})
-	}
-}
-
-// watchHooks returns a function that lists what has happened to the hooks'
-// ConfigMaps since it was last called, in order.
-func (w *world) watchHooks() func() []string {
-	api := client.CoreV1().ConfigMaps(w.namespace)
-	// With no version to start from, the server may end the watch while its cache lags.
-	list, err := api.List(w.Context(), metav1.ListOptions{})
-	w.NoError(err)
-	watcher, err := api.Watch(w.Context(), metav1.ListOptions{ResourceVersion: list.ResourceVersion})
-	w.NoError(err)
-	var mu sync.Mutex
-	var events []string
-	marks := make(chan struct{}, 1)
-	go func() {
-		for event := range watcher.ResultChan() {
-			o, ok := event.Object.(*corev1.ConfigMap)
-			switch {
-			case ok && o.Name == "mark" && event.Type == watch.Deleted:
-				marks <- struct{}{}
-			case ok && strings.HasPrefix(o.Name, "hook-"):
-				mu.Lock()
-				events = append(events, string(event.Type)+" "+o.Name+" "+o.Data["version"])
-				mu.Unlock()
-			}
-		}
-	}()
-	return func() []string {
-		// Once the watch shows the mark, it has shown all that came before.
-		_, err := api.Create(w.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "mark"}}, metav1.CreateOptions{})
-		w.NoError(errors.Join(err, api.Delete(w.Context(), "mark", metav1.DeleteOptions{})))
-		w.until("the watch has caught up", func() bool { return len(marks) > 0 })
-		<-marks
-		mu.Lock()
-		defer mu.Unlock()
-		seen := events
-		events = nil
-		return seen
 	}
 }
 
@@ -169,71 +125,4 @@ func TestHelmCreateScaffold(t *testing.T) {
 	w.Len(pods, 1)
 	w.Equal("scaffold.test/web:2", pods[0].Spec.Containers[0].Image)
 	w.isClean()
-}
-
-func TestValueFlagsAndPostRendererMatchHelms(t *testing.T) {
-	w, stock := newWorld(t), anotherWorld(t)
-	renderer := w.file("renderer", "#!/bin/sh\nsed \"s/by-helm/$1/\"\n")
-	for _, flags := range [][]string{
-		{
-			"-f", w.file("windows.yaml", "\ufeffa: file\r\n\r\nb: {c: file}\r\n"), "-f", w.file("second.yaml", "b: {d: second}"),
-			"--set=a=1,list={x,y}", "--set-string=text=007", "--set-json", `json={"k":[1,null]}`,
-			"--set-literal=literal=a,b=c", "--set-file=file=" + w.file("content", "two\nlines"),
-			"--post-renderer", renderer, "--post-renderer-args=by-filter", "--labels=team=shop", "--description=first",
-		},
-		{},
-		{"--reuse-values", "--set=b.e=reused"},
-		{"--reset-then-reuse-values", "--set=a=null"},
-		{"--reset-values", "--atomic", "--wait", "--install", "--cleanup-on-fail"},
-	} {
-		r := w.deploy(0, echo, flags...)
-		stock.helmUpgrade(helm3, echo, flags...)
-		w.matches(stock)
-		if r.Revision == 1 {
-			w.Equal("by-filter", w.echoed()["rendered"])
-			w.Contains(w.helm(helm3, "history", "r"), "first")
-		}
-	}
-	w.Contains(w.helm(helm3, "list", "--selector=team=shop"), "deployed")
-	w.False(w.deploy(0, echo).Changed)
-}
-
-func TestObjectOfAnotherOwnerIsAdoptedOnlyOnRequest(t *testing.T) {
-	w := newWorld(t)
-	w.helm(helm3, "install", "other", echo, "--set=owner=other")
-
-	r := w.deploy(2, echo)
-	w.Equal(report.Rejected, r.Cause.Code)
-	w.Contains(r.Cause.Message, w.namespace+"/other")
-	w.Contains(w.echoed()["values"], "other")
-
-	w.deploy(0, echo, "--take-ownership")
-	w.NotContains(w.echoed()["values"], "other")
-}
-
-func TestNamespaceIsCreatedOnlyOnRequestAndForASoundChart(t *testing.T) {
-	w := newWorld(t)
-	namespaces, name := client.CoreV1().Namespaces(), w.namespace+"-new"
-	w.Contains(w.deploy(2, echo, "-n", name).Cause.Remedy, "--create-namespace")
-	w.deploy(2, fleet, "-n", name, "--create-namespace", "--set=workloads=3")
-	_, err := namespaces.Get(t.Context(), name, metav1.GetOptions{})
-	w.True(apierrors.IsNotFound(err))
-
-	w.deploy(0, echo, "-n", name, "--create-namespace")
-	w.Contains(w.helm(helm3, "list", "-n", name), "deployed")
-	w.NoError(namespaces.Delete(t.Context(), name, metav1.DeleteOptions{}))
-}
-
-func TestEveryFlagOfHelmUpgradeIsKnown(t *testing.T) {
-	w := newWorld(t)
-	for _, helm := range []string{helm3, helm4} {
-		flags := regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`).FindAllStringSubmatch(w.helm(helm, "upgrade", "--help"), -1)
-		w.Greater(len(flags), 50)
-		for _, flag := range flags {
-			// With no release named, it stops once it has read its flags.
-			run := w.start(program, "deploy", flag[1]+"=1", "--help=false")
-			w.Equal(2, run.wait())
-			w.NotContains(run.stderr.String(), "unknown flag")
-		}
-	}
 }

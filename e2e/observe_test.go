@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -182,5 +183,44 @@ func (w *world) sendTraffic(service string) func() (good, failed int) {
 	return func() (int, int) {
 		good, failed := answers()
 		return good - goodBefore, failed - failedBefore
+	}
+}
+
+// watchHooks returns a function that lists what has happened to the hooks'
+// ConfigMaps since it was last called, in order.
+func (w *world) watchHooks() func() []string {
+	api := client.CoreV1().ConfigMaps(w.namespace)
+	// With no version to start from, the server may end the watch while its cache lags.
+	list, err := api.List(w.Context(), metav1.ListOptions{})
+	w.NoError(err)
+	watcher, err := api.Watch(w.Context(), metav1.ListOptions{ResourceVersion: list.ResourceVersion})
+	w.NoError(err)
+	var mu sync.Mutex
+	var events []string
+	marks := make(chan struct{}, 1)
+	go func() {
+		for event := range watcher.ResultChan() {
+			o, ok := event.Object.(*corev1.ConfigMap)
+			switch {
+			case ok && o.Name == "mark" && event.Type == watch.Deleted:
+				marks <- struct{}{}
+			case ok && strings.HasPrefix(o.Name, "hook-"):
+				mu.Lock()
+				events = append(events, string(event.Type)+" "+o.Name+" "+o.Data["version"])
+				mu.Unlock()
+			}
+		}
+	}()
+	return func() []string {
+		// Once the watch shows the mark, it has shown all that came before.
+		_, err := api.Create(w.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "mark"}}, metav1.CreateOptions{})
+		w.NoError(errors.Join(err, api.Delete(w.Context(), "mark", metav1.DeleteOptions{})))
+		w.until("the watch has caught up", func() bool { return len(marks) > 0 })
+		<-marks
+		mu.Lock()
+		defer mu.Unlock()
+		seen := events
+		events = nil
+		return seen
 	}
 }

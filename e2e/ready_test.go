@@ -148,3 +148,21 @@ func TestAPIServiceMustBeAvailable(t *testing.T) {
 	w.deploy(0, fleet, values(""))
 	w.helm(helm3, "uninstall", "r")
 }
+
+// Helm waits for the claim until it times out.
+func TestResourcesThatAreMeantToBeIdle(t *testing.T) {
+	const chart = "testdata/idle-resources"
+	w := newWorld(t, "--timeout=30")
+	w.deleteAtEnd(resource("storage.k8s.io/v1", "storageclasses"), w.namespace+"-r")
+	pods := w.watchPods("")
+
+	w.deploy(0, chart)
+	editor := w.asEditor()
+	w.until("someone who may not read its class sees that the claim is idle", func() bool {
+		return w.start(program, "status", "r", editor).wait() == 0
+	})
+	w.deploy(0, chart, "--set=version=v2,claim=false")
+
+	w.Empty(pods().made)
+	w.Zero(*w.deployment("r").Spec.Replicas)
+}

@@ -1,4 +1,4 @@
-//go:build e2e
+//go:build e2e && !nodeless
 
 package e2e
 
@@ -11,12 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/progressive-helm/progressive-helm/internal/report"
-)
-
-const (
-	quick = "--set=startupSeconds=0"
-	good  = "--set=version=v2"
-	bad   = "--set=version=v2,fault=wrong-answer"
 )
 
 // The headline. It runs alone, as its 20 pods need the whole machine.

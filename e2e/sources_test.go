@@ -2,6 +2,8 @@
 
 package e2e
 
+// Where charts come from. No pod runs in these tests.
+
 import (
 	"fmt"
 	"io"

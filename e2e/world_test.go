@@ -34,6 +34,10 @@ const (
 	fleet = "testdata/fleet"
 	echo  = "testdata/echo"
 
+	quick = "--set=startupSeconds=0"
+	good  = "--set=version=v2"
+	bad   = "--set=version=v2,fault=wrong-answer"
+
 	// patience bounds every command and every wait.
 	patience = 5 * time.Minute
 )
