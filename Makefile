@@ -12,7 +12,7 @@ else
 E2E_TAGS := e2e
 endif
 
-# As in the image and the archives, so that all builds share one cache.
+# A static binary with no local paths. Every target builds so, and shares one cache.
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
