@@ -12,10 +12,6 @@ else
 E2E_TAGS := e2e
 endif
 
-# A static binary with no local paths. Every target builds so, and shares one cache.
-export CGO_ENABLED := 0
-export GOFLAGS += -trimpath
-
 build: need-go
 	go build -o bin/progressive-helm ./cmd/action
 
