@@ -47,8 +47,8 @@ func (it *item) waits() bool { return len(it.after)+len(it.needs) > 0 }
 
 func (it *item) isIn(c *chart, group string) bool { return it.chart == c && it.group == group }
 
-func (b *builder) readItems(resources []manifest.Resource) error {
-	for _, r := range resources {
+func (b *builder) readItems() error {
+	for _, r := range b.Resources {
 		it := &item{Resource: r, chart: b.chartAt(r.Chart())}
 		err := errors.Join(
 			manifest.Annotated(r, manifest.GroupAnnotation, &it.group, parseGroup),

@@ -33,11 +33,12 @@ func Passive(key manifest.Key) bool {
 // Service is passive too, but belongs with the pods behind it.
 func Configures(key manifest.Key) bool { return Passive(key) && !key.Is(manifest.Service) }
 
-// pods is an item that runs pods, with their template.
+// pods is an item that runs pods, with their template and the configuration that they read.
 type pods struct {
 	*item
 
 	template *corev1.PodTemplateSpec
+	reads    []manifest.ConfigRef
 }
 
 // uses reports whether the pods are behind a Service, or read a claim, configuration, or
@@ -54,7 +55,7 @@ func (p pods) uses(other *item) bool {
 		return slices.Contains(manifest.Claims(p.template.Spec), key.Name)
 	}
 	yields := []string{key.Name, other.text("spec", "secretName"), other.text("spec", "target", "name")}
-	return slices.ContainsFunc(manifest.ConfigRefs(p.template.Spec, key.Namespace), func(ref manifest.ConfigRef) bool {
+	return slices.ContainsFunc(p.reads, func(ref manifest.ConfigRef) bool {
 		return ref.Object == key || key.Custom() && slices.Contains(yields, ref.Object.Name)
 	})
 }

@@ -72,7 +72,7 @@ func Of(in Input) (o Order, warnings []string, err error) {
 	if err = b.readCharts(); err == nil && !in.NoWeights {
 		err = b.readWeights()
 	}
-	if err = cmp.Or(err, b.readItems(in.Resources)); err == nil {
+	if err = cmp.Or(err, b.readItems()); err == nil {
 		err = b.resolveGroups()
 	}
 	if err != nil {

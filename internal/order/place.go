@@ -60,7 +60,7 @@ func (b *builder) place() {
 	defined := manifest.Definitions(b.Resources)
 	for _, it := range b.items {
 		if template := it.Template(); template != nil {
-			b.runners = append(b.runners, pods{it, template})
+			b.runners = append(b.runners, pods{it, template, manifest.ConfigRefs(template.Spec, it.GetNamespace())})
 		}
 		it.definition = b.byKey[defined[it.Key().GroupKind()].CRD]
 		it.node = b.at(it.address())
