@@ -42,6 +42,15 @@ func (w *world) pack() string {
 	return dir
 }
 
+// push starts a registry with the two stable versions that pack has made, and returns its host.
+func (w *world) push(dir string) string {
+	host := strings.TrimPrefix(w.serve(registry.New(registry.Logger(log.New(io.Discard, "", 0)))), "http://")
+	for _, version := range []string{"1.0.0", "1.1.0"} {
+		w.helm(helm3, "push", filepath.Join(dir, "echo-"+version+".tgz"), "oci://"+host+"/charts", "--plain-http", user, password)
+	}
+	return host
+}
+
 func (w *world) deploysVersion(version, chart string, flags ...string) {
 	w.Helper()
 	w.deploy(0, chart, flags...)
@@ -69,11 +78,8 @@ func TestChartFromAnArchiveOrARepository(t *testing.T) {
 
 func TestChartFromARegistry(t *testing.T) {
 	w := newWorld(t, "--plain-http")
-	host := strings.TrimPrefix(w.serve(registry.New(registry.Logger(log.New(io.Discard, "", 0)))), "http://")
-	dir, chart := w.pack(), "oci://"+host+"/charts/echo"
-	for _, version := range []string{"1.0.0", "1.1.0"} {
-		w.helm(helm3, "push", filepath.Join(dir, "echo-"+version+".tgz"), "oci://"+host+"/charts", "--plain-http", user, password)
-	}
+	host := w.push(w.pack())
+	chart := "oci://" + host + "/charts/echo"
 
 	w.Contains(w.deploy(2, chart).Cause.Remedy, "--password")
 	w.deploysVersion("1.1.0", chart, user, password)
@@ -87,10 +93,7 @@ func TestSharedDependenciesFromPrivateSources(t *testing.T) {
 	dir := w.pack()
 	w.helm(helm3, "repo", "index", dir)
 	url := w.serve(http.FileServer(http.Dir(dir)))
-	host := strings.TrimPrefix(w.serve(registry.New(registry.Logger(log.New(io.Discard, "", 0)))), "http://")
-	for _, version := range []string{"1.0.0", "1.1.0"} {
-		w.helm(helm3, "push", filepath.Join(dir, "echo-"+version+".tgz"), "oci://"+host+"/charts", "--plain-http", user, password)
-	}
+	host := w.push(dir)
 	needing := func(versions, repository string) string {
 		return w.chart("c", map[string]string{
 			"Chart.yaml":       fmt.Sprintf(`annotations: {hypper.cattle.io/shared-dependencies: '[{name: echo, version: "%s", repository: "%s"}]'}`, versions, repository),
