@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := build
-.PHONY: build demo test unit e2e lint need-go
+.PHONY: build demo test unit e2e lint generate need-go
 
 # Extra flags for the end-to-end tests, such as E2E_FLAGS='-run Hook -v'.
 E2E_FLAGS ?=
@@ -29,6 +29,10 @@ e2e: need-go
 lint: need-go
 	go vet -tags e2e,unproven ./...
 	lint=$$(hack/tool golangci-lint) && "$$lint" run
+
+# Rewrites the inputs and outputs in both action.yml files, and the report's examples.
+generate: need-go
+	UPDATE_GOLDEN=1 go test -count 1 -run 'TestViews|TestBothActions' ./internal/report ./internal/action
 
 need-go:
 	@command -v go >/dev/null || { echo 'Go $(word 2,$(shell grep "^go " go.mod)) or later is needed: see https://go.dev/doc/install' >&2; exit 1; }

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/progressive-helm/progressive-helm/internal/cli"
+	"github.com/progressive-helm/progressive-helm/internal/action"
 )
 
-func main() { os.Exit(cli.Main()) }
+func main() { os.Exit(action.Main()) }

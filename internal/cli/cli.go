@@ -8,74 +8,110 @@ import (
 	"io"
 	"log"
 	"os"
-	"os/signal"
-	"runtime/debug"
 	"strings"
-	"syscall"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
-	"k8s.io/klog/v2"
+	"github.com/spf13/pflag"
 
+	"github.com/progressive-helm/progressive-helm/internal/deploy"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// Main runs the program with the process's arguments, streams and signals, and
-// returns its exit code.
-func Main() int {
-	// A panic that nothing recovers now ends in SIGABRT, and not in exit code 2.
-	debug.SetTraceback("crash")
-	// A reader that goes away must not end a rollout half-way.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	klog.SetLogger(logr.Discard())
-	log.SetFlags(0)
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	return Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+// Call is one command line, and what a caller may add to it.
+type Call struct {
+	Args           []string
+	Stdout, Stderr io.Writer
+	// Secrets holds more values that are not to be shown.
+	Secrets []string
+	// Claim, if set, is told of each revision before the command writes it.
+	Claim func(deploy.Claim)
 }
 
 // app is one invocation of the program.
 type app struct {
+	call   Call
 	env    *release.Env
 	output output
-	// command is the name of the one that runs.
+	// command is the name of the one that runs, and result its report. Help has none.
 	command string
-	// code is the exit code of the command that ran.
-	code int
+	result  *report.Report
+}
+
+func newApp(call Call) *app {
+	return &app{call: call, env: release.NewEnv(), output: output{stdout: call.Stdout, stderr: call.Stderr}}
 }
 
 // Run carries out a command line, and returns its exit code.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	a := &app{env: release.NewEnv(), output: output{stdout: stdout, stderr: stderr}}
+	if result := (Call{Args: args, Stdout: stdout, Stderr: stderr}).Run(ctx); result != nil {
+		return result.ExitCode()
+	}
+	return 0
+}
+
+// Run carries out the call, and returns the report that it has shown. That is nil if the
+// command has none, like help.
+func (c Call) Run(ctx context.Context) *report.Report {
+	a := newApp(c)
+	root := a.commands(ctx)
+	root.SetArgs(append([]string{}, c.Args...)) // cobra takes nil to mean os.Args
+	root.SetOut(c.Stdout)
+	root.SetErr(c.Stderr)
+
+	if command, err := root.ExecuteC(); err != nil {
+		cause := report.CauseOf(err, report.InvalidInput)
+		if cause.Remedy == "" {
+			cause.Remedy = fmt.Sprintf("see `%s --help`", command.CommandPath())
+		}
+		return new(c.Refuse(cause))
+	}
+	return a.result
+}
+
+// Refuse does not carry out the call, but shows and returns a report with this cause.
+func (c Call) Refuse(cause *report.Cause) report.Report {
+	a := newApp(c)
+	rescue(c.Args, a.output.addFlags)
+	a.run("", func(*report.Recorder) (report.Outcome, *report.Cause) { return report.Refused, cause })
+	return *a.result
+}
+
+// Destination says where the call would go, even if its other flags are wrong.
+func (c Call) Destination() release.Destination {
+	env := release.NewEnv()
+	rescue(c.Args, env.AddFlags)
+	return env.Destination()
+}
+
+// rescue reads some flags from a command line that may not parse as a whole.
+func rescue(args []string, add func(*pflag.FlagSet)) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.SetOutput(io.Discard)
+	add(flags)
+	_ = flags.Parse(args)
+}
+
+func (a *app) commands(ctx context.Context) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "progressive-helm",
 		Short: "Helm upgrades that test the first new pod, and roll back early",
 		Long: `progressive-helm upgrades a Helm release a few pods at a time. It runs the chart's
 own tests against the first new pod, and rolls back before the others are touched.`,
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		PersistentPreRun:  func(command *cobra.Command, _ []string) { a.command = command.Name() },
-		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		PersistentPreRun: func(command *cobra.Command, _ []string) { a.command = command.Name() },
+	}
+	if name := os.Getenv("HELM_PLUGIN_NAME"); name != "" {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "helm " + name}
 	}
 	a.env.AddFlags(root.PersistentFlags())
 	a.output.addFlags(root.PersistentFlags())
 	root.AddCommand(a.deployCommand(ctx), a.planCommand(ctx), a.statusCommand(ctx), a.abortCommand(ctx), a.rollbackCommand(ctx), a.uninstallCommand(ctx))
-	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
-	root.SetOut(stdout)
-	root.SetErr(stderr)
-
-	command, err := root.ExecuteC()
-	if err != nil {
-		a.output.rescueFlags(args)
-		cause := report.CauseOf(err, report.InvalidInput)
-		if cause.Remedy == "" {
-			cause.Remedy = fmt.Sprintf("see `%s --help`", command.CommandPath())
-		}
-		a.run("", func(*report.Recorder) (report.Outcome, *report.Cause) { return report.Refused, cause })
-	}
-	return a.code
+	root.AddCommand(versionCommand())
+	completeChoices(root)
+	return root
 }
 
 // start checks the report files, and then runs a command's work.
@@ -93,13 +129,13 @@ type work func(*report.Recorder) (report.Outcome, *report.Cause)
 // run does a command's work on the named release, and shows the report.
 func (a *app) run(name string, do work) {
 	recorder := report.NewRecorder(a.output.progress())
+	recorder.Secrets.Add(a.call.Secrets...)
 	log.SetOutput(recorder) // Helm warns through the standard logger
 	if name != "" {
 		recorder.Update(func(r *report.Report) { r.Command, r.Release, r.Namespace = a.command, name, a.env.Namespace() })
 	}
-	result := recorder.Finish(guard(recorder, do))
-	a.output.show(result)
-	a.code = result.ExitCode()
+	a.result = new(recorder.Finish(guard(recorder, do)))
+	a.output.show(*a.result)
 }
 
 // guard turns a panic into a failure.

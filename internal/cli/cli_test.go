@@ -2,11 +2,14 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -148,5 +151,38 @@ func TestReferenceNamesEveryFlag(t *testing.T) {
 		for _, flag := range flags {
 			assert.True(t, regexp.MustCompile("`"+flag[1]+"[` =]").Match(reference), flag[1])
 		}
+	}
+}
+
+func TestSecretValuesTakeTheirPlaceAmongTheFilesAndMayBeAPipe(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, fstest.MapFS{
+		"Chart.yaml":       {Data: []byte("{apiVersion: v2, name: c, version: 1.0.0}")},
+		"templates/a.yaml": {Data: []byte("{{ fail (toJson .Values) }}")},
+		"first":            {Data: []byte("{a: first, b: first}")},
+		"last":             {Data: []byte("{c: last}")},
+	}))
+	pipe, writer, err := os.Pipe()
+	require.NoError(t, err)
+	defer pipe.Close()
+	_, err = writer.WriteString("{b: open-sesame, c: hidden, list: [{x: 1}]}")
+	require.NoError(t, errors.Join(err, writer.Close()))
+
+	cause := refused(t, "plan", "r", dir, "--offline", "-f", dir+"/first", "--secret-values", fmt.Sprint("/dev/fd/", pipe.Fd()), "-f", dir+"/last,"+dir+"/last", "--set", "list[0].y=2")
+	assert.Contains(t, cause.Message, `{"a":"first","b":"[redacted]","c":"last","list":[{"x":1,"y":2}]}`)
+}
+
+func TestVersionAndCompletion(t *testing.T) {
+	for line, want := range map[string]string{
+		"version":                           `^progressive-helm \S* \w+/\w+\n$`,
+		"completion bash":                   "complete -o default",
+		"__complete dep":                    "^deploy\t",
+		"__complete deploy r c --on-fail":   "^--on-failure\t",
+		"__complete status r --on-delete d": "drive\n",
+		"__complete plan r c --output m":    "mermaid\n",
+	} {
+		code, stdout, _ := run(t, strings.Fields(line)...)
+		assert.Zero(t, code, line)
+		assert.Regexp(t, want, stdout, line)
 	}
 }

@@ -131,16 +131,16 @@ func (a *app) addRevisionFlags(flags *pflag.FlagSet, o *deploy.Options) {
 func addWishFlags(flags *pflag.FlagSet, w *deploy.Wishes) {
 	flags.Var(checked(&w.OnDelete, "skip|wait|drive", "skip", plan.ParseOnDelete), "on-delete",
 		"leave the old pods of OnDelete workloads, wait for someone to replace them, or evict them")
-	flags.Func("config", "settings `file`, which can annotate the chart's resources (repeatable)", func(path string) error {
+	flags.Var(repeated(func(path string) error {
 		config, err := readSettings(path)
 		w.Config = config.Over(w.Config)
 		return err
-	})
+	}), "config", "settings `file`, which can annotate the chart's resources (repeatable)")
 }
 
 // addTargetFlags adds the flags of every command that changes a release.
 func (a *app) addTargetFlags(flags *pflag.FlagSet, t *deploy.Target) {
-	t.Env, t.Holder = a.env, holder()
+	t.Env, t.Holder, t.Claim = a.env, holder(), a.call.Claim
 	flags.Var(checked(&t.Timeout, "duration", "5m", plan.ParseTimeout), "timeout",
 		"limit for one hook or test, and for a rollout without progress")
 	flags.Var(checked(&t.LockTimeout, "duration", "1m", plan.ParseDuration), "lock-timeout", "how long to wait for another run")

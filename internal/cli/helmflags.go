@@ -15,7 +15,8 @@ import (
 // addHelmFlags adds the flags of `helm upgrade`, under Helm's names.
 func addHelmFlags(flags *pflag.FlagSet, o *deploy.Options) {
 	v := &o.Values
-	flags.StringSliceVarP(&v.Files, "values", "f", nil, "values from a YAML `file` or URL, or - for stdin (repeatable)")
+	flags.VarP(valuesFiles(v, false), "values", "f", "values from a YAML `file` or URL, or - for stdin (repeatable)")
+	flags.Var(valuesFiles(v, true), "secret-values", "values from a YAML `file` that are redacted everywhere (repeatable)")
 	flags.StringArrayVar(&v.Set, "set", nil, "set values, as `key=value`,key=value (repeatable)")
 	flags.StringArrayVar(&v.SetString, "set-string", nil, "set values that stay strings, as `key=value` (repeatable)")
 	flags.StringArrayVar(&v.SetFile, "set-file", nil, "set values to the content of files, as `key=path` (repeatable)")

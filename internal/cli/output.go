@@ -36,16 +36,6 @@ func (o *output) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.junit, "junit", "", "also write the report to this `file` as JUnit XML")
 }
 
-// rescueFlags reads the output flags from a command line that did not parse, so
-// that a script gets even this report in the form that it asked for.
-func (o *output) rescueFlags(args []string) {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.ParseErrorsAllowlist.UnknownFlags = true
-	flags.SetOutput(io.Discard)
-	o.addFlags(flags)
-	_ = flags.Parse(args)
-}
-
 // check finds a report file that cannot be written before anything is changed.
 func (o *output) check() error {
 	for _, path := range []string{o.json, o.markdown, o.junit} {
@@ -59,11 +49,27 @@ func (o *output) check() error {
 	return nil
 }
 
-// writeFile appends to GitHub's step summary, which other commands share, and
-// replaces any other file.
+// WriteMarkdown writes the report to a file as --markdown does.
+func WriteMarkdown(path string, r report.Report) error { return writeFile(path, markdownFor(path, r)) }
+
+// isStepSummary reports whether the file is GitHub's, which other commands share.
+func isStepSummary(path string) bool { return path == os.Getenv("GITHUB_STEP_SUMMARY") }
+
+func markdownFor(path string, r report.Report) string {
+	if !isStepSummary(path) {
+		return report.Markdown(r)
+	}
+	room := 1 << 20 // GitHub drops a larger summary whole
+	if file, err := os.Stat(path); err == nil {
+		room -= int(file.Size())
+	}
+	return report.MarkdownWithin(r, room)
+}
+
+// writeFile appends to GitHub's step summary, and replaces any other file.
 func writeFile(path, content string) error {
 	mode := os.O_TRUNC
-	if path == os.Getenv("GITHUB_STEP_SUMMARY") {
+	if isStepSummary(path) {
 		mode = os.O_APPEND
 	}
 	err := os.MkdirAll(filepath.Dir(path), 0o755)
@@ -146,7 +152,7 @@ func (o *output) show(r report.Report) {
 	json, errJSON := report.JSON(r)
 	junit, errJUnit := report.JUnit(r)
 	errs := []error{errJSON, errJUnit, o.print(r)}
-	for _, file := range [][2]string{{o.json, json}, {o.markdown, report.Markdown(r)}, {o.junit, junit}} {
+	for _, file := range [][2]string{{o.json, json}, {o.markdown, markdownFor(o.markdown, r)}, {o.junit, junit}} {
 		if path, content := file[0], file[1]; path != "" {
 			errs = append(errs, writeFile(path, content))
 		}

@@ -11,8 +11,7 @@ import (
 )
 
 func (a *app) abortCommand(ctx context.Context) *cobra.Command {
-	var target deploy.Target
-	var revision int
+	var o deploy.AbortOptions
 	command := &cobra.Command{
 		Use:   "abort RELEASE",
 		Short: "Roll back a rollout that is held, or that a dead run left behind",
@@ -21,14 +20,16 @@ was cancelled or killed. It needs no chart and no values, and does nothing if th
 release has no unfinished rollout.`,
 		Args: arguments("RELEASE"),
 		RunE: func(_ *cobra.Command, args []string) error {
-			target.Release = args[0]
-			return a.start(target.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
-				return deploy.Abort(ctx, target, revision, recorder)
+			o.Release = args[0]
+			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
+				return deploy.Abort(ctx, o, recorder)
 			})
 		},
 	}
-	command.Flags().Var(checked(&revision, "int", "", parseCount), "revision", "refuse unless this is the unfinished revision")
-	a.addTargetFlags(command.Flags(), &target)
+	flags := command.Flags()
+	flags.Var(checked(&o.Revision, "int", "", parseCount), "revision", "refuse unless this is the unfinished revision")
+	flags.BoolVar(&o.SpareKept, "spare-kept", false, `leave the workloads annotated "on-failure: keep" new, as a failed deploy does`)
+	a.addTargetFlags(flags, &o.Target)
 	return command
 }
 

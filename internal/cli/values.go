@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/settings"
 	"github.com/progressive-helm/progressive-helm/internal/shared"
 )
@@ -42,6 +44,25 @@ func checked[T any](target *T, kind, initial string, parse func(string) (T, erro
 		panic("bad default " + initial)
 	}
 	return v
+}
+
+// repeatedKind is pflag's name for a flag that may be given several times.
+const repeatedKind = "stringArray"
+
+func repeated(add func(string) error) pflag.Value { return &flagValue{kind: repeatedKind, set: add} }
+
+// valuesFiles makes a flag that, like Helm's -f, takes several files with commas between them.
+func valuesFiles(values *release.Values, secret bool) pflag.Value {
+	return repeated(func(text string) error {
+		paths, err := csv.NewReader(strings.NewReader(text)).Read()
+		for _, path := range paths {
+			values.Files = append(values.Files, release.ValuesFile{Path: path, Secret: secret})
+		}
+		if errors.Is(err, io.EOF) {
+			return nil // an empty text names no file
+		}
+		return err
+	})
 }
 
 // oneOf makes a flag with a few choices, the first of which is its default.

@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -23,7 +25,6 @@ const (
 	evidenceTime = 5 * time.Second
 	crashLines   = 25
 	maxEvents    = 5
-	maxLogRead   = 4 << 20
 	maxLogKept   = 64 << 10
 )
 
@@ -122,8 +123,21 @@ func (c *Client) readLog(ctx context.Context, pod manifest.Key, options corev1.P
 		return "", err
 	}
 	defer stream.Close()
-	data, err := io.ReadAll(io.LimitReader(stream, maxLogRead))
-	return tail(string(data), maxLogKept), err
+	return readTail(stream, maxLogKept)
+}
+
+// readTail reads a text of any length in bounded memory, and returns its tail.
+func readTail(from io.Reader, limit int) (string, error) {
+	var kept bytes.Buffer
+	for {
+		_, err := io.CopyN(&kept, from, int64(limit))
+		if errors.Is(err, io.EOF) {
+			return tail(kept.String(), limit), nil
+		} else if err != nil {
+			return "", err
+		}
+		kept.Next(max(kept.Len()-limit-1, 0)) // a byte too many tells tail to cut
+	}
 }
 
 // tail keeps the end of a text, from the start of a line or at least of a word,
@@ -131,8 +145,8 @@ func (c *Client) readLog(ctx context.Context, pod manifest.Key, options corev1.P
 func tail(text string, limit int) string {
 	if len(text) > limit {
 		text = text[len(text)-limit:]
-		_, rest, found := strings.Cut(strings.TrimSuffix(text, "\n"), "\n")
-		if !found {
+		_, rest, _ := strings.Cut(text, "\n")
+		if rest == "" {
 			_, rest, _ = strings.Cut(text, " ")
 		}
 		text = "(cut)\n" + rest

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -56,9 +57,15 @@ func TestStoreNeverGoesBackBehindAWrite(t *testing.T) {
 
 func TestTailCutsBetweenLinesOrWords(t *testing.T) {
 	assert.Equal(t, "short\n", tail("short\n", 10))
-	assert.Equal(t, "(cut)\nlast", tail("the first line\nlast\n", 10))
+	assert.Equal(t, "(cut)\nlast\n", tail("the first line\nlast\n", 10))
 	assert.Equal(t, "(cut)\nend", tail("a password end", 10))
 	assert.Equal(t, "(cut)\n", tail(strings.Repeat("x", 50), 10))
+
+	for _, lines := range []int{2, 3, 4, 5, 6, 7, 8, 2_000_000} {
+		text, err := readTail(strings.NewReader(strings.Repeat("noise\n", lines)+"why\n"), 12)
+		require.NoError(t, err)
+		assert.Equal(t, "(cut)\nnoise\nwhy\n", text, "after %d lines", lines)
+	}
 }
 
 func TestStoreFindsPodsUnderTheirPresentOwner(t *testing.T) {

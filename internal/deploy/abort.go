@@ -9,10 +9,19 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// Abort rolls back a rollout that is held, or that a dead run left behind. If
-// revision is not 0, it refuses to roll back any other.
-func Abort(ctx context.Context, target Target, revision int, recorder *report.Recorder) (report.Outcome, *report.Cause) {
-	ctx, r, err := connect(ctx, target, recorder)
+// AbortOptions is everything that `abort` can be told.
+type AbortOptions struct {
+	Target
+
+	// Revision, unless it is 0, is the only one that may be rolled back.
+	Revision int
+	// SpareKept leaves the workloads annotated "on-failure: keep" as a failed deploy does.
+	SpareKept bool
+}
+
+// Abort rolls back a rollout that is held, or that a dead run left behind.
+func Abort(ctx context.Context, o AbortOptions, recorder *report.Recorder) (report.Outcome, *report.Cause) {
+	ctx, r, err := connect(ctx, o.Target, recorder)
 	if err != nil {
 		return report.Refused, causeOf(ctx, err)
 	}
@@ -32,16 +41,18 @@ func Abort(ctx context.Context, target Target, revision int, recorder *report.Re
 		// A run that died at its very end, or was undone by Helm, leaves only litter.
 		r.cleanUp(ctx, history.Before(latest), latest)
 		return report.NothingToDo, nil
-	case revision != 0 && revision != latest.Number:
-		return report.Refused, report.Errorf(report.InvalidInput, "the unfinished revision is %d, not %d", latest.Number, revision).
+	case o.Revision != 0 && o.Revision != latest.Number:
+		return report.Refused, report.Errorf(report.InvalidInput, "the unfinished revision is %d, not %d", latest.Number, o.Revision).
 			Try("check that it is the one to roll back, and name it with --revision")
+	case o.SpareKept:
+		return r.abortAndReport(ctx, history, sparing, report.Aborted)
 	}
-	return r.abortAndReport(ctx, history, report.Aborted)
+	return r.abortAndReport(ctx, history, wholly, report.Aborted)
 }
 
 // abortAndReport is abort as a command's whole work, with its outcome if all goes well.
-func (r *run) abortAndReport(ctx context.Context, history release.History, success report.Outcome) (report.Outcome, *report.Cause) {
-	undo, outcome := r.abort(ctx, history, wholly)
+func (r *run) abortAndReport(ctx context.Context, history release.History, how reach, success report.Outcome) (report.Outcome, *report.Cause) {
+	undo, outcome := r.abort(ctx, history, how)
 	if outcome == report.Refused {
 		return outcome, undo.Cause
 	}
@@ -58,6 +69,7 @@ func (r *run) abort(ctx context.Context, history release.History, how reach) (*r
 	if err != nil {
 		return &report.Undo{From: history.Latest.Number, Left: []string{}, Cause: causeOf(ctx, err)}, report.Refused
 	}
+	r.claim(history.Latest)
 	return u.undo(ctx, "it was aborted")
 }
 

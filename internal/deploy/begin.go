@@ -20,6 +20,7 @@ func (d *deployment) begin(ctx context.Context) error {
 	if err := d.layGround(ctx); err != nil {
 		return err
 	}
+	d.claim(d.revision)
 	if err := d.release.Begin(d.revision, d.purpose(), d.HistoryMax); err != nil {
 		return err
 	}

@@ -54,6 +54,7 @@ func (o Options) load(ctx context.Context, recorder *report.Recorder) (*release.
 	if err != nil {
 		return nil, err
 	}
+	recorder.Secrets.Add(chart.Secrets(nil)...)
 	recorder.Update(func(r *report.Report) { r.Chart = chart.String() })
 	if chart.Deprecated() {
 		recorder.Warn("the chart is deprecated")

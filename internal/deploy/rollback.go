@@ -34,7 +34,7 @@ func Rollback(ctx context.Context, options Options, number int, recorder *report
 		}
 
 		if latest.Unfinished() && d.history.Base != nil && d.history.Base.Number == d.restoring.Number {
-			return d.abortAndReport(ctx, d.history, report.Restored)
+			return d.abortAndReport(ctx, d.history, wholly, report.Restored)
 		}
 		if outcome, cause := d.clearTheWay(ctx, wholly); cause != nil {
 			return outcome, cause

@@ -35,6 +35,16 @@ type Target struct {
 	LockTimeout time.Duration
 	NoHooks     bool
 	HistoryMax  int
+	// Claim, if set, is told of each revision before the run writes it or rolls it back, so
+	// that someone else can finish the work if the run dies.
+	Claim func(Claim)
+}
+
+// Claim names a revision that a run has made its own.
+type Claim struct {
+	Namespace string `json:"namespace"`
+	Release   string `json:"release"`
+	Revision  int    `json:"revision"`
 }
 
 // run is what every command needs in order to work on a release.
@@ -57,7 +67,7 @@ func connect(ctx context.Context, target Target, recorder *report.Recorder) (con
 	if err != nil {
 		return ctx, nil, err
 	}
-	recorder.Secrets.Add(config.BearerToken)
+	recorder.Secrets.Add(target.Env.Destination().Secrets...)
 	r := &run{Target: target, report: recorder}
 	r.cluster, err = cluster.Connect(ctx, config, func(text string) { recorder.Warn("the API server warns: %s", text) })
 	if err != nil {
@@ -93,6 +103,12 @@ func (r *run) takeLock(ctx context.Context) (err error) {
 		Waiting: func(holder string) { r.report.Waiting("the release is locked by " + holder) },
 	})
 	return err
+}
+
+func (r *run) claim(revision *release.Revision) {
+	if r.Claim != nil {
+		r.Claim(Claim{Namespace: r.release.Namespace, Release: r.release.Name, Revision: revision.Number})
+	}
 }
 
 func (r *run) hooksOf(revision *release.Revision) hooks.Runner {

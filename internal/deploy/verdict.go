@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
@@ -39,8 +41,24 @@ func (d *deployment) commit(ctx context.Context) error {
 	if !d.options.HideNotes {
 		d.report.Update(func(r *report.Report) { r.Notes = d.revision.Notes })
 	}
+	url := d.url(ctx)
+	d.report.Update(func(r *report.Report) { r.URL = url })
 	d.cleanUp(ctx, d.history, d.revision)
 	return nil
+}
+
+// url returns where the release answers from outside the cluster, or "".
+func (d *deployment) url(ctx context.Context) string {
+	url := manifest.RoutedURL(d.revision.Resources)
+	for _, r := range d.revision.Resources {
+		if url == "" && r.Key().Is(manifest.Service) {
+			s, _ := d.cluster.Look(ctx, r.Key())
+			if service, exists := s.Object.(*corev1.Service); exists {
+				url = manifest.BalancedURL(service)
+			}
+		}
+	}
+	return url
 }
 
 // fail deals with a release that has failed, and returns the outcome.

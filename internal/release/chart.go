@@ -9,7 +9,6 @@ import (
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chart/loader"
-	"helm.sh/helm/v3/pkg/cli/values"
 	"helm.sh/helm/v3/pkg/downloader"
 	"helm.sh/helm/v3/pkg/getter"
 	"helm.sh/helm/v3/pkg/registry"
@@ -37,11 +36,6 @@ type Source struct {
 	DependencyUpdate bool
 }
 
-// Values holds Helm's value flags.
-type Values struct {
-	Files, Set, SetString, SetFile, SetJSON, SetLiteral []string
-}
-
 // Chart is a loaded chart with the user's values.
 type Chart struct {
 	source Source
@@ -50,6 +44,8 @@ type Chart struct {
 	downloaded bool
 	chart      *chart.Chart
 	values     map[string]any
+	// secret holds what each secret file gave to the values.
+	secret []map[string]any
 }
 
 // String gives the chart's name and version.
@@ -78,16 +74,10 @@ func (e *Env) Load(ctx context.Context, source Source, given Values, log io.Writ
 
 func (e *Env) load(source Source, given Values, log io.Writer) (_ *Chart, err error) {
 	defer report.Recover(&err)
-	options := values.Options{
-		ValueFiles: given.Files, Values: given.Set, StringValues: given.SetString,
-		FileValues: given.SetFile, JSONValues: given.SetJSON, LiteralValues: given.SetLiteral,
+	c := &Chart{source: source, downloaded: isDownloaded(source)}
+	if c.values, c.secret, err = e.readValues(given); err != nil {
+		return nil, err
 	}
-	merged, err := options.MergeValues(getter.All(e.settings))
-	if err != nil {
-		return nil, report.Errorf(report.InvalidInput, "cannot read the values: %v", err).Try("correct the file or the --set flag")
-	}
-
-	c := &Chart{source: source, downloaded: isDownloaded(source), values: merged}
 	logins, err := e.registryClient(source, log)
 	if err == nil {
 		c.path, err = e.locate(source, logins)

@@ -57,8 +57,8 @@ func (c *Cause) Try(format string, args ...any) *Cause {
 	return c
 }
 
-// all returns the cause, which may be nil, and those beside it.
-func (c *Cause) all() []*Cause {
+// All returns the cause, which may be nil, and those beside it.
+func (c *Cause) All() []*Cause {
 	if c == nil {
 		return nil
 	}

@@ -32,6 +32,9 @@ func inertLines(text string) []string {
 	return lines
 }
 
+// Inert is inertLines as one text.
+func Inert(text string) string { return strings.Join(inertLines(text), "\n") }
+
 // inertLine is inertLines for text that must stay on one line.
 func inertLine(text string) string { return strings.Join(inertLines(text), " ") }
 

@@ -2,168 +2,153 @@ package report
 
 import (
 	"fmt"
-	"regexp"
-	"strconv"
+	"math"
+	"slices"
 	"strings"
 )
 
 // Markdown is the report as GitHub renders it: the verdict, the cause, and then
 // the details.
-func Markdown(r Report) string {
-	var md markdown
+func Markdown(r Report) string { return MarkdownWithin(r, math.MaxInt32) }
+
+// MarkdownWithin is Markdown in at most limit bytes. It cuts logs and diffs first, and
+// then the details from the end.
+func MarkdownWithin(r Report, limit int) string { return fit(limit, func(p *page) { p.report(r) }) }
+
+func (p *page) report(r Report) {
 	icon := "❌"
 	if r.ExitCode() == 0 {
 		icon = "✅"
 	} else if r.Outcome == Progressing {
 		icon = "⏳"
 	}
-	md.block("## %s %s", icon, prose(r.Summary))
+	p.block("## %s %s", icon, Prose(r.Summary))
 	if r.Release != "" {
-		md.block("%s", prose(strings.TrimSuffix(fmt.Sprintf("Release %s · namespace %s · %s", r.Release, r.Namespace, r.Chart), " · ")))
+		p.block("%s", Prose(strings.TrimSuffix(fmt.Sprintf("Release %s · namespace %s · %s", r.Release, r.Namespace, r.Chart), " · ")))
 	}
-	md.cause("Cause", r.Cause)
+	if r.URL != "" {
+		p.block("**Address:** <%s>", r.URL)
+	}
+	p.cause("Cause", r.Cause)
 	if r.Rollback != nil {
-		md.cause("The rollback fell short", r.Rollback.Cause)
+		p.cause("The rollback fell short", r.Rollback.Cause)
 	}
-	md.list("Left in place", r.leftInPlace())
+	p.list("Left in place", r.leftInPlace())
 	if r.Next != "" {
-		md.block("**Next:** %s", prose(r.Next))
+		p.block("**Next:** %s", Prose(r.Next))
 	}
 	if r.Plan != nil {
-		md.plan(r)
+		p.plan(r)
 	} else {
-		md.run(r)
+		p.run(r)
 	}
-	md.resources(r.Resources)
+	p.table([]string{"Resource", "Verdict"}, each(r.Resources, func(r Resource) []string { return []string{r.Resource, r.says()} }))
 	if r.Notes != "" {
-		md.block("### Notes")
-		md.code(r.Notes)
-	}
-	return strings.TrimSuffix(md.String(), "\n")
-}
-
-type markdown struct{ strings.Builder }
-
-func (md *markdown) block(format string, args ...any) { fmt.Fprintf(md, format+"\n\n", args...) }
-
-func (md *markdown) run(r Report) {
-	md.list("Warnings", r.Warnings)
-	md.overview(r)
-	for _, layer := range r.Layers {
-		md.layer(layer)
-	}
-	md.tests(r.Tests)
-}
-
-// overview shows the shared dependencies, and the graph if there is more than one layer.
-func (md *markdown) overview(r Report) {
-	md.list("Shared dependencies", each(r.Shared, Dependency.says))
-	if len(r.Layers) > 1 {
-		md.block("```mermaid\n%s```", Mermaid(r))
+		p.block("### Notes")
+		p.code("text", r.Notes)
 	}
 }
 
-func (md *markdown) cause(title string, c *Cause) {
+func (p *page) cause(title string, c *Cause) {
 	if c == nil {
 		return
 	}
-	md.block("### %s", title)
+	p.block("### %s", title)
 	first, rest, _ := strings.Cut(c.Message, "\n")
-	md.block("%s", prose(first))
-	md.code(rest)
+	p.block("%s", Prose(first))
+	p.code("text", rest)
 	if c.Source != "" {
-		md.block("**Template:** %s", prose(c.Source))
+		p.block("**Template:** %s", Prose(c.Source))
 	}
-	md.code(strings.Join(c.Events, "\n"))
-	md.code(c.Log)
+	p.code("text", strings.Join(c.Events, "\n"))
+	p.log(c.Log)
 	if c.Remedy != "" {
-		md.block("**What to do:** %s", prose(c.Remedy))
+		p.block("**What to do:** %s", Prose(c.Remedy))
 	}
 	for _, other := range c.Also {
-		md.cause("Also", other)
+		p.cause("Also", other)
 	}
 }
 
-func (md *markdown) list(title string, items []string) {
-	if len(items) == 0 {
-		return
+func (p *page) run(r Report) {
+	p.list("Warnings", r.Warnings)
+	p.overview(r)
+	if len(r.Layers) > 1 {
+		p.table([]string{"Layer", "Result", "Time"}, each(r.Layers, func(l Layer) []string { return []string{l.Name, string(l.Result), l.timeIf(l.Result)} }))
 	}
-	md.block("### %s", title)
-	for _, item := range items {
-		md.WriteString("- " + prose(item) + "\n")
-	}
-	md.WriteString("\n")
-}
-
-func (md *markdown) layer(layer Layer) {
-	if len(layer.Workloads) == 0 || layer.Result == Skip {
-		return
-	}
-	md.block("### Layer %s (%s)", prose(layer.Name), layer.Took())
-	var workloads, steps [][]string
-	for _, w := range layer.Workloads {
-		workloads = append(workloads, []string{w.Resource, strconv.Itoa(w.NewPods) + " of " + strconv.Itoa(w.Replicas), w.Note})
-	}
-	for _, s := range layer.Steps {
-		steps = append(steps, []string{s.Step, string(s.Result), s.Took(), s.Note})
-	}
-	md.table([]string{"Workload", "New pods", "Note"}, workloads)
-	md.table([]string{"Step", "Result", "Time", "Note"}, steps)
-}
-
-func (md *markdown) tests(tests []Test) {
-	if len(tests) == 0 {
-		return
-	}
-	md.block("### Tests")
-	var rows [][]string
-	for _, t := range tests {
-		rows = append(rows, []string{t.Name, t.when(), string(t.Result), t.Against(), t.Took(), t.Note})
-	}
-	md.table([]string{"Test", "Step", "Result", "Reached", "Time", "Note"}, rows)
-}
-
-func (md *markdown) resources(resources []Resource) {
-	var rows [][]string
-	for _, r := range resources {
-		rows = append(rows, []string{r.Resource, r.says()})
-	}
-	md.table([]string{"Resource", "Verdict"}, rows)
-}
-
-func (md *markdown) table(header []string, rows [][]string) {
-	if len(rows) == 0 {
-		return
-	}
-	md.WriteString("| " + strings.Join(header, " | ") + " |\n" + strings.Repeat("|---", len(header)) + "|\n")
-	for _, row := range rows {
-		for _, cell := range row {
-			md.WriteString("| " + prose(cell) + " ")
+	for _, layer := range r.Layers {
+		if len(layer.Workloads) == 0 || layer.Result == Skip {
+			continue
 		}
-		md.WriteString("|\n")
+		if len(r.Layers) > 1 {
+			p.block("### Steps of layer %s", Prose(layer.Name))
+		} else {
+			p.block("### Steps")
+		}
+		p.steps(layer)
 	}
-	md.WriteString("\n")
+	if len(r.Tests) > 0 {
+		p.block("### Tests")
+		p.table([]string{"Test", "Step", "Result", "Reached", "Time", "Note"}, each(r.Tests, func(t Test) []string {
+			return []string{t.Name, t.when(), string(t.Result), t.Against(), t.timeIf(t.Result), t.Note}
+		}))
+	}
 }
 
-func (md *markdown) code(text string) { md.fenced("text", text) }
-
-// fenced fences the text with more backticks than it contains in a row.
-func (md *markdown) fenced(language, text string) {
-	if text == "" {
-		return
-	}
-	body, fence := indent("", text), "```"
-	for strings.Contains(body, fence) {
-		fence += fence
-	}
-	md.block("%s%s\n%s%s", fence, language, body, fence)
+func (p *page) steps(layer Layer) {
+	p.table([]string{"Workload", "New pods", "Note"}, each(layer.Workloads, func(w Workload) []string {
+		return []string{w.Resource, fmt.Sprintf("%d of %d", w.NewPods, w.Replicas), w.Note}
+	}))
+	p.table([]string{"Step", "Result", "Time", "Note"}, each(layer.Steps, func(s Step) []string {
+		return []string{s.Step, string(s.Result), s.timeIf(s.Result), s.Note}
+	}))
 }
 
-var markup = regexp.MustCompile("[\\\\`*_~|\\[\\]<>&#$]|^[-+]")
+// timeIf is Took, unless the result says that nothing was done.
+func (s Span) timeIf(result Result) string {
+	if result == Skip {
+		return ""
+	}
+	return s.Took()
+}
 
-// prose makes text read as itself. GitHub finds mentions and links after it has
-// parsed Markdown, so escaping does not stop them: a zero-width space does.
-func prose(text string) string {
-	escaped := markup.ReplaceAllString(inertLine(text), `\$0`)
-	return strings.NewReplacer("@", "@&#8203;", `\#`, `\#&#8203;`, "://", ":&#8203;//", "www.", "www&#8203;.").Replace(escaped)
+// overview shows the shared dependencies, and the graph if there is more than one layer.
+func (p *page) overview(r Report) {
+	p.list("Shared dependencies", each(r.Shared, Dependency.says))
+	if graph := Mermaid(r); len(r.Layers) > 1 && len(graph) < p.limit/4 {
+		p.block("```mermaid\n%s```", graph)
+	}
+}
+
+func (p *page) plan(r Report) {
+	// longDiff is the number of lines from which the changes are folded away.
+	const longDiff = 80
+	p.list("Risks", r.Warnings)
+	p.overview(r)
+
+	var lines int
+	for _, c := range r.Plan.Changes {
+		lines += strings.Count(c.Diff, "\n")
+	}
+	if lines < longDiff {
+		p.changes(r.Plan.Changes)
+	} else {
+		p.fold("The diff of "+Count(len(r.Plan.Changes), "object"), func() { p.changes(r.Plan.Changes) })
+	}
+	p.fold("Layers, steps and tests", func() {
+		for _, layer := range r.Layers {
+			awaits := each(layer.Awaits, func(name string) string { return "it waits for " + name })
+			p.list("Layer "+layer.Name, slices.Concat(layer.Why, layer.steps(), awaits))
+			p.table([]string{"Resource", "Template"}, each(layer.Resources, func(m Member) []string { return []string{m.Resource, m.Source} }))
+		}
+		p.list("Hooks", each(r.Plan.Hooks, Hook.says))
+		p.list("Tests", each(r.Tests, Test.foreseen))
+	})
+}
+
+func (p *page) changes(changes []Change) {
+	for _, c := range changes {
+		p.block("### %s", Prose(c.title()))
+		p.code("diff", c.Diff)
+	}
 }

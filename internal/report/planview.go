@@ -81,29 +81,10 @@ func labelled(label string, lines []string) []string {
 	})
 }
 
-func each[T any](items []T, say func(T) string) []string {
-	var lines []string
+func each[T, U any](items []T, say func(T) U) []U {
+	var said []U
 	for _, item := range items {
-		lines = append(lines, say(item))
+		said = append(said, say(item))
 	}
-	return lines
-}
-
-func (md *markdown) plan(r Report) {
-	md.list("Risks", r.Warnings)
-	md.overview(r)
-	for _, layer := range r.Layers {
-		md.list("Layer "+prose(layer.Name), slices.Concat(layer.Why, layer.steps(), each(layer.Awaits, func(name string) string { return "it waits for " + name })))
-		var rows [][]string
-		for _, m := range layer.Resources {
-			rows = append(rows, []string{m.Resource, m.Source})
-		}
-		md.table([]string{"Resource", "Template"}, rows)
-	}
-	md.list("Hooks", each(r.Plan.Hooks, Hook.says))
-	md.list("Tests", each(r.Tests, Test.foreseen))
-	for _, c := range r.Plan.Changes {
-		md.block("### %s", prose(c.title()))
-		md.fenced("diff", c.Diff)
-	}
+	return said
 }

@@ -58,6 +58,13 @@ func (r *Recorder) AddTest(test Test) {
 	r.Update(func(report *Report) { report.Tests = append(report.Tests, test) })
 }
 
+// Amend returns a finished report with a change, and with the summary that it then has.
+func Amend(r Report, change func(*Report)) Report {
+	change(&r)
+	r.Summary = summarize(r)
+	return r
+}
+
 // Finish completes the report and removes every known secret from it. The
 // cause is nil if nothing failed.
 func (r *Recorder) Finish(outcome Outcome, cause *Cause) Report {

@@ -10,9 +10,9 @@ import (
 	"sync"
 )
 
-// shortestSecret keeps values such as "true" or "5432" from blanking out
+// ShortestSecret keeps values such as "true" or "5432" from blanking out
 // ordinary words.
-const shortestSecret = 6
+const ShortestSecret = 6
 
 // Secrets is a set of values that must not be shown. The zero value is empty,
 // and it is safe for concurrent use.
@@ -22,18 +22,23 @@ type Secrets struct {
 	replacer *strings.Replacer
 }
 
-// Add hides a value from now on: whole, in base64, escaped for a URL or JSON, and line by line.
-func (s *Secrets) Add(value string) {
-	if len(value) < shortestSecret {
-		return
-	}
+// Add hides values from now on: whole, in base64, escaped for a URL or JSON, and line by line.
+func (s *Secrets) Add(values ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for _, value := range values {
+		if len(value) >= ShortestSecret {
+			s.add(value)
+		}
+	}
+}
+
+func (s *Secrets) add(value string) {
 	quoted, _ := json.Marshal(value)
 	forms := []string{value, url.QueryEscape(value), url.PathEscape(value), string(quoted[1 : len(quoted)-1]), base64.StdEncoding.EncodeToString([]byte(value))}
 	s.values = append(s.values, slices.Compact(forms)...)
 	for line := range strings.Lines(value) {
-		if line = strings.TrimSpace(line); len(line) >= shortestSecret {
+		if line = strings.TrimSpace(line); len(line) >= ShortestSecret {
 			s.values = append(s.values, line)
 		}
 	}
@@ -66,8 +71,8 @@ func (s *Secrets) redactReport(r *Report) {
 		}
 	}
 	addCause := func(cause *Cause) {
-		for _, c := range cause.all() {
-			texts = append(texts, &c.Message, &c.Log)
+		for _, c := range cause.All() {
+			texts = append(texts, &c.Message, &c.Log, &c.Remedy)
 			addAll(c.Events)
 		}
 	}
@@ -91,6 +96,9 @@ func (s *Secrets) redactReport(r *Report) {
 		for i := range layer.Steps {
 			texts = append(texts, &layer.Steps[i].Note)
 		}
+	}
+	if s.Redact(r.URL) != r.URL {
+		r.URL = ""
 	}
 	for _, text := range texts {
 		*text = s.Redact(*text)

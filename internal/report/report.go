@@ -65,6 +65,8 @@ type Report struct {
 	Layers           []Layer  `json:"layers"`
 	Tests            []Test   `json:"tests"`
 	Notes            string   `json:"notes,omitempty"`
+	// URL is where the deployed release answers from outside the cluster, if that is known.
+	URL string `json:"url,omitempty"`
 	// RestoredRevision is the one that `rollback` returns to.
 	RestoredRevision int `json:"restoredRevision,omitempty"`
 	// Left lists what `uninstall` did not delete, each with why.

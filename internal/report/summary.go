@@ -68,6 +68,9 @@ func midway(r Report) bool {
 // exposure says how far a failed release got. If it failed in one of several layers,
 // it tells of that layer's pods.
 func exposure(r Report) string {
+	if r.Cause != nil && r.Cause.Code == Cancelled {
+		return "Cancelled"
+	}
 	i := slices.IndexFunc(r.Layers, func(layer Layer) bool { return layer.Result == Fail })
 	if i < 0 || len(r.Layers) == 1 {
 		return podsReached(r, r.Layers)

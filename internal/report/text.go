@@ -33,6 +33,9 @@ func Text(r Report, style Style) string {
 	default:
 		out.WriteString(style.paint(red, "✗ "+inertLine(r.Summary)) + "\n")
 	}
+	if r.URL != "" {
+		out.WriteString(indent("  ", "Address: "+r.URL))
+	}
 	textCause(&out, "", r.Cause)
 	if r.Rollback != nil {
 		textCause(&out, "The rollback fell short: ", r.Rollback.Cause)

@@ -1,0 +1,273 @@
+name: progressive-helm on the runner
+description: progressive-helm outside a container, with the runner's logins, exec plugins and loopback
+
+runs:
+  using: composite
+  steps:
+    - id: install
+      shell: bash
+      run: |
+        dir=$(mktemp -d "$RUNNER_TEMP/progressive-helm-XXXXXXXXXXXX")
+        "$GITHUB_ACTION_PATH/../hack/install" "$dir"
+        printf '%s\n' "program=$dir/progressive-helm" "step=${dir##*-}" >>"$GITHUB_OUTPUT"
+
+    # With exec, the runner's signals reach the program. The runner empties RUNNER_TEMP even after a kill.
+    - id: main
+      shell: bash
+      env:
+        PROGRAM: ${{ steps.install.outputs.program }}
+        STATE_step: ${{ steps.install.outputs.step }}
+        PROGRESSIVE_HELM_INPUTS: ${{ toJSON(inputs) }}
+      run: TMPDIR=$RUNNER_TEMP exec "$PROGRAM"
+
+    # A composite action has no post step, so this stands in for one.
+    - id: post
+      if: always() && steps.install.outcome == 'success'
+      shell: bash
+      env:
+        PROGRAM: ${{ steps.install.outputs.program }}
+        STATE_step: ${{ steps.install.outputs.step }}
+        PROGRESSIVE_HELM_INPUTS: ${{ toJSON(inputs) }}
+      run: TMPDIR=$RUNNER_TEMP exec -a progressive-helm-post "$PROGRAM"
+
+# `make generate` writes the rest, from the program's flags.
+inputs:
+  command:
+    description: "deploy, plan, status, abort, rollback or uninstall"
+    default: "deploy"
+  release:
+    description: "the release's name"
+  chart:
+    description: "a folder, an archive, a URL, an oci:// reference, or a chart's name in the repository input"
+  chart-version:
+    description: "the chart's version, or a range; the latest by default"
+  repository:
+    description: "URL of the chart's repository"
+  value-files:
+    description: "files or URLs with values, one a line"
+  values:
+    description: "values as YAML; they overrule value-files"
+  secret-values:
+    description: "values as YAML that are redacted everywhere; they overrule values"
+  kubeconfig:
+    description: "a kubeconfig: its content, that in base64, or its path"
+  registry-logins:
+    description: "logins for chart registries, as HOST USER PASSWORD, one a line"
+  token:
+    description: "the token with which to report to GitHub; if empty, there is only the step's summary"
+    default: "${{ github.token }}"
+  comment:
+    description: "keep one comment on the pull request for this release; needs pull-requests: write"
+    default: "true"
+  status:
+    description: "set a commit status; needs statuses: write"
+    default: "true"
+  check:
+    description: "make a check run; needs checks: write"
+    default: "false"
+  deployment:
+    description: "record a GitHub deployment to the environment of this name; needs deployments: write"
+  status-name:
+    description: "the name of the status and the check run, if it is to be the same for every namespace"
+  cluster-name:
+    description: "a name for the cluster, to tell its comment and status from those of others"
+  pull-request:
+    description: "the number of the pull request to comment on, if not that of the event or the commit"
+  commit:
+    description: "the full SHA of the commit to report on, if not that of the event"
+  report-timeout:
+    description: "how long to wait for GitHub once the command has ended"
+    default: "30s"
+  allow-fork:
+    description: "use a chart with the cluster's credentials although a fork has started this privileged run"
+    default: "false"
+  api-versions:
+    description: "for plan: with --offline, more API versions for the chart to see as served (one a line)"
+  burst-limit:
+    description: "client-side default throttling limit"
+  ca-file:
+    description: "for deploy, plan: file of certificates to trust for the repository or registry"
+  cert-file:
+    description: "for deploy, plan: client certificate file for the repository or registry"
+  color:
+    description: "whether to use colour (auto, always, never; auto by default)"
+  config:
+    description: "for deploy, plan, rollback, status: settings file, which can annotate the chart's resources (one a line)"
+  create-namespace:
+    description: "for deploy, plan: create the namespace if it is missing"
+  deadline:
+    description: "for deploy, plan, rollback: limit for the whole run, its rollback aside; for status: stop after this long"
+  debug:
+    description: "enable verbose output"
+  dependency-update:
+    description: "for deploy, plan: fetch the chart's missing dependencies"
+  description:
+    description: "for deploy, plan, rollback, uninstall: description for the release's history"
+  devel:
+    description: "for deploy, plan: let the latest version be a pre-release"
+  enable-dns:
+    description: "for deploy, plan: let templates look up host names"
+  final-test:
+    description: "for deploy, plan: run the tests that match this glob only at the end (one a line)"
+  hide-notes:
+    description: "for deploy, plan: do not show the chart's notes"
+  history-max:
+    description: "for abort, deploy, plan, rollback: how many revisions to keep, or 0 for all (10 by default)"
+  ignore-not-found:
+    description: "for uninstall: succeed if there is no such release"
+  insecure-skip-tls-verify:
+    description: "for deploy, plan: do not check the certificate of the repository or registry"
+  junit:
+    description: "also write the report to this file as JUnit XML"
+  keep-history:
+    description: "for uninstall: keep the release's records, so that it can be rolled back"
+  key-file:
+    description: "for deploy, plan: client key file for the repository or registry"
+  keyring:
+    description: "for deploy, plan: file of public keys for --verify"
+  kube-apiserver:
+    description: "the address and the port for the Kubernetes API server"
+  kube-as-group:
+    description: "group to impersonate for the operation, this flag can be repeated to specify multiple groups (one a line)"
+  kube-as-user:
+    description: "username to impersonate for the operation"
+  kube-ca-file:
+    description: "the certificate authority file for the Kubernetes API server connection"
+  kube-context:
+    description: "name of the kubeconfig context to use"
+  kube-insecure-skip-tls-verify:
+    description: "if true, the Kubernetes API server's certificate will not be checked for validity. This will make your HTTPS connections insecure"
+  kube-tls-server-name:
+    description: "server name to use for Kubernetes API server certificate validation. If it is not provided, the hostname used to contact the server is used"
+  kube-token:
+    description: "bearer token used for authentication"
+  kube-version:
+    description: "for plan: with --offline, the version of Kubernetes to render for"
+  labels:
+    description: "for deploy, plan: labels for the release's record, as key=value; null removes one (one a line)"
+  lock-timeout:
+    description: "for abort, deploy, plan, rollback, uninstall: how long to wait for another run (1m by default)"
+  markdown:
+    description: "also write the report to this file as Markdown"
+  namespace:
+    description: "namespace scope for this request"
+  no-hooks:
+    description: "for abort, deploy, plan, rollback, uninstall: run no hooks; tests still run"
+  no-shared-deps:
+    description: "for deploy, plan: leave shared dependencies alone"
+  no-tests:
+    description: "for deploy, plan: run no tests"
+  no-weights:
+    description: "for deploy, plan: do not take the subcharts' weight values for helm-spray's order"
+  offline:
+    description: "for plan: ask no cluster"
+  on-delete:
+    description: "for deploy, plan, rollback, status: leave the old pods of OnDelete workloads, wait for someone to replace them, or evict them (skip, wait, drive; skip by default)"
+  on-failure:
+    description: "for deploy, plan, rollback: roll a failed release back, or keep it held where it failed (rollback, keep; rollback by default)"
+  optional-deps:
+    description: "for deploy, plan: the optional shared dependencies to deploy (all, none; none by default)"
+  order-by:
+    description: "for deploy, plan: deploy in waves, from the lowest value of this annotation to the highest"
+  output:
+    description: "form of the report on stdout; mermaid is the graph of the layers; with all but text, progress goes to stderr (text, json, yaml, mermaid, table; text by default)"
+  parallel:
+    description: "for deploy, plan: test every new pod of a step, each on its own, instead of one"
+  pass-credentials:
+    description: "for deploy, plan: send the password to any host that the repository points to"
+  password:
+    description: "for deploy, plan: password for the repository or registry"
+  plain-http:
+    description: "for deploy, plan: talk to the registry without TLS"
+  post-renderer:
+    description: "for deploy, plan: program that filters the rendered manifest"
+  post-renderer-args:
+    description: "for deploy, plan: an argument for the post-renderer (one a line)"
+  qps:
+    description: "queries per second used when communicating with the Kubernetes API, not including bursting"
+  registry-config:
+    description: "path to the registry config file"
+  render-subchart-notes:
+    description: "for deploy, plan: show the notes of subcharts too"
+  report:
+    description: "also write the report to this file as JSON"
+  repository-cache:
+    description: "path to the directory containing cached repository indexes"
+  repository-config:
+    description: "path to the file containing repository names and URLs"
+  require-tests:
+    description: "for deploy, plan: refuse a chart that has no test to run"
+  reset-then-reuse-values:
+    description: "for deploy, plan: start from the chart's values and those that the previous revision was given"
+  reset-values:
+    description: "for deploy, plan: start from the chart's values, even if none are given"
+  reuse-values:
+    description: "for deploy, plan: start from the previous revision's values"
+  revision:
+    description: "for abort: refuse unless this is the unfinished revision; for rollback: the revision to go to"
+  set:
+    description: "for deploy, plan: set values, as key=value,key=value (one a line)"
+  set-file:
+    description: "for deploy, plan: set values to the content of files, as key=path (one a line)"
+  set-json:
+    description: "for deploy, plan: set values from JSON, as key=json (one a line)"
+  set-literal:
+    description: "for deploy, plan: set one string exactly as given, as key=value (one a line)"
+  set-string:
+    description: "for deploy, plan: set values that stay strings, as key=value (one a line)"
+  skip-crds:
+    description: "for deploy, plan: do not install the chart's crds/"
+  skip-schema-validation:
+    description: "for deploy, plan: do not check the values against the chart's schema"
+  skip-test:
+    description: "for deploy, plan: never run the tests whose name or template matches this glob (one a line)"
+  spare-kept:
+    description: "for abort: leave the workloads annotated \"on-failure: keep\" new, as a failed deploy does"
+  steps:
+    description: "for deploy, plan: \"preview\", pod counts, percentages and times to hold; 100% is implied at the end (preview,10% by default)"
+  take-ownership:
+    description: "for deploy, plan: adopt objects that exist and are not the release's"
+  test-retries:
+    description: "for deploy, plan: how often to run a failed test again; a late pass is reported as flaky (0 by default)"
+  timeout:
+    description: "for abort, deploy, plan, rollback, uninstall: limit for one hook or test, and for a rollout without progress (5m by default)"
+  upgrade-shared:
+    description: "for deploy, plan: upgrade shared dependencies to the newest version in range: all, or those named after ="
+  username:
+    description: "for deploy, plan: user name for the repository or registry"
+  verify:
+    description: "for deploy, plan: check the chart's signature"
+  watch:
+    description: "for status: go on, and tell every change, until interrupted"
+
+outputs:
+  outcome:
+    description: "how the command ended, such as deployed, rolled-back or refused"
+    value: ${{ steps.post.outputs.outcome || steps.main.outputs.outcome }}
+  summary:
+    description: "the verdict in one sentence"
+    value: ${{ steps.post.outputs.summary || steps.main.outputs.summary }}
+  revision:
+    description: "the release's latest revision, or 0"
+    value: ${{ steps.post.outputs.revision || steps.main.outputs.revision }}
+  previous-revision:
+    description: "the revision that the command started from, or 0"
+    value: ${{ steps.post.outputs.previous-revision || steps.main.outputs.previous-revision }}
+  changed:
+    description: "true if the command set out to change any object, or a plan would"
+    value: ${{ steps.post.outputs.changed || steps.main.outputs.changed }}
+  cause:
+    description: "the code of a failure's cause, such as test-failed; empty if nothing failed"
+    value: ${{ steps.post.outputs.cause || steps.main.outputs.cause }}
+  cause-message:
+    description: "that cause in words"
+    value: ${{ steps.post.outputs.cause-message || steps.main.outputs.cause-message }}
+  url:
+    description: "the address of the deployed release's Ingress, HTTPRoute or load balancer, if any"
+    value: ${{ steps.post.outputs.url || steps.main.outputs.url }}
+  notes:
+    description: "the chart's notes"
+    value: ${{ steps.post.outputs.notes || steps.main.outputs.notes }}
+  report:
+    description: "the path of the whole report, as JSON"
+    value: ${{ steps.post.outputs.report || steps.main.outputs.report }}

@@ -1,0 +1,91 @@
+package action
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/progressive-helm/progressive-helm/internal/cli"
+)
+
+const generated = "# `make generate` writes the rest, from the program's flags.\n"
+
+func metadata(composite bool) string {
+	var out strings.Builder
+	out.WriteString("inputs:\n")
+	for _, in := range allInputs(cli.Commands()) {
+		if in.description != "" {
+			fmt.Fprintf(&out, "  %s:\n    description: %q\n", in.name, in.description)
+		}
+		if in.preset != "" {
+			fmt.Fprintf(&out, "    default: %q\n", in.preset)
+		}
+	}
+	out.WriteString("\noutputs:\n")
+	for _, o := range outputs {
+		fmt.Fprintf(&out, "  %s:\n    description: %q\n", o.name, o.description)
+		if composite {
+			fmt.Fprintf(&out, "    value: ${{ steps.post.outputs.%[1]s || steps.main.outputs.%[1]s }}\n", o.name)
+		}
+	}
+	return out.String()
+}
+
+func read(t *testing.T, path string) string {
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(data)
+}
+
+func TestBothActionsDescribeEveryInputAndOutput(t *testing.T) {
+	for path, composite := range map[string]bool{"../../action.yml": false, "../../host/action.yml": true} {
+		head, _, found := strings.Cut(read(t, path), generated)
+		require.True(t, found)
+		want := head + generated + metadata(composite)
+		if os.Getenv("UPDATE_GOLDEN") != "" {
+			require.NoError(t, os.WriteFile(path, []byte(want), 0o644))
+		}
+		assert.Equal(t, want, read(t, path), "run `make generate`")
+	}
+}
+
+func TestEveryFlagHasAnInput(t *testing.T) {
+	commands := cli.Commands()
+	known := allInputs(commands)
+	for _, command := range commands {
+		assert.Contains(t, ownInputs[0].description, command.Name)
+		for _, flag := range command.Flags {
+			assert.True(t, slices.ContainsFunc(known, func(in input) bool { return in.flag == flag.Name }), flag.Name)
+		}
+	}
+	for _, in := range known {
+		assert.NotContains(t, []string{"args", "entrypoint", "help"}, in.name, "the runner or the parser would take it")
+	}
+}
+
+func TestTheReferenceHasJustTheOwnInputsAndTheOutputs(t *testing.T) {
+	reference := read(t, "../../docs/reference.md")
+	listed := func(heading string) (names []string) {
+		_, section, _ := strings.Cut(reference, "## "+heading+"\n")
+		section, _, _ = strings.Cut(section, "\n## ")
+		for _, cell := range regexp.MustCompile("(?m)^\\| `[^|]*").FindAllString(section, -1) {
+			names = append(names, regexp.MustCompile(`[a-z-]+`).FindAllString(cell, -1)...)
+		}
+		return names
+	}
+	var inputNames, outputNames []string
+	for _, in := range ownInputs {
+		inputNames = append(inputNames, in.name)
+	}
+	for _, o := range outputs {
+		outputNames = append(outputNames, o.name)
+	}
+	assert.ElementsMatch(t, inputNames, listed("The action's inputs"))
+	assert.ElementsMatch(t, outputNames, listed("The action's outputs"))
+}

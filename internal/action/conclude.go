@@ -1,0 +1,67 @@
+package action
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// conclude adds what `abort` has done to the report of the run that it was for.
+func conclude(run, abort report.Report) report.Report {
+	if run.Release != abort.Release || run.Namespace != abort.Namespace {
+		return concludeShared(run, abort)
+	}
+	if run.Command == abort.Command {
+		return abort
+	}
+	r := report.Amend(run, func(r *report.Report) {
+		r.Revision, r.Outcome = abort.Revision, abort.Outcome
+		switch abort.Outcome {
+		case report.Aborted:
+			r.Outcome, r.Next, r.PreviousRevision = report.RolledBack, "", abort.Rollback.To
+			r.Rollback = withLeft(abort.Rollback, run.Rollback)
+		case report.NothingToDo:
+			r.Outcome, r.Rollback = report.Interrupted, nil
+			r.Next = fmt.Sprintf("see what is in service with `progressive-helm status %s --namespace %s`", r.Release, r.Namespace)
+		case report.Refused:
+			r.Revision, r.Outcome = run.Revision, report.Interrupted
+			r.Rollback = withLeft(&report.Undo{Left: []string{}, Cause: abort.Cause}, run.Rollback)
+		default:
+			r.Next, r.Rollback = abort.Next, abort.Rollback
+		}
+	})
+	if abort.Outcome == report.NothingToDo {
+		r.Summary = "Interrupted, with nothing left to roll back"
+	}
+	return r
+}
+
+// concludeShared is conclude for a run that was cut short in a shared dependency.
+func concludeShared(run, abort report.Report) report.Report {
+	return report.Amend(run, func(r *report.Report) {
+		r.Shared = slices.Clone(r.Shared)
+		i := slices.IndexFunc(r.Shared, func(d report.Dependency) bool { return d.Release == abort.Release && d.Namespace == abort.Namespace })
+		if i < 0 {
+			i, r.Shared = len(r.Shared), append(r.Shared, report.Dependency{Release: abort.Release, Namespace: abort.Namespace})
+		}
+		own := run
+		own.Release, own.Namespace, own.Shared = abort.Release, abort.Namespace, nil
+		if r.Shared[i].Report != nil {
+			own = *r.Shared[i].Report
+		}
+		own = conclude(own, abort)
+		r.Shared[i].Report, r.Outcome, r.Next = &own, own.Outcome, own.Next
+	})
+}
+
+// withLeft adds what only the first try knew to be left in place, such as a hook's work.
+func withLeft(undo, first *report.Undo) *report.Undo {
+	both := *undo
+	if first != nil {
+		both.Left = slices.Concat(first.Left, undo.Left)
+		slices.Sort(both.Left)
+		both.Left = append([]string{}, slices.Compact(both.Left)...)
+	}
+	return &both
+}

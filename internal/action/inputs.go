@@ -1,0 +1,127 @@
+package action
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+const (
+	inputPrefix = "INPUT_"
+	// packedInputs holds them all as JSON. A composite action has no other way to pass them
+	// on, short of naming each.
+	packedInputs = "PROGRESSIVE_HELM_INPUTS"
+)
+
+// inputs holds those that are not empty, by name. It gathers what is wrong with them, so
+// that even a refusal is reported in the right place, and names every problem.
+type inputs struct {
+	given    map[string]string
+	problems []*report.Cause
+}
+
+func hasInputs(environ []string) bool {
+	return slices.ContainsFunc(environ, func(variable string) bool {
+		return strings.HasPrefix(variable, inputPrefix) || strings.HasPrefix(variable, packedInputs+"=")
+	})
+}
+
+func readInputs(environ []string) *inputs {
+	in := &inputs{given: map[string]string{}}
+	found := map[string]string{}
+	for _, variable := range environ {
+		name, value, _ := strings.Cut(variable, "=")
+		if name == packedInputs {
+			clear(found)
+			if json.Unmarshal([]byte(value), &found) != nil {
+				in.refuse("%s is not a JSON object of texts", packedInputs).Try("unset it, and use INPUT_* variables")
+			}
+			break
+		}
+		if name, is := strings.CutPrefix(name, inputPrefix); is {
+			found[name] = value
+		}
+	}
+	// The runner spells a name with hyphens, and may have filled in a default: the spelling
+	// with underscores is always the user's, and sorts later.
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		if value := strings.TrimPrefix(found[name], "\ufeff"); strings.TrimSpace(value) != "" {
+			in.given[strings.ReplaceAll(strings.ToLower(name), "_", "-")] = value
+		}
+	}
+	return in
+}
+
+func (in *inputs) refuse(format string, args ...any) *report.Cause {
+	in.problems = append(in.problems, report.Errorf(report.InvalidInput, format, args...))
+	return in.problems[len(in.problems)-1]
+}
+
+// refusal returns the problems as one cause, or nil.
+func (in *inputs) refusal() *report.Cause {
+	if len(in.problems) == 0 {
+		return nil
+	}
+	first := *in.problems[0]
+	first.Also = in.problems[1:]
+	return &first
+}
+
+func (in *inputs) text(name string) string { return strings.TrimSpace(in.given[name]) }
+
+// lines returns the items of a list, less blank lines and comments.
+func (in *inputs) lines(name string) []string {
+	var items []string
+	for line := range strings.Lines(in.given[name]) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+			items = append(items, line)
+		}
+	}
+	return items
+}
+
+// setting is text for an own input, whose preset also applies where no runner fills it in.
+func (in *inputs) setting(name string) string {
+	if i := slices.IndexFunc(ownInputs, func(own input) bool { return own.name == name }); i >= 0 {
+		return cmp.Or(in.text(name), ownInputs[i].preset)
+	}
+	return in.text(name)
+}
+
+func (in *inputs) on(name string) bool {
+	switch strings.ToLower(in.setting(name)) {
+	case "true", "yes", "on", "1":
+		return true
+	case "false", "no", "off", "0", "":
+	default:
+		in.refuse("the %s input is %q", name, in.text(name)).Try("use true or false")
+	}
+	return false
+}
+
+// checkNames refuses what is not an input. The runner only warns, and a misspelt value-files
+// would deploy the chart's defaults.
+func (in *inputs) checkNames(known []input) {
+	for _, name := range slices.Sorted(maps.Keys(in.given)) {
+		if slices.ContainsFunc(known, func(k input) bool { return k.name == name }) {
+			continue
+		}
+		remedy := "see action.yml for those that there are"
+		if i := slices.IndexFunc(known, func(k input) bool { return k.flag == name || alike(k.name, name) }); i >= 0 {
+			remedy = fmt.Sprintf("write %s", known[i].name)
+		}
+		in.refuse("there is no input %s", name).Try("%s; if the variable %s is not meant for this step, make it empty here",
+			remedy, inputPrefix+strings.ToUpper(name))
+	}
+}
+
+// alike reports whether two names differ only in hyphens and plurals.
+func alike(a, b string) bool {
+	stem := strings.NewReplacer("-", "", "s", "")
+	return stem.Replace(a) == stem.Replace(b)
+}

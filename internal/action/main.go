@@ -1,0 +1,78 @@
+// Package action is the program's way in, and its life as a step of a CI job: inputs to
+// a command line, a report to outputs, and the post step.
+package action
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+
+	"github.com/progressive-helm/progressive-helm/internal/cli"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// postName is the name under which the program is the post step. Nothing else can tell
+// it so: it gets the same inputs, and the main step may have died before it saved anything.
+const postName = "progressive-helm-post"
+
+// Main runs the program with the process's arguments, variables, streams and signals,
+// and returns its exit code.
+func Main() int {
+	if os.Getpid() == 1 {
+		if code, started := supervise(); started {
+			return code
+		}
+	}
+	// A panic that nothing recovers now ends in SIGABRT, and not in exit code 2.
+	debug.SetTraceback("crash")
+	// A reader that goes away must not end a rollout half-way.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	klog.SetLogger(logr.Discard())
+	log.SetFlags(0)
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	switch {
+	case filepath.Base(os.Args[0]) == postName:
+		return Post(ctx, os.Stdout, os.Stderr)
+	case len(os.Args) == 1 && hasInputs(os.Environ()):
+		return Run(ctx, os.Stdout, os.Stderr)
+	}
+	return cli.Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+}
+
+// supervise runs the program as a child. A container's first process cannot be ended by
+// its own SIGABRT, so a crash there would exit with 2, which says that nothing was touched.
+func supervise() (code int, started bool) {
+	self, err := os.Executable()
+	if err != nil {
+		return 0, false
+	}
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	child := &exec.Cmd{Path: self, Args: os.Args, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	if child.Start() != nil {
+		return 0, false
+	}
+	go func() {
+		for s := range signals {
+			_ = child.Process.Signal(s) // it may have ended
+		}
+	}()
+	if died, ok := errors.AsType[*exec.ExitError](child.Wait()); ok && !died.Exited() {
+		signal.Ignore(syscall.SIGPIPE)
+		fmt.Fprintf(os.Stderr, "progressive-helm died (%v); run `progressive-helm abort` for the release\n", died)
+		return report.Report{Outcome: report.Failed}.ExitCode(), true
+	}
+	return child.ProcessState.ExitCode(), true
+}

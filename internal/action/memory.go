@@ -1,0 +1,86 @@
+package action
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/progressive-helm/progressive-helm/internal/deploy"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// memory is what the main step leaves for its post step. It has no secrets. GITHUB_STATE
+// only names it: the runner reads that once, and a container may outlive the reading.
+type memory struct {
+	// Claim is the last revision that the step has set out to write.
+	Claim *deploy.Claim `json:"claim"`
+	// Report is nil until the command has ended.
+	Report *report.Report `json:"report"`
+	// Told is set once GitHub has had its chance, and Owed if it may have something pending still.
+	Told bool `json:"told"`
+	Owed bool `json:"owed"`
+
+	id string
+	// lock is held for as long as the main step lives.
+	lock *flock.Flock
+}
+
+// stateKey is the entry that names a step's memory. The host action sets its variable itself.
+const stateKey = "step"
+
+func memoryOf(id string) *memory {
+	m := &memory{id: filepath.Base(id)}
+	m.lock = flock.New(m.path(".lock"), flock.SetPermissions(0o644))
+	return m
+}
+
+// newMemory is that of a main step.
+func newMemory() *memory {
+	return memoryOf(cmp.Or(os.Getenv("STATE_"+stateKey), strings.ToLower(rand.Text()[:12])))
+}
+
+// path is in a folder that both containers have. Older runners share only the home.
+func (m *memory) path(extension string) string {
+	dir := os.Getenv("RUNNER_TEMP")
+	if _, err := os.Stat(dir); err != nil {
+		dir = os.Getenv("HOME")
+	}
+	return filepath.Join(dir, "progressive-helm-"+m.id+extension)
+}
+
+// save never leaves half a file.
+func (m *memory) save() error {
+	data, err := json.Marshal(m)
+	if err == nil {
+		err = os.WriteFile(m.path(".new"), data, 0o644)
+	}
+	if err == nil {
+		err = os.Rename(m.path(".new"), m.path(".json"))
+	}
+	return err
+}
+
+// recall waits a while for the main step to end, and reads what it has left. If that lives
+// on, the release's lock keeps the two apart.
+func (m *memory) recall(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	_, _ = m.lock.TryLockContext(ctx, 100*time.Millisecond)
+	data, err := os.ReadFile(m.path(".json"))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, m)
+}
+
+func (m *memory) forget() error {
+	return errors.Join(m.lock.Close(), os.Remove(m.path(".lock")), os.Remove(m.path(".json")))
+}

@@ -1,0 +1,117 @@
+package action
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/cli"
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/deploy"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// postTime is what the rollback may take of the five minutes that a cancelled job has left.
+const postTime = 3 * time.Minute
+
+// Post is the post step. It finishes the rollback of a main step that was cancelled or has
+// died, and closes what is pending on GitHub. A rollout that the main step has left held
+// on purpose stays so. It fails only if the rollback does.
+func Post(ctx context.Context, stdout, stderr io.Writer) int {
+	id := os.Getenv("STATE_" + stateKey)
+	if id == "" {
+		return 0 // the main step never began
+	}
+	ending, cancel := cluster.Outlast(ctx, func(error) time.Duration { return grace })
+	defer cancel()
+	m := memoryOf(id)
+	err := m.recall(ctx)
+	defer m.forget() //nolint:errcheck // the runner empties the folder after the job
+	if errors.Is(err, fs.ErrNotExist) || err == nil && m.Told && !m.Owed && !m.cutShort() {
+		return 0
+	}
+	s := newStep(ctx, m, stdout, stderr)
+	defer s.scratch.remove()
+	switch {
+	case err != nil:
+		s.runner.warn("what the main step has left cannot be read, so if it was cancelled, run `progressive-helm abort`: %v", err)
+	case m.cutShort():
+		result, finished := s.finish(ctx)
+		if s.tell(ending, s.reporter(), result); !finished {
+			return result.ExitCode()
+		}
+	default:
+		// A later step of the job may have put something newer in the comment.
+		s.reporting.Comment = s.reporting.Comment && !m.Told
+		s.send(ending, s.reporter(), s.annotated(*m.Report))
+	}
+	return 0
+}
+
+// cutShort reports whether the main step has ended before its command had.
+func (m *memory) cutShort() bool {
+	r := m.Report
+	return r == nil || r.Outcome == report.Interrupted || r.Outcome == report.Failed && r.Cause != nil && r.Cause.Code == report.Internal
+}
+
+// finish rolls back what the main step has left, and returns the account of them both.
+func (s *step) finish(ctx context.Context) (result report.Report, finished bool) {
+	claim := s.memory.Claim
+	if s.memory.Report != nil {
+		result = *s.memory.Report
+	} else {
+		result = s.lastWords()
+	}
+	if claim == nil || result.Outcome != report.Interrupted && result.Outcome != report.Failed {
+		s.runner.say("%s", result.Summary)
+		return result, true
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, postTime, report.Errorf(report.Cancelled, "the post step has run out of time"))
+	defer cancel()
+	abort := cli.Call{Args: s.abortLine(*claim), Stdout: s.call.Stdout, Stderr: s.call.Stderr, Secrets: s.call.Secrets}
+	aborted := *abort.Run(ctx)
+	return conclude(result, aborted), aborted.ExitCode() == 0
+}
+
+// lastWords is the report that a main step which was killed could not give.
+func (s *step) lastWords() report.Report {
+	outcome := report.Interrupted
+	switch claim := s.memory.Claim; {
+	case claim == nil && s.subject.Command != "uninstall":
+		outcome = report.Refused
+	case claim != nil && s.subject.Command != "abort" && strings.EqualFold(s.in.text("on-failure"), "keep"):
+		outcome = report.Held
+	}
+	recorder := report.Silent()
+	recorder.Update(func(r *report.Report) {
+		*r = s.named(*r)
+		if claim := s.memory.Claim; claim != nil {
+			r.Changed, r.Next = true, fmt.Sprintf("run `progressive-helm abort %s --namespace %s`", claim.Release, claim.Namespace)
+		}
+	})
+	return recorder.Finish(outcome, report.Errorf(report.Cancelled, "the step was killed before it could report"))
+}
+
+// abortLine rolls back the claimed revision and no other, with the main step's way to the
+// cluster. It waits for the lock of a dead run even if that step would not.
+func (s *step) abortLine(claim deploy.Claim) []string {
+	commands := cli.Commands()
+	abort := commands[slices.IndexFunc(commands, func(c cli.Command) bool { return c.Name == "abort" })]
+	args := []string{abort.Name, claim.Release}
+	for _, arg := range s.call.Args[1:slices.Index(s.call.Args, "--")] {
+		name, _, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
+		if _, has := flagOf(abort, name); has && !slices.Contains([]string{"lock-timeout", "report", "markdown", "junit"}, name) {
+			args = append(args, arg)
+		}
+	}
+	if s.subject.Command != abort.Name {
+		args = append(args, "--spare-kept")
+	}
+	return append(args, "--namespace="+claim.Namespace, fmt.Sprint("--revision=", claim.Revision))
+}

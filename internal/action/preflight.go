@@ -1,0 +1,79 @@
+package action
+
+import (
+	"context"
+	"net"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+const useHost = "use the host action, which runs on the runner itself: add /host before the @ in `uses:`"
+
+// inContainer reports whether this is the project's image.
+func inContainer() bool { return os.Getenv("PROGRESSIVE_HELM_CONTAINER") != "" }
+
+// preflight returns why the step must not or cannot use the cluster, or nil.
+func (s *step) preflight(ctx context.Context) *report.Cause {
+	if s.offline {
+		return nil
+	}
+	// A chart's templates can read the cluster's Secrets, so a plan is no safer than a deploy.
+	if s.run.Fork && s.run.Privileged() && s.usesChart && !s.allowFork {
+		return report.Errorf(report.InvalidInput, "a fork has started this %s run, which has the repository's secrets", s.run.Event).
+			Try("use the pull_request event, or `offline: true` with plan; if the chart and the values cannot come from the fork, set `allow-fork: true`")
+	}
+	if err := s.destination.Err; err != nil && s.run.Fork && !s.run.Privileged() {
+		return report.CauseOf(err, report.NoAccess).Try("a fork's pull request gets no secrets, so give it `command: plan` with `offline: true`")
+	}
+	if inContainer() {
+		return outOfReach(ctx, s.destination)
+	}
+	return nil
+}
+
+// outOfReach finds what works on the runner, but not in a container.
+func outOfReach(ctx context.Context, to release.Destination) *report.Cause {
+	if to.Err != nil {
+		cause := report.CauseOf(to.Err, report.NoAccess)
+		for _, path := range filepath.SplitList(os.Getenv("KUBECONFIG")) {
+			if _, err := os.Stat(path); err != nil {
+				cause.Message += "\nKUBECONFIG names " + path + ", which is not in the container"
+			}
+		}
+		cause.Remedy = "give the kubeconfig input, with its certificates embedded; or, as the container has none of the runner's logins, " + useHost
+		return cause
+	}
+	if _, err := exec.LookPath(to.Plugin); to.Plugin != "" && err != nil {
+		return report.Errorf(report.NoAccess, "the kubeconfig gets its credentials from the program %s, which is not in the container", to.Plugin).Try(useHost)
+	}
+	if address := loopback(to.Server); address != "" {
+		// With the host's network, it is the right loopback.
+		connection, err := (&net.Dialer{Timeout: 2 * time.Second}).DialContext(ctx, "tcp", address)
+		if err != nil {
+			return report.Errorf(report.NoAccess, "the cluster is at %s, as with kind or a tunnel, but the container has a loopback of its own", address).Try(useHost)
+		}
+		_ = connection.Close()
+	}
+	return nil
+}
+
+// loopback returns the address of a server that is on this machine, or "".
+func loopback(server string) string {
+	u, err := url.Parse(server)
+	if err != nil {
+		return ""
+	}
+	if ip := net.ParseIP(u.Hostname()); u.Hostname() != "localhost" && !ip.IsLoopback() && !ip.IsUnspecified() {
+		return ""
+	}
+	if u.Port() == "" {
+		return net.JoinHostPort(u.Hostname(), u.Scheme)
+	}
+	return u.Host
+}

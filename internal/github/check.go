@@ -1,0 +1,72 @@
+package github
+
+import (
+	"context"
+	"net/http"
+
+	gh "github.com/google/go-github/v60/github"
+)
+
+func (r *Reporter) beginCheck(ctx context.Context) error {
+	_, err := r.openCheck(ctx)
+	if r.needsStatus(err) {
+		return r.beginStatus(ctx)
+	}
+	return err
+}
+
+func (r *Reporter) finishCheck(ctx context.Context, result Result) error {
+	check, err := r.openCheck(ctx)
+	if r.needsStatus(err) && r.finishStatus(ctx, result) == nil {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	conclusion := result.state()
+	if result.cancelled() {
+		conclusion = "cancelled"
+	}
+	output := &gh.CheckRunOutput{Title: new(result.description()), Summary: new(r.body(result))}
+	if check.GetOutput().GetAnnotationsCount() == 0 { // an update adds to those that it has
+		output.Annotations = checkAnnotations(result.Annotations)
+	}
+	_, _, err = r.api.Checks.UpdateCheckRun(ctx, r.run.Owner, r.run.Repository, check.GetID(),
+		gh.UpdateCheckRunOptions{Name: r.name(), Status: new("completed"), Conclusion: &conclusion, Output: output})
+	return err
+}
+
+// needsStatus reports whether a commit status must stand in for the check run, which only
+// an App's token can make.
+func (r *Reporter) needsStatus(err error) bool {
+	return !r.options.Status && statusOf(err) == http.StatusForbidden && !passing(err)
+}
+
+// openCheck returns the step's check run, which it makes if there is none yet.
+func (r *Reporter) openCheck(ctx context.Context) (*gh.CheckRun, error) {
+	check, err := find(func(page gh.ListOptions) ([]*gh.CheckRun, *gh.Response, error) {
+		list, response, err := r.api.Checks.ListCheckRunsForRef(ctx, r.run.Owner, r.run.Repository, r.run.Commit,
+			&gh.ListCheckRunsOptions{CheckName: new(r.name()), Filter: new("all"), ListOptions: page})
+		if err != nil {
+			return nil, nil, err
+		}
+		return list.CheckRuns, response, nil
+	}, func(c *gh.CheckRun) bool { return c.GetExternalID() == r.subject.ID })
+	if check == nil && err == nil {
+		check, _, err = r.api.Checks.CreateCheckRun(ctx, r.run.Owner, r.run.Repository,
+			gh.CreateCheckRunOptions{Name: r.name(), HeadSHA: r.run.Commit, ExternalID: &r.subject.ID, Status: new("in_progress")})
+	}
+	return check, err
+}
+
+func checkAnnotations(annotations []Annotation) []*gh.CheckRunAnnotation {
+	var all []*gh.CheckRunAnnotation
+	for _, a := range annotations {
+		if line := max(a.Line, 1); a.File != "" {
+			all = append(all, &gh.CheckRunAnnotation{
+				Path: &a.File, StartLine: &line, EndLine: &line, AnnotationLevel: new("failure"), Title: &a.Title, Message: &a.Message,
+			})
+		}
+	}
+	return all
+}

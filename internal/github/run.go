@@ -1,0 +1,96 @@
+// Package github tells GitHub of a run: a comment on the pull request, a commit status,
+// a check run and a deployment. Its trouble is never more than a warning.
+package github
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Run is the workflow run that this process is part of.
+type Run struct {
+	Owner, Repository string
+	// API is the base of GitHub's API, and URL the run's page, or "".
+	API, URL string
+	Event    string
+	// Commit is the one that people see the checks of. PullRequest is 0 if the event names none.
+	Commit      string
+	PullRequest int
+	// Fork is set if the commit comes from another repository.
+	Fork bool
+}
+
+// payload is what matters here of any event.
+type payload struct {
+	PullRequest *pullRequest `json:"pull_request"`
+	WorkflowRun *struct {
+		HeadSHA        string        `json:"head_sha"`
+		HeadRepository repository    `json:"head_repository"`
+		PullRequests   []pullRequest `json:"pull_requests"`
+	} `json:"workflow_run"`
+	MergeGroup *struct {
+		HeadSHA string `json:"head_sha"`
+		HeadRef string `json:"head_ref"`
+	} `json:"merge_group"`
+	Repository repository `json:"repository"`
+}
+
+type pullRequest struct {
+	Number     int `json:"number"`
+	Head, Base struct {
+		SHA  string     `json:"sha"`
+		Repo repository `json:"repo"`
+	}
+}
+
+type repository struct {
+	ID       int64  `json:"id"`
+	FullName string `json:"full_name"`
+}
+
+// queueBranch fits the name that a merge queue gives its branch for a pull request.
+var queueBranch = regexp.MustCompile(`/pr-(\d+)-[0-9a-f]+$`)
+
+// ReadRun reads the runner's variables, and the event that they name.
+func ReadRun(getenv func(string) string) Run {
+	name := getenv("GITHUB_REPOSITORY")
+	r := Run{API: cmp.Or(getenv("GITHUB_API_URL"), "https://api.github.com"), Event: getenv("GITHUB_EVENT_NAME"), Commit: getenv("GITHUB_SHA")}
+	r.Owner, r.Repository, _ = strings.Cut(name, "/")
+	if server, id := getenv("GITHUB_SERVER_URL"), getenv("GITHUB_RUN_ID"); server != "" && id != "" {
+		r.URL = fmt.Sprintf("%s/%s/actions/runs/%s/attempts/%s", server, name, id, cmp.Or(getenv("GITHUB_RUN_ATTEMPT"), "1"))
+	}
+
+	// An event that cannot be read leaves GITHUB_SHA, and no proof that it is not a fork's.
+	var event payload
+	if data, err := os.ReadFile(getenv("GITHUB_EVENT_PATH")); err == nil {
+		_ = json.Unmarshal(data, &event)
+	}
+	switch pull, run, queue := event.PullRequest, event.WorkflowRun, event.MergeGroup; {
+	case pull != nil:
+		r.Commit, r.PullRequest, r.Fork = cmp.Or(pull.Head.SHA, r.Commit), pull.Number, !strings.EqualFold(pull.Head.Repo.FullName, name)
+	case run != nil:
+		r.Commit, r.Fork = cmp.Or(run.HeadSHA, r.Commit), !strings.EqualFold(run.HeadRepository.FullName, name)
+		for _, pull := range run.PullRequests {
+			// The list also has pull requests from this repository to its forks.
+			if r.PullRequest == 0 && pull.Head.SHA == run.HeadSHA && pull.Base.Repo.ID == event.Repository.ID {
+				r.PullRequest = pull.Number
+			}
+		}
+	case queue != nil:
+		r.Commit = cmp.Or(queue.HeadSHA, r.Commit)
+		if match := queueBranch.FindStringSubmatch(queue.HeadRef); match != nil {
+			r.PullRequest, _ = strconv.Atoi(match[1])
+		}
+	default:
+		r.Fork = r.Privileged()
+	}
+	return r
+}
+
+// Privileged reports whether the event gives the repository's secrets even to a fork's run.
+func (r Run) Privileged() bool { return r.Event == "pull_request_target" || r.Event == "workflow_run" }

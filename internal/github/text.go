@@ -1,0 +1,63 @@
+package github
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// GitHub's limits. A body may have 65,535 bytes, and the rest is room for what frames it.
+const (
+	maxBody        = 60_000
+	maxDescription = 140
+	maxName        = 255
+)
+
+// plain fits a text to a status, which takes one line, and no character of four bytes.
+func plain(text string, limit int) string {
+	runes := []rune(strings.Join(strings.Fields(strings.Map(func(r rune) rune {
+		if utf8.RuneLen(r) > 3 {
+			return -1
+		}
+		return r
+	}, report.Inert(text))), " "))
+	if len(runes) > limit {
+		return string(runes[:limit-1]) + "…"
+	}
+	return string(runes)
+}
+
+// description is the verdict, with its cause if it does not tell that itself.
+func (r Result) description() string {
+	if r.Outcome == report.Refused && r.Cause != nil {
+		return plain("Refused: "+r.Cause.Message, maxDescription)
+	}
+	return plain(r.Summary, maxDescription)
+}
+
+// state is that of a status or a deployment. An error is a run that never got to judge the release.
+func (r Result) state() string {
+	switch {
+	case r.ExitCode() == 0:
+		return "success"
+	case r.cancelled():
+		return "error"
+	}
+	return "failure"
+}
+
+func (r Result) cancelled() bool { return r.Cause != nil && r.Cause.Code == report.Cancelled }
+
+// body is the report, and where it comes from.
+func (r *Reporter) body(result Result) string {
+	from := fmt.Sprintf("progressive-helm, for commit %.7s", r.run.Commit)
+	if r.subject.ClusterName != "" {
+		from += " on " + report.Prose(r.subject.ClusterName)
+	}
+	if r.run.URL != "" {
+		from += fmt.Sprintf(" · [the run](%s)", r.run.URL)
+	}
+	return fmt.Sprintf("%s\n<sub>%s</sub>\n", report.MarkdownWithin(result.Report, maxBody-len(from)), from)
+}

@@ -1,0 +1,49 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/assert"
+	"pgregory.net/rapid"
+
+	"github.com/progressive-helm/progressive-helm/internal/github/githubtest"
+)
+
+// rendered returns the text outside the code blocks, after a check that nothing in it is live.
+func rendered(t assert.TestingT, markdown string) string {
+	page := githubtest.Render(markdown)
+	assert.Empty(t, page.Live, markdown)
+	return page.Prose
+}
+
+func TestAPageOfAnySizeKeepsItsVerdictAndEndsWell(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := strings.Repeat(hostile.Draw(t, "text")+"é\n", rapid.IntRange(1, 3000).Draw(t, "lines"))
+		r := rapid.SampledFrom([]Report{caught(text), planned("app", text), ailing(text)}).Draw(t, "report")
+		many := rapid.IntRange(1, 200).Draw(t, "many")
+		r.Tests, r.Resources, r.Warnings = slices.Repeat(r.Tests, many), slices.Repeat(r.Resources, min(many, 20)), slices.Repeat(r.Warnings, many)
+		limit := rapid.IntRange(500, 60_000).Draw(t, "limit")
+
+		markdown := MarkdownWithin(r, limit)
+		assert.LessOrEqual(t, len(markdown), limit)
+		assert.True(t, utf8.ValidString(markdown))
+		prose := rendered(t, markdown+"\nwhat follows")
+		assert.True(t, strings.HasPrefix(prose[len("❌ "):], r.Summary), prose)
+		assert.True(t, strings.HasSuffix(prose, "\nwhat follows\n"), "nothing is left open")
+		assert.True(t, markdown == Markdown(r) || strings.Contains(markdown, cut) || strings.Contains(markdown, "no room for the rest"), "a cut is told of")
+	})
+}
+
+func TestALongLogGivesWayBeforeTheStepsDo(t *testing.T) {
+	var log strings.Builder
+	for i := range 100_000 {
+		fmt.Fprintln(&log, "line", i)
+	}
+	markdown := MarkdownWithin(caught(log.String()), 60_000)
+	assert.Regexp(t, "(?s)<details>.*\\(cut\\).*line 99974\n```\n\n</details>\n\n```text\nline 99975\n.*line 99999\n```.*### Steps.*### Tests", markdown)
+	assert.Empty(t, MarkdownWithin(caught(""), 20), "not even the verdict fits")
+}
