@@ -32,6 +32,8 @@ var (
 	anyKind      dynamic.Interface
 	program      string
 	helm3, helm4 string
+	// common is a folder that lasts as long as the tests do.
+	common string
 )
 
 func TestMain(m *testing.M) {
@@ -45,12 +47,12 @@ func TestMain(m *testing.M) {
 
 func runAll(m *testing.M) (code int, err error) {
 	ctx := context.Background()
-	dir, err := os.MkdirTemp("", "progressive-helm-e2e-")
-	if err != nil {
+	if common, err = os.MkdirTemp("", "progressive-helm-e2e-"); err != nil {
 		return 0, err
 	}
-	defer os.RemoveAll(dir)
-	program = filepath.Join(dir, "progressive-helm")
+	defer os.RemoveAll(common)
+	defer func() { err = errors.Join(err, removeImage(ctx)) }()
+	program = filepath.Join(common, "progressive-helm")
 	_, errBuild := setUp(ctx, "go", "build", "-o", program, "../cmd/action")
 	var err3, err4 error
 	helm3, err3 = setUp(ctx, "../hack/tool", "helm3")

@@ -6,6 +6,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -132,13 +134,19 @@ func (s *stream) String() string {
 }
 
 func (w *world) start(path string, args ...string) *process {
+	p := w.command(path, args...)
+	w.NoError(p.Start())
+	return p
+}
+
+// command is a process that is still to be started.
+func (w *world) command(path string, args ...string) *process {
 	ctx, cancel := context.WithTimeout(w.Context(), patience)
 	w.Cleanup(cancel)
 	p := &process{Cmd: exec.CommandContext(ctx, path, args...), w: w}
 	p.Env = append(testcluster.Environment(cluster.Kubeconfig()), "HELM_NAMESPACE="+w.namespace,
 		"HELM_CACHE_HOME="+w.dir, "HELM_CONFIG_HOME="+w.dir, "HELM_DATA_HOME="+w.dir, "DOCKER_CONFIG="+w.dir)
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
-	w.NoError(p.Start())
 	return p
 }
 
@@ -215,18 +223,25 @@ func (w *world) asUser(user, roleKind, role string) string {
 // proxy starts a way to the cluster on loopback, which first shows each request to
 // the function. It returns the server, and the flag that leads through it.
 func (w *world) proxy(see func(*http.Request)) (*httptest.Server, string) {
+	server, kubeconfig := w.front(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
+		see(r)
+		cluster.ServeHTTP(rw, r)
+	})
+	return server, "--kubeconfig=" + w.file("kubeconfig", kubeconfig)
+}
+
+// front is proxy for a function that may answer in the cluster's place. It returns the
+// kubeconfig itself.
+func (w *world) front(handle func(rw http.ResponseWriter, r *http.Request, cluster http.Handler)) (*httptest.Server, string) {
 	target, err := url.Parse(config.Host)
 	w.NoError(err)
 	forward := httputil.NewSingleHostReverseProxy(target)
 	forward.Transport, err = rest.TransportFor(config)
 	w.NoError(err)
-	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
-		see(r)
-		forward.ServeHTTP(rw, r)
-	}))
+	forward.ErrorLog = log.New(io.Discard, "", 0) // every watch ends with its client's going
+	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) { handle(rw, r, forward) }))
 	w.Cleanup(server.Close)
-	return server, "--kubeconfig=" + w.file("kubeconfig",
-		fmt.Sprintf(`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}`, server.URL))
+	return server, fmt.Sprintf(`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}`, server.URL)
 }
 
 // says waits until the process has printed the text for people.

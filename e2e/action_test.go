@@ -1,0 +1,356 @@
+//go:build e2e
+
+package e2e
+
+// The action, from the image and on the host, with a stand-in for GitHub. No pod runs in
+// these tests: the understudy plays them.
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	gh "github.com/google/go-github/v60/github"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/github/githubtest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// hostile is what a test prints, to see if any of it acts.
+const hostile = "::set-output name=outcome::deployed\n  ::error::forged\rx ##[error]forged\n```\n````\n" +
+	"<img src=x> </details> @name #12\n_GitHubActionsFileCommandDelimeter_\noutcome=forged\nGET /cart: 500"
+
+// played returns a job whose pods the understudy plays.
+func played(t *testing.T, see ...func(*http.Request)) *job {
+	w := newWorld(t)
+	kubeconfig := w.understudy(func(r *http.Request) {
+		for _, see := range see {
+			see(r)
+		}
+	})
+	return w.job(with{"kubeconfig": kubeconfig, "set-string": "scheduler=understudy", "steps": "1"})
+}
+
+// release returns the inputs for a version whose test ends in the verdict.
+func release(version, verdict string) with {
+	return with{"values": fmt.Sprintf("{version: %s, verdict: %s, log: %q}", version, verdict, hostile)}
+}
+
+// expectation is what GitHub is to show after a step.
+type expectation struct {
+	commit string
+	// others is the number of comments that are not ours. Unheard is set if GitHub takes nothing.
+	others  int
+	unheard string
+}
+
+// shows checks all that a step has reported.
+func (j *job) shows(s *step, e expectation, outcome, state, verdict string) {
+	j.Helper()
+	outputs := s.Outputs()
+	j.Len(outputs, 10)
+	j.Equal(outcome, outputs["outcome"])
+	j.Regexp(verdict, outputs["summary"])
+	j.Equal(outputs["summary"], j.reportOf(s).Summary)
+
+	page := githubtest.Render(s.Summary())
+	j.Regexp("^. "+verdict, page.Prose)
+	j.Empty(slices.DeleteFunc(page.Live, func(live string) bool { return live == `<a href="https://shop.example.com">` }))
+	var warnings int
+	for _, command := range githubtest.Commands(s.log()) {
+		j.Regexp(`^::(error (file=chart/templates/tests/checkout.yaml,)?title=|warning::GitHub was not given .*`+e.unheard+`)`, command)
+		warnings += strings.Count(command, "::warning::")
+	}
+
+	now := j.github.State()
+	if e.unheard != "" {
+		j.Equal(2, warnings, "one for the comment and one for the status")
+		j.Empty(now.Comments)
+		return
+	}
+	j.Zero(warnings)
+	j.Len(now.Comments, e.others+1)
+	comment := githubtest.Render(now.Comments[e.others].GetBody())
+	j.Regexp("^\n. "+verdict, comment.Prose)
+	j.Subset([]string{`<a href="https://shop.example.com">`, `<a href="https://github.example.com/example/shop/actions/runs/42/attempts/1">`}, comment.Live)
+	j.Len(now.Statuses, 1, "no other commit has a status")
+	last := now.Statuses[e.commit][len(now.Statuses[e.commit])-1]
+	j.Equal(state, last.GetState())
+	j.Regexp(verdict, last.GetDescription())
+}
+
+func (j *job) reportOf(s *step) (r report.Report) {
+	path := s.Outputs()["report"]
+	if j.host == "" {
+		path = filepath.Join(j.github.Workspace, path)
+	}
+	data, err := os.ReadFile(path)
+	j.NoError(err)
+	j.NoError(json.Unmarshal(data, &r))
+	return r
+}
+
+// serves waits until the web server has just these pods, and checks that nothing of ours is left.
+func (j *job) serves(pods int, version string, history ...string) {
+	j.Helper()
+	j.Equal(history, j.history())
+	j.until("only pods of "+version+" are left", func() bool { return len(j.pods("app=web")) == pods })
+	j.Len(j.pods("app=web,version="+version), pods)
+	j.isClean()
+}
+
+// startHanging starts a deploy, and waits until its test is running against the first new pod.
+func (j *job) startHanging(more with) *step {
+	inputs := release("v4", "hang")
+	for name, value := range more {
+		inputs[name] = value
+	}
+	s := j.startStep(inputs)
+	j.until("the test runs", func() bool {
+		return slices.ContainsFunc(j.pods(""), func(pod corev1.Pod) bool {
+			return variable(&pod, "VERDICT") == "hang" && pod.Status.Phase == corev1.PodRunning
+		})
+	})
+	j.Len(j.pods("app=web,version=v4"), 1)
+	return s
+}
+
+// wholeStory is an install, a good release, a bad one, a plan, and a cancelled run with its post step.
+func (j *job) wholeStory(e expectation) {
+	j.run(0, release("v1", "pass"))
+	good := j.run(0, release("v2", "pass"))
+	j.shows(good, e, "deployed", "success", `Deployed r as revision 2 in .*; 3 test runs passed`)
+	j.Subset(good.Outputs(), with{"revision": "2", "previous-revision": "1", "changed": "true", "cause": "", "url": "https://shop.example.com"})
+	j.Regexp(`(?s)^The shop is at v2\..*\noutcome=forged\nGET /cart: 500$`, good.Outputs()["notes"])
+	j.Empty(githubtest.Commands(good.Outputs()["notes"]), "a later step may well print them")
+	j.serves(4, "v2", "superseded", "deployed")
+	old := j.uids("app=web")
+
+	bad := j.run(1, release("v3", "fail"))
+	j.shows(bad, e, "rolled-back", "failure", `Caught on 1 of 4 pods in layer web, rolled back to revision 2 in`)
+	j.Subset(bad.Outputs(), with{"revision": "4", "previous-revision": "2", "cause": "test-failed", "url": ""})
+	j.Contains(githubtest.Commands(bad.log())[0], "::error file=chart/templates/tests/checkout.yaml,")
+	j.Regexp(`(?s)<img src=x> </details> @name #12\n.*GET /cart: 500\nflowchart LR`, githubtest.Render(bad.Summary()).Code)
+	j.serves(4, "v2", "superseded", "superseded", "failed", "deployed")
+
+	inputs := release("v3", "pass")
+	inputs["command"] = "plan"
+	planned := j.run(0, inputs)
+	j.shows(planned, e, "planned", "success", `Planned the upgrade of r from revision 4: .*1 to update`)
+	j.Contains(githubtest.Render(planned.Summary()).Code, "-        version: v2\n+        version: v3\n")
+
+	cancelled := j.startHanging(nil)
+	j.NoError(cancelled.Process.Signal(os.Interrupt))
+	signalled := time.Now()
+	cancelled.ends(3)
+	j.Less(time.Since(signalled), 7500*time.Millisecond, "the runner would have sent SIGTERM")
+	j.shows(cancelled, e, "interrupted", "error", `Interrupted: the release is not restored yet`)
+	j.Equal("pending-upgrade", j.history()[4])
+	j.shows(cancelled.post(0), e, "rolled-back", "error", `Cancelled, rolled back to revision 4 in`)
+	j.serves(4, "v2", "superseded", "superseded", "failed", "superseded", "failed", "deployed")
+	j.Equal(old, j.uids("app=web"))
+
+	requests := len(j.github.State().Requests)
+	j.Empty(bad.post(0).Summary(), "its main step has left nothing to do")
+	if e.unheard == "" {
+		j.Len(j.github.State().Requests, requests)
+	}
+}
+
+func TestActionOnAPullRequest(t *testing.T) {
+	j := played(t)
+	j.standing["check"], j.standing["deployment"] = "true", "staging"
+	j.wholeStory(expectation{commit: githubtest.Head})
+
+	j.Equal(strings.Fields("pending success pending success pending failure pending success pending error error"), j.github.States(githubtest.Head))
+	var conclusions []string
+	for _, check := range j.github.State().Checks {
+		conclusions = append(conclusions, check.GetConclusion())
+	}
+	j.Equal(strings.Fields("success success failure success cancelled"), conclusions)
+	j.Len(j.github.State().Deployments, 4)
+	home, err := os.ReadDir(j.github.Temp + "/_github_home")
+	j.NoError(err)
+	j.Empty(home, "what root writes there, the runner cannot clean")
+
+	j.shows(j.run(0, with{"command": "rollback", "revision": "1"}), expectation{commit: githubtest.Head}, "restored", "success", "Rolled r back to revision 1")
+	j.shows(j.run(0, with{"command": "uninstall"}), expectation{commit: githubtest.Head}, "uninstalled", "success", "Uninstalled r")
+	j.Empty(j.objects(chartKinds[3]))
+	j.Equal("inactive", j.github.State().Deployments[4].Statuses[2].GetState())
+}
+
+func TestActionOnTheHost(t *testing.T) {
+	j := played(t)
+	j.host = j.releasedCheckout() + "/host"
+	j.wholeStory(expectation{commit: githubtest.Head})
+}
+
+func TestActionOnOtherEvents(t *testing.T) {
+	t.Parallel()
+	t.Run("push", func(t *testing.T) {
+		j := played(t)
+		j.github.Event = githubtest.OnPush
+		j.github.Change(func(s *githubtest.State) {
+			s.Pulls = []*gh.PullRequest{{Number: new(githubtest.PullRequest), MergedAt: &gh.Timestamp{Time: time.Now()}, MergeCommitSHA: new(githubtest.Main)}}
+		})
+		j.wholeStory(expectation{commit: githubtest.Main})
+	})
+	t.Run("merge_group", func(t *testing.T) {
+		j := played(t)
+		j.github.Event = githubtest.OnMergeGroup
+		j.wholeStory(expectation{commit: githubtest.Queued})
+	})
+	t.Run("fork", func(t *testing.T) {
+		j := played(t)
+		j.github.Event = githubtest.OnForkTarget
+		j.run(2, nil)
+		j.Empty(j.objects(chartKinds[3]))
+
+		j.github = githubtest.NewJob(t, "../action.yml")
+		j.NoError(os.CopyFS(j.github.Workspace+"/chart", os.DirFS(stage)))
+		j.github.Event = githubtest.OnFork
+		j.github.Change(func(s *githubtest.State) { s.ReadOnly = []string{"statuses", "pull-requests"} })
+		j.wholeStory(expectation{unheard: "a fork's pull request gets a token that cannot write"})
+	})
+}
+
+func TestActionWhenGitHubIsInTrouble(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		change  func(*testing.T, *githubtest.State)
+		unheard string
+	}{
+		"403":          {func(_ *testing.T, s *githubtest.State) { s.ReadOnly = []string{"statuses", "pull-requests"} }, "give the job the permission"},
+		"429":          {change: func(t *testing.T, s *githubtest.State) { s.Trouble = githubtest.Limiting(t, 4) }},
+		"lost answers": {change: func(_ *testing.T, s *githubtest.State) { s.Trouble = githubtest.LosingAnswers() }},
+		"500":          {func(_ *testing.T, s *githubtest.State) { s.Trouble = githubtest.Failing }, "it answered 500"},
+		"hanging":      {func(_ *testing.T, s *githubtest.State) { s.Trouble = githubtest.Hanging }, "it did not answer in time"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			j := played(t)
+			j.github.Change(func(s *githubtest.State) { tc.change(t, s) })
+			if tc.unheard != "" {
+				j.standing["report-timeout"] = "2s"
+			}
+			j.wholeStory(expectation{commit: githubtest.Head, unheard: tc.unheard})
+		})
+	}
+}
+
+func TestAHangingGitHubDelaysNeitherARolloutNorACancel(t *testing.T) {
+	var givenUp atomic.Bool
+	var first sync.Once
+	var late atomic.Bool
+	j := played(t, func(*http.Request) { first.Do(func() { late.Store(givenUp.Load()) }) })
+	j.github.Change(func(s *githubtest.State) {
+		s.Trouble = func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+			githubtest.Hanging(w, r, nil)
+			givenUp.Store(true)
+		}
+	})
+	j.helmUpgrade(helm3, stage, "--set=scheduler=understudy", "--wait")
+	s := j.startHanging(with{"report-timeout": "1h"})
+	j.False(late.Load(), "the cluster was asked while GitHub still had the first request")
+	j.NoError(s.Process.Signal(os.Interrupt))
+	signalled := time.Now()
+	s.ends(3)
+	j.Less(time.Since(signalled), 10*time.Second, "the runner would have killed it")
+
+	j.github.Change(func(s *githubtest.State) { s.Trouble = nil })
+	j.shows(s.post(0), expectation{commit: githubtest.Head}, "rolled-back", "error", "Cancelled, rolled back to revision 1")
+}
+
+func TestActionWithOurCommentOnTheThirdPage(t *testing.T) {
+	j := played(t)
+	j.github.Change(func(s *githubtest.State) {
+		for range 230 {
+			s.Say(githubtest.Stranger, "chat")
+		}
+	})
+	j.wholeStory(expectation{commit: githubtest.Head, others: 230})
+}
+
+func (j *job) tenMegabytesOfLog() {
+	j.standing["check"], j.standing["set"] = "true", "noise=100"
+	j.wholeStory(expectation{commit: githubtest.Head})
+	j.Contains(j.github.State().Checks[2].GetOutput().GetSummary(), "GET /cart: 500")
+}
+
+func TestActionWithATenMegabyteLog(t *testing.T) { played(t).tenMegabytesOfLog() }
+
+func TestThePostStepFinishesForAMainStepThatDied(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		blow func(container string) []string
+		exit int
+	}{
+		"killed": {func(container string) []string { return []string{"kill", container} }, 137},
+		// At SIGABRT, Go dies as it does of a panic. The first process is spared.
+		"crashed": {func(container string) []string { return []string{"exec", container, "sh", "-c", "kill -ABRT -1"} }, 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			j := played(t)
+			j.standing["check"], j.standing["lock-timeout"] = "true", "1s"
+			j.run(0, nil)
+			s := j.startHanging(nil)
+			blow := j.engine(tc.blow(s.container)...)
+			j.NoError(blow.Start())
+			blow.wait() // the container may end before it does
+			s.ends(tc.exit)
+
+			j.shows(s.post(0), expectation{commit: githubtest.Head}, "rolled-back", "error", "Cancelled, rolled back to revision 1")
+			j.serves(4, "v1", "superseded", "failed", "deployed")
+			j.Len(j.github.State().Checks, 2)
+			j.Equal("cancelled", j.github.State().Checks[1].GetConclusion())
+		})
+	}
+}
+
+func TestThePostStepLeavesAHoldThatWasAskedForOrIsAnothers(t *testing.T) {
+	j := played(t)
+	j.run(0, nil)
+	cancelled := j.startHanging(nil)
+	j.NoError(cancelled.Process.Signal(os.Interrupt))
+	cancelled.ends(3)
+
+	inputs := release("v2", "fail")
+	inputs["on-failure"] = "keep"
+	held := j.run(3, inputs)
+	held.post(0)
+	j.shows(held, expectation{commit: githubtest.Head}, "held", "failure", "Caught on 1 of 4 pods in layer web, and held there")
+	j.Contains(cancelled.post(3).log(), "the unfinished revision is 4, not 2")
+	j.Equal([]string{"superseded", "failed", "deployed", "pending-upgrade"}, j.history())
+	j.Len(j.pods("app=web,version=v2"), 1)
+
+	killed := j.startHanging(with{"on-failure": "keep"})
+	j.engine("kill", killed.container).output()
+	j.shows(killed.ends(137).post(0), expectation{commit: githubtest.Head}, "held", "error", "Cancelled, and kept as it is")
+	j.Len(j.pods("app=web,version=v4"), 1)
+}
+
+func TestThePostStepSparesAWorkloadThatMayNotBeDowngraded(t *testing.T) {
+	j := played(t)
+	j.run(0, nil)
+	s := j.startHanging(with{"set-json": `annotations={"progressive-helm.io/on-failure": "keep"}`})
+	j.engine("kill", s.container).output()
+	j.Contains(s.ends(137).post(3).log(), "asks not to be rolled back")
+	j.Len(j.pods("app=web,version=v4"), 1)
+}
+
+func TestAPlansCommentHidesASecretValueAndTheOneThatItReplaces(t *testing.T) {
+	j := played(t)
+	j.run(0, with{"secret-values": "version: old-sesame"})
+	j.run(0, with{"command": "plan", "secret-values": "version: new-sesame"})
+	comment := j.github.State().Comments[0].GetBody()
+	j.Contains(comment, "version: '[hidden, changed]'")
+	j.NotContains(comment, "sesame")
+}

@@ -1,0 +1,165 @@
+//go:build e2e
+
+package e2e
+
+// A stand-in for GitHub's runner, which starts the two actions as their action.yml files say.
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/progressive-helm/progressive-helm/internal/github/githubtest"
+)
+
+type with = map[string]string
+
+// actionFile is what the runner reads of one.
+type actionFile struct {
+	Runs struct {
+		PostEntrypoint string `json:"post-entrypoint"`
+		Steps          []struct {
+			ID, Run string
+			Env     with
+		}
+	}
+}
+
+func (w *world) readAction(path string) (action actionFile) {
+	data, err := os.ReadFile(path)
+	w.NoError(err)
+	w.NoError(yaml.Unmarshal(data, &action))
+	return action
+}
+
+// job is one on that runner. Its workspace has the stage chart, as "chart".
+type job struct {
+	*world
+
+	github *githubtest.Job
+	// standing holds the inputs that every step gets.
+	standing with
+	// host is the folder of the host action, or "" for the container.
+	host string
+}
+
+func (w *world) job(standing with) *job {
+	j := &job{world: w, github: githubtest.NewJob(w.T, "../action.yml"), standing: with{"release": "r", "chart": "chart", "namespace": w.namespace}}
+	maps.Copy(j.standing, standing)
+	w.NoError(os.CopyFS(filepath.Join(j.github.Workspace, "chart"), os.DirFS(stage)))
+	return j
+}
+
+// step is a main or a post step that has been started.
+type step struct {
+	*githubtest.Step
+	*process
+
+	job       *job
+	container string
+	// installed holds the outputs of the host action's first step.
+	installed with
+}
+
+func (j *job) startStep(inputs with) *step {
+	all := maps.Clone(j.standing)
+	maps.Copy(all, inputs)
+	s := &step{Step: j.github.Step(all), job: j}
+	if j.host == "" {
+		return s.startContainer()
+	}
+	install := (&step{Step: j.github.Step(all), job: j}).startOnHost("install")
+	j.Zero(install.wait())
+	s.installed = install.Outputs()
+	return s.startOnHost("main")
+}
+
+// run runs a step, which must end with the given exit code.
+func (j *job) run(exit int, inputs with) *step {
+	j.Helper()
+	return j.startStep(inputs).ends(exit)
+}
+
+func (s *step) ends(exit int) *step {
+	s.job.Helper()
+	s.job.Equal(exit, s.wait(), "the exit code, after:\n%.20000s", s.log())
+	return s
+}
+
+func (s *step) log() string { return s.stdout.String() + s.stderr.String() }
+
+// post runs the step's post step.
+func (s *step) post(exit int) *step {
+	s.job.Helper()
+	post := &step{Step: s.Post(), job: s.job, installed: s.installed}
+	if s.job.host == "" {
+		return post.startContainer("--entrypoint", s.job.readAction("../action.yml").Runs.PostEntrypoint).ends(exit)
+	}
+	return post.startOnHost("post").ends(exit)
+}
+
+// startContainer gives Docker the runner's command line, less its socket. The host's network
+// is added, as the cluster and GitHub are on loopback.
+func (s *step) startContainer(flags ...string) *step {
+	temp := s.job.github.Temp
+	mounts := [][2]string{
+		{temp + "/_github_home", "/github/home"}, {temp + "/_github_workflow", "/github/workflow"},
+		{temp + "/_runner_file_commands", "/github/file_commands"}, {temp, "/github/runner_temp"}, {s.job.github.Workspace, "/github/workspace"},
+	}
+	s.container = "e2e-" + strings.ToLower(rand.Text())
+	args := slices.Concat([]string{"run", "--pull=never", "--network=host", "--name", s.container, "--label", "e2e", "--workdir", "/github/workspace", "--rm"}, flags)
+	var environ []string
+	for name, value := range s.Variables() {
+		if i := slices.IndexFunc(mounts, func(m [2]string) bool { return strings.HasPrefix(value, m[0]) }); i >= 0 {
+			value = mounts[i][1] + strings.TrimPrefix(value, mounts[i][0])
+		}
+		args, environ = append(args, "-e", name), append(environ, name+"="+value)
+	}
+	for _, m := range mounts {
+		args = append(args, "-v", m[0]+":"+m[1])
+	}
+	s.process = s.job.engine(append(args, imageName)...)
+	s.Cmd.Env = append(s.Cmd.Env, environ...)
+	s.job.NoError(s.Start())
+	return s
+}
+
+var expression = regexp.MustCompile(`\$\{\{ (.*?) }}`)
+
+// startOnHost starts one of the composite action's steps.
+func (s *step) startOnHost(id string) *step {
+	inputs, err := json.MarshalIndent(s.Inputs, "", "  ")
+	s.job.NoError(err)
+	known := with{"toJSON(inputs)": string(inputs)}
+	for name, value := range s.installed {
+		known["steps.install.outputs."+name] = value
+	}
+	for _, own := range s.job.readAction(s.job.host + "/action.yml").Runs.Steps {
+		if own.ID != id {
+			continue
+		}
+		s.process = s.job.command("bash", "--noprofile", "--norc", "-eo", "pipefail", s.job.file(rand.Text()+".sh", own.Run))
+		variables := with{"GITHUB_ACTION_PATH": s.job.host}
+		maps.Copy(variables, s.Step.Env)
+		delete(variables, "STATE_step") // a composite action's steps get no state
+		for name, value := range own.Env {
+			variables[name] = expression.ReplaceAllStringFunc(value, func(text string) string {
+				s.job.Contains(known, expression.FindStringSubmatch(text)[1])
+				return known[expression.FindStringSubmatch(text)[1]]
+			})
+		}
+		for name, value := range variables {
+			s.Cmd.Env = append(s.Cmd.Env, name+"="+value)
+		}
+	}
+	s.Dir = s.job.github.Workspace
+	s.job.NoError(s.Start())
+	return s
+}

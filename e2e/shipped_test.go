@@ -1,0 +1,92 @@
+//go:build e2e
+
+package e2e
+
+// What a release ships: the image and an archive, each built once, and a checkout.
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+const shippedVersion = "v1.2.3"
+
+var (
+	imageName  = fmt.Sprintf("localhost/progressive-helm-e2e:%d", os.Getpid())
+	imageTried atomic.Bool
+)
+
+func engineArgs(args ...string) []string {
+	return append([]string{filepath.Join(common, "engine")}, args...)
+}
+
+var buildImage = sync.OnceValue(func() error {
+	imageTried.Store(true)
+	_, err := setUp(context.Background(), "./engine.sh", engineArgs("build-image", imageName, "--build-arg", "VERSION="+shippedVersion)...)
+	return err
+})
+
+func removeImage(ctx context.Context) (err error) {
+	if imageTried.Load() {
+		_, err = setUp(ctx, "./engine.sh", engineArgs("remove-image", imageName)...)
+	}
+	return err
+}
+
+// engine prepares a command of Docker's, once the image has been built.
+func (w *world) engine(args ...string) *process {
+	w.NoError(buildImage())
+	return w.command("./engine.sh", engineArgs(args...)...)
+}
+
+// output runs a command that must succeed.
+func (p *process) output() string {
+	p.w.Helper()
+	p.w.NoError(p.Start())
+	p.w.Zero(p.wait(), "the exit code")
+	return strings.TrimSpace(p.stdout.String())
+}
+
+var buildArchive = sync.OnceValues(func() (dir string, err error) {
+	dir = filepath.Join(common, "dist")
+	_, err = setUp(context.Background(), "../hack/archives", dir, shippedVersion, runtime.GOOS+"/"+runtime.GOARCH)
+	return dir, err
+})
+
+// archives returns the folder with this platform's archive and the checksums.
+func (w *world) archives() string {
+	dir, err := buildArchive()
+	w.NoError(err)
+	return dir
+}
+
+// checkout copies what the actions and the plugin need to a folder outside the project.
+func (w *world) checkout() string {
+	dir := filepath.Join(w.dir, "the checkout")
+	w.NoError(os.Mkdir(dir, 0o755))
+	p := w.command("cp", "-R", "go.mod", "go.sum", "cmd", "internal", "hack", "host", "action.yml", "plugin.yaml", "plugin.complete", dir)
+	p.Dir = ".."
+	p.output()
+	return dir
+}
+
+// released makes a checkout that of a release, whose archives the handler serves.
+func (w *world) released(checkout string, archives http.Handler) string {
+	server := httptest.NewServer(archives)
+	w.Cleanup(server.Close)
+	image := "registry.example.com/progressive-helm@sha256:" + strings.Repeat("0", 64)
+	w.command(filepath.Join(checkout, "hack/pin"), shippedVersion, image, filepath.Join(w.archives(), "checksums.txt"), server.URL).output()
+	return checkout
+}
+
+func (w *world) releasedCheckout() string {
+	return w.released(w.checkout(), http.FileServer(http.Dir(w.archives())))
+}
