@@ -38,10 +38,10 @@ import_stand_ins() {
   mapfile -t bases < <(sed -nE 's/^FROM (--\S+ )?(\S+).*/\2/p' "$root/Dockerfile")
   mkdir -p "$files"
   "$root/e2e/testcluster/native.sh" _root "$files"
-  tar -C "$files" -c . | "${podman[@]}" import --quiet --change ENV=PATH=/usr/local/bin:/bin - "${bases[1]}" >&2
+  tar -C "$files" -c . | "${podman[@]}" import --quiet --change ENV=PATH=/usr/local/bin:/bin - "${bases[1]}" >/dev/null
   cp --parents /etc/ssl/certs/ca-certificates.crt "$files"
   tar -C "$files" -c . | "${podman[@]}" import --quiet --change ENV=PATH=/go/root/bin:/bin \
-    --change ENV=GOMODCACHE=/go/mod --change ENV=GOCACHE=/go/cache --change ENV=GOPROXY=off - "${bases[0]}" >&2
+    --change ENV=GOMODCACHE=/go/mod --change ENV=GOCACHE=/go/cache --change ENV=GOPROXY=off - "${bases[0]}" >/dev/null
   rm -rf "$files"
 }
 
@@ -50,7 +50,7 @@ build-image)
   install_podman
   import_stand_ins
   (cd "$root" && go mod download)
-  exec "${podman[@]}" build --quiet --pull=never --network host --isolation chroot --layers=false --tag "$2" "${@:3}" \
+  exec "${podman[@]}" build --quiet --pull=never --network host --isolation chroot --layers=false --build-arg TARGETOS=linux --tag "$2" "${@:3}" \
     -v "$(go env GOROOT):/go/root:ro" -v "$(go env GOMODCACHE):/go/mod:ro" -v "$(go env GOCACHE):/go/cache" "$root"
   ;;
 remove-image) "${podman[@]}" rm --all --force --volumes --time 0 >/dev/null && rm -rf "$dir" ;;

@@ -110,7 +110,7 @@ func TestInstalledAsAHelmPluginFromGit(t *testing.T) {
 		for _, version := range []string{"", shippedVersion} {
 			t.Run(name+" "+version, func(t *testing.T) {
 				w := newWorld(t)
-				checkout, remote := w.checkout(), filepath.Join(w.dir, "progressive-helm.git")
+				checkout, remote := w.checkout(), filepath.Join(w.dir, "git", "progressive-helm")
 				git := func(script string) {
 					p := w.command("sh", "-ec", `git() { command git -c user.name=e2e -c user.email=e2e@example.com -c commit.gpgsign=false "$@"; }; `+script, remote)
 					p.Dir = checkout
@@ -118,7 +118,7 @@ func TestInstalledAsAHelmPluginFromGit(t *testing.T) {
 				}
 				git("git init -qb main; git add .; git commit -qm source; git checkout -q --detach")
 				w.released(checkout, http.FileServer(http.Dir(w.archives())))
-				git(`git add .; git commit -qm release; git tag v1.2.3; git checkout -q main; git clone -q --bare . "$0"; rm -rf "$PWD"`)
+				git(`git add .; git commit -qm release; git tag v1.2.3; git checkout -q main; git clone -q . "$0"; rm -rf "$PWD"`)
 
 				w.helm(helm[0], append([]string{"plugin", "install", "file://" + remote, "--version=" + version}, helm[1:]...)...)
 				w.Equal(version != "", strings.Contains(w.helm(helm[0], "progressive", "version"), shippedVersion), "a release is downloaded, and main is built")

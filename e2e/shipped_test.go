@@ -44,7 +44,9 @@ func removeImage(ctx context.Context) (err error) {
 // engine prepares a command of Docker's, once the image has been built.
 func (w *world) engine(args ...string) *process {
 	w.NoError(buildImage())
-	return w.command("./engine.sh", engineArgs(args...)...)
+	p := w.command("./engine.sh", engineArgs(args...)...)
+	p.Env = os.Environ()
+	return p
 }
 
 // output runs a command that must succeed.

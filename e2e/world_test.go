@@ -152,7 +152,7 @@ func (w *world) command(path string, args ...string) *process {
 
 func (p *process) wait() int {
 	_ = p.Wait() // the exit code tells
-	p.w.Logf("%s %s\n%s", filepath.Base(p.Path), strings.Join(p.Args[1:], " "), p.stderr.String())
+	p.w.Logf("%s %.500s\n%s", filepath.Base(p.Path), strings.Join(p.Args[1:], " "), p.stderr.String())
 	return p.ProcessState.ExitCode()
 }
 
