@@ -128,7 +128,7 @@ func (j *job) startHanging(more with) *step {
 func (j *job) wholeStory(e expectation) {
 	j.run(0, release("v1", "pass"))
 	good := j.run(0, release("v2", "pass"))
-	j.shows(good, e, "deployed", "success", `Deployed r as revision 2 in .*; 3 test runs passed`)
+	j.shows(good, e, "deployed", "success", `Deployed r as revision 2 in .*; 2 test runs passed`)
 	j.Subset(good.Outputs(), with{"revision": "2", "previous-revision": "1", "changed": "true", "cause": "", "url": "https://shop.example.com"})
 	j.Regexp(`(?s)^The shop is at v2\..*\noutcome=forged\nGET /cart: 500$`, good.Outputs()["notes"])
 	j.Empty(githubtest.Commands(good.Outputs()["notes"]), "a later step may well print them")

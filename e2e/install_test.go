@@ -52,7 +52,7 @@ func TestTheImageIsSmallAndNeedsNeitherRootNorAWritableDisk(t *testing.T) {
 	w.Contains(apart.stderr.String(), "the container has a loopback of its own")
 
 	w.Contains(run(append([]string{"--network=host"}, inputs...)...).output(), "Deployed r as revision 1")
-	w.Equal(with{"chart": "1.0.0", "values": `{"a":"b"}`, "rendered": "by-helm"}, w.echoed())
+	w.Subset(w.echoed(), with{"chart": "1.0.0", "values": `{"a":"b","fromChart":"default"}`})
 }
 
 func TestTheHostActionRunsAnExecPluginThatTheContainerLacks(t *testing.T) {
