@@ -29,6 +29,7 @@ e2e: need-go
 lint: need-go
 	go vet -tags e2e,unproven ./...
 	lint=$$(hack/tool golangci-lint) && "$$lint" run
+	lint=$$(hack/tool actionlint) && PATH="$${lint%/*}:$$PATH" actionlint .github/workflows/*.yml docs/recipes/github-*.yml
 
 # Rewrites the inputs and outputs in both action.yml files, and the report's examples.
 generate: need-go

@@ -8,6 +8,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -111,9 +112,7 @@ func (j *job) serves(pods int, version string, history ...string) {
 // startHanging starts a deploy, and waits until its test is running against the first new pod.
 func (j *job) startHanging(more with) *step {
 	inputs := release("v4", "hang")
-	for name, value := range more {
-		inputs[name] = value
-	}
+	maps.Copy(inputs, more)
 	s := j.startStep(inputs)
 	j.until("the test runs", func() bool {
 		return slices.ContainsFunc(j.pods(""), func(pod corev1.Pod) bool {
@@ -126,7 +125,7 @@ func (j *job) startHanging(more with) *step {
 
 // wholeStory is an install, a good release, a bad one, a plan, and a cancelled run with its post step.
 func (j *job) wholeStory(e expectation) {
-	j.run(0, release("v1", "pass"))
+	j.shows(j.run(0, release("v1", "pass")), e, "deployed", "success", `Deployed r as revision 1`)
 	good := j.run(0, release("v2", "pass"))
 	j.shows(good, e, "deployed", "success", `Deployed r as revision 2 in .*; 2 test runs passed`)
 	j.Subset(good.Outputs(), with{"revision": "2", "previous-revision": "1", "changed": "true", "cause": "", "url": "https://shop.example.com"})

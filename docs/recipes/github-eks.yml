@@ -1,0 +1,50 @@
+# .github/workflows/production.yml
+name: Production
+
+on:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+  id-token: write # for the login to AWS
+  pull-requests: write # the verdict goes to the pull request that was merged
+  statuses: write
+
+concurrency:
+  group: production
+  cancel-in-progress: false
+
+jobs:
+  deploy:
+    runs-on: ubuntu-latest
+    environment:
+      name: production
+      url: ${{ steps.deploy.outputs.url }}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: aws-actions/configure-aws-credentials@v5
+        with:
+          role-to-assume: ${{ vars.DEPLOY_ROLE }}
+          aws-region: eu-west-1
+          # Longer than the deadline below, as a rollback needs the credentials too.
+          role-duration-seconds: 3600
+      # This logs Docker in, whose logins serve for charts as well.
+      - id: ecr
+        uses: aws-actions/amazon-ecr-login@v2
+      - run: aws eks update-kubeconfig --name production
+
+      # That kubeconfig runs `aws`, which only the runner has: hence /host.
+      - id: deploy
+        uses: progressive-helm/progressive-helm/host@v1
+        with:
+          release: shop
+          namespace: prod
+          chart: oci://${{ steps.ecr.outputs.registry }}/charts/shop
+          chart-version: 2.4.0
+          value-files: deploy/prod.yaml
+          set-string: image.tag=${{ github.sha }}
+          secret-values: ${{ secrets.PROD_VALUES }}
+          steps: preview, 1, 2m, 25%
+          require-tests: true
+          deadline: 30m

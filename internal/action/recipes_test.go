@@ -1,0 +1,79 @@
+package action
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
+
+	"github.com/progressive-helm/progressive-helm/internal/cli"
+)
+
+type workflowStep struct {
+	Uses string
+	With with
+}
+
+var (
+	ourAction  = regexp.MustCompile(`^(\./(host)?$|progressive-helm/progressive-helm(/host)?@)`)
+	yamlBlock  = regexp.MustCompile("(?s)```yaml\n(.*?)```")
+	expression = regexp.MustCompile(`\$\{\{.*?}}`)
+)
+
+// stepsIn returns those of a workflow, or of the first YAML in a page.
+func stepsIn(t *testing.T, path string) []workflowStep {
+	text := read(t, path)
+	if block := yamlBlock.FindStringSubmatch(text); block != nil {
+		text = block[1]
+	}
+	var file struct {
+		Steps []workflowStep
+		Jobs  map[string]struct{ Steps []workflowStep }
+	}
+	require.NoError(t, yaml.Unmarshal([]byte(expression.ReplaceAllString(text, "x")), &file), path)
+	for _, job := range file.Jobs {
+		file.Steps = append(file.Steps, job.Steps...)
+	}
+	return slices.DeleteFunc(file.Steps, func(s workflowStep) bool { return !ourAction.MatchString(s.Uses) })
+}
+
+// understood checks that a command line parses: it gets as far as its files or the cluster.
+func understood(t *testing.T, args []string) {
+	var log strings.Builder
+	result := cli.Call{Args: args, Stdout: &log, Stderr: &log}.Run(t.Context())
+	assert.Equal(t, args[0], result.Command, log.String())
+}
+
+func TestEveryWorkflowInTheProjectUsesTheActionRightly(t *testing.T) {
+	paths, _ := filepath.Glob("../../docs/recipes/github-*.yml")
+	var steps []workflowStep
+	for _, path := range append(paths, "../../.github/workflows/ci.yml", "../../docs/action.md", "../../README.md") {
+		require.NotEmpty(t, stepsIn(t, path), path)
+		steps = append(steps, stepsIn(t, path)...)
+	}
+	newJob(t)
+	commands := cli.Commands()
+	for _, step := range steps {
+		in := &inputs{given: step.With}
+		in.checkNames(allInputs(commands))
+		in.reporting()
+		line := in.commandLine(in.command(commands), allInputs(commands), nil)
+		assert.Empty(t, in.problems, step)
+		assert.Empty(t, line.unused, step)
+		understood(t, line.args)
+	}
+}
+
+func TestTheGitLabRecipesCommandsParse(t *testing.T) {
+	lines := regexp.MustCompile(`(?m)(?:- |then )progressive-helm ([^;\n]*)`).FindAllStringSubmatch(read(t, "../../docs/recipes/gitlab-ci.yml"), -1)
+	require.Len(t, lines, 3)
+	newJob(t)
+	for _, line := range lines {
+		understood(t, strings.Fields(line[1]))
+	}
+}
