@@ -53,7 +53,7 @@ func Annotations(r report.Report, repository fs.FS, chart string) []Annotation {
 		}
 		all = append(all, a)
 	}
-	return all
+	return slices.Compact(all) // a cancellation is the cause of its rollback's shortfall too
 }
 
 func isFile(in fs.FS, name string) bool {

@@ -66,9 +66,9 @@ func TestAnnotationsPointAtTheTemplate(t *testing.T) {
 }
 
 func TestAnnotationsKeepToTheRunnersLimits(t *testing.T) {
-	root := &report.Cause{Message: "the root: " + string(make([]rune, 9000)) + fmt.Sprintf("%9000d", 1), Remedy: fmt.Sprintf("%9000d", 1)}
-	for range 20 {
-		root.Also = append(root.Also, &report.Cause{Message: "another"})
+	root := &report.Cause{Message: fmt.Sprintf("the root: %9000d", 1), Remedy: fmt.Sprintf("%9000d", 1)}
+	for i := range 20 {
+		root.Also = append(root.Also, &report.Cause{Message: fmt.Sprint("trouble ", i)})
 	}
 	all := Annotations(report.Report{Cause: root}, fstest.MapFS{}, ".")
 	assert.Len(t, all, 10)

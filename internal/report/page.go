@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -72,12 +73,17 @@ func (p *page) list(title string, items []string) {
 	})
 }
 
+// table leaves out the last column, which is for notes, if no row has one.
 func (p *page) table(header []string, rows [][]string) {
 	if len(rows) == 0 {
 		return
 	}
-	line := func(cells []string) string { return "| " + strings.Join(each(cells, Prose), " | ") + " |\n" }
-	p.enclose(line(header)+strings.Repeat("|---", len(header))+"|\n", "\n", func() {
+	width := len(header)
+	if !slices.ContainsFunc(rows, func(row []string) bool { return row[width-1] != "" }) {
+		width--
+	}
+	line := func(cells []string) string { return "| " + strings.Join(each(cells[:width], Prose), " | ") + " |\n" }
+	p.enclose(line(header)+strings.Repeat("|---", width)+"|\n", "\n", func() {
 		for _, row := range rows {
 			p.write(line(row))
 		}
