@@ -279,9 +279,9 @@ func TestActionWithOurCommentOnTheThirdPage(t *testing.T) {
 }
 
 func (j *job) tenMegabytesOfLog() {
-	j.standing["check"], j.standing["set"] = "true", "noise=100"
+	j.standing["check"], j.standing["set"] = "true", "noise=10000"
 	j.wholeStory(expectation{commit: githubtest.Head})
-	j.Contains(j.github.State().Checks[2].GetOutput().GetSummary(), "GET /cart: 500")
+	j.Regexp(`(?s)Earlier in the log.*\(cut\).*noise.*GET /cart: 500.*### Tests`, j.github.State().Checks[2].GetOutput().GetSummary())
 }
 
 func TestActionWithATenMegabyteLog(t *testing.T) { played(t).tenMegabytesOfLog() }

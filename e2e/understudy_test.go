@@ -45,7 +45,7 @@ func (w *world) understudy(see func(*http.Request)) (kubeconfig string) {
 			cluster.ServeHTTP(rw, r)
 		} else if pod, err := client.CoreV1().Pods(w.namespace).Get(r.Context(), path.Base(name), metav1.GetOptions{}); err == nil {
 			lines, _ := strconv.Atoi(variable(pod, "NOISE"))
-			fmt.Fprintln(rw, strings.Repeat(strings.Repeat("noise ", 16_667)+"\n", lines)+variable(pod, "LOG"))
+			fmt.Fprintln(rw, strings.Repeat(strings.Repeat("noise ", 167)+"\n", lines)+variable(pod, "LOG"))
 		}
 	})
 	return kubeconfig

@@ -115,7 +115,11 @@ func (s Span) timeIf(result Result) string {
 // overview shows the shared dependencies, and the graph if there is more than one layer.
 func (p *page) overview(r Report) {
 	p.list("Shared dependencies", each(r.Shared, Dependency.says))
-	if graph := Mermaid(r); len(r.Layers) > 1 && len(graph) < p.limit/4 {
+	if len(r.Layers) < 2 {
+		return
+	}
+	p.block("### Layers")
+	if graph := Mermaid(r); len(graph) < p.limit/4 { // it cannot be cut
 		p.block("```mermaid\n%s```", graph)
 	}
 }

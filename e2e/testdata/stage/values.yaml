@@ -3,5 +3,5 @@ replicas: 4
 scheduler: default-scheduler   # or understudy, which no node serves
 verdict: pass                  # pass, fail or hang
 log: ""                        # what the test prints last
-noise: 0                       # how many lines of 100 kB it prints before that
+noise: 0                       # how many lines of 1 kB it prints before that
 annotations: {}                # on the web server

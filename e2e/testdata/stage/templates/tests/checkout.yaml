@@ -19,7 +19,7 @@ spec:
       command: [sh, -c]
       args:
         - |
-          for i in $(seq "$NOISE"); do yes noise | head -c 100000 | tr '\n' ' '; echo; done
+          yes '{{ repeat 167 "noise " }}' | head -n "$NOISE"
           printf '%s\n' "$LOG"
           [ "$VERDICT" != hang ] || sleep 3600
           [ "$VERDICT" = pass ]
