@@ -100,9 +100,10 @@ func (j *job) reportOf(s *step) (r report.Report) {
 	return r
 }
 
-// serves waits until the web server has just these pods, and checks that nothing of ours is left.
-func (j *job) serves(pods int, version string, history ...string) {
+// serves waits until the web server has only pods of the version, and checks that nothing of ours is left.
+func (j *job) serves(version string, history ...string) {
 	j.Helper()
+	const pods = 4
 	j.Equal(history, j.history())
 	j.until("only pods of "+version+" are left", func() bool { return len(j.pods("app=web")) == pods })
 	j.Len(j.pods("app=web,version="+version), pods)
@@ -131,7 +132,7 @@ func (j *job) wholeStory(e expectation) {
 	j.Subset(good.Outputs(), with{"revision": "2", "previous-revision": "1", "changed": "true", "cause": "", "url": "https://shop.example.com"})
 	j.Regexp(`(?s)^The shop is at v2\..*\noutcome=forged\nGET /cart: 500$`, good.Outputs()["notes"])
 	j.Empty(githubtest.Commands(good.Outputs()["notes"]), "a later step may well print them")
-	j.serves(4, "v2", "superseded", "deployed")
+	j.serves("v2", "superseded", "deployed")
 	old := j.uids("app=web")
 
 	bad := j.run(1, release("v3", "fail"))
@@ -139,7 +140,7 @@ func (j *job) wholeStory(e expectation) {
 	j.Subset(bad.Outputs(), with{"revision": "4", "previous-revision": "2", "cause": "test-failed", "url": ""})
 	j.Contains(githubtest.Commands(bad.log())[0], "::error file=chart/templates/tests/checkout.yaml,")
 	j.Regexp(`(?s)<img src=x> </details> @name #12\n.*GET /cart: 500\nflowchart LR`, githubtest.Render(bad.Summary()).Code)
-	j.serves(4, "v2", "superseded", "superseded", "failed", "deployed")
+	j.serves("v2", "superseded", "superseded", "failed", "deployed")
 
 	inputs := release("v3", "pass")
 	inputs["command"] = "plan"
@@ -155,7 +156,7 @@ func (j *job) wholeStory(e expectation) {
 	j.shows(cancelled, e, "interrupted", "error", `Interrupted: the release is not restored yet`)
 	j.Equal("pending-upgrade", j.history()[4])
 	j.shows(cancelled.post(0), e, "rolled-back", "error", `Cancelled, rolled back to revision 4 in`)
-	j.serves(4, "v2", "superseded", "superseded", "failed", "superseded", "failed", "deployed")
+	j.serves("v2", "superseded", "superseded", "failed", "superseded", "failed", "deployed")
 	j.Equal(old, j.uids("app=web"))
 
 	requests := len(j.github.State().Requests)
@@ -307,7 +308,7 @@ func TestThePostStepFinishesForAMainStepThatDied(t *testing.T) {
 			s.ends(tc.exit)
 
 			j.shows(s.post(0), expectation{commit: githubtest.Head}, "rolled-back", "error", "Cancelled, rolled back to revision 1")
-			j.serves(4, "v1", "superseded", "failed", "deployed")
+			j.serves("v1", "superseded", "failed", "deployed")
 			j.Len(j.github.State().Checks, 2)
 			j.Equal("cancelled", j.github.State().Checks[1].GetConclusion())
 		})

@@ -147,7 +147,7 @@ func (s *step) startOnHost(id string) *step {
 		}
 		s.process = s.job.command("bash", "--noprofile", "--norc", "-eo", "pipefail", s.job.file(rand.Text()+".sh", own.Run))
 		variables := with{"GITHUB_ACTION_PATH": s.job.host}
-		maps.Copy(variables, s.Step.Env)
+		maps.Copy(variables, s.Env)
 		delete(variables, "STATE_step") // a composite action's steps get no state
 		for name, value := range own.Env {
 			variables[name] = expression.ReplaceAllStringFunc(value, func(text string) string {

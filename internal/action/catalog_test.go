@@ -16,10 +16,10 @@ import (
 
 const generated = "# `make generate` writes the rest, from the program's flags.\n"
 
-func metadata(composite bool) string {
+func metadata(t *testing.T, composite bool) string {
 	var out strings.Builder
 	out.WriteString("inputs:\n")
-	for _, in := range allInputs(cli.Commands()) {
+	for _, in := range allInputs(cli.Commands(t.Context())) {
 		if in.description != "" {
 			fmt.Fprintf(&out, "  %s:\n    description: %q\n", in.name, in.description)
 		}
@@ -47,7 +47,7 @@ func TestBothActionsDescribeEveryInputAndOutput(t *testing.T) {
 	for path, composite := range map[string]bool{"../../action.yml": false, "../../host/action.yml": true} {
 		head, _, found := strings.Cut(read(t, path), generated)
 		require.True(t, found)
-		want := head + generated + metadata(composite)
+		want := head + generated + metadata(t, composite)
 		if os.Getenv("UPDATE_GOLDEN") != "" {
 			require.NoError(t, os.WriteFile(path, []byte(want), 0o644))
 		}
@@ -56,7 +56,7 @@ func TestBothActionsDescribeEveryInputAndOutput(t *testing.T) {
 }
 
 func TestEveryFlagHasAnInput(t *testing.T) {
-	commands := cli.Commands()
+	commands := cli.Commands(t.Context())
 	known := allInputs(commands)
 	for _, command := range commands {
 		assert.Contains(t, ownInputs[0].description, command.Name)

@@ -74,7 +74,7 @@ func (s *step) finish(ctx context.Context) (result report.Report, finished bool)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, postTime, report.Errorf(report.Cancelled, "the post step has run out of time"))
 	defer cancel()
-	abort := cli.Call{Args: s.abortLine(*claim), Stdout: s.call.Stdout, Stderr: s.call.Stderr, Secrets: s.call.Secrets}
+	abort := cli.Call{Args: s.abortLine(ctx, *claim), Stdout: s.call.Stdout, Stderr: s.call.Stderr, Secrets: s.call.Secrets}
 	aborted := *abort.Run(ctx)
 	return conclude(result, aborted), aborted.ExitCode() == 0
 }
@@ -100,8 +100,8 @@ func (s *step) lastWords() report.Report {
 
 // abortLine rolls back the claimed revision and no other, with the main step's way to the
 // cluster. It waits for the lock of a dead run even if that step would not.
-func (s *step) abortLine(claim deploy.Claim) []string {
-	commands := cli.Commands()
+func (s *step) abortLine(ctx context.Context, claim deploy.Claim) []string {
+	commands := cli.Commands(ctx)
 	abort := commands[slices.IndexFunc(commands, func(c cli.Command) bool { return c.Name == "abort" })]
 	args := []string{abort.Name, claim.Release}
 	for _, arg := range s.call.Args[1:slices.Index(s.call.Args, "--")] {

@@ -1,6 +1,7 @@
 package action
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -57,12 +58,12 @@ func TestEveryWorkflowInTheProjectUsesTheActionRightly(t *testing.T) {
 		steps = append(steps, stepsIn(t, path)...)
 	}
 	newJob(t)
-	commands := cli.Commands()
+	commands := cli.Commands(t.Context())
 	for _, step := range steps {
 		in := &inputs{given: step.With}
 		in.checkNames(allInputs(commands))
 		in.reporting()
-		line := in.commandLine(in.command(commands), allInputs(commands), nil)
+		line := in.commandLine(in.command(commands), allInputs(commands), with{"values": os.DevNull})
 		assert.Empty(t, in.problems, step)
 		assert.Empty(t, line.unused, step)
 		understood(t, line.args)

@@ -44,7 +44,7 @@ type step struct {
 func newStep(ctx context.Context, m *memory, stdout, stderr io.Writer) *step {
 	s := &step{in: readInputs(os.Environ()), memory: m}
 	s.runner, s.call.Stdout, s.call.Stderr = newRunner(stdout, stderr)
-	commands := cli.Commands()
+	commands := cli.Commands(ctx)
 	known := allInputs(commands)
 	s.in.checkNames(known)
 	command := s.in.command(commands)

@@ -2,6 +2,7 @@ package github
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -238,9 +239,7 @@ func TestARateLimitThatLastsTooLongIsNot(t *testing.T) {
 			s := newScene(t)
 			s.options = Options{Token: fake.Token, Status: true, Timeout: 50 * time.Second}
 			s.trouble(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
-				for key, values := range tc.header {
-					w.Header()[key] = values
-				}
+				maps.Copy(w.Header(), tc.header)
 				fake.Answer(w, tc.status, "slow down")
 			})
 			warnings, owed := s.report(deployed)

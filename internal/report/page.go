@@ -100,12 +100,12 @@ func (p *page) code(language, text string) {
 
 // log shows the end of a log, with all but its last lines folded away.
 func (p *page) log(text string) {
-	const shown = 25
+	const shown = 25 // as many as a crashed container's log has
 	if len(text) > p.excerpt {
 		text = cut + "\n" + strings.ToValidUTF8(text[len(text)-p.excerpt:], "")
 	}
 	lines := inertLines(text)
-	if earlier := len(lines) - shown; earlier > shown {
+	if earlier := len(lines) - shown; earlier > 0 {
 		p.fold("Earlier in the log", func() { p.fenced("text", strings.Join(lines[:earlier], "\n")) })
 		lines = lines[earlier:]
 	}
