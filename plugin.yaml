@@ -7,8 +7,7 @@ description: |-
   tests against the first new pod, and rolls back before the others are touched.
 
   See `helm progressive help`.
-platformCommand:
-  - command: $HELM_PLUGIN_DIR/bin/progressive-helm
+command: $HELM_PLUGIN_DIR/bin/progressive-helm
 hooks:
   install: '"$HELM_PLUGIN_DIR/hack/install" "$HELM_PLUGIN_DIR/bin"'
   update: '"$HELM_PLUGIN_DIR/hack/install" "$HELM_PLUGIN_DIR/bin"'

@@ -263,6 +263,7 @@ func TestAHangingGitHubDelaysNeitherARolloutNorACancel(t *testing.T) {
 	j.NoError(s.Process.Signal(os.Interrupt))
 	signalled := time.Now()
 	s.ends(3)
+	// The step has 7 s, and the rest is for the engine to remove the container on a busy machine.
 	j.Less(time.Since(signalled), 10*time.Second, "the runner would have killed it")
 
 	j.github.Change(func(s *githubtest.State) { s.Trouble = nil })
@@ -307,10 +308,10 @@ func TestThePostStepFinishesForAMainStepThatDied(t *testing.T) {
 			blow.wait() // the container may end before it does
 			s.ends(tc.exit)
 
-			j.shows(s.post(0), expectation{commit: githubtest.Head}, "rolled-back", "error", "Cancelled, rolled back to revision 1")
+			j.shows(s.post(0), expectation{commit: githubtest.Head}, "rolled-back", "error", "The run died, rolled back to revision 1")
 			j.serves("v1", "superseded", "failed", "deployed")
 			j.Len(j.github.State().Checks, 2)
-			j.Equal("cancelled", j.github.State().Checks[1].GetConclusion())
+			j.Equal("failure", j.github.State().Checks[1].GetConclusion())
 		})
 	}
 }
@@ -333,7 +334,7 @@ func TestThePostStepLeavesAHoldThatWasAskedForOrIsAnothers(t *testing.T) {
 
 	killed := j.startHanging(with{"on-failure": "keep"})
 	j.engine("kill", killed.container).output()
-	j.shows(killed.ends(137).post(0), expectation{commit: githubtest.Head}, "held", "error", "Cancelled, and kept as it is")
+	j.shows(killed.ends(137).post(0), expectation{commit: githubtest.Head}, "held", "error", "The run died, and kept as it is")
 	j.Len(j.pods("app=web,version=v4"), 1)
 }
 
@@ -346,11 +347,23 @@ func TestThePostStepSparesAWorkloadThatMayNotBeDowngraded(t *testing.T) {
 	j.Len(j.pods("app=web,version=v4"), 1)
 }
 
-func TestAPlansCommentHidesASecretValueAndTheOneThatItReplaces(t *testing.T) {
+func TestASecretValueStaysOutOfThePlansOfLaterRuns(t *testing.T) {
 	j := played(t)
+	hides := func(inputs with, want string) {
+		j.Helper()
+		inputs["command"] = "plan"
+		log := j.run(0, inputs).log()
+		comment := j.github.State().Comments[0].GetBody()
+		j.Contains(comment, want)
+		j.NotContains(comment+log, "sesame")
+	}
+	j.helmUpgrade(helm3, stage, "--set=scheduler=understudy,version=helms-sesame", "--wait")
+	hides(with{"secret-values": "version: old-sesame"}, "version: '[hidden, changed]'")
+
 	j.run(0, with{"secret-values": "version: old-sesame"})
-	j.run(0, with{"command": "plan", "secret-values": "version: new-sesame"})
-	comment := j.github.State().Comments[0].GetBody()
-	j.Contains(comment, "version: '[hidden, changed]'")
-	j.NotContains(comment, "sesame")
+	j.NotContains(j.run(0, with{"reuse-values": "true", "set": "replicas=2"}).Outputs()["notes"], "sesame")
+	hides(with{}, "-        version: '[redacted]'\n+        version: v1")
+	j.run(0, with{"set": "version=no-secret"})
+	j.run(0, with{"command": "rollback"})
+	hides(with{}, "-        version: '[redacted]'")
 }

@@ -48,7 +48,7 @@ inputs:
   values:
     description: "values as YAML; they overrule value-files"
   secret-values:
-    description: "values as YAML that are redacted everywhere; they overrule values"
+    description: "values as YAML that are redacted in every report; they overrule values"
   kubeconfig:
     description: "a kubeconfig: its content, that in base64, or its path"
   registry-logins:
@@ -79,7 +79,7 @@ inputs:
     description: "how long to wait for GitHub once the command has ended"
     default: "30s"
   allow-fork:
-    description: "use a chart with the cluster's credentials although a fork has started this privileged run"
+    description: "use a chart although this run has the repository's secrets and may be for a fork's pull request"
     default: "false"
   api-versions:
     description: "for plan: with --offline, more API versions for the chart to see as served (one a line)"

@@ -69,8 +69,11 @@ jobs:
           hack/pin "$VERSION" "$PINNED" dist/checksums.txt "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$VERSION"
           git add .release action.yml plugin.yaml
           git -c user.name='github-actions[bot]' -c user.email='41898282+github-actions[bot]@users.noreply.github.com' commit --message "Release $VERSION"
+          # The tag comes once the archives are up, so that a run which fails before it can be repeated.
+          gh release delete "$VERSION" --yes 2>/dev/null || true
+          gh release create "$VERSION" dist/*.tar.gz dist/checksums.txt --draft --generate-notes --notes "Image: \`$PINNED\`"
           git push origin "HEAD:refs/tags/$VERSION"
-          gh release create "$VERSION" dist/*.tar.gz dist/checksums.txt --verify-tag --generate-notes --notes "Image: \`$PINNED\`"
+          gh release edit "$VERSION" --draft=false --verify-tag
 
       - name: Move v1, now that all it needs is there
         run: |

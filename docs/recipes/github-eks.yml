@@ -44,7 +44,9 @@ jobs:
           chart-version: 2.4.0
           value-files: deploy/prod.yaml
           set-string: image.tag=${{ github.sha }}
-          secret-values: ${{ secrets.PROD_VALUES }}
+          secret-values: |
+            database:
+              password: ${{ toJSON(secrets.DATABASE_PASSWORD) }}
           steps: preview, 1, 2m, 25%
           require-tests: true
-          deadline: 30m
+          deadline: 30m # not the step's timeout-minutes, which leaves no time to roll back

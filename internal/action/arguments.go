@@ -1,6 +1,7 @@
 package action
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +19,9 @@ type commandLine struct {
 
 // neverIgnored are the inputs that hold a command back. One that lacks them is refused.
 var neverIgnored = []string{"offline", "revision", "dry-run"}
+
+// commaLists are the inputs whose flag takes a whole list at once.
+var commaLists = []string{"steps", "optional-deps", "upgrade-shared"}
 
 // commandLine makes the arguments for a command. An input that is a file's content is
 // replaced by the path that files gives for it.
@@ -41,7 +45,10 @@ func (in *inputs) commandLine(command cli.Command, known []input, files map[stri
 		case flag.Switch:
 			line.add(flag, strconv.FormatBool(in.on(k.name)))
 		case flag.Repeatable:
-			line.add(flag, in.lines(k.name)...)
+			in.checkAssignments(k.name)
+			line.add(flag, in.items(k.name)...)
+		case slices.Contains(commaLists, k.name):
+			line.add(flag, strings.Join(in.items(k.name), ","))
 		default:
 			line.add(flag, in.text(k.name))
 		}
@@ -62,6 +69,30 @@ func (in *inputs) commandLine(command cli.Command, known []input, files map[stri
 func (line *commandLine) add(flag cli.Flag, values ...string) {
 	for _, value := range values {
 		line.args = append(line.args, "--"+flag.Name+"="+value)
+	}
+}
+
+var (
+	oddKey       = regexp.MustCompile(`^[-"']|^[^=]*\s=`)
+	oddSecondKey = regexp.MustCompile(`[^\\],\s+[\w.\[\]-]+=`)
+	quotedValue  = regexp.MustCompile(`^[^=]*=(".*"|'.*')$`)
+)
+
+// checkAssignments refuses what was typed as if for a shell. Helm would take its quotes and
+// spaces for part of a key or a value, and deploy without a word.
+func (in *inputs) checkAssignments(name string) {
+	if !strings.HasPrefix(name, "set") {
+		return
+	}
+	plain := name == "set" || name == "set-string" || name == "set-file"
+	for i, item := range in.items(name) {
+		switch {
+		case oddKey.MatchString(item), plain && oddSecondKey.MatchString(item):
+			in.refuse("item %d of the %s input has a dash, a quote or a space around a key", i+1, name).Try("write key=value, one a line")
+		case plain && quotedValue.MatchString(item):
+			in.refuse("item %d of the %s input has quotes, which would become part of the value", i+1, name).
+				Try("drop them, as no shell reads this; to keep them, use set-literal")
+		}
 	}
 }
 

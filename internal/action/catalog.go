@@ -28,7 +28,7 @@ var ownInputs = []input{
 	// Of these three, each overrules those before it.
 	{name: "value-files", flag: "values", description: "files or URLs with values, one a line"},
 	{name: "values", flag: "values", description: "values as YAML; they overrule value-files"},
-	{name: "secret-values", flag: "secret-values", description: "values as YAML that are redacted everywhere; they overrule values"},
+	{name: "secret-values", flag: "secret-values", description: "values as YAML that are redacted in every report; they overrule values"},
 	{name: "kubeconfig", flag: "kubeconfig", description: "a kubeconfig: its content, that in base64, or its path"},
 	{name: "registry-logins", flag: "registry-config", description: "logins for chart registries, as HOST USER PASSWORD, one a line"},
 	{name: "token", preset: "${{ github.token }}", description: "the token with which to report to GitHub; if empty, there is only the step's summary"},
@@ -41,7 +41,7 @@ var ownInputs = []input{
 	{name: "pull-request", description: "the number of the pull request to comment on, if not that of the event or the commit"},
 	{name: "commit", description: "the full SHA of the commit to report on, if not that of the event"},
 	{name: "report-timeout", preset: "30s", description: "how long to wait for GitHub once the command has ended"},
-	{name: "allow-fork", preset: "false", description: "use a chart with the cluster's credentials although a fork has started this privileged run"},
+	{name: "allow-fork", preset: "false", description: "use a chart although this run has the repository's secrets and may be for a fork's pull request"},
 }
 
 // allInputs returns the own inputs, and then one for each other flag of any command.

@@ -9,21 +9,23 @@ import (
 
 // conclude adds what `abort` has done to the report of the run that it was for.
 func conclude(run, abort report.Report) report.Report {
-	if run.Release != abort.Release || run.Namespace != abort.Namespace {
+	switch {
+	case run.Command == abort.Command:
+		return abort
+	case abort.Outcome == report.NothingToDo:
+		// The revision has ended, or had not begun, and nobody knows which.
+		run.Outcome, run.Summary, run.Rollback = report.Interrupted, "Interrupted, with nothing left to roll back", nil
+		run.Next = fmt.Sprintf("see what is in service with `progressive-helm status %s --namespace %s`", run.Release, run.Namespace)
+		return run
+	case run.Release != abort.Release || run.Namespace != abort.Namespace:
 		return concludeShared(run, abort)
 	}
-	if run.Command == abort.Command {
-		return abort
-	}
-	r := report.Amend(run, func(r *report.Report) {
+	return report.Amend(run, func(r *report.Report) {
 		r.Revision, r.Outcome = abort.Revision, abort.Outcome
 		switch abort.Outcome {
 		case report.Aborted:
 			r.Outcome, r.Next, r.PreviousRevision = report.RolledBack, "", abort.Rollback.To
 			r.Rollback = withLeft(abort.Rollback, run.Rollback)
-		case report.NothingToDo:
-			r.Outcome, r.Rollback = report.Interrupted, nil
-			r.Next = fmt.Sprintf("see what is in service with `progressive-helm status %s --namespace %s`", r.Release, r.Namespace)
 		case report.Refused:
 			r.Revision, r.Outcome = run.Revision, report.Interrupted
 			r.Rollback = withLeft(&report.Undo{Left: []string{}, Cause: abort.Cause}, run.Rollback)
@@ -31,10 +33,6 @@ func conclude(run, abort report.Report) report.Report {
 			r.Next, r.Rollback = abort.Next, abort.Rollback
 		}
 	})
-	if abort.Outcome == report.NothingToDo {
-		r.Summary = "Interrupted, with nothing left to roll back"
-	}
-	return r
 }
 
 // concludeShared is conclude for a run that was cut short in a shared dependency.

@@ -39,6 +39,7 @@ func TestThePostStepsReportTellsOfBothSteps(t *testing.T) {
 		{run, abort("shop", report.Refused), 3, "Interrupted: the release is not restored yet", "run abort"},
 		{run, abort("shop", report.NothingToDo), 3, "Interrupted, with nothing left to roll back", "see what is in service with `progressive-helm status shop --namespace `"},
 		{run, abort("db", report.Aborted), 1, "shop was not touched, as its shared dependency db was not deployed. Cancelled, rolled back to revision 4 in 2.0 s", ""},
+		{run, abort("db", report.NothingToDo), 3, "Interrupted, with nothing left to roll back", "see what is in service with `progressive-helm status shop --namespace `"},
 		{ofAbort, abort("shop", report.Aborted), 0, "Aborted revision 5, rolled back to revision 4 in 2.0 s", ""},
 	} {
 		r := conclude(tc.run, tc.abort)

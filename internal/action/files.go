@@ -4,16 +4,16 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	"k8s.io/client-go/tools/clientcmd"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
-
-	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // scratch holds the inputs that a command takes as files. It is outside the workspace and
@@ -31,11 +31,8 @@ type scratch struct {
 func unpack(ctx context.Context, in *inputs) *scratch {
 	s := &scratch{in: in, paths: map[string]string{}}
 	for _, name := range []string{"values", "secret-values"} {
-		switch text := in.text(name); {
-		case text == "":
-		case !strings.ContainsAny(text, ":{#\n"):
-			in.refuse("the %s input is not a YAML mapping", name).Try("give the values themselves; name their files in value-files")
-		default:
+		if in.text(name) != "" {
+			in.checkValues(name)
 			s.write(name, in.given[name])
 		}
 	}
@@ -59,7 +56,8 @@ func (s *scratch) write(name, content string) {
 	if s.dir == "" {
 		s.dir, err = os.MkdirTemp("", "progressive-helm-")
 	}
-	if s.paths[name] = filepath.Join(s.dir, name+"-input"); err == nil {
+	s.paths[name] = filepath.Join(s.dir, name+"-input")
+	if err == nil {
 		err = os.WriteFile(s.paths[name], []byte(content), 0o600)
 	}
 	if err != nil {
@@ -67,31 +65,66 @@ func (s *scratch) write(name, content string) {
 	}
 }
 
+var lineNumber = regexp.MustCompile(`^yaml:( line \d+)`)
+
+// checkValues names the input where Helm would name a file of ours, or would drop a second
+// document without a word.
+func (in *inputs) checkValues(name string) {
+	var first, second yaml.Node
+	documents := yaml.NewDecoder(strings.NewReader(in.given[name]))
+	switch err := documents.Decode(&first); {
+	case errors.Is(err, io.EOF): // only comments
+	case err != nil:
+		var where string
+		if at := lineNumber.FindStringSubmatch(err.Error()); at != nil {
+			where = " at" + at[1]
+		}
+		in.refuse("the %s input is not valid YAML%s", name, where).Try("indent with spaces, and put quotes around a value with special characters")
+	case first.Content[0].Kind != yaml.MappingNode && first.Content[0].ShortTag() != "!!null":
+		in.refuse("the %s input is not a YAML mapping", name).Try("write `key: value`; name files in value-files")
+	case documents.Decode(&second) == nil && second.Content[0].ShortTag() != "!!null":
+		in.refuse("the %s input has several documents, of which only the first would count", name).Try("join them, and drop the ---")
+	}
+}
+
 func (s *scratch) kubeconfig() {
 	text := s.in.text("kubeconfig")
 	path := text
-	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(text, "~/") {
-		path = filepath.Join(home, text[2:])
+	if home, err := os.UserHomeDir(); err == nil {
+		path = homePrefix.ReplaceAllLiteralString(text, home+"/")
 	}
 	if _, err := os.Stat(path); err == nil {
 		s.paths["kubeconfig"] = path
 		return
 	}
-	decoded, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(text), ""), "="))
+	decoded, notBase64 := base64.RawStdEncoding.DecodeString(strings.Trim(strings.Join(strings.Fields(text), ""), `="'`))
 	for _, content := range []string{s.in.given["kubeconfig"], string(decoded)} {
 		if config, err := clientcmd.Load([]byte(content)); err == nil && len(config.Clusters) > 0 {
 			s.write("kubeconfig", content)
 			return
 		}
 	}
+
 	s.paths["kubeconfig"] = os.DevNull // whatever it is, it must not turn up in a message as a path
-	cause := s.in.refuse("the kubeconfig input is not a kubeconfig with a cluster, nor one in base64, nor the path of a file")
-	if cause.Try("check the secret or the path"); inContainer() {
-		cause.Try("the container sees only the workspace and RUNNER_TEMP, so for any other file %s", useHost)
+	const shortest = 200               // of a kubeconfig in base64
+	switch {
+	case strings.Contains(text, "clusters"):
+		s.in.refuse("the kubeconfig input is not valid YAML with a cluster").Try("check that the secret is whole, and has kept its line breaks")
+	case len(text) >= shortest && (notBase64 == nil || len(decoded) >= shortest/2):
+		s.in.refuse("the kubeconfig input is base64, but not of a kubeconfig").Try("check that the secret is whole, and is encoded only once")
+	case inContainer():
+		s.in.refuse("the kubeconfig input is neither a kubeconfig nor the path of a file").
+			Try("the container sees only the workspace and RUNNER_TEMP, so for any other file %s", useHost)
+	default:
+		s.in.refuse("the kubeconfig input is neither a kubeconfig nor the path of a file").Try("check the secret or the path")
 	}
 }
 
-var scheme = regexp.MustCompile(`^\w+://`)
+var (
+	homePrefix = regexp.MustCompile(`^(~|\$HOME)/`)
+	// login fits HOST USER PASSWORD. The host may be given as a chart's whole reference.
+	login = regexp.MustCompile(`^(?:\w+://)?([^/\s]+)\S*\s+(\S+)\s+(.+)$`)
+)
 
 func (s *scratch) logins(ctx context.Context) {
 	if s.in.text("registry-config") != "" {
@@ -99,23 +132,20 @@ func (s *scratch) logins(ctx context.Context) {
 	}
 	s.write("registry-logins", "{}")
 	store, err := credentials.NewFileStore(s.paths["registry-logins"])
-	for i, line := range s.in.lines("registry-logins") {
-		words := strings.Fields(line)
-		if len(words) < 3 {
+	for i, item := range s.in.items("registry-logins") {
+		parts := login.FindStringSubmatch(item)
+		if parts == nil {
 			s.in.refuse("login %d of registry-logins is not HOST USER PASSWORD", i+1).Try("check that its secrets are set")
 			continue
 		}
-		password := line
-		for _, word := range words[:2] {
-			password = strings.TrimSpace(strings.TrimPrefix(password, word))
-		}
-		if s.passwords = append(s.passwords, password); store != nil {
-			host, _, _ := strings.Cut(scheme.ReplaceAllString(words[0], ""), "/")
+		host, user, password := parts[1], parts[2], parts[3]
+		s.passwords = append(s.passwords, password)
+		if err == nil {
 			address := credentials.ServerAddressFromHostname(credentials.ServerAddressFromRegistry(host))
-			err = errors.Join(err, store.Put(ctx, address, auth.Credential{Username: words[1], Password: password}))
+			err = store.Put(ctx, address, auth.Credential{Username: user, Password: password})
 		}
 	}
 	if err != nil {
-		s.in.problems = append(s.in.problems, report.CauseOf(err, report.InvalidInput).Try("correct registry-logins"))
+		s.in.refuse("the registry-logins cannot be stored: %v", err).Try("correct them")
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -74,12 +76,16 @@ func (in *inputs) refusal() *report.Cause {
 
 func (in *inputs) text(name string) string { return strings.TrimSpace(in.given[name]) }
 
-// lines returns the items of a list, less blank lines and comments.
-func (in *inputs) lines(name string) []string {
+// items returns those of a list: one a line, less blank lines and comments, or as YAML has them.
+func (in *inputs) items(name string) []string {
 	var items []string
+	if text := in.text(name); strings.HasPrefix(text, "[") && yaml.Unmarshal([]byte(text), &items) == nil {
+		return items
+	}
+	items = nil
 	for line := range strings.Lines(in.given[name]) {
 		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
-			items = append(items, line)
+			items = append(items, strings.TrimSpace(strings.TrimPrefix(line, "- ")))
 		}
 	}
 	return items
@@ -112,7 +118,7 @@ func (in *inputs) checkNames(known []input) {
 			continue
 		}
 		remedy := "see action.yml for those that there are"
-		if i := slices.IndexFunc(known, func(k input) bool { return k.flag == name || alike(k.name, name) }); i >= 0 {
+		if i := slices.IndexFunc(known, func(k input) bool { return k.flag == name || alike(k.name, name) || "github-"+k.name == name }); i >= 0 {
 			remedy = fmt.Sprintf("write %s", known[i].name)
 		}
 		in.refuse("there is no input %s", name).Try("%s; if the variable %s is not meant for this step, make it empty here",

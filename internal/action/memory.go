@@ -14,6 +14,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/progressive-helm/progressive-helm/internal/deploy"
+	"github.com/progressive-helm/progressive-helm/internal/github"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -24,9 +25,8 @@ type memory struct {
 	Claim *deploy.Claim `json:"claim"`
 	// Report is nil until the command has ended.
 	Report *report.Report `json:"report"`
-	// Told is set once GitHub has had its chance, and Owed if it may have something pending still.
-	Told bool `json:"told"`
-	Owed bool `json:"owed"`
+	// Owed holds what GitHub may still lack of that report.
+	Owed []github.Topic `json:"owed"`
 
 	id string
 	// lock is held for as long as the main step lives.
@@ -47,13 +47,15 @@ func newMemory() *memory {
 	return memoryOf(cmp.Or(os.Getenv("STATE_"+stateKey), strings.ToLower(rand.Text()[:12])))
 }
 
-// path is in a folder that both containers have. Older runners share only the home.
-func (m *memory) path(extension string) string {
+func (m *memory) path(extension string) string { return jobFile(m.id + extension) }
+
+// jobFile is in a folder that all the job's containers have. Older runners share only the home.
+func jobFile(name string) string {
 	dir := os.Getenv("RUNNER_TEMP")
 	if _, err := os.Stat(dir); err != nil {
 		dir = os.Getenv("HOME")
 	}
-	return filepath.Join(dir, "progressive-helm-"+m.id+extension)
+	return filepath.Join(dir, "progressive-helm-"+name)
 }
 
 // save never leaves half a file.
@@ -83,4 +85,21 @@ func (m *memory) recall(ctx context.Context) error {
 
 func (m *memory) forget() error {
 	return errors.Join(m.lock.Close(), os.Remove(m.path(".lock")), os.Remove(m.path(".json")))
+}
+
+// take marks the step as the job's last to write the topics. Post steps run when all the
+// main steps have, and in reverse, so without this an old result could have the last word.
+func (m *memory) take(topics []github.Topic) (err error) {
+	for _, topic := range topics {
+		// Another user's file can be removed from our folder, but not written.
+		_ = os.Remove(jobFile(string(topic)))
+		err = errors.Join(err, os.WriteFile(jobFile(string(topic)), []byte(m.id), 0o644))
+	}
+	return err
+}
+
+// has reports whether no later step has taken a topic.
+func (m *memory) has(topic github.Topic) bool {
+	last, err := os.ReadFile(jobFile(string(topic)))
+	return err != nil || string(last) == m.id
 }

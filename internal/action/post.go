@@ -1,6 +1,7 @@
 package action
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/cli"
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/deploy"
+	"github.com/progressive-helm/progressive-helm/internal/github"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -33,69 +35,73 @@ func Post(ctx context.Context, stdout, stderr io.Writer) int {
 	m := memoryOf(id)
 	err := m.recall(ctx)
 	defer m.forget() //nolint:errcheck // the runner empties the folder after the job
-	if errors.Is(err, fs.ErrNotExist) || err == nil && m.Told && !m.Owed && !m.cutShort() {
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !m.cutShort() && len(m.Owed) == 0 {
 		return 0
 	}
 	s := newStep(ctx, m, stdout, stderr)
 	defer s.scratch.remove()
+	reporter := s.reporter()
+	reporter.Only(m.has)
 	switch {
 	case err != nil:
 		s.runner.warn("what the main step has left cannot be read, so if it was cancelled, run `progressive-helm abort`: %v", err)
 	case m.cutShort():
-		result, finished := s.finish(ctx)
-		if s.tell(ending, s.reporter(), result); !finished {
-			return result.ExitCode()
-		}
+		result, code := s.finish(ctx)
+		s.tell(ending, reporter, result)
+		return code
 	default:
-		// A later step of the job may have put something newer in the comment.
-		s.reporting.Comment = s.reporting.Comment && !m.Told
-		s.send(ending, s.reporter(), s.annotated(*m.Report))
+		reporter.Only(func(topic github.Topic) bool { return slices.Contains(m.Owed, topic) })
+		s.send(ending, reporter, s.annotated(*m.Report))
 	}
 	return 0
 }
 
-// cutShort reports whether the main step has ended before its command had.
+// cutShort reports whether the main step has ended before its command had: it was killed
+// or cancelled, or has crashed.
 func (m *memory) cutShort() bool {
-	r := m.Report
-	return r == nil || r.Outcome == report.Interrupted || r.Outcome == report.Failed && r.Cause != nil && r.Cause.Code == report.Internal
+	if m.Report == nil {
+		return true
+	}
+	crashed := m.Report.Outcome == report.Failed && m.Report.Cause != nil && m.Report.Cause.Code == report.Internal
+	return crashed || m.Report.Outcome == report.Interrupted
 }
 
-// finish rolls back what the main step has left, and returns the account of them both.
-func (s *step) finish(ctx context.Context) (result report.Report, finished bool) {
+// finish rolls back what the main step has left. It returns the account of them both, and the
+// post step's exit code.
+func (s *step) finish(ctx context.Context) (result report.Report, code int) {
+	result = *cmp.Or(s.memory.Report, s.lastWords())
 	claim := s.memory.Claim
-	if s.memory.Report != nil {
-		result = *s.memory.Report
-	} else {
-		result = s.lastWords()
+	// A run that has reported its interruption was rolling back already, whatever it was asked.
+	keeps := strings.EqualFold(s.in.text("on-failure"), "keep") && s.subject.Command != "abort" && result.Rollback == nil
+	if claim != nil && keeps {
+		result = report.Amend(result, func(r *report.Report) { r.Outcome = report.Held })
 	}
-	if claim == nil || result.Outcome != report.Interrupted && result.Outcome != report.Failed {
+	if claim == nil || keeps {
 		s.runner.say("%s", result.Summary)
-		return result, true
+		return result, 0
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, postTime, report.Errorf(report.Cancelled, "the post step has run out of time"))
 	defer cancel()
 	abort := cli.Call{Args: s.abortLine(ctx, *claim), Stdout: s.call.Stdout, Stderr: s.call.Stderr, Secrets: s.call.Secrets}
 	aborted := *abort.Run(ctx)
-	return conclude(result, aborted), aborted.ExitCode() == 0
+	if result = conclude(result, aborted); aborted.ExitCode() != 0 {
+		code = result.ExitCode()
+	}
+	return result, code
 }
 
 // lastWords is the report that a main step which was killed could not give.
-func (s *step) lastWords() report.Report {
-	outcome := report.Interrupted
-	switch claim := s.memory.Claim; {
-	case claim == nil && s.subject.Command != "uninstall":
-		outcome = report.Refused
-	case claim != nil && s.subject.Command != "abort" && strings.EqualFold(s.in.text("on-failure"), "keep"):
-		outcome = report.Held
-	}
-	recorder := report.Silent()
+func (s *step) lastWords() *report.Report {
+	outcome, recorder := report.Interrupted, report.Silent()
 	recorder.Update(func(r *report.Report) {
 		*r = s.named(*r)
 		if claim := s.memory.Claim; claim != nil {
 			r.Changed, r.Next = true, fmt.Sprintf("run `progressive-helm abort %s --namespace %s`", claim.Release, claim.Namespace)
+		} else if r.Command != "uninstall" { // which deletes without a revision of its own
+			outcome = report.Refused
 		}
 	})
-	return recorder.Finish(outcome, report.Errorf(report.Cancelled, "the step was killed before it could report"))
+	return new(recorder.Finish(outcome, report.Errorf(report.Killed, "the step was killed, or crashed, before it could report")))
 }
 
 // abortLine rolls back the claimed revision and no other, with the main step's way to the

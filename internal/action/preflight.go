@@ -18,15 +18,15 @@ const useHost = "use the host action, which runs on the runner itself: add /host
 // inContainer reports whether this is the project's image.
 func inContainer() bool { return os.Getenv("PROGRESSIVE_HELM_CONTAINER") != "" }
 
-// preflight returns why the step must not or cannot use the cluster, or nil.
+// preflight returns why the step must not use the chart, or cannot use the cluster, or nil.
 func (s *step) preflight(ctx context.Context) *report.Cause {
+	// Even an offline plan will not do: a chart can link to any file, and print it.
+	if s.run.Fork && s.run.Privileged() && s.usesChart && !s.allowFork {
+		return report.Errorf(report.InvalidInput, "this %s run has the repository's secrets, and may be for a fork's pull request", s.run.Event).
+			Try("use the pull_request event; or, if the chart and the values cannot come from a fork, set `allow-fork: true`")
+	}
 	if s.offline {
 		return nil
-	}
-	// A chart's templates can read the cluster's Secrets, so a plan is no safer than a deploy.
-	if s.run.Fork && s.run.Privileged() && s.usesChart && !s.allowFork {
-		return report.Errorf(report.InvalidInput, "a fork has started this %s run, which has the repository's secrets", s.run.Event).
-			Try("use the pull_request event, or `offline: true` with plan; if the chart and the values cannot come from the fork, set `allow-fork: true`")
 	}
 	if err := s.destination.Err; err != nil && s.run.Fork && !s.run.Privileged() {
 		return report.CauseOf(err, report.NoAccess).Try("a fork's pull request gets no secrets, so give it `command: plan` with `offline: true`")

@@ -3,6 +3,7 @@ package action
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"slices"
@@ -51,6 +52,7 @@ func newStep(ctx context.Context, m *memory, stdout, stderr io.Writer) *step {
 	s.scratch = unpack(ctx, s.in)
 	line := s.in.commandLine(command, known, s.scratch.paths)
 	s.call.Args, s.unused = line.args, line.unused
+	s.call.Help = "correct the input of that name; action.yml describes each"
 	s.usesChart, s.offline, s.allowFork = slices.Contains(command.Arguments, "CHART"), slices.Contains(line.args, "--offline=true"), s.in.on("allow-fork")
 
 	s.destination = s.call.Destination()
@@ -60,8 +62,13 @@ func newStep(ctx context.Context, m *memory, stdout, stderr io.Writer) *step {
 		ClusterName: s.in.text("cluster-name"), Cluster: cmp.Or(s.in.text("cluster-name"), identity(s.destination)),
 	}
 
+	if s.subject.Cluster == "" && !s.offline {
+		s.reporting.Comment = false // no later run would find it
+	}
+
 	// The runner masks a secret whole, but not a part of one, nor what it decodes to.
-	if s.call.Secrets = s.scratch.passwords; s.in.text("kubeconfig") != "" {
+	s.call.Secrets = s.scratch.passwords
+	if s.in.text("kubeconfig") != "" {
 		s.call.Secrets = append(s.call.Secrets, s.destination.Secrets...)
 	}
 	s.runner.mask(s.call.Secrets)
@@ -85,27 +92,26 @@ func Run(ctx context.Context, stdout, stderr io.Writer) int {
 	s := newStep(ctx, newMemory(), stdout, stderr)
 	defer s.scratch.remove()
 	defer s.memory.lock.Close()
-	s.announce()
 	reporter := s.reporter()
+	s.announce(reporter.Topics())
 	reporter.Begin(ctx)
 
 	result := s.carryOut(ctx)
-	s.memory.Report = &result
+	s.memory.Report, s.memory.Owed = &result, reporter.Topics()
 	s.remember()
 	s.memory.Owed = s.tell(ending, reporter, result)
-	// The moment that a cancellation leaves is no fair chance.
-	s.memory.Told = ctx.Err() == nil || !s.memory.Owed
 	s.remember()
 	return result.ExitCode()
 }
 
-// announce makes the step known to its post step, before anything is begun.
-func (s *step) announce() {
+// announce makes the step known to the job's post steps, before anything is begun.
+func (s *step) announce(topics []github.Topic) {
 	if !s.runner.present {
 		return
 	}
-	if _, err := s.memory.lock.TryLock(); err != nil {
-		s.runner.warn("the post step will not wait for this one: %v", err)
+	_, err := s.memory.lock.TryLock()
+	if err = errors.Join(err, s.memory.take(topics)); err != nil {
+		s.runner.warn("the job's post steps will not know of this one: %v", err)
 	}
 	s.remember()
 	s.runner.set("state", stateKey, s.memory.id)
@@ -139,6 +145,10 @@ func (s *step) carryOut(ctx context.Context) report.Report {
 	if len(s.unused) > 0 {
 		s.runner.say("%s has no use for the inputs %s", s.subject.Command, strings.Join(s.unused, ", "))
 	}
+	if s.in.text("kubeconfig") == "" && s.destination.Cluster != "" && !s.offline {
+		// A secret that is misspelt or out of reach comes to an empty input.
+		s.runner.say("There is no kubeconfig input, so the cluster is %s, of the runner's own kubeconfig", s.destination.Cluster)
+	}
 	s.call.Claim = func(claim deploy.Claim) {
 		s.memory.Claim = &claim
 		s.remember()
@@ -155,9 +165,9 @@ func (s *step) named(r report.Report) report.Report {
 	return r
 }
 
-// tell gives the result to the runner, and then to GitHub. It reports whether something
-// may still be pending there.
-func (s *step) tell(ctx context.Context, reporter *github.Reporter, result report.Report) (owed bool) {
+// tell gives the result to the runner, and then to GitHub. It returns what that
+// may still lack.
+func (s *step) tell(ctx context.Context, reporter *github.Reporter, result report.Report) (owed []github.Topic) {
 	s.setOutputs(result)
 	if path := os.Getenv("GITHUB_STEP_SUMMARY"); path != "" {
 		if err := cli.WriteMarkdown(path, result); err != nil {
@@ -177,7 +187,7 @@ func (s *step) annotated(result report.Report) github.Result {
 	return github.Result{Report: result, Annotations: github.Annotations(result, os.DirFS(workspace()), chart)}
 }
 
-func (s *step) send(ctx context.Context, reporter *github.Reporter, result github.Result) (owed bool) {
+func (s *step) send(ctx context.Context, reporter *github.Reporter, result github.Result) (owed []github.Topic) {
 	warnings, owed := reporter.Finish(ctx, result)
 	var secrets report.Secrets
 	secrets.Add(s.call.Secrets...)

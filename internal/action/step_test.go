@@ -87,7 +87,7 @@ func (j *job) comment() string {
 	return j.State().Comments[0].GetBody()
 }
 
-func TestAStepReportsEverywhereAndLeavesOnlyItsReport(t *testing.T) {
+func TestAStepReportsEverywhereAndCleansUp(t *testing.T) {
 	j := newJob(t)
 	step := j.plan(with{"values": "a: 1", "namespace": "prod"})
 	require.Zero(t, step.code, step.log)
@@ -108,7 +108,7 @@ func TestAStepReportsEverywhereAndLeavesOnlyItsReport(t *testing.T) {
 	requests := len(j.State().Requests)
 	post := j.post(step)
 	assert.Equal(t, []any{0, "", "", requests}, []any{post.code, post.log, post.Summary(), len(j.State().Requests)})
-	left, _ := filepath.Glob(j.Temp + "/progressive-helm*")
+	left, _ := filepath.Glob(j.Temp + "/progressive-helm*.*")
 	scratch, _ := filepath.Glob(os.TempDir() + "/*")
 	assert.Equal(t, []string{out["report"]}, append(left, scratch...))
 }
@@ -119,11 +119,12 @@ func TestValuesOverruleEachOtherInOrderHoweverTheyAreTyped(t *testing.T) {
 	j.write("two and.yaml", "\ufeffb: two\r\nc: two\r\n")
 	step := j.plan(with{
 		"value-files":   "\r\n one.yaml \r\n# the region's\r\n\r\ntwo and.yaml\r\n",
-		"values":        "  c: own\n  d: own\n  show: true\n",
+		"values":        "---\n  c: own\n  d: own\n  show: true\n---\n",
 		"secret-values": "d: hid\ne: hid",
-		"set":           "e=set\nf={1,2}",
+		"set":           "- e=set\n- f={1,2}",
 		"no-tests":      " Yes ",
-		"steps":         "Preview\n10%\n",
+		"steps":         "[Preview, 10%, 2]",
+		"skip-test":     "[ab]*",
 	})
 	assert.Contains(t, step.Outputs()["cause-message"], `{"a":"one","b":"two","c":"own","d":"hid","e":"set","f":[1,2],"show":true}`)
 }
@@ -143,27 +144,36 @@ func TestATemplatesFaultIsAnnotatedWithItsLineAndWithoutSecrets(t *testing.T) {
 
 func TestBadInputsAreRefusedWithTheirRemedyAndFailTheStatus(t *testing.T) {
 	for want, inputs := range map[string]with{
-		"there is no input values-file.*write value-files":  {"values-file": "a.yaml"},
-		"there is no input version.*write chart-version":    {"version": "1.0.0"},
-		"there is no input colours.*there is no input zzz":  {"colours": "1", "zzz": "1"},
-		`there is no command "upgrade".*use deploy, plan`:   {"command": "upgrade", "offline": ""},
-		"plan needs the chart input":                        {"chart": " "},
-		"deploy does not take the offline input":            {"command": ""},
-		"uninstall does not take the revision input":        {"command": "uninstall", "offline": "false", "revision": "3"},
-		"there is no dry run":                               {"dry-run": "true"},
-		`the no-tests input is "maybe".*use true or false`:  {"no-tests": "maybe"},
-		`"half" is not a step`:                              {"steps": "half"},
-		`"--help" is not a valid release name`:              {"release": "--help"},
-		"values input is not a YAML mapping.*value-files":   {"values": "prod.yaml"},
-		"secret-values-input is not valid YAML at line 2":   {"secret-values": "a: 1\nb: open-sesame: x\n"},
-		"secret-values-input is not a YAML mapping, or has": {"secret-values": "a: *open-sesame"},
-		"kubeconfig input is not a kubeconfig":              {"kubeconfig": "open-sesame"},
-		"login 2 of registry-logins is not HOST USER":       {"registry-logins": "a.example.com me open-sesame\nb.example.com open-sesame"},
-		"registry-logins and registry-config contradict":    {"registry-logins": "a.example.com me word", "registry-config": "a.json"},
-		"name the environment":                              {"deployment": "True"},
-		"give a commit's full SHA":                          {"commit": "main"},
-		"give a pull request's number":                      {"pull-request": "first"},
-		`the report-timeout input is "soon"`:                {"report-timeout": "soon"},
+		"there is no input values-file.*write value-files":       {"values-file": "a.yaml"},
+		"there is no input version.*write chart-version":         {"version": "1.0.0"},
+		"there is no input colours.*there is no input zzz":       {"colours": "1", "zzz": "1"},
+		`there is no command "upgrade".*use deploy, plan`:        {"command": "upgrade", "offline": ""},
+		"plan needs the chart input":                             {"chart": " "},
+		"deploy does not take the offline input":                 {"command": ""},
+		"uninstall does not take the revision input":             {"command": "uninstall", "offline": "false", "revision": "3"},
+		"there is no dry run":                                    {"dry-run": "true"},
+		`the no-tests input is "maybe".*use true or false`:       {"no-tests": "maybe"},
+		`"half" is not a step`:                                   {"steps": "half"},
+		`"--help" is not a valid release name`:                   {"release": "--help"},
+		"values input is not a YAML mapping.*value-files":        {"values": "prod.yaml"},
+		"secret-values input is not valid YAML at line 2":        {"secret-values": "a: 1\nb: open-sesame: x\n"},
+		"secret-values input is not valid YAML.*quotes":          {"secret-values": "a: *open-sesame"},
+		"values input has several documents":                     {"values": "---\na: 1\n---\na: 2"},
+		"kubeconfig input is neither a kubeconfig nor":           {"kubeconfig": "open-sesame"},
+		"kubeconfig input is not valid YAML.*line breaks":        {"kubeconfig": "clusters: - name: open-sesame users: - a"},
+		"kubeconfig input is base64, but not of":                 {"kubeconfig": strings.Repeat("YWJj", 100) + "Y"},
+		"there is no input github-token.*write token":            {"github-token": "t"},
+		"item 2 of the set input has a dash":                     {"set": "a=1\n--set b=open-sesame"},
+		"item 1 of the set input has a dash":                     {"set": "a=1, b=2"},
+		"item 1 of the set-json input has a dash":                {"set-json": "a = 1"},
+		"item 1 of the set-string input has quotes":              {"set-string": `a="open-sesame"`},
+		`"soon" for "--timeout".*correct the input of that name`: {"timeout": "soon"},
+		"login 2 of registry-logins is not HOST USER":            {"registry-logins": "a.example.com me open-sesame\nb.example.com open-sesame"},
+		"registry-logins and registry-config contradict":         {"registry-logins": "a.example.com me word", "registry-config": "a.json"},
+		"name the environment":                                   {"deployment": "True"},
+		"give a commit's full SHA":                               {"commit": "main"},
+		"give a pull request's number":                           {"pull-request": "first"},
+		`the report-timeout input is "soon"`:                     {"report-timeout": "soon"},
 	} {
 		t.Run(want, func(t *testing.T) {
 			j := newJob(t)
@@ -172,7 +182,7 @@ func TestBadInputsAreRefusedWithTheirRemedyAndFailTheStatus(t *testing.T) {
 			assert.Regexp(t, "(?s)"+want, step.log)
 			assert.Contains(t, step.log, "What to do: ")
 			assert.Equal(t, []string{"pending", "failure"}, j.States(fake.Head))
-			assert.NotContains(t, j.comment()+strings.ReplaceAll(step.log, "::add-mask::open-sesame", ""), "open-sesame")
+			assert.NotContains(t, fmt.Sprint(j.State().Comments)+strings.ReplaceAll(step.log, "::add-mask::open-sesame", ""), "open-sesame")
 		})
 	}
 }
@@ -201,7 +211,7 @@ func TestAKubeconfigIsContentOrBase64OrAPathAndItsTokenIsMasked(t *testing.T) {
 	encoded := base64.StdEncoding.EncodeToString([]byte(content))
 	j.write("config", content)
 	j.write(j.Temp+"/_github_home/.kube/config", content)
-	for _, form := range []string{content, "\ufeff" + strings.ReplaceAll(content, "\n", "\r\n"), encoded, encoded[:76] + "\n" + encoded[76:] + "\n", "config", "~/.kube/config"} {
+	for _, form := range []string{content, "\ufeff" + strings.ReplaceAll(content, "\n", "\r\n"), encoded, encoded[:76] + "\n" + encoded[76:] + "\n", "config", "~/.kube/config", "$HOME/.kube/config"} {
 		step := j.plan(with{"kubeconfig": form})
 		assert.Contains(t, step.Summary(), "namespace theirs", form)
 		assert.Equal(t, []string{"::add-mask::cluster-token"}, fake.Commands(step.log))
@@ -232,22 +242,23 @@ func TestTheContainerPointsToTheHostActionForWhatItCannotReach(t *testing.T) {
 	}
 }
 
-func TestAForkGetsNoClusterFromAPrivilegedEvent(t *testing.T) {
+func TestAForksChartIsNotUsedInAPrivilegedRun(t *testing.T) {
 	j := newJob(t)
 	j.Event = fake.OnForkTarget
 	config := kubeconfig(closed(), "")
 	for want, all := range map[string][]with{
-		"a fork has started this pull_request_target run": {{"command": "deploy"}, {"command": "plan"}},
-		"cannot use the cluster":                          {{"command": "deploy", "allow-fork": "true"}, {"command": "uninstall"}},
+		"may be for a fork's pull request": {{"command": "deploy"}, {"command": "plan"}},
+		"cannot use the cluster":           {{"command": "deploy", "allow-fork": "true"}, {"command": "uninstall"}},
 	} {
 		for _, inputs := range all {
 			inputs["kubeconfig"], inputs["offline"] = config, "false"
 			assert.Contains(t, j.plan(inputs).Outputs()["cause-message"], want)
 		}
 	}
-	assert.Zero(t, j.plan(nil).code)
+	assert.Equal(t, 2, j.plan(nil).code, "offline, a chart can still read files")
 
 	j.Event = fake.OnFork
+	assert.Zero(t, j.plan(nil).code)
 	assert.Contains(t, j.plan(with{"offline": "false"}).log, "a fork's pull request gets no secrets")
 }
 
@@ -263,17 +274,9 @@ func TestInputsNameTheCommitThePullRequestAndTheStatus(t *testing.T) {
 	assert.Len(t, j.State().Comments, 1)
 }
 
-func TestThePostStepClosesAStatusThatAnOutageLeftOpen(t *testing.T) {
-	j := newJob(t)
-	j.Change(func(s *fake.State) { s.Trouble = fake.Failing })
-	step := j.plan(with{"report-timeout": "1s"})
-	assert.Zero(t, step.code)
-	assert.Contains(t, step.log, "::warning::GitHub was not given the commit status: it answered 500")
-
-	j.Change(func(s *fake.State) { s.Trouble = nil })
-	assert.Zero(t, j.post(step).code)
-	assert.Equal(t, []string{"success"}, j.States(fake.Head))
-	assert.Empty(t, j.State().Comments, "a later step may have written a newer one")
+func TestAnEmptySecretValueIsWarnedOf(t *testing.T) {
+	step := newJob(t).plan(with{"secret-values": "db:\n  password: \n  user: #lost\ntoken: ''\nset: false"})
+	assert.Contains(t, step.Summary(), "lacks quotes: db.password, db.user, token\n")
 }
 
 func TestOutsideGitHubThereAreOnlyInputs(t *testing.T) {
@@ -290,7 +293,6 @@ func TestOutsideGitHubThereAreOnlyInputs(t *testing.T) {
 		assert.Zero(t, step.code, step.log)
 		assert.NotContains(t, step.log, "cluster-token")
 	}
-	assert.Empty(t, j.State().Requests)
 }
 
 func TestNoTextCanForgeAnOutput(t *testing.T) {

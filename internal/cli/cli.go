@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/progressive-helm/progressive-helm/internal/deploy"
 	"github.com/progressive-helm/progressive-helm/internal/release"
@@ -22,6 +24,8 @@ import (
 type Call struct {
 	Args           []string
 	Stdout, Stderr io.Writer
+	// Help, if set, is the remedy for a wrong argument, in place of --help.
+	Help string
 	// Secrets holds more values that are not to be shown.
 	Secrets []string
 	// Claim, if set, is told of each revision before the command writes it.
@@ -61,9 +65,7 @@ func (c Call) Run(ctx context.Context) *report.Report {
 
 	if command, err := root.ExecuteC(); err != nil {
 		cause := report.CauseOf(err, report.InvalidInput)
-		if cause.Remedy == "" {
-			cause.Remedy = fmt.Sprintf("see `%s --help`", command.CommandPath())
-		}
+		cause.Remedy = cmp.Or(cause.Remedy, c.Help, fmt.Sprintf("see `%s --help`", command.CommandPath()))
 		return new(c.Refuse(cause))
 	}
 	return a.result
@@ -114,8 +116,12 @@ own tests against the first new pod, and rolls back before the others are touche
 	return root
 }
 
-// start checks the report files, and then runs a command's work.
+// start checks the namespace's name and the report files, and then runs a command's work.
 func (a *app) start(name string, do work) error {
+	if namespace := a.env.Namespace(); len(validation.IsDNS1123Label(namespace)) > 0 {
+		return report.Errorf(report.InvalidInput, "%q is not a valid namespace", namespace).
+			Try("use at most 63 lower-case letters, digits and '-', with a letter or digit at each end")
+	}
 	if err := a.output.check(); err != nil {
 		return err
 	}

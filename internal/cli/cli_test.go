@@ -55,6 +55,7 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		"deploy r":                                         "deploy needs a CHART",
 		"deploy r CHART more":                              `does not expect the argument "more"`,
 		"deploy Shop CHART":                                "not a valid release name",
+		"plan r CHART --offline -n pr-":                    "not a valid namespace",
 		"deploy r ./absent":                                "not found",
 		"deploy r .":                                       "Chart.yaml file is missing",
 		"deploy r CHART --step 1":                          "unknown flag: --step",

@@ -54,7 +54,9 @@ func repeated(add func(string) error) pflag.Value { return &flagValue{kind: repe
 // valuesFiles makes a flag that, like Helm's -f, takes several files with commas between them.
 func valuesFiles(values *release.Values, secret bool) pflag.Value {
 	return repeated(func(text string) error {
-		paths, err := csv.NewReader(strings.NewReader(text)).Read()
+		list := csv.NewReader(strings.NewReader(text))
+		list.TrimLeadingSpace = true
+		paths, err := list.Read()
 		for _, path := range paths {
 			values.Files = append(values.Files, release.ValuesFile{Path: path, Secret: secret})
 		}

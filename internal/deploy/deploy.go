@@ -30,6 +30,8 @@ type deployment struct {
 	layers    []*layerRun
 	// orderBy is the annotation that gives waves, by the flag or the settings.
 	orderBy string
+	// secrets holds the paths of the values that are secret, or were in the revision that it starts from.
+	secrets []release.ValuePath
 	// former is the order of the revision that it starts from.
 	former  order.Order
 	journal *journal

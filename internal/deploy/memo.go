@@ -32,6 +32,8 @@ type memo struct {
 	Hooks     map[int]map[string]string `json:"hooks,omitempty"`
 	// Uses holds where the shared dependencies were found, by their charts' names.
 	Uses map[string]shared.Place `json:"uses,omitzero"`
+	// Secrets holds the paths of the values that were given as secret, so that later runs hide them too.
+	Secrets []release.ValuePath `json:"secrets,omitempty"`
 }
 
 type annotated struct {
@@ -41,9 +43,9 @@ type annotated struct {
 
 func (d *deployment) leaveMemo() error {
 	revision, o := d.revision, d.plan.Order()
-	m := memo{Format: memoFormat, OrderBy: d.orderBy, Hooks: map[int]map[string]string{}, Uses: d.options.uses}
+	m := memo{Format: memoFormat, OrderBy: d.orderBy, Hooks: map[int]map[string]string{}, Uses: d.options.uses, Secrets: d.secretsKept()}
 	if earlier := d.memoOf(revision); earlier != nil && d.restoring != nil {
-		m.Uses = earlier.Uses
+		m.Uses, m.Secrets = earlier.Uses, earlier.Secrets
 	}
 	if len(o) > 1 {
 		m.Layers = o

@@ -54,7 +54,16 @@ func (o Options) load(ctx context.Context, recorder *report.Recorder) (*release.
 	if err != nil {
 		return nil, err
 	}
-	recorder.Secrets.Add(chart.Secrets(nil)...)
+	var empty []string
+	for _, secret := range chart.Secrets() {
+		recorder.Secrets.Add(secret.Texts...)
+		if len(secret.Texts) == 0 {
+			empty = append(empty, secret.Path.String())
+		}
+	}
+	if len(empty) > 0 {
+		recorder.Warn("these secret values are empty, as when a secret is not set or lacks quotes: %s", report.Some(empty))
+	}
 	recorder.Update(func(r *report.Report) { r.Chart = chart.String() })
 	if chart.Deprecated() {
 		recorder.Warn("the chart is deprecated")

@@ -80,7 +80,7 @@ func (d *deployment) build(in plan.Input) (err error) {
 }
 
 func (d *deployment) render(ctx context.Context, chart *release.Chart) (err error) {
-	d.report.Secrets.Add(chart.Secrets(d.history.Base)...)
+	d.noteSecrets(chart)
 	// Like Helm, only a first install looks at crds/.
 	if d.installing() && !d.options.SkipCRDs {
 		if d.crds, err = d.release.CRDs(chart); err != nil {

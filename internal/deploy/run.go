@@ -128,17 +128,6 @@ func (r *run) driver() rollout.Driver {
 	return rollout.Driver{Cluster: r.cluster, Release: r.release, Report: r.report, Timeout: r.Timeout, Tag: r.tag}
 }
 
-// hideSecrets keeps the data of the revision's Secrets out of all output.
-func (r *run) hideSecrets(revision *release.Revision) {
-	for _, resource := range everything(revision) {
-		if resource.Key().Is(manifest.Secret) {
-			for _, value := range manifest.Data(resource.Unstructured) {
-				r.report.Secrets.Add(value)
-			}
-		}
-	}
-}
-
 // everything returns the revision's resources and hooks.
 func everything(revision *release.Revision) []manifest.Resource {
 	if revision == nil {

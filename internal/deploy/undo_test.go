@@ -19,15 +19,17 @@ import (
 
 // Clusters hold memos of this format. Never edit the fixture: add another.
 func TestMemoOfFormat1OpensWhole(t *testing.T) {
-	stored, err := os.ReadFile("testdata/memo-v1.json")
-	require.NoError(t, err)
-	m, err := decodeMemo(stored)
-	require.NoError(t, err)
-	again, err := json.Marshal(m)
-	require.NoError(t, err)
-	assert.JSONEq(t, string(stored), string(again))
+	for _, name := range []string{"memo-v1.json", "memo-v1-secrets.json"} {
+		stored, err := os.ReadFile("testdata/" + name)
+		require.NoError(t, err)
+		m, err := decodeMemo(stored)
+		require.NoError(t, err)
+		again, err := json.Marshal(m)
+		require.NoError(t, err)
+		assert.JSONEq(t, string(stored), string(again))
+	}
 
-	_, err = decodeMemo([]byte(`{"format": 2, "layers": "of another shape"}`))
+	_, err := decodeMemo([]byte(`{"format": 2, "layers": "of another shape"}`))
 	assert.ErrorContains(t, err, "format 2")
 }
 

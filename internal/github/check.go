@@ -5,6 +5,8 @@ import (
 	"net/http"
 
 	gh "github.com/google/go-github/v60/github"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 func (r *Reporter) beginCheck(ctx context.Context) error {
@@ -23,8 +25,10 @@ func (r *Reporter) finishCheck(ctx context.Context, result Result) error {
 	if err != nil {
 		return err
 	}
-	conclusion := result.state()
-	if result.cancelled() {
+	conclusion := "failure"
+	if result.ExitCode() == 0 {
+		conclusion = "success"
+	} else if result.because(report.Cancelled) {
 		conclusion = "cancelled"
 	}
 	output := &gh.CheckRunOutput{Title: new(result.description()), Summary: new(r.body(result))}

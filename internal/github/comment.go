@@ -15,9 +15,10 @@ import (
 
 // marker begins the comment on one release. Later versions must find it, so it cannot change.
 func (s Subject) marker() string {
-	sum := sha256.Sum256([]byte(s.Cluster + "\n" + s.Namespace + "\n" + s.Release))
-	return fmt.Sprintf("<!-- progressive-helm %x -->", sum[:8])
+	return "<!-- progressive-helm " + digest(s.Cluster+"\n"+s.Namespace+"\n"+s.Release) + " -->"
 }
+
+func digest(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }
 
 // comment puts the result in the pull request's one comment on the release.
 func (r *Reporter) comment(ctx context.Context, result Result) error {

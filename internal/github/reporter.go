@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -56,9 +58,14 @@ type Reporter struct {
 	ending context.CancelFunc
 }
 
+// Topic names a thing on GitHub that a step writes. If two steps have one in common, the
+// later overwrites the earlier.
+type Topic string
+
 // channel is one of the things that GitHub is told.
 type channel struct {
 	name, permission string
+	topic            Topic
 	// begin is nil if it has no pending state.
 	begin  func(context.Context) error
 	finish func(context.Context, Result) error
@@ -78,19 +85,35 @@ func NewReporter(run Run, options Options, subject Subject) (*Reporter, error) {
 	if r.api, err = newClient(run.API, options.Token, min(options.Timeout/3, 10*time.Second)); err != nil {
 		return r, err
 	}
-	add := func(wanted bool, c channel) {
-		if wanted {
+	add := func(wanted bool, about string, c channel) {
+		if c.topic = Topic(c.permission + "-" + digest(about)); wanted {
 			r.channels = append(r.channels, &c)
 		}
 	}
-	add(options.Status, channel{name: "the commit status", permission: "statuses", begin: r.beginStatus, finish: r.finishStatus})
-	add(options.Comment && subject.Release != "", channel{name: "the pull request's comment", permission: "pull-requests", finish: r.comment})
-	add(options.Check, channel{name: "the check run", permission: "checks", begin: r.beginCheck, finish: r.finishCheck})
+	add(options.Status, run.Commit+strings.ToLower(r.name()),
+		channel{name: "the commit status", permission: "statuses", begin: r.beginStatus, finish: r.finishStatus})
+	add(options.Comment && subject.Release != "", subject.marker(),
+		channel{name: "the pull request's comment", permission: "pull-requests", finish: r.comment})
+	add(options.Check, subject.ID,
+		channel{name: "the check run", permission: "checks", begin: r.beginCheck, finish: r.finishCheck})
 	deployment := channel{name: "the deployment", permission: "deployments", begin: r.beginDeployment, finish: r.finishDeployment}
-	add(options.Environment != "" && (subject.Command == "deploy" || subject.Command == "rollback"), deployment)
+	add(options.Environment != "" && (subject.Command == "deploy" || subject.Command == "rollback"), subject.ID, deployment)
 	deployment.begin, deployment.finish = nil, r.retireDeployment
-	add(options.Environment != "" && subject.Command == "uninstall", deployment)
+	add(options.Environment != "" && subject.Command == "uninstall", r.task(), deployment)
 	return r, nil
+}
+
+// Topics lists what the step writes.
+func (r *Reporter) Topics() (topics []Topic) {
+	for _, c := range r.channels {
+		topics = append(topics, c.topic)
+	}
+	return topics
+}
+
+// Only limits the step to the topics that pass the test.
+func (r *Reporter) Only(test func(Topic) bool) {
+	r.channels = slices.DeleteFunc(r.channels, func(c *channel) bool { return !test(c.topic) })
 }
 
 // Begin marks the step as pending, in the background. What fails here, Finish makes good.
@@ -114,8 +137,8 @@ func (r *Reporter) Begin(ctx context.Context) {
 }
 
 // Finish sends the result, and returns a warning for each thing that GitHub was not told.
-// If owed is set, something may still be pending there, and a later try may close it.
-func (r *Reporter) Finish(ctx context.Context, result Result) (warnings []string, owed bool) {
+// It also returns the topics for which a later try may do better.
+func (r *Reporter) Finish(ctx context.Context, result Result) (warnings []string, owed []Topic) {
 	r.ending()
 	ctx, cancel := context.WithTimeout(ctx, r.options.Timeout)
 	defer cancel()
@@ -136,7 +159,10 @@ func (r *Reporter) Finish(ctx context.Context, result Result) (warnings []string
 	}
 	all.Wait()
 	for i, c := range r.channels {
-		if owed = owed || doubts[i] || passing(errs[i]); errs[i] != nil {
+		if doubts[i] || passing(errs[i]) {
+			owed = append(owed, c.topic)
+		}
+		if errs[i] != nil {
 			warnings = append(warnings, fmt.Sprintf("GitHub was not given %s: %s", c.name, r.explain(errs[i], c.permission)))
 		}
 	}

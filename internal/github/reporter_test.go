@@ -58,7 +58,7 @@ func (s *scene) reporter() *Reporter {
 }
 
 // report is a new step from its start to its end.
-func (s *scene) report(result Result) (warnings []string, owed bool) {
+func (s *scene) report(result Result) (warnings []string, owed []Topic) {
 	s.steps++
 	s.subject.ID = strconv.Itoa(s.steps)
 	r := s.reporter()
@@ -70,7 +70,7 @@ func (s *scene) mustReport(result Result) fake.State {
 	s.t.Helper()
 	warnings, owed := s.report(result)
 	require.Empty(s.t, warnings)
-	require.False(s.t, owed)
+	require.Empty(s.t, owed)
 	return s.State()
 }
 
@@ -183,11 +183,15 @@ func TestAMissingPermissionIsNamed(t *testing.T) {
 	permissions := []string{"statuses", "pull-requests", "checks", "deployments"}
 	s.Change(func(state *fake.State) { state.ReadOnly = permissions })
 	warnings, owed := s.report(deployed)
-	assert.False(t, owed)
+	assert.Empty(t, owed)
 	require.Len(t, warnings, 4)
 	for i, permission := range permissions {
 		assert.Contains(t, warnings[i], "403 Resource not accessible by integration; give the job the permission `"+permission+": write`")
 	}
+
+	s.Change(func(state *fake.State) { state.Private = true })
+	again, _ := s.report(deployed)
+	assert.Equal(t, warnings, again, "in a private repository, it may not even list")
 
 	s.run.Fork = true
 	warnings, _ = s.report(deployed)
@@ -243,7 +247,7 @@ func TestARateLimitThatLastsTooLongIsNot(t *testing.T) {
 				fake.Answer(w, tc.status, "slow down")
 			})
 			warnings, owed := s.report(deployed)
-			assert.True(t, owed)
+			assert.NotEmpty(t, owed)
 			assert.Contains(t, fmt.Sprint(warnings), "its rate limit lasts another")
 			assert.Len(t, s.State().Requests, 1)
 		})
@@ -264,7 +268,7 @@ func TestAnotherProcessClosesWhatAnOutageLeftPending(t *testing.T) {
 			s.trouble(trouble)
 			r.options.Timeout = 2 * time.Second
 			warnings, owed := r.Finish(t.Context(), caught)
-			assert.True(t, owed)
+			assert.NotEmpty(t, owed)
 			require.Len(t, warnings, 4)
 			assert.Contains(t, warnings[0], name)
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -21,7 +22,7 @@ type Run struct {
 	// Commit is the one that people see the checks of. PullRequest is 0 if the event names none.
 	Commit      string
 	PullRequest int
-	// Fork is set if the commit comes from another repository.
+	// Fork is set if the commit comes from another repository, or may.
 	Fork bool
 }
 
@@ -37,6 +38,10 @@ type payload struct {
 		HeadSHA string `json:"head_sha"`
 		HeadRef string `json:"head_ref"`
 	} `json:"merge_group"`
+	Issue *struct {
+		Number      int       `json:"number"`
+		PullRequest *struct{} `json:"pull_request"`
+	} `json:"issue"`
 	Repository repository `json:"repository"`
 }
 
@@ -86,11 +91,15 @@ func ReadRun(getenv func(string) string) Run {
 		if match := queueBranch.FindStringSubmatch(queue.HeadRef); match != nil {
 			r.PullRequest, _ = strconv.Atoi(match[1])
 		}
-	default:
+	case event.Issue != nil && event.Issue.PullRequest != nil:
+		r.PullRequest, r.Fork = event.Issue.Number, true // a comment's event does not say whose the code is
+	case event.Issue == nil:
 		r.Fork = r.Privileged()
 	}
 	return r
 }
 
 // Privileged reports whether the event gives the repository's secrets even to a fork's run.
-func (r Run) Privileged() bool { return r.Event == "pull_request_target" || r.Event == "workflow_run" }
+func (r Run) Privileged() bool {
+	return slices.Contains([]string{"pull_request_target", "workflow_run", "issue_comment"}, r.Event)
+}

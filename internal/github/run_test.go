@@ -37,6 +37,8 @@ func TestTheEventNamesTheCommitThatPeopleSee(t *testing.T) {
 		{workflowRun("stranger/shop", ""), fake.Head, 0, true},
 		{fake.Event{Name: "pull_request", SHA: fake.Merge, Payload: `{"pull_request": {"number": 7, "head": {"repo": null}}}`}, fake.Merge, 7, true},
 		{fake.Event{Name: "pull_request_target", SHA: fake.Main, Payload: "cut off"}, fake.Main, 0, true},
+		{fake.Event{Name: "issue_comment", SHA: fake.Main, Payload: `{"issue": {"number": 7, "pull_request": {"url": "u"}}}`}, fake.Main, 7, true},
+		{fake.Event{Name: "issue_comment", SHA: fake.Main, Payload: `{"issue": {"number": 8}}`}, fake.Main, 0, false},
 		{fake.Event{Name: "schedule", SHA: fake.Main}, fake.Main, 0, false},
 	} {
 		path := filepath.Join(t.TempDir(), "event.json")

@@ -42,13 +42,13 @@ func (r Result) state() string {
 	switch {
 	case r.ExitCode() == 0:
 		return "success"
-	case r.cancelled():
+	case r.because(report.Cancelled), r.because(report.Killed):
 		return "error"
 	}
 	return "failure"
 }
 
-func (r Result) cancelled() bool { return r.Cause != nil && r.Cause.Code == report.Cancelled }
+func (r Result) because(code report.Code) bool { return r.Cause != nil && r.Cause.Code == code }
 
 // body is the report, and where it comes from.
 func (r *Reporter) body(result Result) string {

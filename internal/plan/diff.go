@@ -127,8 +127,19 @@ func conceal(part, was any, redact func(string) string, secret bool) any {
 			return hidden
 		}
 		return shown
+	case int64, float64:
+		if text := fmt.Sprint(part); redact(text) != text {
+			return conceal(text, textOf(was), redact, secret)
+		}
 	}
 	return part
+}
+
+func textOf(value any) any {
+	if value == nil {
+		return nil
+	}
+	return fmt.Sprint(value)
 }
 
 // counterpart finds an item in the earlier form of its list: by its name, if it has one.

@@ -85,7 +85,7 @@ func TestDiffHidesSecrets(t *testing.T) {
 	secret := func(rest string) manifest.Resource {
 		return fixture.Resource("{apiVersion: v1, kind: Secret, " + rest + "}")
 	}
-	redact := strings.NewReplacer("hunter2", "[redacted]", "hunter3", "[redacted]").Replace
+	redact := strings.NewReplacer("hunter2", "[redacted]", "hunter3", "[redacted]", "123456", "[redacted]", "654321", "[redacted]").Replace
 	for name, tc := range map[string]struct {
 		before, after manifest.Resource
 		want          string
@@ -96,6 +96,7 @@ func TestDiffHidesSecrets(t *testing.T) {
 			"-other: '[hidden]' +added: '[hidden]' +other: '[hidden, changed]'",
 		},
 		"a secret within a text": {pod("{name: URL, value: 'db://hunter2'}"), pod("{name: URL, value: 'db://hunter3'}"), "-value: db://[redacted] +value: '[hidden, changed]'"},
+		"a number":               {pod("{name: A, pin: 123456}"), pod("{name: A, pin: 654321}"), "-pin: '[redacted]' +pin: '[hidden, changed]'"},
 		"a variable by its name": {
 			pod("{name: DB_PASSWORD, value: abc}"), pod("{name: A, value: b}, {name: DB_PASSWORD, value: abc}"), "+- name: A +value: b",
 		},

@@ -84,7 +84,7 @@ func (e *Env) load(source Source, given Values, log io.Writer) (_ *Chart, err er
 	}
 	if err != nil {
 		return nil, report.Errorf(report.InvalidInput, "cannot get the chart: %v", err).
-			Try("check its path or name and --version; for a private one, pass --username and --password or log in with helm")
+			Try("check its path, and that it has been checked out, or its name and --version; for a private one, pass --username and --password or log in with helm")
 	}
 	if c.chart, err = loader.Load(c.path); err != nil {
 		return nil, report.Errorf(report.InvalidInput, "cannot read the chart %s: %v", source.Chart, err).

@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 
 	"helm.sh/helm/v3/pkg/cli/values"
@@ -76,41 +74,4 @@ func withoutQuotes(path string, err error) error {
 		return fmt.Errorf("%s is not a YAML mapping, or has a value that needs quotes", path)
 	}
 	return fmt.Errorf("%s is not valid YAML at%s", path, at[1])
-}
-
-// Secrets returns each value of the secret files, and what the earlier revision, which may
-// be nil, was given in its place: a diff would show a password that is being changed.
-func (c *Chart) Secrets(earlier *Revision) []string {
-	var found []string
-	for _, secret := range c.secret {
-		found = append(found, leaves(secret, secret)...)
-		if earlier != nil {
-			found = append(found, leaves(earlier.record.Config, secret)...)
-		}
-	}
-	return found
-}
-
-// leaves returns the texts and numbers within a value, but of a mapping only under the keys
-// that shape has, if that is a mapping too.
-func leaves(value, shape any) (found []string) {
-	switch value := value.(type) {
-	case map[string]any:
-		keys, narrowed := shape.(map[string]any)
-		for key, inner := range value {
-			if innerShape, has := keys[key]; has || !narrowed {
-				found = append(found, leaves(inner, innerShape)...)
-			}
-		}
-	case []any:
-		for _, item := range value {
-			found = append(found, leaves(item, nil)...)
-		}
-	case string:
-		return []string{value}
-	case float64:
-		// A template prints a large number with an exponent, unless told otherwise.
-		return slices.Compact([]string{strconv.FormatFloat(value, 'f', -1, 64), fmt.Sprint(value)})
-	}
-	return found
 }

@@ -24,6 +24,7 @@ const (
 	Timeout        Code = "timeout"
 	Deadline       Code = "deadline"
 	Cancelled      Code = "cancelled"
+	Killed         Code = "killed"
 	APIError       Code = "api-error"
 	Internal       Code = "internal"
 )

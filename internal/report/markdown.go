@@ -35,7 +35,7 @@ func (p *page) report(r Report) {
 	}
 	p.list("Left in place", r.leftInPlace())
 	if r.Next != "" {
-		p.block("**Next:** %s", Prose(r.Next))
+		p.block("**Next:** %s", advice(r.Next))
 	}
 	if r.Plan != nil {
 		p.plan(r)
@@ -63,7 +63,7 @@ func (p *page) cause(title string, c *Cause) {
 	p.code("text", strings.Join(c.Events, "\n"))
 	p.log(c.Log)
 	if c.Remedy != "" {
-		p.block("**What to do:** %s", Prose(c.Remedy))
+		p.block("**What to do:** %s", advice(c.Remedy))
 	}
 	for _, other := range c.Also {
 		p.cause("Also", other)

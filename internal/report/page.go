@@ -141,6 +141,21 @@ func Prose(text string) string {
 	if len(text) > longestLine {
 		text = Head(text, longestLine) + " " + cut
 	}
-	escaped := markup.ReplaceAllString(strings.TrimSpace(inertLine(text)), `\$0`)
-	return linkStart.ReplaceAllString(escaped, "$1$2$4&#8203;$3$5")
+	return escape(strings.TrimSpace(inertLine(text)))
+}
+
+func escape(line string) string {
+	return linkStart.ReplaceAllString(markup.ReplaceAllString(line, `\$0`), "$1$2$4&#8203;$3$5")
+}
+
+// advice is Prose that shows its commands as code, in which nothing is live either.
+func advice(text string) string {
+	parts := strings.Split(inertLine(text), "`")
+	if len(parts)%2 == 0 || len(text) > longestLine || strings.Contains(inertLine(text), "``") {
+		return Prose(text)
+	}
+	for i := 0; i < len(parts); i += 2 {
+		parts[i] = escape(parts[i])
+	}
+	return strings.Join(parts, "`")
 }

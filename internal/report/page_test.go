@@ -47,3 +47,8 @@ func TestALongLogGivesWayBeforeTheStepsDo(t *testing.T) {
 	assert.Regexp(t, "(?s)<details>.*\\(cut\\).*line 99974\n```\n\n</details>\n\n```text\nline 99975\n.*line 99999\n```.*### Steps.*### Tests", markdown)
 	assert.Empty(t, MarkdownWithin(caught(""), 20), "not even the verdict fits")
 }
+
+func TestAdviceShowsItsCommandsAsCode(t *testing.T) {
+	assert.Equal(t, "run `helm a_b`, not \\<it\\>", advice("run `helm a_b`, not <it>"))
+	assert.Equal(t, "a \\` alone", advice("a ` alone"))
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -22,7 +23,7 @@ type Secrets struct {
 	replacer *strings.Replacer
 }
 
-// Add hides values from now on: whole, in base64, escaped for a URL or JSON, and line by line.
+// Add hides values from now on: whole, in base64, escaped for a URL, JSON or YAML, and line by line.
 func (s *Secrets) Add(values ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -35,7 +36,14 @@ func (s *Secrets) Add(values ...string) {
 
 func (s *Secrets) add(value string) {
 	quoted, _ := json.Marshal(value)
-	forms := []string{value, url.QueryEscape(value), url.PathEscape(value), string(quoted[1 : len(quoted)-1]), base64.StdEncoding.EncodeToString([]byte(value))}
+	forms := []string{value, url.QueryEscape(value), url.PathEscape(value), string(quoted[1 : len(quoted)-1]), strings.ReplaceAll(value, "'", "''")}
+	forms = append(forms, base64.StdEncoding.EncodeToString([]byte(value)))
+	// Within a longer text, as in a login, it may begin at any of base64's three positions.
+	// The characters at its ends then also depend on its neighbours.
+	for shift := range 3 {
+		encoded := base64.RawStdEncoding.EncodeToString([]byte(strings.Repeat(" ", shift) + value))
+		forms = append(forms, encoded[(shift*8+5)/6:(shift+len(value))*8/6])
+	}
 	s.values = append(s.values, slices.Compact(forms)...)
 	for line := range strings.Lines(value) {
 		if line = strings.TrimSpace(line); len(line) >= ShortestSecret {
@@ -45,7 +53,9 @@ func (s *Secrets) add(value string) {
 	s.replacer = nil
 }
 
-// Redact returns the text without any of the values.
+var urlPassword = regexp.MustCompile(`(\w://[^\s/:@]*:)[^\s/]+@`)
+
+// Redact returns the text without any of the values, and without the password of any URL.
 func (s *Secrets) Redact(text string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -58,7 +68,7 @@ func (s *Secrets) Redact(text string) string {
 		}
 		s.replacer = strings.NewReplacer(pairs...)
 	}
-	return s.replacer.Replace(text)
+	return urlPassword.ReplaceAllString(s.replacer.Replace(text), "${1}[redacted]@")
 }
 
 // redactReport cleans the fields that hold free text. Names stay whole, so that

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"encoding/xml"
 	"io"
@@ -163,7 +164,7 @@ func TestSummaryClaimsOnlyWhatHappened(t *testing.T) {
 
 var hostile = rapid.Custom(func(t *rapid.T) string {
 	return strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{
-		"::set-output name=x::y", "#", "##[error]", "\n", "\r", " ", ":", "\x1b[2J", "\x1b", "\x00", "```", "````", "<b>", "@name", "|", "]]>", "word",
+		"::set-output name=x::y", "#", "##[error]", "\n", "\r", " ", ":", "\x1b[2J", "\x1b", "\x00", "`", "```", "````", "<b>", "@name", "|", "]]>", "word",
 		"</details>", "<!--", "[a](b)", "![a](b)", "https://example.com", "WWW.example.com", "a@example.com", "#12", "GH-12", "    ", "~~~", "\\",
 	}), 1, 8).Draw(t, "parts"), "")
 })
@@ -173,6 +174,7 @@ func TestForeignTextStaysText(t *testing.T) {
 		text := hostile.Draw(t, "text")
 		r := caught(text)
 		r.Notes, r.Warnings[0], r.Cause.Message, r.Tests[0].Note = text, text, text, text
+		r.Next, r.Cause.Remedy = text, text
 		r.Resources, r.Cause.Also = ailing(text).Resources, []*Cause{{Message: text, Log: text}}
 
 		var live strings.Builder
@@ -260,4 +262,17 @@ func TestEscapedSecretsAreRedacted(t *testing.T) {
 	var secrets Secrets
 	secrets.Add(`a&b/"c d`)
 	assert.Equal(t, "[redacted] [redacted]", secrets.Redact(`a%26b%2F%22c+d a\u0026b/\"c d`))
+}
+
+func TestASecretIsRedactedWithinBase64AndYAMLAndAURL(t *testing.T) {
+	var secrets Secrets
+	secrets.Add("it's: open-sesame")
+	for _, user := range []string{"", "u:", "me:", "you:"} {
+		for _, end := range []string{"", "\n", "\r\n"} {
+			shown := secrets.Redact(base64.StdEncoding.EncodeToString([]byte(user + "it's: open-sesame" + end)))
+			assert.Regexp(t, `^[\w+/]{0,6}\[redacted\][\w+/=]{0,7}$`, shown)
+		}
+	}
+	assert.Equal(t, "'[redacted]' postgres://me:[redacted]@db:5432/a http://web:80/a@b",
+		secrets.Redact("'it''s: open-sesame' postgres://me:p@ss@db:5432/a http://web:80/a@b"))
 }

@@ -70,6 +70,8 @@ func midway(r Report) bool {
 func exposure(r Report) string {
 	if r.Cause != nil && r.Cause.Code == Cancelled {
 		return "Cancelled"
+	} else if r.Cause != nil && r.Cause.Code == Killed {
+		return "The run died"
 	}
 	i := slices.IndexFunc(r.Layers, func(layer Layer) bool { return layer.Result == Fail })
 	if i < 0 || len(r.Layers) == 1 {

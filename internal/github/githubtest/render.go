@@ -12,7 +12,7 @@ import (
 
 // Page is Markdown as a reader gets it.
 type Page struct {
-	// Prose is the text outside the code blocks, a block to a line, and Code that within them.
+	// Prose is the text that is not code, a block to a line, and Code that which is.
 	Prose, Code string
 	// Live lists what acts: links, images, mentions, references, and HTML that reports do not
 	// have of their own. A fold that is left open, or closed twice, is listed too.
@@ -32,7 +32,7 @@ func Render(markdown string) (page Page) {
 	open := map[string]int{}
 	for tokens := html.NewTokenizer(strings.NewReader(out.String())); tokens.Next() != html.ErrorToken; {
 		switch token := tokens.Token(); {
-		case token.Type == html.TextToken && open["pre"] > 0:
+		case token.Type == html.TextToken && open["code"] > 0:
 			code.WriteString(token.Data)
 		case token.Type == html.TextToken:
 			prose.WriteString(token.Data)

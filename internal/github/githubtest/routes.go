@@ -37,17 +37,17 @@ var routes = map[string]route{
 		}
 		return s.User
 	}},
-	"GET /REPO/commits/{commit}/pulls":      {handle: func(s *State, r request) any { return page(r, s.Pulls) }},
-	"GET " + comments:                       {handle: func(s *State, r request) any { return page(r, s.Comments) }},
+	"GET /REPO/commits/{commit}/pulls":      {"pull-requests", func(s *State, r request) any { return page(r, s.Pulls) }},
+	"GET " + comments:                       {"pull-requests", func(s *State, r request) any { return page(r, s.Comments) }},
 	"POST " + comments:                      {"pull-requests", with(createComment)},
 	"PATCH /REPO/issues/comments/{id}":      {"pull-requests", with(editComment)},
 	"POST /REPO/statuses/{commit}":          {"statuses", with(createStatus)},
-	"GET /REPO/commits/{commit}/check-runs": {handle: listChecks},
+	"GET /REPO/commits/{commit}/check-runs": {"checks", listChecks},
 	"POST /REPO/check-runs":                 {"checks", with(createCheck)},
 	"PATCH /REPO/check-runs/{id}":           {"checks", with(updateCheck)},
-	"GET /REPO/deployments":                 {handle: listDeployments},
+	"GET /REPO/deployments":                 {"deployments", listDeployments},
 	"POST /REPO/deployments":                {"deployments", with(createDeployment)},
-	"GET /REPO/deployments/{id}/statuses":   {handle: listDeploymentStatuses},
+	"GET /REPO/deployments/{id}/statuses":   {"deployments", listDeploymentStatuses},
 	"POST /REPO/deployments/{id}/statuses":  {"deployments", with(createDeploymentStatus)},
 }
 

@@ -40,8 +40,10 @@ var (
 // State is all that the server has.
 type State struct {
 	// User is whose the token is: the Bot by default. ReadOnly names the permissions that it lacks.
+	// If the repository is Private, it cannot read without them either.
 	User     *gh.User
 	ReadOnly []string
+	Private  bool
 	// Pulls are those that contain any commit.
 	Pulls []*gh.PullRequest
 
@@ -148,7 +150,7 @@ func (s *Server) serve(route route) http.Handler {
 		switch commit := r.PathValue("commit"); {
 		case r.Header.Get("Authorization") != "Bearer "+Token:
 			answer = refusal{http.StatusUnauthorized, "Bad credentials"}
-		case r.Method != http.MethodGet && slices.Contains(s.state.ReadOnly, route.permission):
+		case (r.Method != http.MethodGet || s.state.Private) && slices.Contains(s.state.ReadOnly, route.permission):
 			answer = forbidden
 		case commit != "" && !isCommit(commit):
 			answer = invalid("No commit found for SHA: " + commit)

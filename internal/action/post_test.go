@@ -1,0 +1,58 @@
+package action
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/progressive-helm/progressive-helm/internal/deploy"
+	fake "github.com/progressive-helm/progressive-helm/internal/github/githubtest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+func TestThePostStepClosesAStatusThatAnOutageLeftOpen(t *testing.T) {
+	j := newJob(t)
+	j.Change(func(s *fake.State) { s.Trouble = fake.Failing })
+	step := j.plan(with{"report-timeout": "1s"})
+	assert.Zero(t, step.code)
+	assert.Contains(t, step.log, "::warning::GitHub was not given the commit status: it answered 500")
+
+	j.Change(func(s *fake.State) { s.Trouble = nil })
+	assert.Zero(t, j.post(step).code)
+	assert.Equal(t, []string{"success"}, j.States(fake.Head))
+	assert.Contains(t, j.comment(), "Planned shop")
+}
+
+func TestAPostStepNeverOverwritesTheResultOfALaterStep(t *testing.T) {
+	j := newJob(t)
+	j.Change(func(s *fake.State) { s.Trouble = fake.Failing })
+	first := j.plan(with{"report-timeout": "1s", "check": "true"})
+	j.Change(func(s *fake.State) { s.Trouble = nil })
+	second := j.plan(with{"values": "show: true"})
+
+	j.post(second)
+	j.post(first)
+	assert.Equal(t, []string{"pending", "failure"}, j.States(fake.Head))
+	assert.Contains(t, j.comment(), "Refused")
+	assert.Equal(t, "success", j.State().Checks[0].GetConclusion(), "that is its own")
+}
+
+func TestThePostStepOfACrashHonoursKeepAndOtherwiseAborts(t *testing.T) {
+	for onFailure, want := range map[string][]any{"Keep": {0, "held"}, "rollback": {3, "interrupted"}} {
+		t.Run(onFailure, func(t *testing.T) {
+			j := newJob(t)
+			main := j.plan(with{"command": "deploy", "offline": "", "on-failure": onFailure, "kubeconfig": kubeconfig(closed(), "")})
+			t.Setenv("RUNNER_TEMP", j.Temp)
+			m := memoryOf(main.Post().Env["STATE_step"])
+			m.Claim = &deploy.Claim{Namespace: "theirs", Release: "shop", Revision: 2}
+			m.Report = &report.Report{Command: "deploy", Release: "shop", Namespace: "theirs", Outcome: report.Failed, Cause: report.Errorf(report.Internal, "crashed")}
+			require.NoError(t, m.save())
+
+			post := j.post(main)
+			assert.Equal(t, want, []any{post.code, post.Outputs()["outcome"]})
+			assert.Equal(t, post.code != 0, strings.Contains(post.log, "cannot use the cluster"))
+		})
+	}
+}

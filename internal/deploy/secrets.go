@@ -1,0 +1,56 @@
+package deploy
+
+import (
+	"slices"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+)
+
+// hideSecrets keeps out of all output the data of a revision's Secrets, and the values that it
+// was given as secret. The revision may be nil.
+func (r *run) hideSecrets(revision *release.Revision) {
+	for _, resource := range everything(revision) {
+		if resource.Key().Is(manifest.Secret) {
+			for _, value := range manifest.Data(resource.Unstructured) {
+				r.report.Secrets.Add(value)
+			}
+		}
+	}
+	for _, path := range secretPaths(revision) {
+		r.report.Secrets.Add(revision.ValueAt(path)...)
+	}
+}
+
+func secretPaths(revision *release.Revision) []release.ValuePath {
+	if revision == nil {
+		return nil
+	}
+	// Whoever needs the rest of the memo warns if it cannot be read.
+	if m, err := decodeMemo(revision.ChartFile(memoFile)); err == nil {
+		return m.Secrets
+	}
+	return nil
+}
+
+// noteSecrets adds the chart's secret values to those of the revision in service, and hides
+// what that has in their place: a diff would show a password that is being changed.
+func (d *deployment) noteSecrets(chart *release.Chart) {
+	d.secrets = secretPaths(d.history.Base)
+	for _, secret := range chart.Secrets() {
+		d.secrets = append(d.secrets, secret.Path)
+		if d.history.Base != nil {
+			d.report.Secrets.Add(d.history.Base.ValueAt(secret.Path)...)
+		}
+	}
+}
+
+// secretsKept returns the paths at which the new revision has a secret: one that it was given
+// as such, or one that it has reused.
+func (d *deployment) secretsKept() []release.ValuePath {
+	paths := slices.DeleteFunc(slices.Clone(d.secrets), func(path release.ValuePath) bool {
+		return !slices.ContainsFunc(d.revision.ValueAt(path), func(text string) bool { return d.report.Secrets.Redact(text) != text })
+	})
+	slices.SortFunc(paths, slices.Compare)
+	return slices.CompactFunc(paths, slices.Equal)
+}
