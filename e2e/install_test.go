@@ -88,7 +88,7 @@ func (w *world) deploysWith(command ...string) {
 func TestInstalledFromAnArchive(t *testing.T) {
 	w := newWorld(t)
 	check := w.command("sh", "-ec", `sha256sum -c checksums.txt; tar -xzf progressive-helm_1.2.3_*.tar.gz -C "$0"`, w.dir)
-	check.Dir = w.archives()
+	check.Dir = archives()
 	check.output()
 	installed := filepath.Join(w.dir, "progressive-helm")
 	w.Contains(w.command(installed, "version").output(), shippedVersion)
@@ -117,7 +117,7 @@ func TestInstalledAsAHelmPluginFromGit(t *testing.T) {
 					p.output()
 				}
 				git("git init -qb main; git add .; git commit -qm source; git checkout -q --detach")
-				w.released(checkout, http.FileServer(http.Dir(w.archives())))
+				w.released(checkout, http.FileServer(http.Dir(archives())))
 				git(`git add .; git commit -qm release; git tag v1.2.3; git checkout -q main; git clone -q . "$0"; rm -rf "$PWD"`)
 
 				w.helm(helm[0], append([]string{"plugin", "install", "file://" + remote, "--version=" + version}, helm[1:]...)...)

@@ -57,7 +57,7 @@ func runAll(m *testing.M) (code int, err error) {
 	var err3, err4 error
 	helm3, err3 = setUp(ctx, "../hack/tool", "helm3")
 	helm4, err4 = setUp(ctx, "../hack/tool", "helm4")
-	if err := errors.Join(errBuild, err3, err4); err != nil {
+	if err := errors.Join(errBuild, err3, err4, buildArchive(ctx)); err != nil {
 		return 0, err
 	}
 

@@ -57,17 +57,14 @@ func (p *process) output() string {
 	return strings.TrimSpace(p.stdout.String())
 }
 
-var buildArchive = sync.OnceValues(func() (dir string, err error) {
-	dir = filepath.Join(common, "dist")
-	_, err = setUp(context.Background(), "../hack/archives", dir, shippedVersion, runtime.GOOS+"/"+runtime.GOARCH)
-	return dir, err
-})
-
 // archives returns the folder with this platform's archive and the checksums.
-func (w *world) archives() string {
-	dir, err := buildArchive()
-	w.NoError(err)
-	return dir
+func archives() string { return filepath.Join(common, "dist") }
+
+// buildArchive comes before the tests. It fills Go's cache for every later static build, several
+// of which would otherwise compile everything at once.
+func buildArchive(ctx context.Context) error {
+	_, err := setUp(ctx, "../hack/archives", archives(), shippedVersion, runtime.GOOS+"/"+runtime.GOARCH)
+	return err
 }
 
 // checkout copies what the actions and the plugin need to a folder outside the project.
@@ -81,14 +78,14 @@ func (w *world) checkout() string {
 }
 
 // released makes a checkout that of a release, whose archives the handler serves.
-func (w *world) released(checkout string, archives http.Handler) string {
-	server := httptest.NewServer(archives)
+func (w *world) released(checkout string, files http.Handler) string {
+	server := httptest.NewServer(files)
 	w.Cleanup(server.Close)
 	image := "registry.example.com/progressive-helm@sha256:" + strings.Repeat("0", 64)
-	w.command(filepath.Join(checkout, "hack/pin"), shippedVersion, image, filepath.Join(w.archives(), "checksums.txt"), server.URL).output()
+	w.command(filepath.Join(checkout, "hack/pin"), shippedVersion, image, filepath.Join(archives(), "checksums.txt"), server.URL).output()
 	return checkout
 }
 
 func (w *world) releasedCheckout() string {
-	return w.released(w.checkout(), http.FileServer(http.Dir(w.archives())))
+	return w.released(w.checkout(), http.FileServer(http.Dir(archives())))
 }
