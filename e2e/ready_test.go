@@ -121,7 +121,8 @@ func TestResourceThatNeedsAPostHookIsWaitedForAfterIt(t *testing.T) {
 - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
 	spec: {storageClassName: "", volumeName: ` + w.namespace + `, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}
 - {apiVersion: v1, kind: PersistentVolume, metadata: {name: ` + w.namespace + `, annotations: {helm.sh/hook: post-install}},
-	spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Mi}, hostPath: {path: /never-mounted}}}`)
+	spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Mi}, hostPath: {path: /never-mounted},
+		claimRef: {namespace: ` + w.namespace + `, name: data}}}`) // or another test's claim could take it
 	w.deleteAtEnd(resource("v1", "persistentvolumes"), w.namespace)
 
 	r := w.deploy(1, fleet, values, "--timeout=3")
