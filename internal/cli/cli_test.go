@@ -187,3 +187,14 @@ func TestVersionAndCompletion(t *testing.T) {
 		assert.Regexp(t, want, stdout, line)
 	}
 }
+
+func TestASecretFilesSyntaxErrorQuotesNothing(t *testing.T) {
+	for content, want := range map[string]string{
+		"a: 1\nb: open-sesame: x\n": "is not valid YAML at line 2",
+		"a: *open-sesame":           "is not a YAML mapping, or has a value that needs quotes",
+	} {
+		path := filepath.Join(t.TempDir(), "secret.yaml")
+		require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+		assert.Equal(t, "cannot read the values: "+path+" "+want, refused(t, "plan", "r", chart, "--offline", "--secret-values", path).Message)
+	}
+}
