@@ -215,8 +215,7 @@ func TestActionOnOtherEvents(t *testing.T) {
 		j.run(2, nil)
 		j.Empty(j.objects(chartKinds[3]))
 
-		j.github = githubtest.NewJob(t, "../action.yml")
-		j.NoError(os.CopyFS(j.github.Workspace+"/chart", os.DirFS(stage)))
+		j = j.job(j.standing)
 		j.github.Event = githubtest.OnFork
 		j.github.Change(func(s *githubtest.State) { s.ReadOnly = []string{"statuses", "pull-requests"} })
 		j.wholeStory(expectation{unheard: "a fork's pull request gets a token that cannot write"})

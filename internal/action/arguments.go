@@ -98,13 +98,10 @@ func (in *inputs) checkAssignments(name string) {
 
 // command returns the one that the inputs name, or else deploy and a problem.
 func (in *inputs) command(commands []cli.Command) cli.Command {
-	named := func(name string) int {
-		return slices.IndexFunc(commands, func(c cli.Command) bool { return strings.EqualFold(c.Name, name) })
-	}
-	i := named(in.setting("command"))
-	if i < 0 {
+	command, exists := commandNamed(commands, in.setting("command"))
+	if !exists {
 		in.refuse("there is no command %q", in.text("command")).Try("use %s", ownInputs[0].description)
-		i = named("deploy")
+		command, _ = commandNamed(commands, "deploy")
 	}
-	return commands[i]
+	return command
 }

@@ -1,7 +1,6 @@
 package action
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -10,7 +9,9 @@ import (
 
 // input is one of the action's. Both action.yml files are drawn from these.
 type input struct {
-	name, description string
+	name string
+	// description is empty for a flag under its own name, whose help describes it.
+	description string
 	// preset is the default that the runner fills in. A flag's own is left to the flag, as a
 	// settings file may overrule it.
 	preset string
@@ -53,7 +54,7 @@ func allInputs(commands []cli.Command) []input {
 		for _, flag := range command.Flags {
 			named := func(in input) bool { return in.name == flag.Name }
 			if !slices.Contains(renamed, flag.Name) && !slices.ContainsFunc(all, named) && !slices.ContainsFunc(flags, named) {
-				flags = append(flags, input{name: flag.Name, flag: flag.Name, description: describe(flag.Name, commands)})
+				flags = append(flags, input{name: flag.Name, flag: flag.Name})
 			}
 		}
 	}
@@ -61,49 +62,12 @@ func allInputs(commands []cli.Command) []input {
 	return append(all, flags...)
 }
 
-// describe says what a flag does for each command that has it. It is "" for a hidden one.
-func describe(name string, commands []cli.Command) string {
-	var texts []string
-	users := map[string][]string{}
-	for _, command := range commands {
-		flag, has := flagOf(command, name)
-		if !has || flag.Hidden {
-			continue
-		}
-		text := usage(flag)
-		if users[text] = append(users[text], command.Name); len(users[text]) == 1 {
-			texts = append(texts, text)
-		}
+// commandNamed finds a command in any letter case.
+func commandNamed(commands []cli.Command, name string) (cli.Command, bool) {
+	if i := slices.IndexFunc(commands, func(c cli.Command) bool { return strings.EqualFold(c.Name, name) }); i >= 0 {
+		return commands[i], true
 	}
-	for i, text := range texts {
-		if len(users[text]) < len(commands) {
-			texts[i] = fmt.Sprintf("for %s: %s", strings.Join(users[text], ", "), text)
-		}
-	}
-	for _, command := range commands {
-		if slices.Contains(command.Arguments, "["+strings.ToUpper(name)+"]") {
-			texts = append(texts, fmt.Sprintf("for %s: the %s to go to", command.Name, name))
-		}
-	}
-	return strings.Join(texts, "; ")
-}
-
-func usage(flag cli.Flag) string {
-	var notes []string
-	if flag.Repeatable {
-		notes = append(notes, "one a line")
-	}
-	if len(flag.Choices) > 0 {
-		notes = append(notes, strings.Join(flag.Choices, ", "))
-	}
-	if flag.Default != "" {
-		notes = append(notes, flag.Default+" by default")
-	}
-	text := strings.TrimSuffix(strings.TrimSuffix(flag.Usage, " (repeatable)"), ".")
-	if notes == nil {
-		return text
-	}
-	return fmt.Sprintf("%s (%s)", text, strings.Join(notes, "; "))
+	return cli.Command{}, false
 }
 
 func flagOf(command cli.Command, name string) (cli.Flag, bool) {

@@ -1,6 +1,7 @@
 package action
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"regexp"
@@ -16,12 +17,58 @@ import (
 
 const generated = "# `make generate` writes the rest, from the program's flags.\n"
 
+// describe says what a flag does for each command that has it. It is "" for a hidden one.
+func describe(name string, commands []cli.Command) string {
+	var texts []string
+	users := map[string][]string{}
+	for _, command := range commands {
+		flag, has := flagOf(command, name)
+		if !has || flag.Hidden {
+			continue
+		}
+		text := usage(flag)
+		if users[text] = append(users[text], command.Name); len(users[text]) == 1 {
+			texts = append(texts, text)
+		}
+	}
+	for i, text := range texts {
+		if len(users[text]) < len(commands) {
+			texts[i] = fmt.Sprintf("for %s: %s", strings.Join(users[text], ", "), text)
+		}
+	}
+	for _, command := range commands {
+		if slices.Contains(command.Arguments, "["+strings.ToUpper(name)+"]") {
+			texts = append(texts, fmt.Sprintf("for %s: the %s to go to", command.Name, name))
+		}
+	}
+	return strings.Join(texts, "; ")
+}
+
+func usage(flag cli.Flag) string {
+	var notes []string
+	if flag.Repeatable {
+		notes = append(notes, "one a line")
+	}
+	if len(flag.Choices) > 0 {
+		notes = append(notes, strings.Join(flag.Choices, ", "))
+	}
+	if flag.Default != "" {
+		notes = append(notes, flag.Default+" by default")
+	}
+	text := strings.TrimSuffix(strings.TrimSuffix(flag.Usage, " (repeatable)"), ".")
+	if notes == nil {
+		return text
+	}
+	return fmt.Sprintf("%s (%s)", text, strings.Join(notes, "; "))
+}
+
 func metadata(t *testing.T, composite bool) string {
 	var out strings.Builder
 	out.WriteString("inputs:\n")
-	for _, in := range allInputs(cli.Commands(t.Context())) {
-		if in.description != "" {
-			fmt.Fprintf(&out, "  %s:\n    description: %q\n", in.name, in.description)
+	commands := cli.Commands(t.Context())
+	for _, in := range allInputs(commands) {
+		if description := cmp.Or(in.description, describe(in.name, commands)); description != "" {
+			fmt.Fprintf(&out, "  %s:\n    description: %q\n", in.name, description)
 		}
 		if in.preset != "" {
 			fmt.Fprintf(&out, "    default: %q\n", in.preset)

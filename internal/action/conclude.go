@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/progressive-helm/progressive-helm/internal/deploy"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/shared"
 )
 
 // conclude adds what `abort` has done to the report of the run that it was for.
@@ -15,7 +17,7 @@ func conclude(run, abort report.Report) report.Report {
 	case abort.Outcome == report.NothingToDo:
 		// The revision has ended, or had not begun, and nobody knows which.
 		run.Outcome, run.Summary, run.Rollback = report.Interrupted, "Interrupted, with nothing left to roll back", nil
-		run.Next = fmt.Sprintf("see what is in service with `progressive-helm status %s --namespace %s`", run.Release, run.Namespace)
+		run.Next = fmt.Sprintf("see what is in service with `%s`", deploy.CommandAt(shared.Place{Namespace: run.Namespace, Name: run.Release}, "status"))
 		return run
 	case run.Release != abort.Release || run.Namespace != abort.Namespace:
 		return concludeShared(run, abort)

@@ -17,6 +17,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/deploy"
 	"github.com/progressive-helm/progressive-helm/internal/github"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/shared"
 )
 
 // postTime is what the rollback may take of the five minutes that a cancelled job has left.
@@ -62,7 +63,7 @@ func (m *memory) cutShort() bool {
 	if m.Report == nil {
 		return true
 	}
-	crashed := m.Report.Outcome == report.Failed && m.Report.Cause != nil && m.Report.Cause.Code == report.Internal
+	crashed := m.Report.Outcome == report.Failed && m.Report.Because(report.Internal)
 	return crashed || m.Report.Outcome == report.Interrupted
 }
 
@@ -82,7 +83,7 @@ func (s *step) finish(ctx context.Context) (result report.Report, code int) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, postTime, report.Errorf(report.Cancelled, "the post step has run out of time"))
 	defer cancel()
-	abort := cli.Call{Args: s.abortLine(ctx, *claim), Stdout: s.call.Stdout, Stderr: s.call.Stderr, Secrets: s.call.Secrets}
+	abort := cli.Call{Args: s.abortLine(*claim), Stdout: s.call.Stdout, Stderr: s.call.Stderr, Secrets: s.call.Secrets}
 	aborted := *abort.Run(ctx)
 	if result = conclude(result, aborted); aborted.ExitCode() != 0 {
 		code = result.ExitCode()
@@ -96,7 +97,7 @@ func (s *step) lastWords() *report.Report {
 	recorder.Update(func(r *report.Report) {
 		*r = s.named(*r)
 		if claim := s.memory.Claim; claim != nil {
-			r.Changed, r.Next = true, fmt.Sprintf("run `progressive-helm abort %s --namespace %s`", claim.Release, claim.Namespace)
+			r.Changed, r.Next = true, fmt.Sprintf("run `%s`", deploy.CommandAt(shared.Place{Namespace: claim.Namespace, Name: claim.Release}, "abort"))
 		} else if r.Command != "uninstall" { // which deletes without a revision of its own
 			outcome = report.Refused
 		}
@@ -106,9 +107,8 @@ func (s *step) lastWords() *report.Report {
 
 // abortLine rolls back the claimed revision and no other, with the main step's way to the
 // cluster. It waits for the lock of a dead run even if that step would not.
-func (s *step) abortLine(ctx context.Context, claim deploy.Claim) []string {
-	commands := cli.Commands(ctx)
-	abort := commands[slices.IndexFunc(commands, func(c cli.Command) bool { return c.Name == "abort" })]
+func (s *step) abortLine(claim deploy.Claim) []string {
+	abort, _ := commandNamed(s.commands, "abort")
 	args := []string{abort.Name, claim.Release}
 	for _, arg := range s.call.Args[1:slices.Index(s.call.Args, "--")] {
 		name, _, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")

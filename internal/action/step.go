@@ -29,6 +29,7 @@ type step struct {
 	scratch *scratch
 	memory  *memory
 
+	commands    []cli.Command
 	call        cli.Call
 	unused      []string
 	destination release.Destination
@@ -43,12 +44,11 @@ type step struct {
 // newStep reads the inputs. What is wrong with them is left in s.in, and the caller must
 // remove the scratch files.
 func newStep(ctx context.Context, m *memory, stdout, stderr io.Writer) *step {
-	s := &step{in: readInputs(os.Environ()), memory: m}
+	s := &step{in: readInputs(os.Environ()), memory: m, commands: cli.Commands(ctx)}
 	s.runner, s.call.Stdout, s.call.Stderr = newRunner(stdout, stderr)
-	commands := cli.Commands(ctx)
-	known := allInputs(commands)
+	known := allInputs(s.commands)
 	s.in.checkNames(known)
-	command := s.in.command(commands)
+	command := s.in.command(s.commands)
 	s.scratch = unpack(ctx, s.in)
 	line := s.in.commandLine(command, known, s.scratch.paths)
 	s.call.Args, s.unused = line.args, line.unused

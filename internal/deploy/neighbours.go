@@ -58,9 +58,9 @@ func (n *neighbourhood) At(place shared.Place) (*manifest.Chart, error) {
 		return nil, report.Errorf(report.InvalidInput, "shared dependency %s is there as %s, but no revision of it is deployed", place, history.Base.Chart()).
 			Try("deploy that release on its own, or uninstall it; or pass --no-shared-deps")
 	case history.Latest.Ours() && n.run.cluster.Abandoned(n.ctx, place.Namespace, place.Name):
-		n.run.report.Warn("shared dependency %s has an unfinished rollout, and no run is working on it; `%s` rolls it back", place, commandAt(place, "abort"))
+		n.run.report.Warn("shared dependency %s has an unfinished rollout, and no run is working on it; `%s` rolls it back", place, CommandAt(place, "abort"))
 	case history.Latest.Unfinished():
-		n.run.report.Warn("shared dependency %s is in the middle of revision %d; see `%s`", place, history.Latest.Number, commandAt(place, "status"))
+		n.run.report.Warn("shared dependency %s is in the middle of revision %d; see `%s`", place, history.Latest.Number, CommandAt(place, "status"))
 	}
 	return history.Base.About(), nil
 }

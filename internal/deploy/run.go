@@ -67,7 +67,7 @@ func connect(ctx context.Context, target Target, recorder *report.Recorder) (con
 	if err != nil {
 		return ctx, nil, err
 	}
-	recorder.Secrets.Add(target.Env.Destination().Secrets...)
+	recorder.Secrets.Add(release.Credentials(config)...)
 	r := &run{Target: target, report: recorder}
 	r.cluster, err = cluster.Connect(ctx, config, func(text string) { recorder.Warn("the API server warns: %s", text) })
 	if err != nil {
@@ -143,9 +143,10 @@ func everything(revision *release.Revision) []manifest.Resource {
 // abortCommand is the command line that undoes this release's unfinished rollout.
 func (r *run) abortCommand() string { return r.command("abort") }
 
-func (r *run) command(verb string) string { return commandAt(r.place(), verb) }
+func (r *run) command(verb string) string { return CommandAt(r.place(), verb) }
 
-func commandAt(place shared.Place, verb string) string {
+// CommandAt is the command line that does something to a release, for advice.
+func CommandAt(place shared.Place, verb string) string {
 	return fmt.Sprintf("progressive-helm %s %s --namespace %s", verb, place.Name, place.Namespace)
 }
 

@@ -28,7 +28,7 @@ func (r *Reporter) finishCheck(ctx context.Context, result Result) error {
 	conclusion := "failure"
 	if result.ExitCode() == 0 {
 		conclusion = "success"
-	} else if result.because(report.Cancelled) {
+	} else if result.Because(report.Cancelled) {
 		conclusion = "cancelled"
 	}
 	output := &gh.CheckRunOutput{Title: new(result.description()), Summary: new(r.body(result))}

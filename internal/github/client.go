@@ -72,7 +72,7 @@ func (c *client) try(ctx context.Context, attempt func(context.Context) error) (
 			return err
 		}
 		pause = c.backoff << n
-		if wait, isLimit := rateLimit(err, time.Now()); isLimit {
+		if wait, isLimit := rateLimit(err); isLimit {
 			c.mu.Lock()
 			c.notBefore = time.Now().Add(max(wait, time.Until(c.notBefore)))
 			c.mu.Unlock()
@@ -98,16 +98,16 @@ func statusOf(err error) int {
 
 // passing reports whether a later try may fare better.
 func passing(err error) bool {
-	_, isLimit := rateLimit(err, time.Now())
+	_, isLimit := rateLimit(err)
 	status := statusOf(err)
 	return err != nil && (isLimit || status == 0 || status >= http.StatusInternalServerError)
 }
 
 // rateLimit returns how long GitHub has asked us to wait, if it has.
-func rateLimit(err error, now time.Time) (wait time.Duration, is bool) {
+func rateLimit(err error) (wait time.Duration, is bool) {
 	const unstated = time.Minute
 	if primary, ok := errors.AsType[*gh.RateLimitError](err); ok {
-		return primary.Rate.Reset.Sub(now), true
+		return time.Until(primary.Rate.Reset.Time), true
 	}
 	if secondary, ok := errors.AsType[*gh.AbuseRateLimitError](err); ok {
 		if secondary.RetryAfter == nil {
@@ -125,7 +125,7 @@ func rateLimit(err error, now time.Time) (wait time.Duration, is bool) {
 		return time.Duration(seconds) * time.Second, true
 	}
 	if reset, err := strconv.ParseInt(header.Get("X-Ratelimit-Reset"), 10, 64); err == nil && header.Get("X-Ratelimit-Remaining") == "0" {
-		return time.Unix(reset, 0).Sub(now), statusOf(answer) == http.StatusTooManyRequests
+		return time.Until(time.Unix(reset, 0)), statusOf(answer) == http.StatusTooManyRequests
 	}
 	return unstated, statusOf(answer) == http.StatusTooManyRequests
 }

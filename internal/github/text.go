@@ -42,13 +42,11 @@ func (r Result) state() string {
 	switch {
 	case r.ExitCode() == 0:
 		return "success"
-	case r.because(report.Cancelled), r.because(report.Killed):
+	case r.Because(report.Cancelled), r.Because(report.Killed):
 		return "error"
 	}
 	return "failure"
 }
-
-func (r Result) because(code report.Code) bool { return r.Cause != nil && r.Cause.Code == code }
 
 // body is the report, and where it comes from.
 func (r *Reporter) body(result Result) string {

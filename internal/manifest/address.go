@@ -11,17 +11,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-var (
-	ingress   = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
-	httpRoute = schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "HTTPRoute"}
-
-	// plainPath leaves out the regular expressions that some controllers take for paths.
-	plainPath = regexp.MustCompile(`^(/[\w.-]+)+/?$`)
-)
+// plainPath leaves out the regular expressions that some controllers take for paths.
+var plainPath = regexp.MustCompile(`^(/[\w.-]+)+/?$`)
 
 // RoutedURL returns the first address that an Ingress or HTTPRoute among the resources
 // names, or "". It is safe to put in a link.
@@ -29,9 +23,9 @@ func RoutedURL(resources []Resource) string {
 	for _, r := range resources {
 		var address string
 		switch r.Key().GroupKind() {
-		case ingress:
+		case Ingress:
 			address = ingressURL(r)
-		case httpRoute:
+		case HTTPRoute:
 			// Whether it has TLS is the Gateway's business, and nearly all do.
 			hosts, _, _ := unstructured.NestedStringSlice(r.Object, "spec", "hostnames")
 			if i := slices.IndexFunc(hosts, isHost); i >= 0 {

@@ -30,6 +30,8 @@ var (
 	Namespace          = schema.GroupKind{Kind: "Namespace"}
 	Autoscaler         = schema.GroupKind{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}
 	NetworkPolicy      = schema.GroupKind{Group: "networking.k8s.io", Kind: "NetworkPolicy"}
+	Ingress            = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
+	HTTPRoute          = schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "HTTPRoute"}
 	EndpointSlice      = schema.GroupKind{Group: "discovery.k8s.io", Kind: "EndpointSlice"}
 	ClusterEvent       = schema.GroupKind{Kind: "Event"}
 	StorageClass       = schema.GroupKind{Group: "storage.k8s.io", Kind: "StorageClass"}

@@ -3,6 +3,8 @@ package release
 import (
 	"cmp"
 	"slices"
+
+	"k8s.io/client-go/rest"
 )
 
 // Destination is where the flags, the variables and the kubeconfig lead.
@@ -25,8 +27,7 @@ func (e *Env) Destination() Destination {
 	if d.Err = err; err != nil {
 		return d
 	}
-	d.Server = config.Host
-	d.Secrets = slices.DeleteFunc([]string{config.BearerToken, config.Password, string(config.KeyData)}, func(s string) bool { return s == "" })
+	d.Server, d.Secrets = config.Host, Credentials(config)
 	if config.ExecProvider != nil {
 		d.Plugin = config.ExecProvider.Command
 	}
@@ -35,4 +36,9 @@ func (e *Env) Destination() Destination {
 		d.Cluster = context.Cluster
 	}
 	return d
+}
+
+// Credentials returns the secrets that a way to a cluster holds.
+func Credentials(config *rest.Config) []string {
+	return slices.DeleteFunc([]string{config.BearerToken, config.Password, string(config.KeyData)}, func(s string) bool { return s == "" })
 }

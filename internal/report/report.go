@@ -77,6 +77,9 @@ type Report struct {
 	Span
 }
 
+// Because reports whether the command has failed with this code.
+func (r Report) Because(code Code) bool { return r.Cause != nil && r.Cause.Code == code }
+
 // Span is when something began and how long it took.
 type Span struct {
 	StartedAt time.Time `json:"startedAt,omitzero"`

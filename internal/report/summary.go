@@ -68,9 +68,10 @@ func midway(r Report) bool {
 // exposure says how far a failed release got. If it failed in one of several layers,
 // it tells of that layer's pods.
 func exposure(r Report) string {
-	if r.Cause != nil && r.Cause.Code == Cancelled {
+	switch {
+	case r.Because(Cancelled):
 		return "Cancelled"
-	} else if r.Cause != nil && r.Cause.Code == Killed {
+	case r.Because(Killed):
 		return "The run died"
 	}
 	i := slices.IndexFunc(r.Layers, func(layer Layer) bool { return layer.Result == Fail })
