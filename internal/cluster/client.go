@@ -5,7 +5,6 @@ package cluster
 import (
 	"context"
 	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -14,14 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
-	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // fieldManager is Helm's own name, so that Helm never finds a field of its
@@ -34,59 +32,19 @@ type Client struct {
 	// Discovery is shared with whoever else asks what the cluster serves.
 	Discovery discovery.CachedDiscoveryInterface
 
-	dynamic dynamic.Interface
-	core    corev1client.CoreV1Interface
-	mapper  *restmapper.DeferredDiscoveryRESTMapper
-	watches *watches
+	// config leads anyone's client through the transport.
+	config    *rest.Config
+	transport *transport
+	dynamic   dynamic.Interface
+	core      corev1client.CoreV1Interface
+	reviews   authorizationclient.AuthorizationV1Interface
+	mapper    *restmapper.DeferredDiscoveryRESTMapper
+	watches   *watches
 	// refusals holds the last refusal of each pod's eviction, by the pod's UID.
 	refusals *sync.Map
 	dryRun   []string
+	close    func()
 }
-
-type warningFunc func(text string)
-
-func (f warningFunc) HandleWarningHeader(_ int, _, text string) { f(text) }
-
-// Connect checks that the cluster answers. The API server's warnings go to warn.
-// The caller must Close the client.
-func Connect(ctx context.Context, config *rest.Config, warn func(string)) (*Client, error) {
-	config = rest.CopyConfig(config)
-	config.WarningHandler = warningFunc(warn)
-	if config.QPS == 0 {
-		// Callers bound their own concurrency, and the server has its own limits.
-		config.QPS = -1
-	}
-	http, err := rest.HTTPClientFor(config)
-	if err != nil {
-		return nil, unreachable(config, err)
-	}
-	c := &Client{refusals: &sync.Map{}}
-	if c.dynamic, err = dynamic.NewForConfigAndClient(config, http); err != nil {
-		return nil, unreachable(config, err)
-	}
-	if c.core, err = corev1client.NewForConfigAndClient(config, http); err != nil {
-		return nil, unreachable(config, err)
-	}
-	served, err := discovery.NewDiscoveryClientForConfigAndClient(config, http)
-	if err == nil {
-		err = served.RESTClient().Get().AbsPath("/api").Timeout(30 * time.Second).Do(ctx).Error()
-	}
-	if err != nil {
-		return nil, unreachable(config, err)
-	}
-	c.Discovery = memory.NewMemCacheClient(served)
-	c.mapper = restmapper.NewDeferredDiscoveryRESTMapper(c.Discovery)
-	c.watches = newWatches(ctx)
-	return c, nil
-}
-
-func unreachable(config *rest.Config, err error) error {
-	return report.Errorf(report.NoAccess, "cannot use the cluster at %s: %v", config.Host, err).
-		Try("check --kubeconfig or KUBECONFIG, --kube-context, and that the credentials have not expired")
-}
-
-// Close ends every watch.
-func (c *Client) Close() { c.watches.stop() }
 
 // DryRun returns a client whose creations, patches and evictions the server checks
 // and answers, but does not store.
@@ -153,7 +111,8 @@ func (c *Client) List(ctx context.Context, kind schema.GroupKind, namespace, sel
 	return objects, nil
 }
 
-// Create stores a new object.
+// Create stores a new object. The caller must know that the name is free, or check what
+// it gets: after a lost answer, an object of that name is taken for the one that was sent.
 func (c *Client) Create(ctx context.Context, o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	api, err := c.resourceOf(o)
 	if meta.IsNoMatchError(err) && c.dryRun == nil {
@@ -164,9 +123,33 @@ func (c *Client) Create(ctx context.Context, o *unstructured.Unstructured) (*uns
 	if err != nil {
 		return nil, err
 	}
+	if o.GetName() == "" && o.GetGenerateName() != "" {
+		// Named by the server, it would be made twice if it were sent twice.
+		o = o.DeepCopy()
+		o.SetName(manifest.GeneratedName(o.GetGenerateName()))
+	}
+	sent := &errand{}
 	ctx, done := uncut(ctx)
 	defer done()
-	return c.wrote(api.Create(ctx, o, metav1.CreateOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
+	created, err := api.Create(sent.in(ctx), o, metav1.CreateOptions{FieldManager: fieldManager, DryRun: c.dryRun})
+	if err != nil && sent.repeated && c.dryRun == nil {
+		// An earlier try may have taken the name, a port or the last of a quota.
+		if live, _ := api.Get(ctx, o.GetName(), metav1.GetOptions{}); live != nil {
+			created, err = live, nil
+		}
+	}
+	return c.wrote(created, err)
+}
+
+// CreateNew is Create for a name that may be taken.
+func (c *Client) CreateNew(ctx context.Context, o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	if o.GetName() != "" {
+		// Someone may be allowed to create what they may not read.
+		if live, _ := c.GetLike(ctx, o); live != nil {
+			return nil, apierrors.NewAlreadyExists(schema.GroupResource{Resource: o.GetKind()}, o.GetName())
+		}
+	}
+	return c.Create(ctx, o)
 }
 
 // Patch changes the object that o names, in o's API version.

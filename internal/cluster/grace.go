@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // Outlast returns a context that ends some time after ctx does, and with the same cause.
@@ -20,22 +22,53 @@ func Outlast(ctx context.Context, grace func(cause error) time.Duration) (contex
 	}
 }
 
-// ErrCalledOff is the cause with which to cancel work that is about to be undone. It lets
-// a write that is under way finish, as one that is cut off may land after its undoing.
+// LastWords is how long a cancelled run may go on writing. CI runners kill a process about
+// 7.5 s after they have asked it to stop.
+const LastWords = 5 * time.Second
+
+// Stop is the cause with which to cancel a run that may not write any more, or cannot.
+type Stop struct{ *report.Cause }
+
+func (s Stop) Unwrap() error { return s.Cause }
+
+// Stopped reports whether an error is a Stop.
+func Stopped(err error) bool {
+	_, is := errors.AsType[Stop](err)
+	return is
+}
+
+// WindDown returns a context that ends LastWords after ctx does, or at once after a Stop.
+func WindDown(ctx context.Context) (context.Context, context.CancelFunc) {
+	return Outlast(ctx, func(cause error) time.Duration {
+		if Stopped(cause) {
+			return 0
+		}
+		return LastWords
+	})
+}
+
+// ErrCalledOff is the cause with which to cancel work that is about to be undone.
 var ErrCalledOff = errors.New("another layer has failed")
 
-// writeGrace is how long such a write may take.
-const writeGrace = 30 * time.Second
+// How long a write that is under way may take once its work is called off, or cancelled.
+const (
+	writeGrace  = 30 * time.Second
+	cancelGrace = 2 * time.Second
+)
 
-// uncut returns the context for one write.
+// uncut returns the context for one write, which lets it finish: one that is cut off may
+// land after its undoing.
 func uncut(ctx context.Context) (context.Context, context.CancelFunc) {
 	if ctx.Err() != nil {
 		return ctx, func() {}
 	}
 	return Outlast(ctx, func(cause error) time.Duration {
-		if errors.Is(cause, ErrCalledOff) {
+		switch {
+		case errors.Is(cause, ErrCalledOff):
 			return writeGrace
+		case Stopped(cause), errors.Is(cause, context.DeadlineExceeded):
+			return 0
 		}
-		return 0
+		return cancelGrace
 	})
 }

@@ -6,10 +6,12 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-func TestWriteOutlastsOnlyBeingCalledOff(t *testing.T) {
-	for cause, want := range map[error]time.Duration{ErrCalledOff: writeGrace, ErrLockLost: 0, context.Canceled: 0} {
+func TestWriteUnderWayMayFinishUnlessTheRunIsStopped(t *testing.T) {
+	for cause, want := range map[error]time.Duration{ErrCalledOff: writeGrace, Stop{&report.Cause{}}: 0, context.Canceled: cancelGrace} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithCancelCause(t.Context())
 			write, done := uncut(ctx)

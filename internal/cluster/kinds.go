@@ -42,7 +42,7 @@ func (c *Client) AwaitKinds(ctx context.Context, resources []manifest.Resource) 
 			definition = manifest.Definitions([]manifest.Resource{{Unstructured: live}})[kind]
 		}
 		err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-			if slices.Equal(c.versions(kind), slices.Sorted(slices.Values(definition.Versions))) {
+			if slices.Equal(c.Versions(kind), slices.Sorted(slices.Values(definition.Versions))) {
 				return true, nil
 			}
 			c.mapper.Reset()
@@ -56,7 +56,8 @@ func (c *Client) AwaitKinds(ctx context.Context, resources []manifest.Resource) 
 	return nil
 }
 
-func (c *Client) versions(kind schema.GroupKind) []string {
+// Versions returns those in which the cluster serves a kind.
+func (c *Client) Versions(kind schema.GroupKind) []string {
 	mappings, _ := c.mapper.RESTMappings(kind)
 	var versions []string
 	for _, mapping := range mappings {

@@ -3,7 +3,8 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
+	"crypto/rand"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -18,20 +19,22 @@ import (
 const (
 	leaseSeconds = 15
 	renewEvery   = 3 * time.Second
-	// giveUpAfter ends our writes before another run may take the lease.
-	giveUpAfter = 12 * time.Second
+	// trustedFor ends our writes before another run may take the lease.
+	trustedFor = 12 * time.Second
+	// ticketAnnotation tells a run whether a Lease is the one that it has asked for.
+	ticketAnnotation = "progressive-helm.io/ticket"
 )
-
-// ErrLockLost is the cause with which a lock's context ends if the lock is lost.
-var ErrLockLost = errors.New("this run lost the release's lock, and stopped writing")
 
 // Lock is a Lease that keeps two runs from working on one release.
 type Lock struct {
-	client  *Client
-	key     manifest.Key
-	uid     types.UID
+	client *Client
+	key    manifest.Key
+	uid    types.UID
+	// renewed is when the last renewal that worked was sent, and lost why there will be no more.
+	renewed atomic.Pointer[time.Time]
+	lost    atomic.Pointer[Stop]
+	onLoss  context.CancelCauseFunc
 	stop    context.CancelFunc
-	stopped chan struct{}
 }
 
 // LockRequest says who wants the lock of which release.
@@ -41,7 +44,7 @@ type LockRequest struct {
 	Timeout            time.Duration
 	// Waiting is told who holds the lock meanwhile.
 	Waiting func(holder string)
-	// Lost is called with ErrLockLost if the lock cannot be kept.
+	// Lost is called with a Stop if the lock cannot be kept.
 	Lost context.CancelCauseFunc
 }
 
@@ -49,7 +52,7 @@ type LockRequest struct {
 // renewed while we watch it for its whole duration belongs to a dead run; no
 // two clocks are compared.
 func (c *Client) Lock(ctx context.Context, r LockRequest) (*Lock, error) {
-	l := &Lock{client: c, key: lockKey(r.Namespace, r.Release), stopped: make(chan struct{})}
+	l := &Lock{client: c, key: lockKey(r.Namespace, r.Release), onLoss: r.Lost}
 	start := time.Now()
 	taken, err := l.create(ctx, r.Holder)
 	if err == nil && !taken {
@@ -82,7 +85,8 @@ func (c *Client) Lock(ctx context.Context, r LockRequest) (*Lock, error) {
 	}
 	// The lock must outlast a cancelled run's rollback.
 	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
-	go l.keep(ctx, r)
+	c.transport.lock.Store(l)
+	go l.keep(ctx)
 	return l, nil
 }
 
@@ -104,23 +108,25 @@ func (c *Client) Abandoned(ctx context.Context, namespace, release string) bool 
 }
 
 func (l *Lock) create(ctx context.Context, holder string) (bool, error) {
+	sent, ticket := time.Now(), rand.Text()
 	lease, err := manifest.From(&coordinationv1.Lease{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "coordination.k8s.io/v1", Kind: "Lease"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: l.key.Namespace, Name: l.key.Name},
+		ObjectMeta: metav1.ObjectMeta{Namespace: l.key.Namespace, Name: l.key.Name, Annotations: map[string]string{ticketAnnotation: ticket}},
 		Spec: coordinationv1.LeaseSpec{
-			HolderIdentity: &holder, LeaseDurationSeconds: new(int32(leaseSeconds)), AcquireTime: new(metav1.NowMicro()),
+			HolderIdentity: &holder, LeaseDurationSeconds: new(int32(leaseSeconds)), AcquireTime: new(metav1.NewMicroTime(sent)),
 		},
 	})
 	if err == nil {
 		lease, err = l.client.Create(ctx, lease)
 	}
-	if apierrors.IsAlreadyExists(err) {
+	switch {
+	case apierrors.IsAlreadyExists(err):
 		return false, nil
-	}
-	if err != nil {
+	case err != nil || lease.GetAnnotations()[ticketAnnotation] != ticket:
 		return false, err
 	}
 	l.uid = lease.GetUID()
+	l.renewed.Store(&sent)
 	return true, nil
 }
 
@@ -133,30 +139,64 @@ func (l *Lock) remove(ctx context.Context, resourceVersion string) error {
 	return err
 }
 
-func (l *Lock) keep(ctx context.Context, r LockRequest) {
-	defer close(l.stopped)
-	renewed := time.Now()
-	for Sleep(ctx, renewEvery) == nil {
-		attempt, cancel := context.WithDeadline(ctx, renewed.Add(giveUpAfter))
+func (l *Lock) keep(ctx context.Context) {
+	for pause := renewEvery; Sleep(ctx, pause) == nil && l.lost.Load() == nil; {
 		sent := time.Now()
+		attempt, cancel := context.WithTimeout((&errand{forLock: true}).in(ctx), trustedFor/2)
 		// A UID cannot change, so the write fails on any lease but our own.
 		err := l.client.Set(attempt, l.key, Fields{"/metadata/uid": l.uid, "/spec/renewTime": metav1.NowMicro()})
 		cancel()
-		switch {
+		switch pause = time.Second; {
+		case ctx.Err() != nil:
 		case err == nil:
-			renewed = sent
-		case apierrors.IsNotFound(err), apierrors.IsConflict(err), apierrors.IsInvalid(err), time.Since(renewed) >= giveUpAfter:
-			r.Lost(ErrLockLost)
-			return
+			pause = renewEvery
+			l.renewed.Store(&sent)
+		case apierrors.IsNotFound(err), apierrors.IsConflict(err), apierrors.IsInvalid(err):
+			l.lose(report.Errorf(report.Locked, "this run lost the release's lock, and stopped writing").Try("see what the other run did"))
+		case l.age() >= Patience:
+			l.lose(report.Errorf(report.NoAccess, "the release's lock could not be renewed for %s: %v", Patience, err).
+				Try("check the network, the API server and the permission to patch leases"))
 		}
 	}
 }
 
-// Release gives the lock up and deletes its Lease.
+// age is the time since the last renewal. Only the wall clock runs while a machine sleeps.
+func (l *Lock) age() time.Duration {
+	renewed := *l.renewed.Load()
+	return max(time.Since(renewed), time.Since(renewed.Round(0)))
+}
+
+// lose ends the run's writes for good. The lock may be nil.
+func (l *Lock) lose(why *report.Cause) {
+	if l != nil && l.lost.CompareAndSwap(nil, &Stop{why}) {
+		l.onLoss(Stop{why})
+	}
+}
+
+// await returns once no other run can have the lock, which may be nil. A takeover makes a
+// new Lease, so a renewal shows that there has been none, however late it comes.
+func (l *Lock) await(ctx context.Context) error {
+	for l != nil {
+		if lost := l.lost.Load(); lost != nil {
+			return *lost
+		}
+		if l.age() < trustedFor {
+			break
+		}
+		if err := Sleep(ctx, tick); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Release gives the lock up and deletes its Lease. One that is lost is left to expire.
 func (l *Lock) Release(ctx context.Context) error {
-	l.stop()
-	<-l.stopped
-	err := l.client.delete(ctx, l.key, *metav1.NewPreconditionDeleteOptions(string(l.uid)))
+	// A renewal that is under way does no harm, and is not worth waiting for.
+	if l.stop(); l.lost.Load() != nil {
+		return nil
+	}
+	err := l.client.delete((&errand{forLock: true}).in(ctx), l.key, *metav1.NewPreconditionDeleteOptions(string(l.uid)))
 	if apierrors.IsConflict(err) {
 		return nil
 	}

@@ -156,7 +156,12 @@ func (s *store) put(o *unstructured.Unstructured) bool {
 	if known, ok := s.objects[o.GetName()]; ok && version(known.GetResourceVersion()) > version(o.GetResourceVersion()) {
 		return false
 	}
-	o.SetManagedFields(nil)
+	// They are large, and all that is of use here is whether a person has edited a workload.
+	if manifest.KeyOf(o).IsWorkload() {
+		o.SetManagedFields(slices.DeleteFunc(o.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return !manifest.ByHand(e) }))
+	} else {
+		o.SetManagedFields(nil)
+	}
 	if at, ok := s.doomed[o.GetUID()]; ok && o.GetDeletionTimestamp() == nil {
 		o.SetDeletionTimestamp(&at)
 	}

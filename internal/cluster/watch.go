@@ -180,6 +180,10 @@ func (c *Client) OutOfTouch() error {
 // until it returns true or an error, or the context ends.
 func (c *Client) Until(ctx context.Context, check func() (bool, error)) error {
 	for {
+		// While the lock is in doubt, so is what the watches show.
+		if err := c.transport.lock.Load().await(ctx); err != nil {
+			return err
+		}
 		changed := c.watches.next()
 		if done, err := check(); done || err != nil {
 			return err

@@ -36,9 +36,13 @@ func Abort(ctx context.Context, o AbortOptions, recorder *report.Recorder) (repo
 		return report.Refused, causeOf(ctx, err)
 	case latest == nil:
 		recorder.Warn("namespace %s has no release %s", r.release.Namespace, r.release.Name)
+		if r.lock != nil {
+			r.cleanUp(ctx, history, nil)
+		}
 		return report.NothingToDo, nil
 	case !latest.Unfinished():
 		// A run that died at its very end, or was undone by Helm, leaves only litter.
+		r.resumeCommit(ctx, latest, nil)
 		r.cleanUp(ctx, history.Before(latest), latest)
 		return report.NothingToDo, nil
 	case o.Revision != 0 && o.Revision != latest.Number:
@@ -63,13 +67,15 @@ func (r *run) abortAndReport(ctx context.Context, history release.History, how r
 	return success, nil
 }
 
-// abort undoes the history's latest revision, which is ours and unfinished.
+// abort undoes the history's latest revision, which is unfinished.
 func (r *run) abort(ctx context.Context, history release.History, how reach) (*report.Undo, report.Outcome) {
 	u, err := r.unfinished(ctx, history, how)
 	if err != nil {
 		return &report.Undo{From: history.Latest.Number, Left: []string{}, Cause: causeOf(ctx, err)}, report.Refused
 	}
 	r.claim(history.Latest)
+	r.guard(ctx, history.Latest)
+	defer func() { r.unguard() }()
 	return u.undo(ctx, "it was aborted")
 }
 
@@ -77,6 +83,9 @@ func (r *run) abort(ctx context.Context, history release.History, how reach) (*r
 func (r *run) unfinished(ctx context.Context, history release.History, how reach) (*undoing, error) {
 	failed := history.Latest
 	j, err := r.loadJournal(ctx, failed)
+	if history.HelmsPending() {
+		j, err = r.journalOfHelm(ctx, history)
+	}
 	if err == nil && j != nil {
 		failed, err = r.release.WithManifest(failed, j.Manifest)
 	}
@@ -84,5 +93,6 @@ func (r *run) unfinished(ctx context.Context, history release.History, how reach
 		return nil, err
 	}
 	u := r.undoingOf(history, failed, j, how)
+	u.dead = true
 	return u, u.checkKept(ctx)
 }

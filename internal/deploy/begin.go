@@ -20,22 +20,41 @@ func (d *deployment) begin(ctx context.Context) error {
 	if err := d.layGround(ctx); err != nil {
 		return err
 	}
+	if err := d.endLatest(ctx); err != nil {
+		return err
+	}
 	d.claim(d.revision)
 	if err := d.release.Begin(d.revision, d.purpose(), d.HistoryMax); err != nil {
 		return err
 	}
-	held, err := d.heldResources()
-	if err == nil {
-		err = d.saveJournal(ctx, d.revision, d.journal)
-	}
-	if err == nil && held != nil {
-		err = d.release.Hold(d.revision, held)
+	err := d.saveJournal(ctx, d.revision, d.journal)
+	if err == nil && d.held != nil {
+		err = d.release.Hold(d.revision, d.held)
 	}
 	if err != nil {
 		return errors.Join(err, d.release.Forget(d.revision))
 	}
 	d.report.Update(func(r *report.Report) { r.Revision, r.Changed = d.revision.Number, d.plan.Changed })
 	return nil
+}
+
+// endLatest does what a dead run has left undone about the revision before this one.
+func (d *deployment) endLatest(ctx context.Context) error {
+	latest := d.history.Latest
+	switch {
+	case latest == nil:
+		return nil
+	case !d.takesOver:
+		d.resumeCommit(ctx, latest, d.revision.Resources)
+		return nil
+	}
+	if err := d.hooksOf(latest).Settle(ctx, d.release.Began(ctx, latest)); err != nil {
+		return err
+	}
+	if err := d.mayEnd(latest); err != nil {
+		return err
+	}
+	return d.release.Save(latest)
 }
 
 // heldResources returns what the cluster may hold while the rollout is under

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,16 +19,21 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// checkResources has the server try every write, fills in each change's After,
-// and refuses if any write would fail.
-func (d *deployment) checkResources(ctx context.Context, changes []plan.Change) error {
+// problem is why a resource cannot be written. It is none if the error is nil.
+type problem struct {
+	manifest.Resource
+	err error
+}
+
+// checkResources has the server try every write, and fills in each change's After.
+func (d *deployment) checkResources(ctx context.Context, changes []plan.Change) ([]problem, error) {
 	defined := manifest.Definitions(slices.Concat(d.crdsToCome(), everything(d.revision)))
-	resources := make([]manifest.Resource, len(changes))
-	problems := make([]error, len(changes))
-	err := cluster.Each(ctx, changes, func(i int, c plan.Change) error {
-		resources[i] = c.Resource
+	problems := make([]problem, len(changes))
+	return problems, cluster.Each(ctx, changes, func(i int, c plan.Change) error {
+		problems[i].Resource = c.Resource
 		if c.Live != nil && c.Previous == nil && !d.options.TakeOwnership {
-			if problems[i] = d.release.CheckAdoption(c.Live); problems[i] != nil {
+			if problems[i].err = d.release.CheckAdoption(c.Live); problems[i].err != nil {
+				changes[i].After = c.Unstructured
 				return nil
 			}
 		}
@@ -45,30 +51,19 @@ func (d *deployment) checkResources(ctx context.Context, changes []plan.Change) 
 			changes[i].Rerun = true
 			changes[i].After, err = d.release.Try(ctx, nil, c.Unstructured, nil)
 		}
-		if d.refuses(err) {
-			problems[i] = err
-		} else if err != nil && !apierrors.IsAlreadyExists(err) {
+		switch {
+		case d.refuses(err):
+			problems[i].err = err
+		case cluster.Unanswered(err):
+			return fmt.Errorf("checking %s: %w", c.Key(), err)
+		case err != nil && !apierrors.IsAlreadyExists(err):
 			d.rehearsal.unchecked(c.Key(), err)
+		}
+		if problems[i].err == nil && makesPods(changes[i]) {
+			problems[i].err = d.podRefusal(ctx, c.Resource)
 		}
 		return context.Cause(ctx)
 	})
-	return cmp.Or(err, refusal(resources, problems))
-}
-
-// checkTests refuses if the server would not create a test that is to run.
-func (d *deployment) checkTests(ctx context.Context) error {
-	var resources []manifest.Resource
-	var problems []error
-	for _, t := range plan.AtTheEnd(d.plan.Tests) {
-		if !t.Runs() {
-			continue
-		}
-		// The server checks that the name is free only once all else has passed.
-		if _, err := d.cluster.DryRun().Create(ctx, t.Unstructured); d.refuses(err) {
-			resources, problems = append(resources, t.Resource), append(problems, err)
-		}
-	}
-	return cmp.Or(context.Cause(ctx), refusal(resources, problems))
 }
 
 // checkEvictions refuses if pods are to be driven by someone who may not evict them.
@@ -104,35 +99,50 @@ func certain(err error) bool {
 	return !mayPass && (apierrors.IsForbidden(err) || apierrors.IsBadRequest(err))
 }
 
-// refusal lists every problem, each with the resource at the same position. It
-// returns nil if there are none.
-func refusal(resources []manifest.Resource, problems []error) error {
-	var lines []string
-	var first manifest.Resource
-	for i, problem := range problems {
-		if problem == nil {
-			continue
-		}
-		if lines == nil {
-			first = resources[i]
-		}
-		lines = append(lines, fmt.Sprintf("%s (%s): %v", resources[i].Key(), resources[i].Source, problem))
-	}
-	if lines == nil {
+// refusal lists every problem. It returns nil if there are none.
+func (d *deployment) refusal(problems []problem) error {
+	problems = slices.DeleteFunc(slices.Clone(problems), func(p problem) bool { return p.err == nil })
+	if len(problems) == 0 {
 		return nil
+	}
+	var lines []string
+	remedy := "correct the chart or its values"
+	hint := func(applies bool, text string) {
+		if applies && !strings.Contains(remedy, text) {
+			remedy += "; " + text
+		}
+	}
+	for _, p := range problems {
+		why := p.err.Error()
+		if served := d.cluster.Versions(p.Key().GroupKind()); meta.IsNoMatchError(p.err) && len(served) > 0 {
+			why = fmt.Sprintf("the cluster does not serve %s for this kind, but %s", p.GetAPIVersion(), strings.Join(served, ", "))
+		}
+		lines = append(lines, fmt.Sprintf("%s (%s): %s", p.Key(), p.Source, why))
+		fixed := apierrors.IsInvalid(p.err) && unchangeable.MatchString(why)
+		hint(fixed, "to change a field that is immutable, rename the object or delete it first")
+		hint(fixed && p.Key().Is(manifest.Job), fmt.Sprintf(`to run a Job again whenever it changes, annotate it '%s: "true"'`, manifest.RecreateAnnotation))
+		hint(denied(p.err), "or grant the permissions that are named")
 	}
 	return &report.Cause{
 		Code:     report.Rejected,
 		Message:  fmt.Sprintf("%s cannot be written:\n%s", report.Count(len(lines), "object"), strings.Join(lines, "\n")),
-		Resource: first.Key().String(),
-		Source:   first.Source,
-		Remedy:   "correct the chart or its values; to change a field that is immutable, rename the object or delete it first" + recreateHint(first),
+		Resource: problems[0].Key().String(),
+		Source:   problems[0].Source,
+		Remedy:   remedy,
 	}
 }
 
-func recreateHint(r manifest.Resource) string {
-	if !r.Key().Is(manifest.Job) {
-		return ""
+var unchangeable = regexp.MustCompile(`immutable|may not change|cannot change|Forbidden: `)
+
+// together returns the first of some refusals, with the others beside it.
+func together(ctx context.Context, errs ...error) error {
+	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+	if len(errs) < 2 {
+		return cmp.Or(errs...)
 	}
-	return fmt.Sprintf(`; to run a Job again whenever it changes, annotate it '%s: "true"'`, manifest.RecreateAnnotation)
+	first := *causeOf(ctx, errs[0])
+	for _, err := range errs[1:] {
+		first.Also = append(first.Also, causeOf(ctx, err))
+	}
+	return &first
 }

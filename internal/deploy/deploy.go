@@ -24,6 +24,8 @@ type deployment struct {
 	crds     []manifest.Resource
 	// restoring is the revision that `rollback` returns to.
 	restoring *release.Revision
+	// takesOver is set if the latest revision is one that Helm has left pending.
+	takesOver bool
 	// rehearsal is set if nothing may be written.
 	rehearsal *rehearsal
 	plan      *plan.Plan
@@ -35,6 +37,8 @@ type deployment struct {
 	// former is the order of the revision that it starts from.
 	former  order.Order
 	journal *journal
+	// held is the manifest of the pending revision, or nil if that is the chart's own.
+	held []manifest.Resource
 	// cleared is the rollback of an earlier run, if there had to be one.
 	cleared *report.Undo
 	// dropped has the key of each of the previous revision's resources that has been deleted.
@@ -113,11 +117,16 @@ func (d *deployment) carryOut(ctx, forward context.Context) (report.Outcome, *re
 		return d.refuse(forward, err)
 	}
 	d.next("") // what clearTheWay advised is being done
+	d.guard(ctx, d.revision)
+	d.edits = newEdits(d.cluster, d.plan)
+	d.release.Edits = d.edits.of
 	if err := d.rollOut(forward); err != nil {
 		cause := causeOf(forward, err)
 		return d.fail(ctx, cause), cause
 	}
-	if err := d.commit(ctx); err != nil {
+	if err := d.commit(ctx); stopped(ctx) && err != nil {
+		return d.standDown(ctx, d.revision), causeOf(ctx, err)
+	} else if err != nil {
 		d.next("run it again: the new pods passed, but Helm's record does not say so")
 		return report.Failed, causeOf(ctx, err)
 	}
@@ -140,7 +149,10 @@ func (d *deployment) lockAndRead(ctx context.Context) error {
 		return report.Errorf(report.InvalidInput, "namespace %s does not exist", d.release.Namespace).
 			Try("create it, or pass --create-namespace")
 	case err == nil:
-		d.history, err = d.readHistory()
+		d.history, err = d.historyAfterHelm(ctx, d.LockTimeout)
+	}
+	if err == nil {
+		d.takeOver()
 	}
 	return err
 }
@@ -153,6 +165,9 @@ func (d *deployment) clearTheWay(ctx context.Context, how reach) (report.Outcome
 		return "", nil
 	}
 	undo, outcome := d.abort(ctx, d.history, how)
+	if stopped(ctx) {
+		return outcome, causeOf(ctx, context.Cause(ctx))
+	}
 	history, err := d.readHistory()
 	if err != nil || history.Latest != nil && history.Latest.Unfinished() {
 		if outcome == report.Refused {

@@ -20,7 +20,7 @@ func (d *deployment) rollOut(ctx context.Context) error {
 	if err := d.drop(ctx, at(plan.BeforeLayers)); err != nil {
 		return err
 	}
-	if err := d.deployLayers(ctx); err != nil {
+	if err := d.unedited(ctx, d.deployLayers); err != nil {
 		return err
 	}
 	var settled time.Time
@@ -108,11 +108,7 @@ func (d *deployment) drop(ctx context.Context, test func(plan.Drop) bool) error 
 			keys = append(keys, drop.Key())
 		}
 	}
-	left, err := d.remove(ctx, d.former, keys)
-	for _, what := range left {
-		d.report.Warn("left in place, although the chart has dropped it: %s", what)
-	}
-	return err
+	return d.removeDropped(ctx, d.former, keys)
 }
 
 func at(moment plan.Moment) func(plan.Drop) bool {

@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -14,7 +13,7 @@ type uninstallingError struct{ *report.Cause }
 
 func (e uninstallingError) Unwrap() error { return e.Cause }
 
-// readHistory refuses a release that some other program is working on.
+// readHistory refuses a release that is being uninstalled.
 func (r *run) readHistory() (release.History, error) {
 	history, err := r.release.History()
 	if err != nil {
@@ -25,13 +24,6 @@ func (r *run) readHistory() (release.History, error) {
 	if latest := history.Latest; latest != nil && latest.Uninstalling() {
 		return history, uninstallingError{report.Errorf(report.Locked, "release %s is being uninstalled, or its uninstall did not end", r.release.Name).
 			Try("wait for that, or finish it with `%s`", r.command("uninstall"))}
-	} else if latest != nil && latest.Unfinished() && !latest.Ours() {
-		remedy := "uninstall " + r.release.Name
-		if history.Base != nil && history.Base != latest {
-			remedy = fmt.Sprintf("rollback %s %d", r.release.Name, history.Base.Number)
-		}
-		return history, report.Errorf(report.Locked, "revision %d is %s: Helm is working on the release, or was killed", latest.Number, latest.Status()).
-			Try("wait for it; if it is dead, run `helm %s --namespace %s`", remedy, r.release.Namespace)
 	}
 	if history.Base != nil {
 		r.report.Update(func(rep *report.Report) {

@@ -87,12 +87,12 @@ func (d *deployment) distinct() ([]manifest.Resource, error) {
 }
 
 // previous returns the resources that the revision starts from. A rollback, like Helm's,
-// also undoes whatever a failed revision has left.
+// also undoes whatever a failed revision has left, and so does a takeover.
 func (d *deployment) previous() []manifest.Resource {
 	switch {
 	case d.installing():
 		return nil
-	case d.restoring != nil:
+	case d.restoring != nil || d.takesOver:
 		return inService(d.history)
 	}
 	return d.history.Base.Resources

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,6 +46,10 @@ type journal struct {
 	Rerun []foundJob `json:"rerun,omitempty"`
 	// Kept holds the workloads that only `abort` rolls back once they are new.
 	Kept []keptWorkload `json:"kept,omitempty"`
+	// Last holds what is deleted only once the revision is deployed, as no rollback could
+	// bring its data back. If SparesData is set, the data stays even then.
+	Last       []manifest.Key `json:"last,omitempty"`
+	SparesData bool           `json:"sparesData,omitempty"`
 }
 
 type foundJob struct {
@@ -62,6 +67,11 @@ type keptWorkload struct {
 // the run leaves alone.
 func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[manifest.Key]bool) (*journal, error) {
 	j := &journal{Format: journalFormat, Manifest: d.revision.Manifest}
+	for _, drop := range slices.Backward(d.plan.Dropped) {
+		if drop.When == plan.AfterSuccess {
+			j.Last, j.SparesData = append(j.Last, drop.Key()), d.restoring != nil
+		}
+	}
 	autoscaled := plan.Autoscaled(in.Nearby)
 	// It is the base that comes back, whatever a rollback starts from.
 	var base map[manifest.Key]manifest.Resource
@@ -141,6 +151,14 @@ func (j *journal) encode() ([]byte, error) {
 	writer := gzip.NewWriter(&packed)
 	err := errors.Join(json.NewEncoder(writer).Encode(j), writer.Close())
 	return packed.Bytes(), err
+}
+
+func (j *journal) checkSize() error {
+	data, err := j.encode()
+	if len(data) > corev1.MaxSecretSize {
+		return release.TooLarge("the run's journal", len(data))
+	}
+	return err
 }
 
 func decodeJournal(data string) (*journal, error) {

@@ -26,11 +26,16 @@ func (d *deployment) prepare(ctx context.Context) error {
 	if len(d.plan.Dropped) > 0 {
 		d.former = d.orderOf(d.history.Base)
 	}
-	if err := d.leaveMemo(); err != nil {
+	if d.held, err = d.heldResources(); err != nil {
 		return err
 	}
-	d.journal, err = d.newJournal(ctx, in, left)
-	return err
+	if d.journal, err = d.newJournal(ctx, in, left); err != nil {
+		return err
+	}
+	if d.held != nil {
+		err = d.release.CheckSize(d.revision, d.held)
+	}
+	return cmp.Or(err, d.journal.checkSize())
 }
 
 func (d *deployment) announce(ctx context.Context) {
@@ -53,20 +58,35 @@ func (d *deployment) announce(ctx context.Context) {
 // makePlan checks the revision against the cluster, and plans it. It returns what the plan
 // was made from, and the workloads whose replicas are left alone.
 func (d *deployment) makePlan(ctx context.Context) (in plan.Input, left map[manifest.Key]bool, err error) {
-	if in, err = d.intent(); err == nil {
-		err = d.snapshot(ctx, &in)
+	if in, err = d.intent(); err != nil {
+		return in, nil, err
 	}
+	if err = d.snapshot(ctx, &in); err != nil {
+		if d.rehearsal == nil {
+			err = d.allLacks(ctx, err, d.rights(in))
+		}
+		return in, nil, err
+	}
+	d.startFromLive(in.Changes)
+	left = plan.LeaveReplicas(in)
+	problems, err := d.checkResources(ctx, in.Changes)
 	if err != nil {
 		return in, nil, err
 	}
-	left = plan.LeaveReplicas(in)
-	if err := cmp.Or(d.checkResources(ctx, in.Changes), d.checkNeeds(ctx, in.Changes)); err != nil {
+	// Every check is made, so that one refusal lists all that is wrong.
+	var evictions error
+	unplanned := d.build(in)
+	if unplanned == nil {
+		unplanned, evictions = d.leaveMemo(), d.checkEvictions(ctx)
+	} else if d.refusal(problems) != nil {
+		unplanned = nil // it is most likely about an object that the server has refused
+	}
+	ofHooks, err := d.checkHooks(ctx)
+	if err != nil {
 		return in, nil, err
 	}
-	if err := d.build(in); err != nil {
-		return in, nil, err
-	}
-	return in, left, cmp.Or(d.checkTests(ctx), d.checkEvictions(ctx))
+	return in, left, together(ctx, d.refusal(slices.Concat(problems, ofHooks)), unplanned,
+		d.checkNeeds(ctx, in.Changes), evictions, d.checkAccess(ctx, in), d.release.CheckSize(d.revision, nil))
 }
 
 func (d *deployment) build(in plan.Input) (err error) {

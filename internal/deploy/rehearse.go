@@ -69,7 +69,10 @@ func (r *rehearsal) risks() []string {
 
 // try renders, checks and plans a chart as a deploy would, with no lock and no write.
 func (d *deployment) try(ctx context.Context, chart *release.Chart) (err error) {
-	if d.history, err = d.readHistory(); err == nil && d.history.Latest != nil && d.history.Latest.Ours() {
+	if d.history, err = d.historyAfterHelm(ctx, 0); err != nil {
+		return err
+	}
+	if d.takeOver(); d.history.Latest != nil && d.history.Latest.Ours() {
 		_, err = d.unfinished(ctx, d.history, sparing)
 	}
 	if err == nil {

@@ -36,6 +36,15 @@ func (r *run) remove(ctx context.Context, o order.Order, keys []manifest.Key) (l
 	return left, context.Cause(ctx)
 }
 
+// removeDropped is remove for what a chart has no more.
+func (r *run) removeDropped(ctx context.Context, o order.Order, keys []manifest.Key) error {
+	left, err := r.remove(ctx, o, keys)
+	for _, what := range left {
+		r.report.Warn("left in place, although the chart has dropped it: %s", what)
+	}
+	return err
+}
+
 // delete starts to delete those of the objects that are the release's to delete.
 func (r *run) delete(ctx context.Context, keys []manifest.Key) (deleted []manifest.Key, left []string, err error) {
 	for _, key := range keys {

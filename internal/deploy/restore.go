@@ -44,11 +44,16 @@ func (u *undoing) restoreObjects(ctx context.Context, test func(manifest.Key) bo
 			}
 		}
 	}
-	for _, found := range u.journal.Workloads {
+	for i := range u.journal.Workloads {
+		found := &u.journal.Workloads[i]
 		if !test(found.Key) {
 			continue
 		}
-		if err := u.driver().Restore(ctx, found); err != nil {
+		err := u.keepSpecEdits(ctx, found)
+		if err == nil {
+			err = u.driver().Restore(ctx, *found)
+		}
+		if err != nil {
 			errs = append(errs, fmt.Errorf("restoring %s: %w", found.Key, err))
 		}
 	}
@@ -90,10 +95,13 @@ func (u *undoing) restoreObject(ctx context.Context, failed, previous *unstructu
 		return u.remake(ctx, failed, previous)
 	case failed == nil || reflect.DeepEqual(failed.Object, previous.Object):
 		return nil
-	case slices.ContainsFunc(u.journal.Workloads, func(f rollout.Found) bool { return f.Key == key }):
-		failed, previous = failed.DeepCopy(), previous.DeepCopy()
-		delete(failed.Object, "spec")
-		delete(previous.Object, "spec")
+	default:
+		previous = u.keepEdits(previous, live)
+		if slices.ContainsFunc(u.journal.Workloads, func(f rollout.Found) bool { return f.Key == key }) {
+			failed, previous = failed.DeepCopy(), previous.DeepCopy()
+			delete(failed.Object, "spec")
+			delete(previous.Object, "spec")
+		}
 	}
 	if err := u.release.Apply(ctx, failed, previous); err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/settings"
@@ -51,23 +50,4 @@ func (d *deployment) settleRollback() settings.Settings {
 		d.report.Warn("%s", warning)
 	}
 	return d.options.Config.Over(stored)
-}
-
-// dropSparingData is the last deletion of a rollback, which like any other loses no data.
-func (d *deployment) dropSparingData(ctx context.Context) error {
-	var left []string
-	for _, drop := range d.plan.Dropped {
-		if drop.When != plan.AfterSuccess {
-			continue
-		}
-		claims, err := d.spareClaims(ctx, drop.Key())
-		if left = append(left, claims...); err != nil {
-			return err
-		}
-		if drop.Key().HoldsData() {
-			left = append(left, drop.Key().String()+keptForData)
-		}
-	}
-	d.report.Update(func(r *report.Report) { r.Left = left })
-	return d.drop(ctx, func(drop plan.Drop) bool { return !drop.Key().HoldsData() })
 }

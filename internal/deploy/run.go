@@ -19,10 +19,6 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/shared"
 )
 
-// lastWords is how long a cancelled run may go on writing. CI runners kill a
-// process about 7.5 s after they have asked it to stop.
-const lastWords = 5 * time.Second
-
 // Target says which release a command works on, and how patiently.
 type Target struct {
 	Env     *release.Env
@@ -55,10 +51,14 @@ type run struct {
 	cluster *cluster.Client
 	release *release.Release
 	tag     string
+	// edits is nil until the run has begun a revision.
+	edits *edits
 
 	lock *cluster.Lock
-	// stop ends the run's context if the lock is lost.
+	// stop ends the run's context if it may write no more.
 	stop context.CancelCauseFunc
+	// unguard ends the guard over its revision.
+	unguard func()
 }
 
 // connect returns a run, and the context to use with it. The caller must close it.
@@ -68,8 +68,8 @@ func connect(ctx context.Context, target Target, recorder *report.Recorder) (con
 		return ctx, nil, err
 	}
 	recorder.Secrets.Add(release.Credentials(config)...)
-	r := &run{Target: target, report: recorder}
-	r.cluster, err = cluster.Connect(ctx, config, func(text string) { recorder.Warn("the API server warns: %s", text) })
+	r := &run{Target: target, report: recorder, unguard: func() {}}
+	r.cluster, err = cluster.Connect(ctx, config, recorder)
 	if err != nil {
 		return ctx, nil, err
 	}
@@ -102,7 +102,7 @@ func (r *run) takeLock(ctx context.Context) (err error) {
 		Holder: r.Holder, Timeout: r.LockTimeout, Lost: r.stop,
 		Waiting: func(holder string) { r.report.Waiting("the release is locked by " + holder) },
 	})
-	return err
+	return r.allLacks(ctx, err, r.ownRights())
 }
 
 func (r *run) claim(revision *release.Revision) {
@@ -117,11 +117,12 @@ func (r *run) hooksOf(revision *release.Revision) hooks.Runner {
 
 // runHooks runs the hooks of an event unless --no-hooks is set, and returns
 // those that it began.
-func (r *run) runHooks(ctx context.Context, revision *release.Revision, event manifest.Event) ([]manifest.Hook, error) {
+func (r *run) runHooks(ctx context.Context, revision *release.Revision, event manifest.Event) (begun []manifest.Hook, err error) {
 	if r.NoHooks {
 		return nil, nil
 	}
-	return r.hooksOf(revision).Run(ctx, event)
+	r.edits.excusing(ctx, manifest.HooksFor(revision.Hooks, event), func() { begun, err = r.hooksOf(revision).Run(ctx, event) })
+	return begun, err
 }
 
 func (r *run) driver() rollout.Driver {
@@ -156,16 +157,17 @@ func (r *run) place() shared.Place {
 
 // causeOf classifies the error with which some work under ctx ended.
 func causeOf(ctx context.Context, err error) *report.Cause {
+	if stopped(ctx) {
+		err = context.Cause(ctx) // whatever else has failed since has failed for that
+	}
 	if cause, known := errors.AsType[*report.Cause](err); known {
 		return cause
 	}
 	switch {
-	case errors.Is(context.Cause(ctx), cluster.ErrLockLost):
-		return report.CauseOf(cluster.ErrLockLost, report.Locked)
 	case ctx.Err() != nil:
 		return report.CauseOf(context.Cause(ctx), report.Cancelled)
 	case apierrors.IsUnauthorized(err):
-		return report.CauseOf(err, report.NoAccess).Try("renew the cluster's credentials")
+		return cluster.Expired(err)
 	case apierrors.IsForbidden(err):
 		return report.CauseOf(err, report.NoAccess).Try("grant the permission, or lift the policy, that the message names")
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
@@ -184,15 +186,4 @@ func advise(err error, format string, args ...any) {
 // next says in the report what the user should do now.
 func (r *run) next(format string, args ...any) {
 	r.report.Update(func(rep *report.Report) { rep.Next = fmt.Sprintf(format, args...) })
-}
-
-// outlast returns a context that ends lastWords after ctx does, or at once if
-// the lock is lost.
-func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
-	return cluster.Outlast(ctx, func(cause error) time.Duration {
-		if errors.Is(cause, cluster.ErrLockLost) {
-			return 0
-		}
-		return lastWords
-	})
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/release"
@@ -28,6 +29,8 @@ type undoing struct {
 	restored *release.Revision
 	journal  *journal
 	reach    reach
+	// dead is set if another process made the revision, and written once the objects have been written back.
+	dead, written bool
 	// order is that of the failed revision, and spared what stays as that made it.
 	order  order.Order
 	spared map[manifest.Key]bool
@@ -67,10 +70,12 @@ func (u *undoing) undo(ctx context.Context, why string) (*report.Undo, report.Ou
 	}
 	outcome := report.RolledBack
 	switch {
+	case err != nil && stopped(ctx):
+		account.Cause, outcome = causeOf(ctx, err), u.standDown(ctx, failed)
 	case err != nil:
 		account.Cause, outcome = causeOf(ctx, err), report.Failed
 		if account.Cause.Code == report.Cancelled {
-			outcome = report.Interrupted
+			account.Cause, outcome = u.cutShort(), report.Interrupted
 		}
 		if u.next("run `%s` to finish the rollback", u.abortCommand()); len(account.Kept) > 0 {
 			u.next("deploy a fix, which first finishes the rollback; `%s` would also take %s back", u.abortCommand(), report.Some(account.Kept))
@@ -91,22 +96,39 @@ func (u *undoing) undo(ctx context.Context, why string) (*report.Undo, report.Ou
 	return account, outcome
 }
 
+// cutShort says how far a rollback had got when its run was cancelled.
+func (u *undoing) cutShort() *report.Cause {
+	switch {
+	case u.restored == nil:
+		return report.Errorf(report.Cancelled, "the run was cancelled before the install had been removed")
+	case u.written:
+		return report.Errorf(report.Cancelled, "the previous objects were written back, but there was no time to wait for them")
+	}
+	return report.Errorf(report.Cancelled, "there was no time to write all of the previous objects back")
+}
+
 // restoreCluster makes its writes even if ctx is cancelled, but then waits for
 // nothing.
 func (u *undoing) restoreCluster(ctx context.Context) error {
 	if u.journal == nil {
 		return nil
 	}
-	writes, cancel := outlast(ctx)
+	writes, cancel := cluster.WindDown(ctx)
 	defer cancel()
 	// First of all, since a bad preview pod is at work on real queues.
 	_, swept := u.sweep(writes, u.failed)
+	if u.dead && ctx.Err() == nil {
+		if err := u.hooksOf(u.failed).Settle(ctx, u.release.Began(ctx, u.failed)); err != nil && ctx.Err() == nil {
+			u.report.Warn("hooks of revision %d may be left: %v", u.failed.Number, err)
+		}
+	}
 	u.rollbackHooks(ctx, manifest.PreRollback)
 	removed := u.removeCreated(writes, u.inTheWay())
 	if err := errors.Join(u.restoreLayers(ctx, writes), removed, swept); err != nil {
 		return err
 	}
 
+	u.written = len(u.postponed) == 0
 	if err := u.awaitWorkloads(ctx, false); err != nil {
 		return err
 	}
@@ -166,6 +188,9 @@ func (u *undoing) rollbackHooks(ctx context.Context, event manifest.Event) {
 // record ends the failed revision, and only then stores the next. In any other
 // order, a kill could leave a hold that no record tells of.
 func (u *undoing) record(why string) error {
+	if err := u.mayEnd(u.failed); err != nil {
+		return err
+	}
 	if u.restored == nil {
 		if err := u.release.Forget(u.failed); err != nil {
 			return err

@@ -40,7 +40,7 @@ func Uninstall(ctx context.Context, options UninstallOptions, recorder *report.R
 	defer r.close(ctx)
 	u := &removal{run: r, options: options}
 	if err = r.takeLock(ctx); err == nil {
-		u.history, err = r.readHistory()
+		u.history, err = r.historyAfterHelm(ctx, r.LockTimeout)
 	}
 	_, resumes := errors.AsType[uninstallingError](err)
 	switch latest := u.history.Latest; {

@@ -67,12 +67,16 @@ func (r Runner) inOrder(ctx context.Context, hooks []manifest.Hook, run func(i i
 		}
 	}
 	for _, hook := range slices.Backward(spent) {
-		// A hook that lingers is no reason to undo a release that works.
-		if err := r.remove(ctx, hook.Key()); err != nil && ctx.Err() == nil {
-			r.Report.Warn("hook %s was not deleted: %v", hook.Key(), err)
-		}
+		r.discard(ctx, hook.Key())
 	}
 	return err
+}
+
+// discard only warns: a hook that lingers is no reason to undo a release that works.
+func (r Runner) discard(ctx context.Context, key manifest.Key) {
+	if err := r.remove(ctx, key); err != nil && ctx.Err() == nil {
+		r.Report.Warn("hook %s was not deleted: %v", key, err)
+	}
 }
 
 func (r Runner) remove(ctx context.Context, key manifest.Key) error {
@@ -129,23 +133,26 @@ func (e execution) pod() manifest.Key {
 	return manifest.NewKey(manifest.Pod, e.key.Namespace, e.verdict.Pod)
 }
 
-// execute creates a hook, and waits for the end of a Pod or Job and reads its
-// log. An error means that there is no result.
-func (r Runner) execute(ctx context.Context, hook manifest.Resource) (execution, error) {
-	start := time.Now()
+func (r Runner) executionOf(hook manifest.Resource) execution {
 	// A bad annotation has been refused, unless Helm stored it. Then it has no effect.
 	policy, _ := plan.PolicyOf(hook, readiness.Skip)
-	e := execution{
+	return execution{
 		key: hook.Key(), verdict: readiness.Verdict{State: readiness.Ready},
 		timeout: cmp.Or(policy.Timeout, r.Timeout), ownTimeout: policy.Timeout > 0,
 	}
+}
+
+// execute creates a hook, and waits for the end of a Pod or Job and reads its
+// log. An error means that there is no result.
+func (r Runner) execute(ctx context.Context, hook manifest.Resource) (execution, error) {
+	start, e := time.Now(), r.executionOf(hook)
 	runs := e.key.Is(manifest.Pod, manifest.Job)
 	if runs {
 		if _, err := r.Cluster.Look(ctx, e.key); err != nil {
 			return e, err
 		}
 	}
-	created, err := r.Cluster.Create(ctx, hook.Unstructured)
+	created, err := r.Cluster.CreateNew(ctx, hook.Unstructured)
 	if err != nil {
 		return e, err
 	}
@@ -216,6 +223,9 @@ func isClash(err error) bool {
 func notStarted(ctx context.Context, code report.Code, what string, hook manifest.Hook, err error) error {
 	if ctx.Err() != nil {
 		return err
+	}
+	if cluster.Unanswered(err) {
+		return fmt.Errorf("%s %s has no result: %w", what, hook.Key(), err)
 	}
 	cause := &report.Cause{
 		Code: code, Message: fmt.Sprintf("%s %s could not be run: %v", what, hook.Key(), err),

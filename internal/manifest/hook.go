@@ -59,6 +59,9 @@ func (h Hook) DeletedOn(p Policy) bool {
 // passed once it is created.
 func (h Hook) Runs() bool { return h.Key().Is(Pod, Job) }
 
+// IsTest reports whether the hook is run only as a test.
+func (h Hook) IsTest() bool { return slices.Equal(h.Events, []Event{Test}) }
+
 // OnDelete reports whether the hook is for uninstalling.
 func (h Hook) OnDelete() bool {
 	return slices.Contains(h.Events, PreDelete) || slices.Contains(h.Events, PostDelete)

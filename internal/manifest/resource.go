@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/rand"
 )
 
 // The kinds that get special treatment.
@@ -144,3 +145,6 @@ func From(typed any) (*unstructured.Unstructured, error) {
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 	return &unstructured.Unstructured{Object: fields}, err
 }
+
+// GeneratedName returns a name such as the API server makes of a generateName.
+func GeneratedName(prefix string) string { return prefix[:min(len(prefix), 58)] + rand.String(5) }

@@ -25,8 +25,11 @@ const (
 // Helm's own client cannot be cancelled or asked for a dry run, and reads each
 // object three times.
 func (r *Release) Apply(ctx context.Context, previous, next *unstructured.Unstructured) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		live, err := r.cluster.GetLike(ctx, next)
+		if err == nil {
+			err = r.checkEdits(previous, next, live)
+		}
 		if err == nil {
 			_, err = r.write(ctx, r.cluster, previous, next, live)
 		}

@@ -11,10 +11,13 @@ import (
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/cli"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -63,6 +66,9 @@ func CheckName(name string) error {
 type Release struct {
 	Name, Namespace string
 
+	// Edits, if set, returns those of a live object that Apply must not write over.
+	Edits func(live *unstructured.Unstructured) []manifest.Edit
+
 	// cluster is nil if the release is only to be rendered, for the assumed one.
 	cluster *cluster.Client
 	assumed *chartutil.Capabilities
@@ -77,8 +83,16 @@ func (e *Env) Open(client *cluster.Client, namespace, name string, log io.Writer
 			fmt.Fprintf(log, format+"\n", args...)
 		}
 	}
-	if err := r.config.Init(e.settings.RESTClientGetter(), r.Namespace, os.Getenv("HELM_DRIVER"), debug); err != nil {
+	if err := r.config.Init(throughClient{e.settings.RESTClientGetter(), client}, r.Namespace, os.Getenv("HELM_DRIVER"), debug); err != nil {
 		return nil, report.Errorf(report.InvalidInput, "cannot open Helm's storage: %v", err).Try("check HELM_DRIVER")
 	}
 	return r, nil
 }
+
+// throughClient sends Helm's own requests, for its records and for lookup, the way of ours.
+type throughClient struct {
+	genericclioptions.RESTClientGetter
+	client *cluster.Client
+}
+
+func (t throughClient) ToRESTConfig() (*rest.Config, error) { return t.client.Config(), nil }

@@ -9,7 +9,9 @@ import (
 	"helm.sh/helm/v3/pkg/releaseutil"
 	"helm.sh/helm/v3/pkg/storage/driver"
 
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // underway describes our pending revisions, and so tells them from Helm's. It is
@@ -41,6 +43,21 @@ func (h History) Before(v *Revision) History {
 		return History{}
 	}
 	return History{records: slices.DeleteFunc(slices.Clone(h.records), func(r *release.Release) bool { return r.Version >= v.Number })}
+}
+
+// HelmsPending reports whether the latest revision is one that Helm has begun and not ended.
+func (h History) HelmsPending() bool {
+	return h.Latest != nil && h.Latest.record.Info.Status.IsPending() && !h.Latest.Ours()
+}
+
+// GivenUp returns the history in which the latest revision has failed. It stores nothing.
+func (h History) GivenUp() History {
+	latest := h.Latest.record
+	latest.SetStatus(release.StatusFailed, fmt.Sprintf("Release %q failed: it was left %s", latest.Name, latest.Info.Status))
+	if baseOf(h.records) == latest {
+		h.Base = h.Latest
+	}
+	return h
 }
 
 // History reads the release's records.
@@ -103,10 +120,47 @@ func (r *Release) Begin(v *Revision, purpose Purpose, keep int) error {
 
 func (r *Release) create(v *Revision, keep int) error {
 	r.config.Releases.MaxHistory = keep
-	if err := r.config.Releases.Create(v.record); err != nil {
-		return fmt.Errorf("storing revision %d: %w", v.Number, err)
+	err := r.config.Releases.Create(v.record)
+	if err == nil {
+		return nil
 	}
-	return nil
+	// An earlier try may have landed, of which the answer was lost.
+	switch stored, _ := r.config.Releases.Get(r.Name, v.Number); {
+	case stored != nil && v.is(stored):
+		return nil
+	case errors.Is(err, driver.ErrReleaseExists):
+		return report.Errorf(report.Conflict, "someone else has stored revision %d meanwhile", v.Number).Try("see `helm history`, and run this again")
+	}
+	return fmt.Errorf("storing revision %d: %w", v.Number, err)
+}
+
+// is tells the revision's own record from another with its number.
+func (v *Revision) is(stored *release.Release) bool {
+	return stored.Info.LastDeployed.Equal(v.record.Info.LastDeployed)
+}
+
+// CheckLatest returns a cluster.Stop unless a revision is still the latest, and pending.
+func (r *Release) CheckLatest(v *Revision) error {
+	var records [2]*release.Release
+	for i := range records {
+		var err error
+		if records[i], err = r.config.Releases.Get(r.Name, v.Number+i); err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
+			return fmt.Errorf("reading revision %d: %w", v.Number+i, err)
+		}
+	}
+	var what string
+	switch own, next := records[0], records[1]; {
+	case next != nil:
+		what = fmt.Sprintf("stored revision %d (%s)", next.Version, next.Info.Description)
+	case own == nil:
+		what = fmt.Sprintf("deleted the record of revision %d", v.Number)
+	case !v.is(own) || !own.Info.Status.IsPending():
+		what = fmt.Sprintf("stored revision %d as %s", v.Number, own.Info.Status)
+	default:
+		return nil
+	}
+	return cluster.Stop{Cause: report.Errorf(report.Conflict, "someone else has %s, so this run stopped writing", what).
+		Try("ask who used Helm on the release")}
 }
 
 // Hold stores the resources as the pending revision's manifest. `helm rollback`
@@ -135,6 +189,9 @@ func (r *Release) update(record *release.Release) error {
 
 func (r *Release) end(v *Revision, status release.Status, description string) error {
 	v.record.Manifest = v.Manifest
+	if runes := []rune(description); status == release.StatusFailed && len(runes) > maxFailure {
+		description = string(runes[:maxFailure]) + "…"
+	}
 	v.record.SetStatus(status, description)
 	return r.Save(v)
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"helm.sh/helm/v3/pkg/storage"
 	"helm.sh/helm/v3/pkg/storage/driver"
@@ -24,11 +25,25 @@ func (r *Release) Secret(ctx context.Context, v *Revision) (*unstructured.Unstru
 	return r.cluster.Get(ctx, manifest.NewKey(manifest.Secret, r.Namespace, name))
 }
 
+// Began returns when the revision was stored: by the cluster's clock, where that is known.
+func (r *Release) Began(ctx context.Context, v *Revision) time.Time {
+	if secret, _ := r.Secret(ctx, v); secret != nil {
+		return secret.GetCreationTimestamp().Time
+	}
+	return v.record.Info.LastDeployed.Truncate(time.Second).Time
+}
+
+// RecordKind returns the kind of object in which HELM_DRIVER keeps records, if it is one.
+func (r *Release) RecordKind() (kind schema.GroupKind, inCluster bool) {
+	kind = schema.GroupKind{Kind: r.config.Releases.Name()}
+	return kind, kind == manifest.Secret || kind == manifest.ConfigMap
+}
+
 // Position returns a number that changes whenever the release's records do, or 0
 // if HELM_DRIVER keeps them where they cannot be watched.
 func (r *Release) Position(ctx context.Context) (uint64, error) {
-	kind := schema.GroupKind{Kind: r.config.Releases.Name()}
-	if kind != manifest.Secret && kind != manifest.ConfigMap {
+	kind, inCluster := r.RecordKind()
+	if !inCluster {
 		return 0, nil
 	}
 	return r.cluster.Position(ctx, kind, r.Namespace, "owner=helm,name="+r.Name)

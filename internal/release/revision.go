@@ -9,7 +9,6 @@ import (
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/release"
 	helmtime "helm.sh/helm/v3/pkg/time"
-	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
@@ -48,8 +47,7 @@ func (r *Release) open(record *release.Release, crds []manifest.Resource) (*Revi
 		for _, resource := range resources {
 			if resource.Legalize(); resource.GetName() == "" {
 				// Named now, it can be reported and deleted like any other hook.
-				prefix := resource.GetGenerateName()
-				resource.SetName(prefix[:min(len(prefix), 58)] + rand.String(5))
+				resource.SetName(manifest.GeneratedName(resource.GetGenerateName()))
 			}
 			revision.Hooks = append(revision.Hooks, manifest.Hook{
 				Resource: resource, ID: id, Weight: h.Weight,
@@ -131,6 +129,9 @@ func (v *Revision) Status() string { return v.record.Info.Status.String() }
 
 // Description returns what Helm's history says of the revision.
 func (v *Revision) Description() string { return v.record.Info.Description }
+
+// Age returns how long ago the revision was begun.
+func (v *Revision) Age() time.Duration { return time.Since(v.record.Info.LastDeployed.Time) }
 
 // Chart gives the name and version of the revision's chart.
 func (v *Revision) Chart() string {

@@ -15,7 +15,7 @@ import (
 const hadFailed = "; the revision had failed"
 
 func verdictOn(v *Revision) string {
-	if v.Failed() || v.Ours() {
+	if v.Failed() || v.record.Info.Status.IsPending() {
 		return hadFailed
 	}
 	return ""

@@ -14,6 +14,7 @@ const (
 	InvalidInput   Code = "invalid-input"
 	NoAccess       Code = "no-access"
 	Locked         Code = "locked"
+	Conflict       Code = "conflict"
 	Rejected       Code = "rejected"
 	NoTests        Code = "no-tests"
 	TestFailed     Code = "test-failed"

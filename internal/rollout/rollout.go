@@ -63,6 +63,9 @@ func (r *Rollout) firstHold() spec {
 	return fields
 }
 
+// HoldsReplicas reports whether the hold sets the number of replicas.
+func (r *Rollout) HoldsReplicas() bool { return r.firstHold()["replicas"] != nil }
+
 // Begin writes the new template and the hold in one request, so that the
 // rollout cannot run away. It does nothing the second time.
 func (r *Rollout) Begin(ctx context.Context) error {

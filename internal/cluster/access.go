@@ -1,0 +1,119 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// Right is a verb on an object, or on a kind if the key has no name.
+type Right struct {
+	Verb string
+	On   manifest.Key
+}
+
+// Lack is a permission that the user does not have, in a role's words.
+type Lack struct{ Verb, Resource, Namespace string }
+
+// Lacks returns what the user is known to lack of some rights. For most users one request
+// for each namespace tells.
+func (c *Client) Lacks(ctx context.Context, rights []Right) []Lack {
+	var lacks []Lack
+	rules := map[string][]authorizationv1.ResourceRule{}
+	answers := map[authorizationv1.ResourceAttributes]bool{}
+	may := func(asked authorizationv1.ResourceAttributes) bool {
+		if _, known := answers[asked]; !known {
+			answers[asked] = c.may(ctx, asked)
+		}
+		return answers[asked]
+	}
+	for _, right := range rights {
+		mapping, err := c.mapper.RESTMapping(right.On.GroupKind())
+		if err != nil {
+			continue // the kind is still to come
+		}
+		kind := authorizationv1.ResourceAttributes{Verb: right.Verb, Group: mapping.Resource.Group, Resource: mapping.Resource.Resource}
+		if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
+			kind.Namespace = right.On.Namespace
+		}
+		if _, asked := rules[kind.Namespace]; !asked && kind.Namespace != "" {
+			rules[kind.Namespace] = c.rulesIn(ctx, kind.Namespace)
+		}
+		one, lack := kind, Lack{kind.Verb, mapping.Resource.GroupResource().String(), kind.Namespace}
+		if right.Verb != "create" { // a role cannot limit that to names
+			one.Name = right.On.Name
+		}
+		if !slices.Contains(lacks, lack) && !grants(rules[kind.Namespace], one) && !may(kind) && !may(one) {
+			lacks = append(lacks, lack)
+		}
+	}
+	return lacks
+}
+
+// rulesIn returns some or all of what the user may do in a namespace.
+func (c *Client) rulesIn(ctx context.Context, namespace string) []authorizationv1.ResourceRule {
+	review, err := c.reviews.SelfSubjectRulesReviews().Create(ctx,
+		&authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}, metav1.CreateOptions{})
+	if err != nil {
+		return nil
+	}
+	return review.Status.ResourceRules
+}
+
+// may gives the user the benefit of any doubt.
+func (c *Client) may(ctx context.Context, asked authorizationv1.ResourceAttributes) bool {
+	review, err := c.reviews.SelfSubjectAccessReviews().Create(ctx,
+		&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &asked}}, metav1.CreateOptions{})
+	return err != nil || review.Status.Allowed || review.Status.EvaluationError != ""
+}
+
+func grants(rules []authorizationv1.ResourceRule, asked authorizationv1.ResourceAttributes) bool {
+	has := func(list []string, item string) bool {
+		return slices.Contains(list, item) || slices.Contains(list, "*")
+	}
+	return slices.ContainsFunc(rules, func(rule authorizationv1.ResourceRule) bool {
+		return has(rule.Verbs, asked.Verb) && has(rule.APIGroups, asked.Group) && has(rule.Resources, asked.Resource) &&
+			(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, asked.Name))
+	})
+}
+
+// ToWatch returns the rights that Look needs for an object.
+func ToWatch(key manifest.Key) []Right {
+	covered := []manifest.Key{key}
+	if scopeOf(key).fields == "" {
+		covered[0].Name = ""
+	}
+	if key.RunsPods() {
+		covered = append(covered, manifest.NewKey(manifest.Pod, key.Namespace, ""))
+	}
+	switch key.GroupKind() {
+	case manifest.Deployment:
+		covered = append(covered, manifest.NewKey(manifest.ReplicaSet, key.Namespace, ""))
+	case manifest.DaemonSet:
+		covered = append(covered, manifest.NewKey(manifest.ControllerRevision, key.Namespace, ""))
+	}
+	var rights []Right
+	for _, key := range covered {
+		rights = append(rights, To(key, "list", "watch")...)
+	}
+	return rights
+}
+
+// ToLock returns the rights that a release's lock needs.
+func ToLock(namespace, release string) []Right {
+	return To(lockKey(namespace, release), "create", "patch", "delete", "list", "watch")
+}
+
+// To returns the rights to do some things to an object.
+func To(key manifest.Key, verbs ...string) []Right {
+	rights := make([]Right, len(verbs))
+	for i, verb := range verbs {
+		rights[i] = Right{verb, key}
+	}
+	return rights
+}

@@ -1,0 +1,105 @@
+package cluster
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+type warningFunc func(text string)
+
+func (f warningFunc) HandleWarningHeader(_ int, _, text string) { f(text) }
+
+// Connect checks that the cluster answers. The recorder gets the API server's warnings, and
+// the secrets that the client comes across. The caller must Close the client.
+func Connect(ctx context.Context, given *rest.Config, recorder *report.Recorder) (*Client, error) {
+	life, end := WindDown(ctx)
+	c := &Client{refusals: &sync.Map{}, transport: &transport{life: life}, watches: newWatches(ctx), close: end}
+	served, err := c.dial(given, recorder)
+	if err == nil {
+		err = served.RESTClient().Get().AbsPath("/api").Timeout(30 * time.Second).Do(ctx).Error()
+	}
+	switch {
+	case err == nil:
+		return c, nil
+	case ctx.Err() != nil:
+		err = context.Cause(ctx)
+	case apierrors.IsUnauthorized(err):
+		err = Expired(err)
+	default:
+		err = report.Errorf(report.NoAccess, "cannot use the cluster at %s: %v", given.Host, err).
+			Try("check --kubeconfig or KUBECONFIG, --kube-context, and that the credentials have not expired")
+	}
+	c.Close()
+	return nil, err
+}
+
+func (c *Client) dial(given *rest.Config, recorder *report.Recorder) (served *discovery.DiscoveryClient, err error) {
+	inner := rest.CopyConfig(given)
+	// In place of Helm's own wrapper, which repeats a few requests without a word.
+	inner.WrapTransport = func(next http.RoundTripper) http.RoundTripper {
+		return &credentialSpy{next: next, hide: recorder.Secrets.Add}
+	}
+	// Ours goes around the credentials, so that a plugin can renew them between two tries.
+	if c.transport.next, err = rest.TransportFor(inner); err != nil {
+		return nil, err
+	}
+	host, _, err := rest.DefaultServerUrlFor(given)
+	if err != nil {
+		return nil, err
+	}
+	c.config = &rest.Config{
+		Host: host.String(), Transport: c.transport, UserAgent: given.UserAgent, QPS: given.QPS, Burst: given.Burst,
+		WarningHandler: warningFunc(func(text string) { recorder.Warn("the API server warns: %s", text) }),
+	}
+	if given.QPS == 0 {
+		c.config.QPS = -1 // callers bound their own concurrency, and the server has its own limits
+	}
+	client := &http.Client{Transport: c.transport}
+	if c.dynamic, err = dynamic.NewForConfigAndClient(c.config, client); err != nil {
+		return nil, err
+	}
+	if c.core, err = corev1client.NewForConfigAndClient(c.config, client); err != nil {
+		return nil, err
+	}
+	if c.reviews, err = authorizationclient.NewForConfigAndClient(c.config, client); err != nil {
+		return nil, err
+	}
+	if served, err = discovery.NewDiscoveryClientForConfigAndClient(c.config, client); err != nil {
+		return nil, err
+	}
+	c.Discovery = memory.NewMemCacheClient(served)
+	c.mapper = restmapper.NewDeferredDiscoveryRESTMapper(c.Discovery)
+	return served, nil
+}
+
+// Expired is the cause for credentials that the cluster does not take. The error may be nil.
+func Expired(err error) *report.Cause {
+	cause := report.Errorf(report.NoAccess, "the credentials for the cluster have expired, or are not valid").
+		Try("renew them; this says nothing about the release")
+	if err != nil {
+		cause.Message += ": " + err.Error()
+	}
+	return cause
+}
+
+// Config returns the way to the cluster for another client, with this one's retries and lock.
+func (c *Client) Config() *rest.Config { return rest.CopyConfig(c.config) }
+
+// Close ends every watch and request.
+func (c *Client) Close() {
+	c.watches.stop()
+	c.close()
+}

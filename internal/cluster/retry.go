@@ -1,0 +1,91 @@
+package cluster
+
+import (
+	"crypto/tls"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+const (
+	// Patience is how long a cluster that has answered before may be away.
+	Patience = time.Minute
+	// fewTries is what any fault gets. Together they take about 1.5 s.
+	fewTries   = 7
+	firstPause = 25 * time.Millisecond
+	maxPause   = 2 * time.Second
+)
+
+// fault is what is wrong with an answer, as far as asking again may mend it.
+type fault int
+
+const (
+	noFault fault = iota
+	// hiccup may as well be a lasting no: a webhook that is down, or expired credentials.
+	hiccup
+	// outage is a server that is away or too busy.
+	outage
+)
+
+var storageTrouble = regexp.MustCompile(`etcdserver: (request timed out|leader changed|no leader|too many requests)|rpc error: code = (Unavailable|DeadlineExceeded)`)
+
+// faultOf only decides. The answer is nil if there is an error.
+func faultOf(request *http.Request, answer *http.Response, err error) fault {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return noFault
+	}
+	if apierrors.IsUnauthorized(err) {
+		return hiccup
+	} else if err != nil {
+		return outage
+	}
+	switch path := request.URL.Path; answer.StatusCode {
+	case http.StatusUnauthorized:
+		return hiccup
+	case http.StatusInternalServerError:
+		if body, _ := answer.Body.(wholeBody); storageTrouble.Match(body.text) {
+			return outage
+		}
+		return hiccup
+	case http.StatusTooManyRequests:
+		if strings.HasSuffix(path, "/eviction") {
+			return noFault // that is how a PodDisruptionBudget says no
+		}
+		return outage
+	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		if asksForKinds(path) {
+			return hiccup // many a cluster has an APIService that is down for good
+		}
+		return outage
+	}
+	return noFault
+}
+
+// asksForKinds reports whether a path ends in /apis/GROUP/VERSION.
+func asksForKinds(path string) bool {
+	_, rest, found := strings.Cut(path, "/apis/")
+	return found && strings.Count(rest, "/") == 1
+}
+
+// pauseAfter returns how long to wait after the nth try, which may have had no answer.
+func pauseAfter(try int, answer *http.Response) time.Duration {
+	pause := min(firstPause<<min(try-1, 10), maxPause)
+	if answer != nil {
+		seconds, _ := strconv.Atoi(answer.Header.Get("Retry-After"))
+		pause = max(pause, time.Duration(min(seconds, 10))*time.Second)
+	}
+	return pause + rand.N(pause/4)
+}
+
+// Unanswered reports whether an error is about the way to the cluster, and says nothing of what was asked.
+func Unanswered(err error) bool {
+	_, lost := errors.AsType[*url.Error](err)
+	return lost || apierrors.IsUnauthorized(err) || apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsTimeout(err)
+}

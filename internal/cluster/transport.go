@@ -1,0 +1,203 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// How long one try may take to bring the start of its answer, and then the rest. The
+// server itself gives a write, with its webhooks, 34 s.
+const (
+	answerTime = 40 * time.Second
+	bodyTime   = 5 * time.Minute
+)
+
+var errNoAnswer = errors.New("no answer came in time")
+
+// transport carries every request, Helm's too. It sends one again after a fault, which is
+// safe because each write of ours can be made twice. It sends no write unless the run's
+// lock, if it has one, is certain to be its own.
+type transport struct {
+	next http.RoundTripper
+	// life ends the requests of those who pass no context.
+	life context.Context //nolint:containedctx // it is that of the client
+	lock atomic.Pointer[Lock]
+	// known is set once the cluster has answered, and awaySince while it has not since.
+	known     atomic.Bool
+	awaySince atomic.Pointer[time.Time]
+}
+
+// errand is what a caller and the transport tell each other about a request.
+type errand struct {
+	// forLock is set on the lock's own requests, which must go out when no other may.
+	forLock bool
+	// repeated is set by the transport if an earlier try may have landed.
+	repeated bool
+}
+
+type errandKey struct{}
+
+func (e *errand) in(ctx context.Context) context.Context {
+	return context.WithValue(ctx, errandKey{}, e)
+}
+
+func errandOf(ctx context.Context) *errand {
+	if e, ok := ctx.Value(errandKey{}).(*errand); ok {
+		return e
+	}
+	return &errand{}
+}
+
+func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx, e := request.Context(), errandOf(request.Context())
+	var body []byte
+	if request.Body != nil {
+		defer request.Body.Close()
+		var err error
+		if body, err = io.ReadAll(request.Body); err != nil {
+			return nil, err
+		}
+	}
+	if !e.forLock && !streams(request) {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		defer context.AfterFunc(t.life, func() { cancel(context.Cause(t.life)) })()
+	}
+
+	for try, start := 1, time.Now(); ; try++ {
+		if request.Method != http.MethodGet && !e.forLock {
+			if err := t.lock.Load().await(ctx); err != nil {
+				return nil, err
+			}
+		}
+		answer, err := t.send(ctx, request, body)
+		if ctx.Err() != nil && err != nil {
+			return nil, err
+		}
+		if !t.triesAgain(faultOf(request, answer, err), try, start) || Sleep(ctx, pauseAfter(try, answer)) != nil {
+			return t.last(request, answer, err, e.repeated)
+		}
+		e.repeated = e.repeated || err != nil || answer.StatusCode >= http.StatusInternalServerError
+	}
+}
+
+func streams(request *http.Request) bool {
+	return request.URL.Query().Has("watch") || strings.HasSuffix(request.URL.Path, "/log")
+}
+
+// send makes one try. It reads the answer whole, unless that is a stream, so that one which
+// breaks off counts as none.
+func (t *transport) send(ctx context.Context, request *http.Request, body []byte) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	limit := time.AfterFunc(answerTime, func() { cancel(errNoAnswer) })
+	defer limit.Stop()
+	try := request.Clone(ctx)
+	if len(body) > 0 {
+		try.Body = io.NopCloser(bytes.NewReader(body))
+	}
+	answer, err := t.unblocked(try)
+	if err != nil {
+		if cancel(nil); strings.HasPrefix(err.Error(), "getting credentials") { // from a kubeconfig's plugin
+			err = apierrors.NewUnauthorized(err.Error())
+		}
+		return nil, err
+	}
+	if answer.Body = (cancelOnClose{answer.Body, cancel}); streams(request) && answer.StatusCode == http.StatusOK {
+		return answer, nil
+	}
+	limit.Reset(bodyTime)
+	whole, err := io.ReadAll(answer.Body)
+	if _ = answer.Body.Close(); err != nil {
+		return nil, err
+	}
+	answer.Body = wholeBody{io.NopCloser(bytes.NewReader(whole)), whole}
+	return answer, nil
+}
+
+// unblocked is a try that ends with its context even while a kubeconfig's plugin hangs.
+func (t *transport) unblocked(request *http.Request) (*http.Response, error) {
+	var answer *http.Response
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		answer, err = t.next.RoundTrip(request) //nolint:bodyclose // the caller does, or the context's end
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return answer, err
+	case <-request.Context().Done():
+		return nil, context.Cause(request.Context())
+	}
+}
+
+// wholeBody is an answer's body that has been read already.
+type wholeBody struct {
+	io.ReadCloser
+	text []byte
+}
+
+type cancelOnClose struct {
+	io.ReadCloser
+	cancel context.CancelCauseFunc
+}
+
+func (c cancelOnClose) Close() error {
+	defer c.cancel(nil)
+	return c.ReadCloser.Close()
+}
+
+// triesAgain notes the result of a try. Patience with an outage is for all requests together.
+func (t *transport) triesAgain(f fault, try int, start time.Time) bool {
+	if f == noFault {
+		t.known.Store(true)
+	}
+	if f != outage {
+		t.awaySince.Store(nil)
+		return f == hiccup && try < fewTries
+	}
+	t.awaySince.CompareAndSwap(nil, new(time.Now()))
+	if since := t.awaySince.Load(); since != nil && since.Before(start) {
+		start = *since
+	}
+	return try < fewTries || t.known.Load() && time.Since(start) < Patience
+}
+
+// last prepares the result that the caller gets.
+func (t *transport) last(request *http.Request, answer *http.Response, err error, repeated bool) (*http.Response, error) {
+	if apierrors.IsUnauthorized(err) || err == nil && answer.StatusCode == http.StatusUnauthorized {
+		t.lock.Load().lose(Expired(err))
+	}
+	if err != nil {
+		return nil, err
+	}
+	answer.Header.Del("Retry-After") // or client-go would begin all over again
+	if repeated && request.Method == http.MethodDelete && answer.StatusCode == http.StatusNotFound {
+		answer.StatusCode = http.StatusOK // the earlier try has done it
+		answer.Body = http.NoBody
+	}
+	return answer, nil
+}
+
+// credentialSpy tells of each token that goes out, wherever it has come from.
+type credentialSpy struct {
+	next http.RoundTripper
+	hide func(...string)
+	seen atomic.Value
+}
+
+func (s *credentialSpy) RoundTrip(request *http.Request) (*http.Response, error) {
+	if _, token, found := strings.Cut(request.Header.Get("Authorization"), " "); found && s.seen.Swap(token) != token {
+		s.hide(token)
+	}
+	return s.next.RoundTrip(request)
+}

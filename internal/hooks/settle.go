@@ -1,0 +1,46 @@
+package hooks
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+)
+
+// Settle does what a dead run would have done about the hooks that it has made since it
+// began: it waits for their end, and applies their delete policies. Otherwise the next run
+// would find a name taken, or cut a migration short. A test is not waited for, but deleted.
+func (r Runner) Settle(ctx context.Context, began time.Time) error {
+	var spent []manifest.Key
+	for _, hook := range r.Revision.Hooks {
+		if !hook.Runs() && !hook.DeletedOn(manifest.OnSuccess) {
+			continue
+		}
+		live, err := r.Cluster.Get(ctx, hook.Key())
+		if err != nil {
+			return err
+		}
+		if live == nil || live.GetCreationTimestamp().Time.Before(began) || live.GetAnnotations()[manifest.HookAnnotation] == "" {
+			continue
+		}
+		e := r.executionOf(hook.Resource)
+		if hook.IsTest() {
+			e.timeout = time.Nanosecond
+		}
+		if hook.Runs() {
+			if err := r.await(ctx, &e, time.Now()); err != nil {
+				return err
+			}
+		}
+		if e.passed() && hook.DeletedOn(manifest.OnSuccess) || !e.passed() && hook.DeletedOn(manifest.OnFailure) ||
+			hook.IsTest() && e.verdict.State == readiness.Progressing {
+			spent = append(spent, hook.Key())
+		}
+	}
+	for _, key := range slices.Backward(spent) {
+		r.discard(ctx, key)
+	}
+	return context.Cause(ctx)
+}
