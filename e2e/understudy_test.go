@@ -2,7 +2,7 @@
 
 package e2e
 
-// The understudy plays the kubelet for the pods of testdata/stage: it gives them a status
+// The understudy plays the kubelet for the pods of testdata/stage and testdata/chaos: it gives them a status
 // and a log, and runs nothing. The API server and the controllers are the real ones.
 
 import (
@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,8 +31,10 @@ func (w *world) understudy(see func(*http.Request)) (kubeconfig string) {
 	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(o any) {
 		if pod, is := o.(*corev1.Pod); is {
 			// It may have gone already; otherwise the test fails by its own checks.
-			patch := statusOf(pod, addresses.Add(1))
-			_, _ = client.CoreV1().Pods(w.namespace).Patch(w.Context(), pod.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
+			time.AfterFunc(sleepOf(pod), func() {
+				patch := statusOf(pod, addresses.Add(1))
+				_, _ = client.CoreV1().Pods(w.namespace).Patch(w.Context(), pod.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
+			})
 		}
 	}})
 	w.NoError(err)
@@ -40,6 +43,14 @@ func (w *world) understudy(see func(*http.Request)) (kubeconfig string) {
 
 	_, kubeconfig = w.front(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
 		see(r)
+		w.withLogs(cluster).ServeHTTP(rw, r)
+	})
+	return kubeconfig
+}
+
+// withLogs answers for the logs of the understudy's pods.
+func (w *world) withLogs(cluster http.Handler) http.Handler {
+	return http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		name, isLog := strings.CutSuffix(r.URL.Path, "/log")
 		if !isLog {
 			cluster.ServeHTTP(rw, r)
@@ -48,7 +59,13 @@ func (w *world) understudy(see func(*http.Request)) (kubeconfig string) {
 			fmt.Fprintln(rw, strings.Repeat(strings.Repeat("noise ", 167)+"\n", lines)+variable(pod, "LOG"))
 		}
 	})
-	return kubeconfig
+}
+
+// sleepOf returns how long a pod's script sleeps before it does anything else.
+func sleepOf(pod *corev1.Pod) time.Duration {
+	var seconds float64
+	_, _ = fmt.Sscanf(strings.Join(pod.Spec.Containers[0].Args, " "), "sleep %g", &seconds)
+	return time.Duration(seconds * float64(time.Second))
 }
 
 func variable(pod *corev1.Pod, name string) string {
@@ -74,8 +91,8 @@ func statusOf(pod *corev1.Pod, number int32) string {
 		return fmt.Sprintf(`{"type": %q, "status": %q, "lastTransitionTime": %q}`,
 			kind, map[bool]string{true: "True", false: "False"}[holds], pod.CreationTimestamp.UTC().Format("2006-01-02T15:04:05Z"))
 	}
-	return fmt.Sprintf(`{"status": {"phase": %q, "podIP": "192.0.2.%d", "conditions": [%s, %s],
-		"containerStatuses": [{"name": %q, "image": "none", "imageID": "", "restartCount": 0, "ready": %t, "started": %[6]t, "state": %s}]}}`,
-		phase, number, condition(corev1.ContainersReady, running), condition(corev1.PodReady, running && len(pod.Spec.ReadinessGates) == 0),
+	return fmt.Sprintf(`{"metadata": {"uid": %q}, "status": {"phase": %q, "podIP": "192.0.2.%d", "conditions": [%s, %s],
+		"containerStatuses": [{"name": %q, "image": "none", "imageID": "", "restartCount": 0, "ready": %t, "started": %[7]t, "state": %s}]}}`,
+		pod.UID, phase, number%250+1, condition(corev1.ContainersReady, running), condition(corev1.PodReady, running && len(pod.Spec.ReadinessGates) == 0),
 		pod.Spec.Containers[0].Name, running, state)
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"math/rand/v2"
@@ -46,21 +47,28 @@ func faultOf(request *http.Request, answer *http.Response, err error) fault {
 	} else if err != nil {
 		return outage
 	}
-	switch path := request.URL.Path; answer.StatusCode {
+	body, _ := answer.Body.(wholeBody)
+	evicts := strings.HasSuffix(request.URL.Path, "/eviction")
+	switch answer.StatusCode {
 	case http.StatusUnauthorized:
 		return hiccup
 	case http.StatusInternalServerError:
-		if body, _ := answer.Body.(wholeBody); storageTrouble.Match(body.text) {
+		if storageTrouble.Match(body.text) {
 			return outage
 		}
 		return hiccup
+	case http.StatusConflict:
+		// A quota's count, or the object, has changed under the write. That of a deletion is its own condition.
+		if request.Method != http.MethodDelete && !evicts && bytes.Contains(body.text, []byte("Operation cannot be fulfilled")) {
+			return hiccup
+		}
 	case http.StatusTooManyRequests:
-		if strings.HasSuffix(path, "/eviction") {
+		if evicts {
 			return noFault // that is how a PodDisruptionBudget says no
 		}
 		return outage
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		if asksForKinds(path) {
+		if asksForKinds(request.URL.Path) {
 			return hiccup // many a cluster has an APIService that is down for good
 		}
 		return outage

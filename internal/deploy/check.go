@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -100,7 +102,7 @@ func certain(err error) bool {
 }
 
 // refusal lists every problem. It returns nil if there are none.
-func (d *deployment) refusal(problems []problem) error {
+func refusal(problems []problem, versions func(schema.GroupKind) []string) error {
 	problems = slices.DeleteFunc(slices.Clone(problems), func(p problem) bool { return p.err == nil })
 	if len(problems) == 0 {
 		return nil
@@ -114,7 +116,7 @@ func (d *deployment) refusal(problems []problem) error {
 	}
 	for _, p := range problems {
 		why := p.err.Error()
-		if served := d.cluster.Versions(p.Key().GroupKind()); meta.IsNoMatchError(p.err) && len(served) > 0 {
+		if served := versions(p.Key().GroupKind()); meta.IsNoMatchError(p.err) && len(served) > 0 {
 			why = fmt.Sprintf("the cluster does not serve %s for this kind, but %s", p.GetAPIVersion(), strings.Join(served, ", "))
 		}
 		lines = append(lines, fmt.Sprintf("%s (%s): %s", p.Key(), p.Source, why))

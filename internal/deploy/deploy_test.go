@@ -69,12 +69,16 @@ func TestOnlyACertainFailureRefusesARelease(t *testing.T) {
 }
 
 func TestRefusalListsEveryProblem(t *testing.T) {
-	var resources []manifest.Resource
-	for _, name := range []string{"a", "b", "c"} {
-		resources = append(resources, fixture.Resource("{apiVersion: v1, kind: Service, metadata: {name: "+name+"}}"))
+	service := func(name string) manifest.Resource {
+		return fixture.Resource("{apiVersion: v0, kind: Service, metadata: {name: " + name + "}}")
 	}
-	assert.NoError(t, refusal(resources, make([]error, 3)))
-	cause := report.CauseOf(refusal(resources, []error{nil, errors.New("one"), errors.New("two")}), report.Internal)
-	assert.Equal(t, "2 objects cannot be written:\nService/b (chart/templates/test.yaml): one\nService/c (chart/templates/test.yaml): two", cause.Message)
+	served := func(schema.GroupKind) []string { return []string{"v1"} }
+	assert.NoError(t, refusal([]problem{{service("a"), nil}}, served))
+
+	problems := []problem{{service("a"), nil}, {service("b"), errors.New("one")}, {service("c"), &meta.NoKindMatchError{}}}
+	cause := report.CauseOf(refusal(problems, served), report.Internal)
+	assert.Equal(t, "2 objects cannot be written:\nService/b (chart/templates/test.yaml): one\n"+
+		"Service/c (chart/templates/test.yaml): the cluster does not serve v0 for this kind, but v1", cause.Message)
 	assert.Equal(t, "Service/b", cause.Resource)
+	assert.Equal(t, "correct the chart or its values", cause.Remedy)
 }

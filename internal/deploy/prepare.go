@@ -78,14 +78,14 @@ func (d *deployment) makePlan(ctx context.Context) (in plan.Input, left map[mani
 	unplanned := d.build(in)
 	if unplanned == nil {
 		unplanned, evictions = d.leaveMemo(), d.checkEvictions(ctx)
-	} else if d.refusal(problems) != nil {
+	} else if slices.ContainsFunc(problems, func(p problem) bool { return p.err != nil }) {
 		unplanned = nil // it is most likely about an object that the server has refused
 	}
 	ofHooks, err := d.checkHooks(ctx)
 	if err != nil {
 		return in, nil, err
 	}
-	return in, left, together(ctx, d.refusal(slices.Concat(problems, ofHooks)), unplanned,
+	return in, left, together(ctx, refusal(slices.Concat(problems, ofHooks), d.cluster.Versions), unplanned,
 		d.checkNeeds(ctx, in.Changes), evictions, d.checkAccess(ctx, in), d.release.CheckSize(d.revision, nil))
 }
 

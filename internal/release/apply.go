@@ -7,7 +7,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -25,16 +24,14 @@ const (
 // Helm's own client cannot be cancelled or asked for a dry run, and reads each
 // object three times.
 func (r *Release) Apply(ctx context.Context, previous, next *unstructured.Unstructured) error {
-	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		live, err := r.cluster.GetLike(ctx, next)
-		if err == nil {
-			err = r.checkEdits(previous, next, live)
-		}
-		if err == nil {
-			_, err = r.write(ctx, r.cluster, previous, next, live)
-		}
-		return err
-	})
+	live, err := r.cluster.GetLike(ctx, next)
+	if err == nil {
+		err = r.checkEdits(previous, next, live)
+	}
+	if err == nil {
+		_, err = r.write(ctx, r.cluster, previous, next, live)
+	}
+	return err
 }
 
 // Try returns what Apply would make of the live object, which is nil if there is

@@ -1,0 +1,13 @@
+{{- define "pod" -}}
+schedulerName: understudy
+containers:
+  - name: main
+    image: busybox:1.35
+    args: ["sleep {{ .seconds }}"]
+    {{- with .verdict }}
+    env: [{name: VERDICT, value: {{ . }}}, {name: TARGET, value: "http://web"}, {name: LOG, value: "it is a {{ . }}"}]
+restartPolicy: Never
+    {{- else }}
+    readinessProbe: {tcpSocket: {port: 8080}}
+    {{- end }}
+{{- end }}

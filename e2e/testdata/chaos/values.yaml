@@ -1,0 +1,3 @@
+version: v1
+verdict: pass      # of the test: pass, fail or hang
+migration: 0       # how many seconds the hook takes
