@@ -10,9 +10,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -32,16 +29,18 @@ workloads:
 	}
 }
 
-func TestPodThatPodSecurityRefusesFailsAtOnce(t *testing.T) {
+func TestPodThatPodSecurityRefusesLaterFailsAtOnce(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"Deployment", "StatefulSet"} {
 		t.Run(kind, func(t *testing.T) {
 			w := newWorld(t)
-			_, err := client.CoreV1().Namespaces().Patch(t.Context(), w.namespace, types.MergePatchType,
-				[]byte(`{"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`), metav1.PatchOptions{})
-			w.NoError(err)
+			_, way := w.proxy(func(r *http.Request) {
+				if creates(r, "sh.helm.release") {
+					w.enforcePodSecurity()
+				}
+			})
 
-			r := w.deploy(1, fleet, w.asEditor(), "--set=workloads.app.kind="+kind)
+			r := w.deploy(1, fleet, way, w.asEditor(), "--set=workloads.app.kind="+kind)
 
 			w.Equal(report.ResourceFailed, r.Cause.Code)
 			w.Contains(r.Cause.Message, "violates PodSecurity")

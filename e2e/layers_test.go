@@ -177,7 +177,7 @@ func TestJobIsMadeAgainOnlyWhenItChanges(t *testing.T) {
 
 	w.False(w.deploy(0, fleet, job("one", passes, "true")).Changed)
 	w.Contains(w.deploy(2, fleet, job("two", passes, "false")).Cause.Remedy, "progressive-helm.io/recreate")
-	w.deploy(1, fleet, job("two", passes, "true"), "--set=hooks.Bad_Name.script=true")
+	w.deploy(1, fleet, job("two", passes, "true"), "--set=hooks.slow.script=sleep 60", "--timeout=1")
 	w.Equal(first, uid(), "a run that never came to it leaves it alone")
 
 	w.deploy(0, fleet, job("two", passes, "true"))

@@ -54,12 +54,14 @@ func ofLock(r *http.Request) bool { return strings.Contains(r.URL.Path, "/leases
 
 // creates reports whether a request makes an object with the text in it.
 func creates(r *http.Request, text string) bool {
-	if r.Method != http.MethodPost || !writes(r) {
-		return false
-	}
+	return r.Method == http.MethodPost && writes(r) && strings.Contains(bodyOf(r), text)
+}
+
+// bodyOf reads a request's body, and leaves it to be read again.
+func bodyOf(r *http.Request) string {
 	body, _ := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(strings.NewReader(string(body)))
-	return strings.Contains(string(body), text)
+	return string(body)
 }
 
 // startsTest reports whether a request makes the pod of the chaos chart's test.

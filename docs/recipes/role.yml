@@ -1,0 +1,44 @@
+# The smallest role for every command, in one namespace. Bind it to the pipeline's service account.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: progressive-helm
+rules:
+  # The chart's own kinds, with its hooks and tests. Change these two to fit.
+  - apiGroups: [""]
+    resources: [configmaps, persistentvolumeclaims]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [get, list, watch, create, patch, delete]
+
+  # Helm's records, and the journal.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, delete]
+  # The lock.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, patch, delete]
+  # The preview pod, tests, and the Services that steer them.
+  - apiGroups: [""]
+    resources: [pods, services]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  # Which pods are new. A DaemonSet needs controllerrevisions in the same way, without patch.
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list, watch, patch]
+  # Why something has failed.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  # What bears on the steps from outside the release.
+  - apiGroups: [autoscaling, networking.k8s.io]
+    resources: [horizontalpodautoscalers, networkpolicies]
+    verbs: [list]
