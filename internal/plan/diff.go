@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -10,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // maxDiffLines is how much of one object's diff is kept.
@@ -21,23 +21,19 @@ const (
 	hiddenChanged = "[hidden, changed]"
 )
 
-// secretName fits the names of variables and entries whose values are hidden although no
-// Secret has them.
-var secretName = regexp.MustCompile(`(?i)(passw(or)?d|(^|[_.-])(pass|pwd)|secret|token|credentials?|(api|private|access|secret)[_-]?key)$`)
-
 // Secrets returns the values in an object that are not to be shown anywhere.
 func Secrets(o *unstructured.Unstructured) []string {
 	var values []string
 	key := manifest.KeyOf(o)
 	for name, value := range manifest.Data(o) {
-		if key.Is(manifest.Secret) || key.Is(manifest.ConfigMap) && secretName.MatchString(name) {
+		if key.Is(manifest.Secret) || key.Is(manifest.ConfigMap) && report.SecretName(name) {
 			values = append(values, value)
 		}
 	}
 	if template := (manifest.Resource{Unstructured: o}).Template(); template != nil {
 		for _, c := range manifest.Containers(template.Spec) {
 			for _, variable := range c.Env {
-				if secretName.MatchString(variable.Name) {
+				if report.SecretName(variable.Name) {
 					values = append(values, variable.Value)
 				}
 			}
@@ -111,7 +107,7 @@ func conceal(part, was any, redact func(string) string, secret bool) any {
 		earlier, _ := was.(map[string]any)
 		name, _ := part["name"].(string)
 		for key, value := range part {
-			part[key] = conceal(value, earlier[key], redact, secretName.MatchString(key) || key == "value" && secretName.MatchString(name))
+			part[key] = conceal(value, earlier[key], redact, report.SecretName(key) || key == "value" && report.SecretName(name))
 		}
 	case []any:
 		for i, item := range part {

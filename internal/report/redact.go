@@ -2,115 +2,125 @@ package report
 
 import (
 	"cmp"
-	"encoding/base64"
-	"encoding/json"
-	"net/url"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 )
 
 // ShortestSecret keeps values such as "true" or "5432" from blanking out
 // ordinary words.
 const ShortestSecret = 6
 
+// Redacted stands for a secret.
+const Redacted = "[redacted]"
+
 // Secrets is a set of values that must not be shown. The zero value is empty,
 // and it is safe for concurrent use.
 type Secrets struct {
-	mu       sync.Mutex
-	values   []string
-	replacer *strings.Replacer
+	mu     sync.RWMutex
+	values map[string]bool
+	forms  finder
 }
 
-// Add hides values from now on: whole, in base64, escaped for a URL, JSON or YAML, and line by line.
+// Add hides values from now on, and the passwords within them, in each of their forms.
 func (s *Secrets) Add(values ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.values == nil {
+		s.values = map[string]bool{}
+	}
 	for _, value := range values {
-		if len(value) >= ShortestSecret {
-			s.add(value)
+		if s.values[value] {
+			continue
+		}
+		s.values[value] = true
+		for _, secret := range append(Passwords(value), value) {
+			for _, form := range forms(secret) {
+				s.forms.add(form)
+			}
 		}
 	}
 }
 
-func (s *Secrets) add(value string) {
-	quoted, _ := json.Marshal(value)
-	forms := []string{value, url.QueryEscape(value), url.PathEscape(value), string(quoted[1 : len(quoted)-1]), strings.ReplaceAll(value, "'", "''")}
-	forms = append(forms, base64.StdEncoding.EncodeToString([]byte(value)))
-	// Within a longer text, as in a login, it may begin at any of base64's three positions.
-	// The characters at its ends then also depend on its neighbours.
-	for shift := range 3 {
-		encoded := base64.RawStdEncoding.EncodeToString([]byte(strings.Repeat(" ", shift) + value))
-		forms = append(forms, encoded[(shift*8+5)/6:(shift+len(value))*8/6])
-	}
-	s.values = append(s.values, slices.Compact(forms)...)
-	for line := range strings.Lines(value) {
-		if line = strings.TrimSpace(line); len(line) >= ShortestSecret {
-			s.values = append(s.values, line)
-		}
-	}
-	s.replacer = nil
+var urlPassword = regexp.MustCompile(`://[^\s/:@]*:([^\s/]+)@`)
+
+// shapes fit what is secret whatever its value, in their first group.
+var shapes = []*regexp.Regexp{
+	urlPassword,
+	// A JSON web token, such as a pod's own.
+	regexp.MustCompile(`(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)`),
+	// The API server quotes the whole of a patch that it cannot decode.
+	regexp.MustCompile(`Secret\b.*?patch: Invalid value: "((?:[^"\\]|\\.)*)`),
 }
 
-var urlPassword = regexp.MustCompile(`(\w://[^\s/:@]*:)[^\s/]+@`)
-
-// Redact returns the text without any of the values, and without the password of any URL.
+// Redact returns the text without any of the values, and without what has the shape of a secret.
 func (s *Secrets) Redact(text string) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.replacer == nil {
-		// Longest first, or a value that begins another would expose its end.
-		slices.SortFunc(s.values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-		var pairs []string
-		for _, value := range s.values {
-			pairs = append(pairs, value, "[redacted]")
+	s.mu.RLock()
+	found := s.forms.find(text)
+	s.mu.RUnlock()
+	for _, shape := range shapes {
+		for _, match := range shape.FindAllStringSubmatchIndex(text, -1) {
+			found = append(found, span{match[2], match[3]})
 		}
-		s.replacer = strings.NewReplacer(pairs...)
 	}
-	return urlPassword.ReplaceAllString(s.replacer.Replace(text), "${1}[redacted]@")
+	return blank(text, found)
 }
 
-// redactReport cleans the fields that hold free text. Names stay whole, so that
-// scripts can match them.
+// blank replaces each span, and those that overlap as one.
+func blank(text string, spans []span) string {
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.from, b.from) })
+	var shown strings.Builder
+	done := 0
+	for _, s := range spans {
+		// A piece may begin or end within a character.
+		for s.from > 0 && !utf8.RuneStart(text[s.from]) {
+			s.from--
+		}
+		for s.to < len(text) && !utf8.RuneStart(text[s.to]) {
+			s.to++
+		}
+		if s.from >= done {
+			shown.WriteString(text[done:s.from] + Redacted)
+		}
+		done = max(done, s.to)
+	}
+	return shown.String() + text[done:]
+}
+
+// nameFields stay whole, so that scripts can match them. Every other field of a report whose
+// type is string is free text.
+var nameFields = []string{
+	"Command", "Release", "Namespace", "Chart", "Resource", "Source", "Name", "Layer", "After", "Step", "Steps",
+	"Pod", "Targets", "Kept", "Event", "Action", "Condition.Type", "Condition.Status", "Condition.Reason",
+	"Next", // a command that must still work, with nothing foreign in it but names
+}
+
+// redactReport cleans a report in place, with those of its shared dependencies.
 func (s *Secrets) redactReport(r *Report) {
-	texts := []*string{&r.Notes}
-	addAll := func(list []string) {
-		for i := range list {
-			texts = append(texts, &list[i])
-		}
-	}
-	addCause := func(cause *Cause) {
-		for _, c := range cause.All() {
-			texts = append(texts, &c.Message, &c.Log, &c.Remedy)
-			addAll(c.Events)
-		}
-	}
-	addAll(r.Warnings)
-	addAll(r.Left)
-	addCause(r.Cause)
-	if r.Rollback != nil {
-		addAll(r.Rollback.Left)
-		addCause(r.Rollback.Cause)
-	}
-	for i := range r.Conditions {
-		texts = append(texts, &r.Conditions[i].Message)
-	}
-	for i := range r.Resources {
-		texts = append(texts, &r.Resources[i].Reason)
-	}
-	for i := range r.Tests {
-		texts = append(texts, &r.Tests[i].Log, &r.Tests[i].Note)
-	}
-	for _, layer := range r.Layers {
-		for i := range layer.Steps {
-			texts = append(texts, &layer.Steps[i].Note)
-		}
-	}
 	if s.Redact(r.URL) != r.URL {
 		r.URL = ""
 	}
-	for _, text := range texts {
-		*text = s.Redact(*text)
+	s.redactPart(reflect.ValueOf(r), false)
+}
+
+func (s *Secrets) redactPart(part reflect.Value, isName bool) {
+	switch kind := part.Kind(); {
+	case kind == reflect.Pointer:
+		s.redactPart(part.Elem(), isName)
+	case kind == reflect.Slice:
+		for i := range part.Len() {
+			s.redactPart(part.Index(i), isName)
+		}
+	case kind == reflect.Struct:
+		for i := range part.NumField() {
+			if field := part.Type().Field(i); field.IsExported() {
+				s.redactPart(part.Field(i), slices.Contains(nameFields, field.Name) || slices.Contains(nameFields, part.Type().Name()+"."+field.Name))
+			}
+		}
+	case kind == reflect.String && part.Type() == reflect.TypeFor[string]() && !isName:
+		part.SetString(s.Redact(part.String()))
 	}
 }

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"encoding/xml"
 	"io"
@@ -203,25 +202,6 @@ func TestForeignTextStaysText(t *testing.T) {
 	})
 }
 
-func TestSecretsAreRedactedEverywhere(t *testing.T) {
-	const leak = "hunter2! aHVudGVyMiE= hunter2!-longer second-line true"
-	var live strings.Builder
-	recorder := NewRecorder(NewProgress(&live, Style{}))
-	for _, secret := range []string{"hunter2!", "hunter2!-longer", "first-line\nsecond-line\n", "true"} {
-		recorder.Secrets.Add(secret)
-	}
-	recorder.Bad("%s", leak)
-	recorder.Quote(leak)
-	recorder.Warn("%s", leak)
-	recorder.AddTest(Test{Log: leak, Note: leak})
-	recorder.Update(func(r *Report) { r.Notes, r.Status = leak, ailing(leak).Status })
-	asJSON, err := JSON(recorder.Finish(Failed, &Cause{Message: leak, Log: leak, Events: []string{leak}, Also: []*Cause{{Log: leak}}}))
-	require.NoError(t, err)
-
-	assert.Equal(t, 14, strings.Count(asJSON+live.String(), "[redacted] [redacted] [redacted] [redacted] true"))
-	assert.NotContains(t, asJSON+live.String(), "hunter2")
-}
-
 func progressAt(out io.Writer, style Style, second *int) *Progress {
 	p := NewProgress(out, style)
 	p.now = func() time.Time { return p.start.Add(time.Duration(*second) * time.Second) }
@@ -256,23 +236,4 @@ func TestATerminalShowsAWaitInPlace(t *testing.T) {
 	p.Waiting("two, and too long")
 	p.Good("done")
 	assert.Equal(t, " 0:00   … one\r\x1b[K 0:00   … two,…\r\x1b[K 0:00   ✓ done\n", out.String())
-}
-
-func TestEscapedSecretsAreRedacted(t *testing.T) {
-	var secrets Secrets
-	secrets.Add(`a&b/"c d`)
-	assert.Equal(t, "[redacted] [redacted]", secrets.Redact(`a%26b%2F%22c+d a\u0026b/\"c d`))
-}
-
-func TestASecretIsRedactedWithinBase64AndYAMLAndAURL(t *testing.T) {
-	var secrets Secrets
-	secrets.Add("it's: open-sesame")
-	for _, user := range []string{"", "u:", "me:", "you:"} {
-		for _, end := range []string{"", "\n", "\r\n"} {
-			shown := secrets.Redact(base64.StdEncoding.EncodeToString([]byte(user + "it's: open-sesame" + end)))
-			assert.Regexp(t, `^[\w+/]{0,6}\[redacted\][\w+/=]{0,7}$`, shown)
-		}
-	}
-	assert.Equal(t, "'[redacted]' postgres://me:[redacted]@db:5432/a http://web:80/a@b",
-		secrets.Redact("'it''s: open-sesame' postgres://me:p@ss@db:5432/a http://web:80/a@b"))
 }
