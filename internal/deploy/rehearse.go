@@ -88,14 +88,13 @@ func (d *deployment) try(ctx context.Context, chart *release.Chart) (err error) 
 // returns what the release would bring. A chart that looks at the cluster may rightly fail to
 // render until its own CRDs or earlier releases are there.
 func (r *run) rehearse(ctx context.Context, o Options, chart *release.Chart, given *rehearsal) ([]manifest.Resource, error) {
-	ctx, own, err := connect(ctx, o.Target, report.Silent())
+	ctx, own, err := connect(ctx, o.Target, r.report.Aside())
 	if err != nil {
 		return nil, err
 	}
 	defer own.close(ctx)
 	d := &deployment{run: own, options: o, rehearsal: given}
 	err = d.try(ctx, chart)
-	r.hideSecrets(d.revision)
 	if release.TemplateFailed(err) && (given.early || len(d.crds) > 0) && chart.SeesCluster() {
 		r.report.Info("%s is not checked beforehand, as it may need what is still to come: %v", o.Release, err)
 		err = context.Cause(ctx)

@@ -43,7 +43,7 @@ func (s Style) paint(c color, text string) string {
 // Progress tells what a run is doing, a line for each thing that happens. It is
 // safe for concurrent use, and a failed write never disturbs the run.
 type Progress struct {
-	Secrets Secrets
+	Secrets *Secrets
 
 	out   io.Writer
 	style Style
@@ -61,7 +61,7 @@ type Progress struct {
 // NewProgress starts the clock that the lines show.
 func NewProgress(out io.Writer, style Style) *Progress {
 	now := time.Now()
-	return &Progress{out: out, style: style, now: time.Now, start: now, lastLine: now, said: map[string]time.Time{}}
+	return &Progress{Secrets: &Secrets{}, out: out, style: style, now: time.Now, start: now, lastLine: now, said: map[string]time.Time{}}
 }
 
 // Heading announces a phase of the run.

@@ -33,6 +33,13 @@ func (r *Recorder) Nested() *Recorder { return NewRecorder(r.Progress) }
 // Silent starts a report that nobody sees.
 func Silent() *Recorder { return NewRecorder(NewProgress(io.Discard, Style{})) }
 
+// Aside starts a report that nobody sees, but whose secrets are hidden in this one too.
+func (r *Recorder) Aside() *Recorder {
+	aside := Silent()
+	aside.Secrets = r.Secrets
+	return aside
+}
+
 // Update lets change edit the report.
 func (r *Recorder) Update(change func(*Report)) {
 	r.mu.Lock()

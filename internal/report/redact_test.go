@@ -176,3 +176,9 @@ func BenchmarkManySecretsAndShortTexts(b *testing.B) {
 		}
 	}
 }
+
+func TestWhatARehearsalLearnsIsHiddenInTheReport(t *testing.T) {
+	recorder := Silent()
+	recorder.Aside().Secrets.Add("open-sesame")
+	assert.Equal(t, Redacted, recorder.Finish(Refused, &Cause{Message: "open-sesame"}).Cause.Message)
+}
