@@ -31,6 +31,8 @@ const fieldManager = "helm"
 type Client struct {
 	// Discovery is shared with whoever else asks what the cluster serves.
 	Discovery discovery.CachedDiscoveryInterface
+	// Hide, if set, is given the data of the Secrets that a pod reads, before its log is returned.
+	Hide func(values ...string)
 
 	// config leads anyone's client through the transport.
 	config    *rest.Config
