@@ -9,6 +9,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,7 +36,8 @@ const lostLog = "unable to retrieve container logs"
 // cause. Whatever cannot be read is left out.
 func (c *Client) addEvidence(ctx context.Context, cause *report.Cause, key manifest.Key, v readiness.Verdict) {
 	pod := manifest.NewKey(manifest.Pod, key.Namespace, v.Pod)
-	if v.Container != "" && cause.Log == "" {
+	readsLog := v.Container != "" && cause.Log == ""
+	if readsLog {
 		cause.Log = c.Log(ctx, pod, v.Container, crashLines)
 	}
 	ctx, cancel := context.WithTimeout(ctx, evidenceTime)
@@ -44,7 +46,11 @@ func (c *Client) addEvidence(ctx context.Context, cause *report.Cause, key manif
 	if v.Pod != "" {
 		involved = append(involved, pod)
 		s, _ := c.Look(ctx, pod)
-		if p, ok := s.Object.(*corev1.Pod); ok && readiness.Unschedulable(p) != "" {
+		p, ok := s.Object.(*corev1.Pod)
+		if ok && !readsLog && cause.Log == "" {
+			defer c.hideSecretsOf(ctx, p)() // an event or a status may quote them too
+		}
+		if ok && readiness.Unschedulable(p) != "" {
 			for _, claim := range manifest.Claims(p.Spec) {
 				involved = append(involved, manifest.NewKey(manifest.Claim, key.Namespace, claim))
 			}
@@ -91,6 +97,7 @@ func (c *Client) Log(ctx context.Context, key manifest.Key, container string, li
 	if !ok {
 		return ""
 	}
+	defer c.hideSecretsOf(ctx, pod)()
 	started := slices.DeleteFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool {
 		neverRan := s.State.Waiting != nil && s.LastTerminationState.Terminated == nil
 		return neverRan || container != "" && s.Name != container
@@ -115,6 +122,13 @@ func (c *Client) Log(ctx context.Context, key manifest.Key, container string, li
 		log.WriteString(text)
 	}
 	return log.String()
+}
+
+// hideSecretsOf begins to hide what a pod reads, and returns a function that waits for that.
+func (c *Client) hideSecretsOf(ctx context.Context, pod *corev1.Pod) (wait func()) {
+	var group sync.WaitGroup
+	group.Go(func() { c.HideSecrets(ctx, manifest.SecretsRead(pod.Spec, pod.Namespace)) })
+	return group.Wait
 }
 
 func (c *Client) readLog(ctx context.Context, pod manifest.Key, options corev1.PodLogOptions) (string, error) {

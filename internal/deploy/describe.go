@@ -76,9 +76,7 @@ func (d *deployment) changes() (changes []report.Change, err error) {
 		objects = append(objects, drop.Unstructured)
 	}
 	for _, o := range objects {
-		for _, value := range plan.Secrets(o) {
-			d.report.Secrets.Add(value)
-		}
+		d.report.Secrets.Add(plan.Secrets(o)...)
 	}
 
 	add := func(action report.Action, r manifest.Resource, before, after *unstructured.Unstructured) {

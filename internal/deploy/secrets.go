@@ -1,9 +1,11 @@
 package deploy
 
 import (
+	"context"
 	"slices"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 )
 
@@ -11,15 +13,28 @@ import (
 // was given as secret. The revision may be nil.
 func (r *run) hideSecrets(revision *release.Revision) {
 	for _, resource := range everything(revision) {
-		if resource.Key().Is(manifest.Secret) {
-			for _, value := range manifest.Data(resource.Unstructured) {
-				r.report.Secrets.Add(value)
-			}
-		}
+		r.report.Secrets.Add(manifest.SecretData(resource.Unstructured)...)
 	}
 	for _, path := range secretPaths(revision) {
 		r.report.Secrets.Add(revision.ValueAt(path)...)
 	}
+}
+
+// hideLiveSecrets hides what the cluster has in the revision's Secrets, and in the others that
+// its pods read: a template may have looked them up, and one pod may print what another has.
+func (d *deployment) hideLiveSecrets(ctx context.Context, changes []plan.Change) {
+	known := map[manifest.Key]bool{}
+	for _, c := range changes {
+		known[c.Key()] = true
+		d.report.Secrets.Add(manifest.SecretData(c.Live)...)
+	}
+	var read []manifest.Key
+	for _, resource := range everything(d.revision) {
+		if template := resource.Template(); template != nil {
+			read = append(read, manifest.SecretsRead(template.Spec, resource.GetNamespace())...)
+		}
+	}
+	d.cluster.HideSecrets(ctx, slices.DeleteFunc(read, func(key manifest.Key) bool { return known[key] }))
 }
 
 func secretPaths(revision *release.Revision) []release.ValuePath {

@@ -2,6 +2,9 @@ package manifest
 
 import (
 	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
@@ -24,4 +27,34 @@ func Data(o *unstructured.Unstructured) map[string]string {
 		}
 	}
 	return data
+}
+
+// SecretData returns every value of a Secret as plain text, with those that Data leaves out.
+// It returns nil for any other object.
+func SecretData(o *unstructured.Unstructured) []string {
+	if o == nil || !KeyOf(o).Is(Secret) {
+		return nil
+	}
+	var values []string
+	var collect func(part any, encoded bool)
+	collect = func(part any, encoded bool) {
+		switch part := part.(type) {
+		case nil:
+		case map[string]any:
+			collect(slices.Collect(maps.Values(part)), encoded)
+		case []any:
+			for _, item := range part {
+				collect(item, encoded)
+			}
+		default:
+			text := fmt.Sprint(part)
+			if decoded, err := base64.StdEncoding.DecodeString(text); encoded && err == nil {
+				text = string(decoded)
+			}
+			values = append(values, text)
+		}
+	}
+	collect(o.Object["data"], true)
+	collect(o.Object["stringData"], false)
+	return values
 }

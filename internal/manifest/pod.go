@@ -72,3 +72,13 @@ func ConfigRefs(pod corev1.PodSpec, namespace string) []ConfigRef {
 	}
 	return refs
 }
+
+// SecretsRead returns the Secrets that a pod in the namespace reads, some perhaps twice.
+func SecretsRead(pod corev1.PodSpec, namespace string) (secrets []Key) {
+	for _, ref := range ConfigRefs(pod, namespace) {
+		if ref.Object.Is(Secret) {
+			secrets = append(secrets, ref.Object)
+		}
+	}
+	return secrets
+}

@@ -23,10 +23,9 @@ const (
 
 // Secrets returns the values in an object that are not to be shown anywhere.
 func Secrets(o *unstructured.Unstructured) []string {
-	var values []string
-	key := manifest.KeyOf(o)
+	values := manifest.SecretData(o)
 	for name, value := range manifest.Data(o) {
-		if key.Is(manifest.Secret) || key.Is(manifest.ConfigMap) && report.SecretName(name) {
+		if manifest.KeyOf(o).Is(manifest.ConfigMap) && report.SecretName(name) {
 			values = append(values, value)
 		}
 	}
