@@ -2,9 +2,16 @@ package release
 
 import (
 	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // Destination is where the flags, the variables and the kubeconfig lead.
@@ -40,5 +47,38 @@ func (e *Env) Destination() Destination {
 
 // Credentials returns the secrets that a way to a cluster holds.
 func Credentials(config *rest.Config) []string {
-	return slices.DeleteFunc([]string{config.BearerToken, config.Password, string(config.KeyData)}, func(s string) bool { return s == "" })
+	key, _ := os.ReadFile(config.KeyFile)
+	all := []string{config.BearerToken, config.Password, string(config.KeyData), string(key)}
+	if config.AuthProvider != nil {
+		for name, value := range config.AuthProvider.Config {
+			if report.SecretName(name) {
+				all = append(all, value)
+			}
+		}
+	}
+	if config.ExecProvider != nil {
+		for _, variable := range config.ExecProvider.Env {
+			if report.SecretName(variable.Name) {
+				all = append(all, variable.Value)
+			}
+		}
+	}
+	return slices.DeleteFunc(all, func(s string) bool { return s == "" })
+}
+
+// listQuote fits the message for a name that is used twice, which goes on to print every user.
+var listQuote = regexp.MustCompile(`(?s)(duplicate name ".*?") in list: .*`)
+
+// withoutCredentials takes out of a kubeconfig's error what it quotes of the file, and
+// any content that was given where a path belongs.
+func (e *Env) withoutCredentials(err error) error {
+	paths := append(filepath.SplitList(os.Getenv("KUBECONFIG")), e.settings.KubeConfig)
+	raw, _ := e.settings.RESTClientGetter().ToRawKubeConfigLoader().RawConfig()
+	for _, user := range raw.AuthInfos {
+		paths = append(paths, user.ClientKey, user.TokenFile)
+	}
+	const longestPath = 200
+	contents := slices.DeleteFunc(paths, func(path string) bool { return len(path) <= longestPath && !strings.Contains(path, "\n") })
+	text := yamlQuote.ReplaceAllString(listQuote.ReplaceAllString(err.Error(), "$1"), "$1 "+report.Redacted)
+	return without(errors.New(text), contents)
 }

@@ -32,10 +32,16 @@ func (p *postRenderer) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
 		return rendered, nil
 	}
 	resources, _ := manifest.Parse(rendered.String(), "") // the program may be what mends it
+	var secrets []string
 	for _, r := range resources {
 		p.sources[anywhere(r)] = r.Source
+		secrets = append(secrets, manifest.SecretData(r.Unstructured)...)
 	}
-	return p.program.Run(rendered)
+	result, err := p.program.Run(rendered)
+	if err != nil {
+		return nil, without(err, secrets) // it holds the program's stderr
+	}
+	return result, nil
 }
 
 // credit gives resources the template that they have lost.
