@@ -67,6 +67,7 @@ func (d *deployment) makePlan(ctx context.Context) (in plan.Input, left map[mani
 		}
 		return in, nil, err
 	}
+	d.hideLiveSecrets(ctx, in.Changes)
 	d.startFromLive(in.Changes)
 	left = plan.LeaveReplicas(in)
 	problems, err := d.checkResources(ctx, in.Changes)
@@ -115,7 +116,7 @@ func (d *deployment) render(ctx context.Context, chart *release.Chart) (err erro
 		}
 	}
 	d.hideSecrets(d.revision)
-	return err
+	return chart.WithoutQuotes(err)
 }
 
 // crdsToCome returns the CRDs outside the revision that will be there before it is.
