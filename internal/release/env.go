@@ -30,7 +30,10 @@ type Env struct {
 func NewEnv() *Env { return &Env{settings: cli.New()} }
 
 // AddFlags adds Helm's global flags, such as --namespace and --kube-context.
-func (e *Env) AddFlags(flags *pflag.FlagSet) { e.settings.AddFlags(flags) }
+func (e *Env) AddFlags(flags *pflag.FlagSet) {
+	e.settings.AddFlags(flags)
+	flags.Lookup("kube-token").DefValue = "" // help would show HELM_KUBETOKEN
+}
 
 // Namespace returns the namespace of the flag, the variable or the context.
 func (e *Env) Namespace() string { return e.settings.Namespace() }
@@ -47,7 +50,7 @@ func (e *Env) RESTConfig() (*rest.Config, error) {
 		err = clientcmd.ErrEmptyConfig
 	}
 	if err != nil {
-		return nil, report.Errorf(report.NoAccess, "cannot read the kubeconfig: %v", err).
+		return nil, report.Errorf(report.NoAccess, "cannot read the kubeconfig: %v", e.withoutCredentials(err)).
 			Try("name a cluster with --kubeconfig or KUBECONFIG, and --kube-context")
 	}
 	return config, nil
