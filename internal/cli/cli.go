@@ -9,6 +9,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -73,6 +74,9 @@ func (c Call) Run(ctx context.Context) *report.Report {
 
 // Refuse does not carry out the call, but shows and returns a report with this cause.
 func (c Call) Refuse(cause *report.Cause) report.Report {
+	for _, arg := range c.Args {
+		c.Secrets = append(slices.Clip(c.Secrets), report.Passwords(arg)...) // the cause may quote a mistyped flag
+	}
 	a := newApp(c)
 	rescue(c.Args, a.output.addFlags)
 	a.run("", func(*report.Recorder) (report.Outcome, *report.Cause) { return report.Refused, cause })
