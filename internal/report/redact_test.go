@@ -136,9 +136,9 @@ func fill(part reflect.Value, text string, above ...reflect.Type) {
 		part.Set(reflect.MakeSlice(part.Type(), 1, 1))
 		fill(part.Index(0), text, above...)
 	case reflect.Struct:
-		for i := range part.NumField() {
-			if part.Field(i).CanSet() {
-				fill(part.Field(i), text, above...)
+		for _, field := range part.Fields() {
+			if field.CanSet() {
+				fill(field, text, above...)
 			}
 		}
 	case reflect.Map, reflect.Interface, reflect.Array:
