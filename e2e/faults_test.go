@@ -92,7 +92,7 @@ func (w *world) lifeGoesOn(way string) {
 
 	r = w.deploy(0, chaos, way, good, "--history-max=2")
 	w.Equal([]string{"check preview passed steered", "check 10% passed steered", "check final passed shared"}, r.runs())
-	w.Empty(r.Warnings)
+	w.Empty(r.surprises())
 	w.isAt("v2")
 	w.Equal([]string{"superseded", "deployed"}, w.history())
 	budget()

@@ -202,7 +202,7 @@ func TestEditInMidRunIsNotWrittenOver(t *testing.T) {
 func TestEditThatIsInNobodysWayIsAWarning(t *testing.T) {
 	w := staged(t, "v1")
 	r := w.deploy(0, chaos, good, "--steps=1", w.editing(startsTest, "configmaps", "settings", `{"data": {"colour": "red"}}`))
-	w.Equal([]string{"someone has edited ConfigMap/settings (.data.colour, by kubectl-edit) during the run; the edit stays"}, r.Warnings)
+	w.Equal([]string{"someone has edited ConfigMap/settings (.data.colour, by kubectl-edit) during the run; the edit stays"}, r.surprises())
 	w.Contains(w.charted()["ConfigMap/settings"], "colour: red")
 }
 
@@ -216,6 +216,6 @@ func TestHooksAndControllersAreNoRivals(t *testing.T) {
 		}
 		cluster.ServeHTTP(rw, r)
 	})
-	w.Empty(w.deploy(0, chaos, way, good, "--steps=1").Warnings)
+	w.Empty(w.deploy(0, chaos, way, good, "--steps=1").surprises())
 	w.Contains(w.charted()["ConfigMap/settings"], "colour: blue")
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -110,4 +111,9 @@ func (w *world) isAt(version string) {
 	history := w.history()
 	w.NotContains(strings.Join(history, " "), "pending")
 	w.Equal(1, strings.Count(strings.Join(history, " "), "deployed"), history)
+}
+
+// surprises returns the warnings, but for the one that the chaos chart always earns.
+func (r result) surprises() []string {
+	return slices.DeleteFunc(slices.Clone(r.Warnings), func(text string) bool { return strings.Contains(text, "is known to reach StatefulSet/db") })
 }

@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -217,4 +219,54 @@ func TestUninstallDeletesTheReleasesOwnNamespaceLast(t *testing.T) {
 
 	namespace, err := client.CoreV1().Namespaces().Get(t.Context(), name, metav1.GetOptions{})
 	w.True(apierrors.IsNotFound(err) || namespace.DeletionTimestamp != nil)
+}
+
+func TestUndoingLeavesDataACRDAndWhatWasAdopted(t *testing.T) {
+	t.Parallel()
+	for _, how := range []string{"install", "upgrade", "rollback"} {
+		t.Run(how, func(t *testing.T) {
+			w := newWorld(t)
+			tasks, group := w.tasks(), "data."+w.namespace+".example.com"
+			claims, volumes := resource("v1", "persistentvolumeclaims"), resource("v1", "persistentvolumes")
+			w.deleteAtEnd(crds, "notes."+group)
+			w.create(resource("v1", "configmaps"), w.namespace, "{apiVersion: v1, kind: ConfigMap, metadata: {name: adopted}, data: {mine: precious}}")
+			w.create(volumes, "", fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {capacity: {storage: 1Mi},
+	accessModes: [ReadWriteOnce], hostPath: {path: /nowhere}, claimRef: {namespace: %[1]s, name: data}}}`, w.namespace))
+			chart := w.chart("keeper", map[string]string{"templates/all.yaml": `{{- if .Values.all }}
+` + definition(group, "Note") + `
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: adopted}, data: {chart: too}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: created}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, annotations: {helm.sh/resource-group: data}},
+	spec: {storageClassName: "", volumeName: {{ .Release.Namespace }}, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}
+` + tasks.step("last", "data") + "{{- end }}"})
+
+			if how != "install" {
+				w.deploy(0, chart)
+			}
+			var left []string
+			if how == "rollback" {
+				w.deploy(0, chart, "--set=all=true", "--take-ownership")
+				left = w.ours(0, "rollback").Left
+			} else {
+				left = w.deploy(1, chart, "--set=all=true,global.broken=last", "--take-ownership").Rollback.Left
+			}
+
+			for _, name := range []string{"PersistentVolumeClaim/data", "CustomResourceDefinition/notes." + group, "ConfigMap/adopted"} {
+				w.Contains(strings.Join(left, "\n"), name)
+			}
+			w.NotContains(w.charted(), "ConfigMap/created")
+			w.Contains(w.charted()["ConfigMap/adopted"], "mine: precious")
+			for kind, name := range map[schema.GroupVersionResource]string{claims: "data", crds: "notes." + group} {
+				live, err := anyKind.Resource(kind).Namespace(map[bool]string{true: w.namespace}[kind == claims]).Get(t.Context(), name, metav1.GetOptions{})
+				w.NoError(err)
+				w.Nil(live.GetDeletionTimestamp())
+			}
+			volume, err := client.CoreV1().PersistentVolumes().Get(t.Context(), w.namespace, metav1.GetOptions{})
+			w.NoError(err)
+			w.EqualValues("Bound", volume.Status.Phase)
+		})
+	}
 }

@@ -31,8 +31,6 @@ const fieldManager = "helm"
 type Client struct {
 	// Discovery is shared with whoever else asks what the cluster serves.
 	Discovery discovery.CachedDiscoveryInterface
-	// Hide, if set, is given the data of the Secrets that a pod reads, before its log is returned.
-	Hide func(values ...string)
 
 	// config leads anyone's client through the transport.
 	config    *rest.Config
@@ -45,7 +43,9 @@ type Client struct {
 	// refusals holds the last refusal of each pod's eviction, by the pod's UID.
 	refusals *sync.Map
 	dryRun   []string
-	close    func()
+	// hide keeps secrets out of all output.
+	hide  func(values ...string)
+	close func()
 }
 
 // DryRun returns a client whose creations, patches and evictions the server checks

@@ -26,7 +26,7 @@ func (f warningFunc) HandleWarningHeader(_ int, _, text string) { f(text) }
 // the secrets that the client comes across. The caller must Close the client.
 func Connect(ctx context.Context, given *rest.Config, recorder *report.Recorder) (*Client, error) {
 	life, end := WindDown(ctx)
-	c := &Client{refusals: &sync.Map{}, transport: &transport{life: life}, watches: newWatches(ctx), close: end}
+	c := &Client{hide: recorder.Secrets.Add, refusals: &sync.Map{}, transport: &transport{life: life}, watches: newWatches(ctx), close: end}
 	served, err := c.dial(given, recorder)
 	if err == nil {
 		err = served.RESTClient().Get().AbsPath("/api").Timeout(30 * time.Second).Do(ctx).Error()
@@ -50,7 +50,7 @@ func (c *Client) dial(given *rest.Config, recorder *report.Recorder) (served *di
 	inner := rest.CopyConfig(given)
 	// In place of Helm's own wrapper, which repeats a few requests without a word.
 	inner.WrapTransport = func(next http.RoundTripper) http.RoundTripper {
-		return &credentialSpy{next: next, hide: recorder.Secrets.Add}
+		return &credentialSpy{next: next, hide: c.hide}
 	}
 	// Ours goes around the credentials, so that a plugin can renew them between two tries.
 	if c.transport.next, err = rest.TransportFor(inner); err != nil {

@@ -35,6 +35,7 @@ func (d *deployment) intent() (plan.Input, error) {
 		in.Changes = append(in.Changes, c)
 	}
 	if d.restoring != nil {
+		in.Dropped = d.spareAdopted(in.Dropped)
 		in.Order = d.storedOrder(d.revision, all).Fit(resources)
 		return in, nil
 	}

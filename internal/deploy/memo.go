@@ -3,6 +3,7 @@ package deploy
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
@@ -34,6 +35,8 @@ type memo struct {
 	Uses map[string]shared.Place `json:"uses,omitzero"`
 	// Secrets holds the paths of the values that were given as secret, so that later runs hide them too.
 	Secrets []release.ValuePath `json:"secrets,omitempty"`
+	// Adopted holds the objects that were there before the release had them, which no rollback deletes.
+	Adopted []manifest.Key `json:"adopted,omitempty"`
 }
 
 type annotated struct {
@@ -46,6 +49,12 @@ func (d *deployment) leaveMemo() error {
 	m := memo{Format: memoFormat, OrderBy: d.orderBy, Hooks: map[int]map[string]string{}, Uses: d.options.uses, Secrets: d.secretsKept()}
 	if earlier := d.memoOf(revision); earlier != nil && d.restoring != nil {
 		m.Uses, m.Secrets = earlier.Uses, earlier.Secrets
+	}
+	earlier := d.adopted()
+	for _, c := range d.plan.Changes() {
+		if c.Live != nil && (c.Previous == nil || slices.Contains(earlier, c.Key())) {
+			m.Adopted = append(m.Adopted, c.Key())
+		}
 	}
 	if len(o) > 1 {
 		m.Layers = o
@@ -63,6 +72,17 @@ func (d *deployment) leaveMemo() error {
 	data, err := json.Marshal(m)
 	revision.SetChartFile(memoFile, data)
 	return err
+}
+
+// adopted returns what the release has taken over until now.
+func (d *deployment) adopted() []manifest.Key {
+	if d.installing() {
+		return nil
+	}
+	if m, err := decodeMemo(d.history.Base.ChartFile(memoFile)); err == nil {
+		return m.Adopted
+	}
+	return nil
 }
 
 func decodeMemo(data []byte) (*memo, error) {

@@ -2,8 +2,10 @@ package deploy
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/settings"
@@ -50,4 +52,18 @@ func (d *deployment) settleRollback() settings.Settings {
 		d.report.Warn("%s", warning)
 	}
 	return d.options.Config.Over(stored)
+}
+
+// spareAdopted takes what the release has not made out of what a rollback drops.
+func (d *deployment) spareAdopted(dropped []manifest.Resource) []manifest.Resource {
+	adopted := d.adopted()
+	return slices.DeleteFunc(dropped, func(resource manifest.Resource) bool {
+		spared := slices.Contains(adopted, resource.Key())
+		if spared {
+			d.report.Update(func(r *report.Report) {
+				r.Left = append(r.Left, resource.Key().String()+", which was there before the release had it")
+			})
+		}
+		return spared
+	})
 }

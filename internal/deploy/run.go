@@ -73,7 +73,6 @@ func connect(ctx context.Context, target Target, recorder *report.Recorder) (con
 	if err != nil {
 		return ctx, nil, err
 	}
-	r.cluster.Hide = recorder.Secrets.Add
 	if r.release, err = target.Env.Open(r.cluster, cmp.Or(target.namespace, target.Env.Namespace()), target.Release, recorder); err != nil {
 		r.cluster.Close()
 		return ctx, nil, err
