@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := build
-.PHONY: build demo test unit e2e lint generate need-go
+.PHONY: build demo test unit e2e chaos lint generate need-go
 
 # Extra flags for the end-to-end tests, such as E2E_FLAGS='-run Hook -v'.
 E2E_FLAGS ?=
@@ -25,6 +25,10 @@ unit: need-go
 
 e2e: need-go
 	go test -tags $(E2E_TAGS) -count 1 -parallel 5 -timeout 20m ./e2e $(E2E_FLAGS)
+
+# Kills runs at every one of their writes; `make e2e` takes a sample. Most of it is waiting for locks.
+chaos: need-go
+	CHAOS=all go test -tags $(E2E_TAGS) -count 1 -parallel 10 -timeout 90m ./e2e -v -run KilledAtAnyWrite $(E2E_FLAGS)
 
 lint: need-go
 	go vet -tags e2e,unproven ./...

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -113,7 +114,7 @@ func (w *world) isAt(version string) {
 	w.Equal(1, strings.Count(strings.Join(history, " "), "deployed"), history)
 }
 
-// surprises returns the warnings, but for the one that the chaos chart always earns.
+// surprises returns the warnings, but for those that the chaos chart always earns.
 func (r result) surprises() []string {
-	return slices.DeleteFunc(slices.Clone(r.Warnings), func(text string) bool { return strings.Contains(text, "is known to reach StatefulSet/db") })
+	return slices.DeleteFunc(slices.Clone(r.Warnings), regexp.MustCompile(`is known to reach StatefulSet/db|scratch is not waited for`).MatchString)
 }
