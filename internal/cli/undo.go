@@ -17,7 +17,8 @@ func (a *app) abortCommand(ctx context.Context) *cobra.Command {
 		Short: "Roll back a rollout that is held, or that a dead run left behind",
 		Long: `Roll back an unfinished rollout: one that --on-failure keep has held, or whose run
 was cancelled or killed. It needs no chart and no values, and does nothing if the
-release has no unfinished rollout.`,
+release has no unfinished rollout. It also rolls back a revision that Helm has left
+pending, however new: check first that no Helm is running.`,
 		Args: arguments("RELEASE"),
 		RunE: func(_ *cobra.Command, args []string) error {
 			o.Release = args[0]

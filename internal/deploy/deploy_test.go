@@ -29,17 +29,19 @@ func pack(t *testing.T, data []byte) string {
 
 // Clusters hold journals of this format. Never edit the fixture: add another.
 func TestJournalOfFormat1OpensWhole(t *testing.T) {
-	stored, err := os.ReadFile("testdata/journal-v1.json")
-	require.NoError(t, err)
-	j, err := decodeJournal(pack(t, stored))
-	require.NoError(t, err)
-	packed, err := j.encode()
-	require.NoError(t, err)
-	j, err = decodeJournal(string(packed))
-	require.NoError(t, err)
-	again, err := json.Marshal(j)
-	require.NoError(t, err)
-	assert.JSONEq(t, string(stored), string(again))
+	for _, name := range []string{"journal-v1.json", "journal-v1-last.json"} {
+		stored, err := os.ReadFile("testdata/" + name)
+		require.NoError(t, err)
+		j, err := decodeJournal(pack(t, stored))
+		require.NoError(t, err)
+		packed, err := j.encode()
+		require.NoError(t, err)
+		j, err = decodeJournal(string(packed))
+		require.NoError(t, err)
+		again, err := json.Marshal(j)
+		require.NoError(t, err)
+		assert.JSONEq(t, string(stored), string(again))
+	}
 }
 
 func TestJournalThatCannotBeReadIsRefused(t *testing.T) {

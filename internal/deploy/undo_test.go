@@ -19,7 +19,7 @@ import (
 
 // Clusters hold memos of this format. Never edit the fixture: add another.
 func TestMemoOfFormat1OpensWhole(t *testing.T) {
-	for _, name := range []string{"memo-v1.json", "memo-v1-secrets.json"} {
+	for _, name := range []string{"memo-v1.json", "memo-v1-secrets.json", "memo-v1-adopted.json"} {
 		stored, err := os.ReadFile("testdata/" + name)
 		require.NoError(t, err)
 		m, err := decodeMemo(stored)
