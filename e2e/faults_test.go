@@ -238,3 +238,16 @@ func TestSignalEndsTheRunInTime(t *testing.T) {
 		})
 	}
 }
+
+// A kubelet that does not know the API server answers so.
+func TestLogThatIsRefusedIsNotTakenForExpiry(t *testing.T) {
+	w := staged(t, "v1")
+	w.deploy(0, chaos, good, "--steps=100%", w.through(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/log") {
+			answering(http.StatusUnauthorized, metav1.StatusReasonUnauthorized, "Unauthorized")(rw, r, cluster)
+			return
+		}
+		cluster.ServeHTTP(rw, r)
+	}))
+	w.isAt("v2")
+}

@@ -85,14 +85,10 @@ func (c *Client) dial(given *rest.Config, recorder *report.Recorder) (served *di
 	return served, nil
 }
 
-// Expired is the cause for credentials that the cluster does not take. The error may be nil.
+// Expired is the cause for credentials that the cluster does not take.
 func Expired(err error) *report.Cause {
-	cause := report.Errorf(report.NoAccess, "the credentials for the cluster have expired, or are not valid").
+	return report.Errorf(report.NoAccess, "the credentials for the cluster have expired, or are not valid: %v", err).
 		Try("renew them; this says nothing about the release")
-	if err != nil {
-		cause.Message += ": " + err.Error()
-	}
-	return cause
 }
 
 // Config returns the way to the cluster for another client, with this one's retries and lock.

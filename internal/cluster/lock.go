@@ -153,6 +153,8 @@ func (l *Lock) keep(ctx context.Context) {
 			l.renewed.Store(&sent)
 		case apierrors.IsNotFound(err), apierrors.IsConflict(err), apierrors.IsInvalid(err):
 			l.lose(report.Errorf(report.Locked, "this run lost the release's lock, and stopped writing").Try("see what the other run did"))
+		case apierrors.IsUnauthorized(err) && l.age() >= trustedFor:
+			l.lose(Expired(err))
 		case l.age() >= Patience:
 			l.lose(report.Errorf(report.NoAccess, "the release's lock could not be renewed for %s: %v", Patience, err).
 				Try("check the network, the API server and the permission to patch leases"))
@@ -166,11 +168,10 @@ func (l *Lock) age() time.Duration {
 	return max(time.Since(renewed), time.Since(renewed.Round(0)))
 }
 
-// lose ends the run's writes for good. The lock may be nil.
+// lose ends the run's writes for good.
 func (l *Lock) lose(why *report.Cause) {
-	if l != nil && l.lost.CompareAndSwap(nil, &Stop{why}) {
-		l.onLoss(Stop{why})
-	}
+	l.lost.Store(&Stop{why})
+	l.onLoss(Stop{why})
 }
 
 // await returns once no other run can have the lock, which may be nil. A takeover makes a

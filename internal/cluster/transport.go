@@ -84,7 +84,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 		if !t.triesAgain(faultOf(request, answer, err), try, start) || Sleep(ctx, pauseAfter(try, answer)) != nil {
-			return t.last(request, answer, err, e.repeated)
+			return last(request, answer, err, e.repeated)
 		}
 		e.repeated = e.repeated || err != nil || answer.StatusCode >= http.StatusInternalServerError
 	}
@@ -173,10 +173,7 @@ func (t *transport) triesAgain(f fault, try int, start time.Time) bool {
 }
 
 // last prepares the result that the caller gets.
-func (t *transport) last(request *http.Request, answer *http.Response, err error, repeated bool) (*http.Response, error) {
-	if apierrors.IsUnauthorized(err) || err == nil && answer.StatusCode == http.StatusUnauthorized {
-		t.lock.Load().lose(Expired(err))
-	}
+func last(request *http.Request, answer *http.Response, err error, repeated bool) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -185,14 +185,11 @@ func TestNoWriteGoesOutWhileTheLockIsInDoubt(t *testing.T) {
 	}
 }
 
-func TestPluginThatGivesNoCredentialsStopsTheRun(t *testing.T) {
+func TestPluginThatGivesNoCredentialsIsAsGoodAsARefusal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, stop := context.WithCancelCause(t.Context())
-		way := knowing(t.Context(), failing(errors.New("getting credentials: the login has lapsed")))
-		way.lock.Store(&Lock{onLoss: stop})
-		_, err := ask(t, way, "GET /api")
+		_, err := ask(t, knowing(t.Context(), failing(errors.New("getting credentials: the login has lapsed"))), "GET /api")
 		assert.True(t, apierrors.IsUnauthorized(err))
-		assert.EqualError(t, context.Cause(ctx), "the credentials for the cluster have expired, or are not valid: getting credentials: the login has lapsed")
+		assert.ErrorContains(t, err, "the login has lapsed")
 	})
 }
 
