@@ -82,6 +82,20 @@ func TestOneRefusalListsEveryProblem(t *testing.T) {
 	w.Contains(w.ours(2, "plan", chart).text, "at most 1 MiB")
 }
 
+func TestPodSecurityRefusesNoPodThatMayNeverBeRefused(t *testing.T) {
+	w := newWorld(t)
+	w.enforcePodSecurity()
+	const pods = "selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {nodeSelector: {os: other}, containers: [{name: c, image: i}]}}"
+	for name, text := range map[string]string{
+		"idle":  "{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {replicas: 0, " + pods + "}}",
+		"picky": "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: a}, spec: {" + pods + "}}",
+		"lifts": "{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {" + pods + "}}\n---\n" +
+			"{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {script: label ns pod-security.kubernetes.io/enforce=privileged}}",
+	} {
+		w.ours(0, "plan", w.chart(name, map[string]string{"templates/a.yaml": text}))
+	}
+}
+
 func TestRecordJustWithinTheLimitIsStored(t *testing.T) {
 	w := newWorld(t)
 	w.deploy(0, w.chart("large", map[string]string{"large.bin": incompressible(1005), "templates/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"}))

@@ -165,7 +165,6 @@ func (w *world) edit(tool, kind, name, patch string) {
 
 func TestEditInMidRunIsNotWrittenOver(t *testing.T) {
 	t.Parallel()
-	const hotfix = `{"spec": {"template": {"spec": {"containers": [{"name": "main", "env": [{"name": "HOTFIX", "value": "on"}]}]}}}}`
 	storing := func(r *http.Request) bool { return creates(r, "sh.helm.release.v1.r.v2") }
 	for name, tc := range map[string]struct {
 		when                       func(*http.Request) bool
@@ -174,7 +173,6 @@ func TestEditInMidRunIsNotWrittenOver(t *testing.T) {
 		cause                      report.Code
 	}{
 		"before it is written": {storing, "configmaps", "ConfigMap/settings", `{"data": {"colour": "red"}}`, "colour: red", "pass", report.Conflict},
-		"of a held workload":   {startsTest, "deployments", "Deployment/web", hotfix, "HOTFIX", "hang", report.Conflict},
 		"before a rollback":    {startsTest, "configmaps", "ConfigMap/settings", `{"data": {"colour": "red"}}`, "colour: red", "fail", report.TestFailed},
 		"scaling":              {startsTest, "deployments", "Deployment/web", `{"spec": {"replicas": 5}}`, "replicas: 5", "fail", report.TestFailed},
 	} {
@@ -197,6 +195,61 @@ func TestEditInMidRunIsNotWrittenOver(t *testing.T) {
 			w.Contains(w.charted()["ConfigMap/settings"], "colour: blue")
 		})
 	}
+}
+
+const hotfix = `{"spec": {"template": {"spec": {"containers": [{"name": "main", "env": [{"name": "HOTFIX", "value": "on"}]}]}}}}`
+
+func TestEditOfAWorkloadLeavesItHeld(t *testing.T) {
+	w := staged(t, "v1")
+	installed, budget := w.charted(), w.keepsBudget()
+
+	r := w.deploy(3, chaos, good, "--steps=1", "--set=verdict=hang", w.editing(startsTest, "deployments", "web", hotfix))
+
+	w.Equal(report.Held, r.Outcome)
+	w.Equal(report.Conflict, r.Cause.Code)
+	w.Equal("Deployment/web", r.Cause.Resource)
+	w.Contains(w.charted()["Deployment/web"], "HOTFIX")
+	w.Len(w.pods("app=web,version=v1"), 4)
+	w.abort(0, w.standing...)
+	w.Equal(installed, w.charted())
+	budget()
+}
+
+func TestChartThatRunsKubectlIsNoRival(t *testing.T) {
+	t.Parallel()
+	for _, flag := range []string{"--overwrite-edits", "--set=colour=kubectl rollout restart"} {
+		t.Run(flag, func(t *testing.T) {
+			w := staged(t, "v1")
+			w.deploy(0, chaos, good, flag, "--steps=100%", w.editing(func(r *http.Request) bool {
+				return r.Method == http.MethodPatch && writes(r) && strings.Contains(r.URL.Path, "/statefulsets/")
+			}, "deployments", "web", hotfix))
+			w.isAt("v2")
+		})
+	}
+}
+
+func TestWriteThatAnOutageHeldUpDoesNotFollowHelmsRollback(t *testing.T) {
+	w := staged(t, "v1")
+	var away, back atomic.Bool
+	way := w.through(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
+		if r.Method == http.MethodPatch && writes(r) && strings.Contains(r.URL.Path, "/deployments/") {
+			away.Store(true)
+		}
+		// No watch tells of Helm's revision.
+		if away.Load() && !back.Load() || r.URL.Query().Has("watch") && strings.HasSuffix(r.URL.Path, "/secrets") {
+			hangUp(rw, r, cluster)
+		}
+		cluster.ServeHTTP(rw, r)
+	})
+	run := w.startDeploy(chaos, way, good, "--steps=1")
+	w.until("the cluster is away", away.Load)
+	w.helm(helm3, "rollback", "r", "1")
+	back.Store(true)
+
+	w.Equal(report.Conflict, run.expect(3).Cause.Code)
+	w.Equal("v1", w.deployment("web").Spec.Template.Labels["version"])
+	w.untilHas(map[string]int{"v1": 7})
+	w.isClean()
 }
 
 func TestEditThatIsInNobodysWayIsAWarning(t *testing.T) {

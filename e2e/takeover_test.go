@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -132,4 +134,25 @@ func TestMigrationOfADeadRunIsLeftToFinish(t *testing.T) {
 
 	w.Greater(time.Since(began), 24*time.Second)
 	w.isAt("v1")
+}
+
+func TestJournalOfADeletedRevisionDeletesNothing(t *testing.T) {
+	w := staged(t)
+	withConfigMaps := func(path string, args ...string) *process {
+		p := w.command(path, args...)
+		p.Env = append(p.Env, "HELM_DRIVER=configmap") // so the journal has no owner
+		w.NoError(p.Start())
+		return p
+	}
+	withConfigMaps(program, "deploy", "r", chaos, "-o=json", "--no-tests", w.standing[0]).expect(0)
+	withConfigMaps(program, "deploy", "r", chaos, "-o=json", good, "--steps=100%", "--set=verdict=fail", "--on-failure=keep", w.standing[0]).expect(3)
+	w.NoError(client.CoreV1().ConfigMaps(w.namespace).Delete(t.Context(), "sh.helm.release.v1.r.v2", metav1.DeleteOptions{}))
+	w.Zero(withConfigMaps(helm3, "upgrade", "r", chaos, "--no-hooks").wait())
+
+	withConfigMaps(program, "abort", "r", "-o=json").expect(0)
+
+	claim, err := client.CoreV1().PersistentVolumeClaims(w.namespace).Get(t.Context(), "scratch", metav1.GetOptions{})
+	w.NoError(err)
+	w.Nil(claim.DeletionTimestamp)
+	w.Empty(w.objects(resource("v1", "secrets")))
 }

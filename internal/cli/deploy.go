@@ -123,6 +123,7 @@ func (a *app) addDeployFlags(flags *pflag.FlagSet, o *deploy.Options) {
 func (a *app) addRevisionFlags(flags *pflag.FlagSet, o *deploy.Options) {
 	flags.Var(checked(&o.Keep, "rollback|keep", "rollback", parseOnFailure), "on-failure", "roll a failed release back, or keep it held where it failed")
 	flags.Var(checked(&o.Deadline, "duration", "", plan.ParseDuration), "deadline", "limit for the whole run, its rollback aside")
+	flags.BoolVar(&o.OverwriteEdits, "overwrite-edits", false, "write over what kubectl changes during the run, as Helm does")
 	addWishFlags(flags, &o.Wishes)
 	a.addTargetFlags(flags, &o.Target)
 }

@@ -50,7 +50,11 @@ func (f *feed) run(ctx context.Context, from string) {
 				f.store.fail(err)
 				f.announce()
 			}
-			if Sleep(ctx, time.Second) != nil {
+			pause := time.Second
+			if apierrors.IsForbidden(err) {
+				pause *= 10 // someone may list what they may not watch
+			}
+			if Sleep(ctx, pause) != nil {
 				return
 			}
 			answered := f.ask()

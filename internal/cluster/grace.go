@@ -22,9 +22,9 @@ func Outlast(ctx context.Context, grace func(cause error) time.Duration) (contex
 	}
 }
 
-// LastWords is how long a cancelled run may go on writing. CI runners kill a process about
+// lastWords is how long a cancelled run may go on writing. CI runners kill a process about
 // 7.5 s after they have asked it to stop.
-const LastWords = 5 * time.Second
+const lastWords = 5 * time.Second
 
 // Stop is the cause with which to cancel a run that may not write any more, or cannot.
 type Stop struct{ *report.Cause }
@@ -37,13 +37,13 @@ func Stopped(err error) bool {
 	return is
 }
 
-// WindDown returns a context that ends LastWords after ctx does, or at once after a Stop.
+// WindDown returns a context that ends lastWords after ctx does, or at once after a Stop.
 func WindDown(ctx context.Context) (context.Context, context.CancelFunc) {
 	return Outlast(ctx, func(cause error) time.Duration {
 		if Stopped(cause) {
 			return 0
 		}
-		return LastWords
+		return lastWords
 	})
 }
 

@@ -146,7 +146,8 @@ func (l *Lock) keep(ctx context.Context) {
 		// A UID cannot change, so the write fails on any lease but our own.
 		err := l.client.Set(attempt, l.key, Fields{"/metadata/uid": l.uid, "/spec/renewTime": metav1.NowMicro()})
 		cancel()
-		switch pause = time.Second; {
+		pause = time.Second
+		switch {
 		case ctx.Err() != nil:
 		case err == nil:
 			pause = renewEvery
@@ -155,8 +156,8 @@ func (l *Lock) keep(ctx context.Context) {
 			l.lose(report.Errorf(report.Locked, "this run lost the release's lock, and stopped writing").Try("see what the other run did"))
 		case apierrors.IsUnauthorized(err) && l.age() >= trustedFor:
 			l.lose(Expired(err))
-		case l.age() >= Patience:
-			l.lose(report.Errorf(report.NoAccess, "the release's lock could not be renewed for %s: %v", Patience, err).
+		case l.age() >= patience:
+			l.lose(report.Errorf(report.NoAccess, "the release's lock could not be renewed for %s: %v", patience, err).
 				Try("check the network, the API server and the permission to patch leases"))
 		}
 	}
@@ -174,27 +175,27 @@ func (l *Lock) lose(why *report.Cause) {
 	l.onLoss(Stop{why})
 }
 
-// await returns once no other run can have the lock, which may be nil. A takeover makes a
+// await returns once no other run can have the lock. A takeover makes a
 // new Lease, so a renewal shows that there has been none, however late it comes.
 func (l *Lock) await(ctx context.Context) error {
-	for l != nil {
+	for {
 		if lost := l.lost.Load(); lost != nil {
 			return *lost
 		}
 		if l.age() < trustedFor {
-			break
+			return nil
 		}
 		if err := Sleep(ctx, tick); err != nil {
 			return err
 		}
 	}
-	return nil
 }
 
 // Release gives the lock up and deletes its Lease. One that is lost is left to expire.
 func (l *Lock) Release(ctx context.Context) error {
 	// A renewal that is under way does no harm, and is not worth waiting for.
-	if l.stop(); l.lost.Load() != nil {
+	l.stop()
+	if l.lost.Load() != nil {
 		return nil
 	}
 	err := l.client.delete((&errand{forLock: true}).in(ctx), l.key, *metav1.NewPreconditionDeleteOptions(string(l.uid)))

@@ -16,12 +16,13 @@ import (
 )
 
 const (
-	// Patience is how long a cluster that has answered before may be away.
-	Patience = time.Minute
-	// fewTries is what any fault gets. Together they take about 1.5 s.
-	fewTries   = 7
-	firstPause = 25 * time.Millisecond
-	maxPause   = 2 * time.Second
+	// patience is how long a cluster that has answered before may be away.
+	patience = time.Minute
+	// fewTries is what any fault gets, within fewTriesTime. Their pauses come to under 2 s.
+	fewTries     = 7
+	fewTriesTime = 10 * time.Second
+	firstPause   = 25 * time.Millisecond
+	maxPause     = 2 * time.Second
 )
 
 // fault is what is wrong with an answer, as far as asking again may mend it.
@@ -29,7 +30,9 @@ type fault int
 
 const (
 	noFault fault = iota
-	// hiccup may as well be a lasting no: a webhook that is down, or expired credentials.
+	// blip is a webhook that has not answered. Another of its pods may, but a rollback cannot wait for it.
+	blip
+	// hiccup may as well be a lasting no, such as expired credentials.
 	hiccup
 	// outage is a server that is away or too busy.
 	outage
@@ -55,6 +58,9 @@ func faultOf(request *http.Request, answer *http.Response, err error) fault {
 	case http.StatusInternalServerError:
 		if storageTrouble.Match(body.text) {
 			return outage
+		}
+		if bytes.Contains(body.text, []byte("webhook")) {
+			return blip
 		}
 		return hiccup
 	case http.StatusConflict:
@@ -92,8 +98,8 @@ func pauseAfter(try int, answer *http.Response) time.Duration {
 	return pause + rand.N(pause/4)
 }
 
-// Unanswered reports whether an error is about the way to the cluster, and says nothing of what was asked.
-func Unanswered(err error) bool {
+// Unreached reports whether an error is about the way to the cluster, and says nothing of what was asked.
+func Unreached(err error) bool {
 	_, lost := errors.AsType[*url.Error](err)
 	return lost || apierrors.IsUnauthorized(err) || apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsTimeout(err)
 }

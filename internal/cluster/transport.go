@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,6 +34,10 @@ type transport struct {
 	// known is set once the cluster has answered, and awaySince while it has not since.
 	known     atomic.Bool
 	awaySince atomic.Pointer[time.Time]
+	// missedNews is set if the watches may be behind, until catchUp has made up for that.
+	missedNews atomic.Bool
+	catchUp    atomic.Pointer[func() error]
+	catchingUp sync.Mutex
 }
 
 // errand is what a caller and the transport tell each other about a request.
@@ -75,7 +80,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 
 	for try, start := 1, time.Now(); ; try++ {
 		if request.Method != http.MethodGet && !e.forLock {
-			if err := t.lock.Load().await(ctx); err != nil {
+			if err := t.mayWrite(ctx); err != nil {
 				return nil, err
 			}
 		}
@@ -87,6 +92,43 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			return last(request, answer, err, e.repeated)
 		}
 		e.repeated = e.repeated || err != nil || answer.StatusCode >= http.StatusInternalServerError
+	}
+}
+
+// mayWrite returns once nobody else can have the release.
+func (t *transport) mayWrite(ctx context.Context) error {
+	if err := t.awaitLock(ctx); err != nil {
+		return err
+	}
+	t.catchingUp.Lock()
+	defer t.catchingUp.Unlock()
+	if check := t.catchUp.Load(); check != nil && t.missedNews.Swap(false) {
+		if err := (*check)(); err != nil {
+			t.missedNews.Store(true)
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *transport) awaitLock(ctx context.Context) error {
+	lock := t.lock.Load()
+	if lock == nil {
+		return nil
+	}
+	if lock.age() >= trustedFor {
+		t.missedNews.Store(true)
+	}
+	return lock.await(ctx)
+}
+
+// AfterOutage sets a check, which may be nil, that must pass before the first write after
+// the client was out of touch. The check may only read.
+func (c *Client) AfterOutage(check func() error) {
+	if check == nil {
+		c.transport.catchUp.Store(nil)
+	} else {
+		c.transport.catchUp.Store(&check)
 	}
 }
 
@@ -106,17 +148,20 @@ func (t *transport) send(ctx context.Context, request *http.Request, body []byte
 	}
 	answer, err := t.unblocked(try)
 	if err != nil {
-		if cancel(nil); strings.HasPrefix(err.Error(), "getting credentials") { // from a kubeconfig's plugin
+		cancel(nil)
+		if strings.HasPrefix(err.Error(), "getting credentials") { // from a kubeconfig's plugin
 			err = apierrors.NewUnauthorized(err.Error())
 		}
 		return nil, err
 	}
-	if answer.Body = (cancelOnClose{answer.Body, cancel}); streams(request) && answer.StatusCode == http.StatusOK {
+	answer.Body = cancelOnClose{answer.Body, cancel}
+	if streams(request) && answer.StatusCode == http.StatusOK {
 		return answer, nil
 	}
 	limit.Reset(bodyTime)
+	defer answer.Body.Close()
 	whole, err := io.ReadAll(answer.Body)
-	if _ = answer.Body.Close(); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	answer.Body = wholeBody{io.NopCloser(bytes.NewReader(whole)), whole}
@@ -161,15 +206,17 @@ func (t *transport) triesAgain(f fault, try int, start time.Time) bool {
 	if f == noFault {
 		t.known.Store(true)
 	}
+	few := try < fewTries && time.Since(start) < fewTriesTime
 	if f != outage {
 		t.awaySince.Store(nil)
-		return f == hiccup && try < fewTries
+		return few && (f == hiccup || f == blip && try == 1)
 	}
+	t.missedNews.Store(true)
 	t.awaySince.CompareAndSwap(nil, new(time.Now()))
 	if since := t.awaySince.Load(); since != nil && since.Before(start) {
 		start = *since
 	}
-	return try < fewTries || t.known.Load() && time.Since(start) < Patience
+	return few || t.known.Load() && time.Since(start) < patience
 }
 
 // last prepares the result that the caller gets.

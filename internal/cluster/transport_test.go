@@ -76,7 +76,8 @@ func TestWhatIsTriedAgainAndForHowLong(t *testing.T) {
 		{"POST " + pods + "/p/eviction", always(429, ""), noFault},
 		{"GET " + pods, failing(&tls.CertificateVerificationError{Err: io.EOF}), noFault},
 		{"POST " + pods, always(409, conflict), hiccup},
-		{"POST " + pods, always(500, "failed calling webhook"), hiccup},
+		{"POST " + pods, always(500, "failed calling webhook"), blip},
+		{"POST " + pods, always(500, ""), hiccup},
 		{"GET " + pods, always(401, ""), hiccup},
 		{"GET " + pods, failing(errors.New("getting credentials: exec: exit 1")), hiccup},
 		{"GET /apis/metrics.k8s.io/v1beta1", always(503, ""), hiccup},
@@ -91,8 +92,9 @@ func TestWhatIsTriedAgainAndForHowLong(t *testing.T) {
 			took, tries := time.Since(start), len(tc.server.bodies)
 			assert.True(t, map[fault]bool{
 				noFault: tries == 1,
+				blip:    tries == 2,
 				hiccup:  tries == fewTries && took < 2*time.Second,
-				outage:  took >= Patience && took < Patience+3*time.Second,
+				outage:  took >= patience && took < patience+3*time.Second,
 			}[tc.want], "%s: %d tries in %s", tc.request, tries, took)
 			assert.Equal(t, "body", tc.server.bodies[tries-1])
 		})
@@ -110,7 +112,7 @@ func TestPatienceIsOnlyForAClusterThatWasThereAndIsSpentOnce(t *testing.T) {
 		for range 3 {
 			_, _ = ask(t, way, "GET /api")
 		}
-		assert.Less(t, time.Since(start), Patience+10*time.Second)
+		assert.Less(t, time.Since(start), patience+10*time.Second)
 	})
 }
 

@@ -181,7 +181,7 @@ func (c *Client) OutOfTouch() error {
 func (c *Client) Until(ctx context.Context, check func() (bool, error)) error {
 	for {
 		// While the lock is in doubt, so is what the watches show.
-		if err := c.transport.lock.Load().await(ctx); err != nil {
+		if err := c.transport.awaitLock(ctx); err != nil {
 			return err
 		}
 		changed := c.watches.next()

@@ -82,9 +82,12 @@ func (r *run) abort(ctx context.Context, history release.History, how reach) (*r
 // unfinished reads what is needed to undo the history's latest revision, and changes nothing.
 func (r *run) unfinished(ctx context.Context, history release.History, how reach) (*undoing, error) {
 	failed := history.Latest
-	j, err := r.loadJournal(ctx, failed)
+	var j *journal
+	var err error
 	if history.HelmsPending() {
 		j, err = r.journalOfHelm(ctx, history)
+	} else {
+		j, err = r.loadJournal(ctx, failed)
 	}
 	if err == nil && j != nil {
 		failed, err = r.release.WithManifest(failed, j.Manifest)

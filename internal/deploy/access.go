@@ -3,7 +3,6 @@ package deploy
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -63,14 +62,12 @@ func (d *deployment) checkAccess(ctx context.Context, in plan.Input) error {
 			undoing = append(undoing, cluster.To(c.Key(), "delete")...)
 		}
 	}
-	rights := d.rights(in)
-	if len(d.cluster.Lacks(ctx, slices.Concat(rights, undoing))) == 0 {
-		return nil
-	}
-	if lacks := d.cluster.Lacks(ctx, rights); len(lacks) > 0 {
+	if lacks := d.cluster.Lacks(ctx, d.rights(in)); len(lacks) > 0 {
 		return noAccess(lacks)
 	}
-	d.report.Warn("a rollback would not be able to %s", strings.Join(describeLacks(d.cluster.Lacks(ctx, undoing)), "; "))
+	if lacks := d.cluster.Lacks(ctx, undoing); len(lacks) > 0 {
+		d.report.Warn("a rollback would not be able to %s", strings.Join(describeLacks(lacks), "; "))
+	}
 	return nil
 }
 

@@ -45,25 +45,35 @@ func (d *deployment) checkHooks(ctx context.Context) ([]problem, error) {
 			resources = append(resources, crd)
 		}
 	}
-	defined := manifest.Definitions(slices.Concat(d.crdsToCome(), everything(d.revision)))
 	for _, hook := range d.hooksToRun() {
-		if _, toCome := defined[hook.Key().GroupKind()]; !toCome {
+		// What runs before it may bring or change a custom kind, and its webhook.
+		if !hook.Key().Custom() {
 			resources = append(resources, hook.Resource)
 		}
 	}
+	judged := d.podSecurityStays()
 	problems := make([]problem, len(resources))
 	return problems, cluster.Each(ctx, resources, func(i int, r manifest.Resource) error {
 		// The server checks that the name is free only once all else has passed.
 		_, err := d.cluster.DryRun().Create(ctx, r.Unstructured)
-		switch {
-		case meta.IsNoMatchError(err) && r.Key().Custom(): // an operator in the release may bring the kind
-		case !d.refuses(err) || strings.Contains(err.Error(), "already allocated"): // to the hook that it replaces
-			problems[i] = problem{r, d.podRefusal(ctx, r)}
-		default:
+		switch text := fmt.Sprint(err); {
+		case meta.IsNoMatchError(err) && len(d.cluster.Versions(r.Key().GroupKind())) == 0 && strings.Contains(r.Key().Group, "."):
+		case strings.Contains(text, podSecurityRefusal) && !judged:
+		case d.refuses(err) && !strings.Contains(text, "already allocated"): // to the hook that it replaces
 			problems[i] = problem{r, err}
+		case judged:
+			problems[i] = problem{r, d.podRefusal(ctx, r)}
 		}
 		return context.Cause(ctx)
 	})
+}
+
+const podSecurityRefusal = "violates PodSecurity"
+
+// podSecurityStays reports whether the release leaves its namespaces' levels as they are now.
+func (d *deployment) podSecurityStays() bool {
+	const label = "pod-security.kubernetes.io"
+	return !d.revision.Mentions(label) && (d.installing() || !d.history.Base.Mentions(label))
 }
 
 // makesPods reports whether a change has a controller make pods from a new template.
@@ -79,21 +89,25 @@ func makesPods(c plan.Change) bool {
 // podRefusal returns the error with which Pod Security would refuse a controller's pods; of
 // the controller itself it only warns. No other refusal counts: it may be of us, or of a bare pod.
 func (d *deployment) podRefusal(ctx context.Context, r manifest.Resource) error {
-	template, home := r.Template(), manifest.NewKey(manifest.Namespace, "", r.GetNamespace())
-	if template == nil || r.Key().Is(manifest.Pod) || slices.Contains(manifest.Keys(everything(d.revision)), home) {
-		return nil
-	}
-	if replicas, set, _ := unstructured.NestedInt64(r.Object, "spec", "replicas"); set && replicas == 0 {
+	template := r.Template()
+	if template == nil || r.Key().Is(manifest.Pod) || mayStayIdle(r, template.Spec) {
 		return nil
 	}
 	pod, err := manifest.From(trialPod(r, template))
 	if err == nil {
 		_, err = d.cluster.DryRun().Create(ctx, pod)
 	}
-	if _, why, found := strings.Cut(fmt.Sprint(err), "violates PodSecurity"); found && apierrors.IsForbidden(err) {
-		return fmt.Errorf("each of its pods violates PodSecurity%s", why)
+	if _, why, found := strings.Cut(fmt.Sprint(err), podSecurityRefusal); found && apierrors.IsForbidden(err) {
+		return fmt.Errorf("each of its pods %s%s", podSecurityRefusal, why)
 	}
 	return nil
+}
+
+// mayStayIdle reports whether a controller may never make a pod.
+func mayStayIdle(r manifest.Resource, pod corev1.PodSpec) bool {
+	replicas, set, _ := unstructured.NestedInt64(r.Object, "spec", "replicas")
+	suspended, _, _ := unstructured.NestedBool(r.Object, "spec", "suspend")
+	return set && replicas == 0 || suspended || r.Key().Is(manifest.DaemonSet) && (len(pod.NodeSelector) > 0 || pod.Affinity != nil)
 }
 
 // trialPod is a pod of the template that needs nothing which the release has yet to bring.

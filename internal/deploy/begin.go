@@ -11,9 +11,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
+
+// errStranded marks a failure after which the revision may be left pending.
+var errStranded = errors.New("the revision may be left pending")
 
 // begin makes the first writes, and ends by storing the revision as pending.
 func (d *deployment) begin(ctx context.Context) error {
@@ -24,15 +28,19 @@ func (d *deployment) begin(ctx context.Context) error {
 		return err
 	}
 	d.claim(d.revision)
-	if err := d.release.Begin(d.revision, d.purpose(), d.HistoryMax); err != nil {
+	if err := d.release.Begin(d.revision, d.purpose(), d.HistoryMax); cluster.Unreached(err) {
+		return errors.Join(err, errStranded)
+	} else if err != nil {
 		return err
 	}
 	err := d.saveJournal(ctx, d.revision, d.journal)
 	if err == nil && d.held != nil {
 		err = d.release.Hold(d.revision, d.held)
 	}
-	if err != nil {
-		return errors.Join(err, d.release.Forget(d.revision))
+	if err != nil && d.release.Forget(d.revision) != nil {
+		return errors.Join(err, errStranded)
+	} else if err != nil {
+		return err
 	}
 	d.report.Update(func(r *report.Report) { r.Revision, r.Changed = d.revision.Number, d.plan.Changed })
 	return nil

@@ -30,6 +30,7 @@ type problem struct {
 // checkResources has the server try every write, and fills in each change's After.
 func (d *deployment) checkResources(ctx context.Context, changes []plan.Change) ([]problem, error) {
 	defined := manifest.Definitions(slices.Concat(d.crdsToCome(), everything(d.revision)))
+	judged := d.podSecurityStays()
 	problems := make([]problem, len(changes))
 	return problems, cluster.Each(ctx, changes, func(i int, c plan.Change) error {
 		problems[i].Resource = c.Resource
@@ -56,12 +57,12 @@ func (d *deployment) checkResources(ctx context.Context, changes []plan.Change) 
 		switch {
 		case d.refuses(err):
 			problems[i].err = err
-		case cluster.Unanswered(err):
+		case cluster.Unreached(err):
 			return fmt.Errorf("checking %s: %w", c.Key(), err)
 		case err != nil && !apierrors.IsAlreadyExists(err):
 			d.rehearsal.unchecked(c.Key(), err)
 		}
-		if problems[i].err == nil && makesPods(changes[i]) {
+		if problems[i].err == nil && judged && makesPods(changes[i]) {
 			problems[i].err = d.podRefusal(ctx, c.Resource)
 		}
 		return context.Cause(ctx)

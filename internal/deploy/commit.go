@@ -58,7 +58,8 @@ func (r *run) deleteLast(ctx context.Context, o order.Order, j *journal) error {
 		} else {
 			keys = append(keys, key)
 		}
-		if r.report.Update(func(r *report.Report) { r.Left = append(r.Left, left...) }); err != nil {
+		r.report.Update(func(r *report.Report) { r.Left = append(r.Left, left...) })
+		if err != nil {
 			return err
 		}
 	}
@@ -72,12 +73,16 @@ func (r *run) resumeCommit(ctx context.Context, latest *release.Revision, wanted
 		return
 	}
 	j, err := r.loadJournal(ctx, latest)
-	if j != nil {
-		began, again := r.release.Began(ctx, latest), manifest.Index(wanted)
+	// Helm may have used the number again since the journal's own revision was deleted.
+	if j != nil && j.Manifest == latest.Manifest {
+		began, again := r.release.Began(ctx, latest), manifest.Index(slices.Concat(latest.Resources, wanted))
 		j.Last = slices.DeleteFunc(j.Last, func(key manifest.Key) bool {
 			live, _ := r.cluster.Get(ctx, key)
 			return live == nil || again[key].Unstructured != nil || r.release.CheckAdoption(live) != nil || live.GetCreationTimestamp().After(began)
 		})
+		if len(j.Last) > 0 {
+			r.report.Warn("the run of revision %d had not made its last deletions, so this one has", latest.Number)
+		}
 		err = r.deleteLast(ctx, nil, j)
 	}
 	if err != nil {

@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -113,13 +114,16 @@ func (d *deployment) carryOut(ctx, forward context.Context) (report.Outcome, *re
 	if err := d.prepare(forward); err != nil {
 		return d.refuse(forward, err)
 	}
-	if err := d.begin(forward); err != nil {
+	if err := d.begin(forward); errors.Is(err, errStranded) {
+		d.next("no object was changed, but the revision may be pending: run `%s`, or deploy again", d.abortCommand())
+		cause := causeOf(forward, err)
+		return unended(cause), cause
+	} else if err != nil {
 		return d.refuse(forward, err)
 	}
 	d.next("") // what clearTheWay advised is being done
 	d.guard(ctx, d.revision)
-	d.edits = newEdits(d.cluster, d.plan)
-	d.release.Edits = d.edits.of
+	d.watchEdits()
 	if err := d.rollOut(forward); err != nil {
 		cause := causeOf(forward, err)
 		return d.fail(ctx, cause), cause

@@ -1,8 +1,10 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -11,17 +13,16 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
-	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 )
 
 // edits tells what people have changed by hand while a run lasts. The run fails rather than
-// write over that, and its rollback keeps it. Its methods take nil, for a run that knows of none.
+// write over that. Its methods take nil, for a run that knows of none.
 type edits struct {
 	cluster *cluster.Client
-	// all holds the revision's objects, and changing those that the run changes.
-	all, changing []manifest.Key
+	// changing holds the objects that the run changes, and unwritten those that it may yet write over.
+	changing, unwritten []manifest.Key
 
 	mu sync.Mutex
 	// excused holds what was there before the run, and what the chart's own hooks did.
@@ -30,15 +31,32 @@ type edits struct {
 	blind bool
 }
 
-func newEdits(client *cluster.Client, p *plan.Plan) *edits {
-	e := &edits{cluster: client, excused: map[manifest.Key][]manifest.Edit{}}
-	for _, c := range p.Changes() {
-		e.all, e.excused[c.Key()] = append(e.all, c.Key()), manifest.Edits(c.Live)
+// watchEdits begins to tell edits, unless those of people cannot be told from the chart's own.
+func (d *deployment) watchEdits() {
+	if d.options.OverwriteEdits || runsKubectl(d.revision) {
+		return
+	}
+	e := &edits{cluster: d.cluster, excused: map[manifest.Key][]manifest.Edit{}}
+	for _, c := range d.plan.Changes() {
+		e.unwritten, e.excused[c.Key()] = append(e.unwritten, c.Key()), manifest.Edits(c.Live)
 		if c.Differs() {
 			e.changing = append(e.changing, c.Key())
 		}
 	}
-	return e
+	d.edits, d.release.Edits = e, e.of
+}
+
+var kubectl = regexp.MustCompile(`\bkubectl[^.]`) // not kubectl.kubernetes.io
+
+// runsKubectl reports whether a pod or a script names kubectl, and may run at any time.
+func runsKubectl(revision *release.Revision) bool {
+	all := slices.Clone(revision.Resources)
+	for _, test := range manifest.HooksFor(revision.Hooks, manifest.Test) {
+		all = append(all, test.Resource)
+	}
+	return slices.ContainsFunc(all, func(r manifest.Resource) bool {
+		return (r.Key().RunsPods() || r.Key().Is(manifest.ConfigMap)) && kubectl.MatchString(fmt.Sprint(r.Object))
+	})
 }
 
 // of returns the edits that a live object, which may be nil, has had during the run.
@@ -59,12 +77,15 @@ func except(all, others []manifest.Edit) []manifest.Edit {
 	return slices.DeleteFunc(all, func(edit manifest.Edit) bool { return slices.ContainsFunc(others, edit.Same) })
 }
 
-// read returns the edits of each object, in their order.
-func (e *edits) read(ctx context.Context, keys []manifest.Key) ([][]manifest.Edit, error) {
-	found := make([][]manifest.Edit, len(keys))
-	return found, cluster.Each(ctx, keys, func(i int, key manifest.Key) error {
+// read returns the edits of some objects.
+func (e *edits) read(ctx context.Context, keys []manifest.Key) (map[manifest.Key][]manifest.Edit, error) {
+	var mu sync.Mutex
+	found := map[manifest.Key][]manifest.Edit{}
+	return found, cluster.Each(ctx, keys, func(_ int, key manifest.Key) error {
 		live, err := e.cluster.Get(ctx, key)
-		found[i] = e.of(live)
+		mu.Lock()
+		defer mu.Unlock()
+		found[key] = e.of(live)
 		return err
 	})
 }
@@ -75,28 +96,25 @@ func (e *edits) excusing(ctx context.Context, hooks []manifest.Hook, run func())
 		run()
 		return
 	}
-	before, errBefore := e.read(ctx, e.all)
+	before, errBefore := e.read(ctx, e.changing)
 	run()
-	after, errAfter := e.read(ctx, e.all)
+	after, errAfter := e.read(ctx, e.unwritten)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.blind = e.blind || errBefore != nil || errAfter != nil || ctx.Err() != nil
-	for i, key := range e.all {
-		e.excused[key] = append(e.excused[key], except(after[i], before[i])...)
+	for key, found := range after {
+		e.excused[key] = append(e.excused[key], except(found, before[key])...)
 	}
 }
 
 // unedited does work, but ends it once someone edits a workload that the run changes: the
 // steps and their tests would be of pods that are not the chart's.
 func (d *deployment) unedited(ctx context.Context, work func(context.Context) error) error {
-	var rollouts []*rollout.Rollout
-	for _, l := range d.layers {
-		for _, r := range l.rollouts {
-			if r.Stepped() || r.Differs() {
-				rollouts = append(rollouts, r)
-			}
-		}
+	if d.edits == nil {
+		return work(ctx)
 	}
+	defer func() { d.edits.unwritten = d.edits.changing }() // a rollback writes no others
+	rollouts := d.changedWorkloads()
 	going, alarm := context.WithCancelCause(ctx)
 	defer alarm(nil)
 	checked := map[manifest.Key]int64{}
@@ -121,51 +139,80 @@ func (d *deployment) unedited(ctx context.Context, work func(context.Context) er
 	}
 
 	found, err := d.edits.read(going, d.edits.changing)
-	for i, key := range d.edits.changing {
-		if at := slices.IndexFunc(rollouts, func(r *rollout.Rollout) bool { return r.Key() == key }); at >= 0 && err == nil {
-			err = disturbed(rollouts[at], found[i])
-		}
-		if len(found[i]) > 0 && err == nil {
-			d.report.Warn("%v; the edit stays", release.Edited(key, found[i]))
+	for _, r := range rollouts {
+		err = cmp.Or(err, disturbed(r, found[r.Key()]))
+	}
+	for _, key := range d.edits.changing {
+		if len(found[key]) > 0 && err == nil {
+			d.report.Warn("%v; the edit stays", release.Edited(key, found[key]))
 		}
 	}
 	return err
 }
 
+func (d *deployment) changedWorkloads() (rollouts []*rollout.Rollout) {
+	for _, l := range d.layers {
+		for _, r := range l.rollouts {
+			if r.Stepped() || r.Differs() {
+				rollouts = append(rollouts, r)
+			}
+		}
+	}
+	return rollouts
+}
+
+const replicasField = ".spec.replicas"
+
+// ofSpec returns the edits of a workload's spec, and only on request that of its replicas.
+func ofSpec(all []manifest.Edit, withReplicas bool) []manifest.Edit {
+	return slices.DeleteFunc(slices.Clone(all), func(e manifest.Edit) bool {
+		return !strings.HasPrefix(e.Field(), ".spec.") || e.Field() == replicasField && !withReplicas
+	})
+}
+
 // disturbed returns an error if edits change a workload's spec. Scaling it is no harm,
 // unless the hold has taken that over.
 func disturbed(r *rollout.Rollout, all []manifest.Edit) error {
-	all = slices.DeleteFunc(slices.Clone(all), func(e manifest.Edit) bool {
-		return !strings.HasPrefix(e.Field(), ".spec.") || e.Field() == ".spec.replicas" && !r.HoldsReplicas()
-	})
-	if len(all) == 0 {
-		return nil
+	if found := ofSpec(all, r.HoldsReplicas()); len(found) > 0 {
+		return release.Edited(r.Key(), found)
 	}
-	return release.Edited(r.Key(), all)
+	return nil
 }
 
-// keepEdits returns an object as it is to be restored: with what people have changed in the live one.
+// editedWorkload names one that a rollback can neither write over nor keep as it is edited,
+// which would give every pod a template that nobody has tested. It returns "" if there is none.
+func (d *deployment) editedWorkload(ctx context.Context) string {
+	for _, r := range d.changedWorkloads() {
+		if s, _ := d.cluster.Look(ctx, r.Key()); d.edits == nil || s.Object == nil || len(s.Object.GetManagedFields()) == 0 {
+			continue
+		}
+		live, _ := d.cluster.Get(ctx, r.Key())
+		if found := ofSpec(d.edits.of(live), false); len(found) > 0 {
+			return release.EditOf(r.Key(), found)
+		}
+	}
+	return ""
+}
+
+// keepEdits returns an object as it is to be restored: with what people have changed in the
+// live one. A workload's spec is restored apart from that.
 func (u *undoing) keepEdits(previous, live *unstructured.Unstructured) *unstructured.Unstructured {
-	found := u.edits.of(live)
+	key, found := manifest.KeyOf(live), u.edits.of(live)
+	if late := ofSpec(found, false); key.IsWorkload() && len(late) > 0 {
+		u.report.Warn("the rollback was under way, and has written over the edit of %s", release.EditOf(key, late))
+		found = except(found, late)
+	}
 	if len(found) == 0 {
 		return previous
 	}
-	u.left = append(u.left, fmt.Sprintf("the edit of %s", release.EditOf(manifest.KeyOf(live), found)))
+	u.left = append(u.left, "the edit of "+release.EditOf(key, found))
 	return manifest.Edited(previous, found)
 }
 
-// keepSpecEdits is keepEdits for the spec to which a workload returns.
-func (u *undoing) keepSpecEdits(ctx context.Context, found *rollout.Found) error {
-	if u.edits == nil || found.Spec == nil {
-		return nil
+func (u *undoing) scaledByHand(ctx context.Context, workload manifest.Key) bool {
+	if u.edits == nil {
+		return false
 	}
-	live, err := u.cluster.Get(ctx, found.Key)
-	if err != nil {
-		return err
-	}
-	original, err := found.Original()
-	if err != nil {
-		return err
-	}
-	return found.ReturnTo(u.keepEdits(original, live))
+	live, _ := u.cluster.Get(ctx, workload) // the write that follows has the same trouble
+	return slices.ContainsFunc(u.edits.of(live), func(e manifest.Edit) bool { return e.Field() == replicasField })
 }

@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"context"
+	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/release"
@@ -27,19 +28,26 @@ func (r *run) keepWatch(ctx context.Context, check func(context.Context) error, 
 // guard stops the run as soon as its pending revision is the latest no more. Helm knows
 // nothing of the lock, and its rollback and its uninstall go ahead at any time.
 func (r *run) guard(ctx context.Context, revision *release.Revision) {
-	var checked uint64
-	r.unguard = r.keepWatch(ctx, func(ctx context.Context) error {
-		position, err := r.release.Position(ctx)
-		if err != nil || position == checked {
-			return nil // the records are checked again before the revision ends
+	check := func() error {
+		err := r.release.CheckLatest(revision)
+		if cluster.Stopped(err) {
+			r.stop(err)
 		}
-		if err = r.release.CheckLatest(revision); err == nil {
+		return err
+	}
+	var checked uint64
+	end := r.keepWatch(ctx, func(ctx context.Context) error {
+		// Whatever cannot be read now is read again before the revision ends.
+		if position, err := r.release.Position(ctx); err == nil && position != checked && check() == nil {
 			checked = position
-		} else if cluster.Stopped(err) {
-			return err
 		}
 		return nil
 	}, r.stop)
+	r.cluster.AfterOutage(check)
+	r.unguard = func() {
+		end()
+		r.cluster.AfterOutage(nil)
+	}
 }
 
 // mayEnd ends the guard, and has the last word on whether the run may store its revision.
@@ -62,7 +70,10 @@ func (r *run) standDown(ctx context.Context, revision *release.Revision) report.
 		r.next("if `%s` shows that the rollout is still unfinished, run `%s`", r.command("status"), r.abortCommand())
 		return report.Failed
 	}
-	r.cleanUp(context.WithoutCancel(ctx), release.History{}, revision)
+	r.unguard()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	r.cleanUp(ctx, release.History{}, revision)
 	r.next("see `helm history` and `%s`; the next deploy ends any hold that is left on a Deployment", r.command("status"))
 	return report.Failed
 }

@@ -51,8 +51,12 @@ func (d *deployment) leaveMemo() error {
 		m.Uses, m.Secrets = earlier.Uses, earlier.Secrets
 	}
 	earlier := d.adopted()
+	var own map[manifest.Key]manifest.Resource // a failed revision of Helm's may have made more than the base has
+	if d.history.Latest != nil {
+		own = manifest.Index(d.history.Latest.Resources)
+	}
 	for _, c := range d.plan.Changes() {
-		if c.Live != nil && (c.Previous == nil || slices.Contains(earlier, c.Key())) {
+		if c.Live != nil && (c.Previous == nil && own[c.Key()].Unstructured == nil || slices.Contains(earlier, c.Key())) {
 			m.Adopted = append(m.Adopted, c.Key())
 		}
 	}

@@ -39,6 +39,8 @@ type Options struct {
 	TestRetries int
 	// Keep leaves a failed release where it failed.
 	Keep bool
+	// OverwriteEdits takes no notice of what people change during the run.
+	OverwriteEdits bool
 
 	// rehearsed is set for a chart that is known to be sound. Its namespace is made at once,
 	// so that of two runs that need it, the second finds the first one's release.

@@ -72,7 +72,8 @@ func (d *deployment) try(ctx context.Context, chart *release.Chart) (err error) 
 	if d.history, err = d.historyAfterHelm(ctx, 0); err != nil {
 		return err
 	}
-	if d.takeOver(); d.history.Latest != nil && d.history.Latest.Ours() {
+	d.takeOver()
+	if d.history.Latest != nil && d.history.Latest.Ours() {
 		_, err = d.unfinished(ctx, d.history, sparing)
 	}
 	if err == nil {

@@ -44,16 +44,12 @@ func (u *undoing) restoreObjects(ctx context.Context, test func(manifest.Key) bo
 			}
 		}
 	}
-	for i := range u.journal.Workloads {
-		found := &u.journal.Workloads[i]
+	for _, found := range u.journal.Workloads {
 		if !test(found.Key) {
 			continue
 		}
-		err := u.keepSpecEdits(ctx, found)
-		if err == nil {
-			err = u.driver().Restore(ctx, *found)
-		}
-		if err != nil {
+		found.Autoscaled = found.Autoscaled || found.Spec != nil && u.scaledByHand(ctx, found.Key)
+		if err := u.driver().Restore(ctx, found); err != nil {
 			errs = append(errs, fmt.Errorf("restoring %s: %w", found.Key, err))
 		}
 	}

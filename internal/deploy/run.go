@@ -187,3 +187,11 @@ func advise(err error, format string, args ...any) {
 func (r *run) next(format string, args ...any) {
 	r.report.Update(func(rep *report.Report) { rep.Next = fmt.Sprintf(format, args...) })
 }
+
+// unended returns the outcome of work that has got only part of the way.
+func unended(cause *report.Cause) report.Outcome {
+	if cause.Code == report.Cancelled {
+		return report.Interrupted
+	}
+	return report.Failed
+}

@@ -51,6 +51,7 @@ func (o Options) forShared(step sharedStep, from string) Options {
 		Render:          release.RenderOptions{Labels: map[string]string{sharedLabel: "true"}},
 		CreateNamespace: o.CreateNamespace || step.Namespace != from, SkipCRDs: o.SkipCRDs, HideNotes: o.HideNotes,
 		NoWeights: o.NoWeights, Deadline: o.Deadline, began: o.began, uses: o.uses, Parallel: o.Parallel, TestRetries: o.TestRetries, Keep: o.Keep,
+		OverwriteEdits: o.OverwriteEdits,
 	}
 	own.Release, own.namespace, own.rehearsed = step.Name, step.Namespace, true
 	return own

@@ -54,7 +54,8 @@ func (d *deployment) takeOver() {
 	}
 	d.report.Warn("revision %d was left %s by Helm %s ago, and is taken to have failed",
 		d.history.Latest.Number, d.history.Latest.Status(), d.history.Latest.Age().Round(time.Second))
-	d.history, d.takesOver = d.history.GivenUp(), true
+	d.history.GiveUp()
+	d.takesOver = true
 }
 
 // startFromLive corrects what each patch starts from where a dead run has got only so far.

@@ -73,9 +73,9 @@ func (u *undoing) undo(ctx context.Context, why string) (*report.Undo, report.Ou
 	case err != nil && stopped(ctx):
 		account.Cause, outcome = causeOf(ctx, err), u.standDown(ctx, failed)
 	case err != nil:
-		account.Cause, outcome = causeOf(ctx, err), report.Failed
-		if account.Cause.Code == report.Cancelled {
-			account.Cause, outcome = u.cutShort(), report.Interrupted
+		account.Cause = causeOf(ctx, err)
+		if outcome = unended(account.Cause); outcome == report.Interrupted {
+			account.Cause = u.cutShort()
 		}
 		if u.next("run `%s` to finish the rollback", u.abortCommand()); len(account.Kept) > 0 {
 			u.next("deploy a fix, which first finishes the rollback; `%s` would also take %s back", u.abortCommand(), report.Some(account.Kept))
@@ -117,10 +117,8 @@ func (u *undoing) restoreCluster(ctx context.Context) error {
 	defer cancel()
 	// First of all, since a bad preview pod is at work on real queues.
 	_, swept := u.sweep(writes, u.failed)
-	if u.dead && ctx.Err() == nil {
-		if err := u.hooksOf(u.failed).Settle(ctx, u.release.Began(ctx, u.failed)); err != nil && ctx.Err() == nil {
-			u.report.Warn("hooks of revision %d may be left: %v", u.failed.Number, err)
-		}
+	if u.restored != nil && len(manifest.HooksFor(u.restored.Hooks, manifest.PreRollback)) > 0 {
+		u.settleHooks(ctx) // one hook often serves both events
 	}
 	u.rollbackHooks(ctx, manifest.PreRollback)
 	removed := u.removeCreated(writes, u.inTheWay())
@@ -135,6 +133,7 @@ func (u *undoing) restoreCluster(ctx context.Context) error {
 	if err := u.restorePostponed(ctx); err != nil {
 		return err
 	}
+	u.settleHooks(ctx)
 	u.awaitGone(ctx, u.stopping)
 	// Only now: until the bad pods have gone, they may need what came with them.
 	if err := u.removeCreated(ctx, func(manifest.Key) bool { return true }); err != nil {
@@ -172,6 +171,17 @@ func (u *undoing) awaitWorkloads(ctx context.Context, afterHooks bool) error {
 // makeRoom is for a workload that comes back, and needs the room of one that took its place.
 func (u *undoing) makeRoom(ctx context.Context) error {
 	return u.removeCreated(ctx, manifest.Key.IsWorkload)
+}
+
+// settleHooks sees to the hooks that a dead run has left, once.
+func (u *undoing) settleHooks(ctx context.Context) {
+	if !u.dead || ctx.Err() != nil {
+		return
+	}
+	u.dead = false
+	if err := u.hooksOf(u.failed).Settle(ctx, u.release.Began(ctx, u.failed)); err != nil && ctx.Err() == nil {
+		u.report.Warn("hooks of revision %d may be left: %v", u.failed.Number, err)
+	}
 }
 
 // rollbackHooks runs the hooks of the revision that comes back, as Helm does. One

@@ -64,13 +64,10 @@ func Uninstall(ctx context.Context, options UninstallOptions, recorder *report.R
 	if err := u.uninstall(ctx); err != nil {
 		cause := causeOf(ctx, err)
 		r.next("run `%s` again", r.command("uninstall"))
-		switch cause.Code {
-		case report.Cancelled:
-			return report.Interrupted, cause
-		case report.HookFailed:
+		if cause.Code == report.HookFailed {
 			cause.Try("to go on without the hooks, pass --no-hooks")
 		}
-		return report.Failed, cause
+		return unended(cause), cause
 	}
 	return report.Uninstalled, nil
 }

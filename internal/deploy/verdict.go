@@ -15,10 +15,14 @@ func (d *deployment) fail(ctx context.Context, cause *report.Cause) report.Outco
 	if stopped(ctx) {
 		return d.standDown(ctx, d.revision)
 	}
-	d.release.Edits = nil // the rollback carries them along
+	d.release.Edits = nil // the rollback keeps them itself
 	u, looking := d.undoingOf(d.history, d.revision, d.journal, sparing), context.WithoutCancel(ctx)
 	// The cluster has the last word: a write may have landed although it failed.
-	if stuck := u.checkKept(looking) != nil; stuck || d.keeps(looking) {
+	stuck, edited := u.checkKept(looking) != nil, d.editedWorkload(looking)
+	if edited != "" {
+		d.report.Warn("nothing was rolled back, as that would write over the edit of %s", edited)
+	}
+	if stuck || edited != "" || d.keeps(looking) {
 		err := d.mayEnd(d.revision)
 		if stopped(ctx) {
 			return d.standDown(ctx, d.revision)

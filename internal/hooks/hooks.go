@@ -224,7 +224,7 @@ func notStarted(ctx context.Context, code report.Code, what string, hook manifes
 	if ctx.Err() != nil {
 		return err
 	}
-	if cluster.Unanswered(err) {
+	if cluster.Unreached(err) {
 		return fmt.Errorf("%s %s has no result: %w", what, hook.Key(), err)
 	}
 	cause := &report.Cause{

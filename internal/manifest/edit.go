@@ -50,12 +50,18 @@ func Edits(live *unstructured.Unstructured) []Edit {
 			continue
 		}
 		for path := range owned[i].Intersection(leaves).All() {
-			if found, exists := at(live.Object, path); exists {
+			if found, exists := at(live.Object, path); exists && !hollow(found) {
 				edits = append(edits, Edit{By: entry.Manager, path: path.Copy(), value: found})
 			}
 		}
 	}
 	return edits
+}
+
+// hollow reports whether a value is a mapping from which anyone may have removed the last entry.
+func hollow(found any) bool {
+	fields, is := found.(map[string]any)
+	return is && len(fields) == 0
 }
 
 // Field returns the edit's place, such as .spec.replicas.
@@ -82,15 +88,32 @@ func (e Edit) plainEntry(o *unstructured.Unstructured) (entries map[string]any, 
 	return entries, *e.path[1].FieldName
 }
 
-// Edited returns a copy of an object, with the edits made to it.
+// Edited returns a copy of an object, with the edits made to it. It leaves out those within
+// an item of a list that the object lacks, unless they have made that item.
 func Edited(o *unstructured.Unstructured, edits []Edit) *unstructured.Unstructured {
 	o = o.DeepCopy()
 	for _, e := range edits {
+		if !e.fits(o, edits) {
+			continue
+		}
 		put(o.Object, e.path, runtime.DeepCopyJSONValue(e.value))
 		plain, name := e.plainEntry(o)
 		delete(plain, name)
 	}
 	return o
+}
+
+func (e Edit) fits(o *unstructured.Unstructured, all []Edit) bool {
+	for i, step := range e.path {
+		if _, exists := at(o.Object, e.path[:i+1]); exists || step.Key == nil {
+			continue
+		}
+		key := append(e.path[:i+1].Copy(), fieldpath.PathElement{FieldName: &keysOf(step)[0].Name})
+		if !slices.ContainsFunc(all, func(other Edit) bool { return other.path.Equals(key) }) {
+			return false
+		}
+	}
+	return true
 }
 
 func at(part any, path fieldpath.Path) (found any, exists bool) {

@@ -55,5 +55,12 @@ func TestWhatIsNoEdit(t *testing.T) {
 	assert.Empty(t, manifest.Edits(managed(body, "kube-controller-manager", child, parent)))
 	assert.Empty(t, manifest.Edits(managed(body, "kubectl, subresource: status", child, parent)))
 	assert.Empty(t, manifest.Edits(managed(body, "kubectl-create", parent, child)), "Helm has set all that is in it")
+	assert.Empty(t, manifest.Edits(managed(`spec: {a: {}}`, "kubectl-create", parent, "{}")), "Helm has removed all that was in it")
 	assert.Empty(t, manifest.Edits(nil))
+}
+
+func TestEditOfAnItemThatIsNotThereIsLeftOut(t *testing.T) {
+	edits := manifest.Edits(managed(`ports: [{port: 81, to: 2}]`, "kubectl-edit", `{"f:ports": {'k:{"port":81}': {"f:to": {}}}}`, "{}"))
+	assert.Len(t, edits, 1)
+	assert.Equal(t, plain(`ports: [{port: 80}]`), manifest.Edited(plain(`ports: [{port: 80}]`), edits))
 }

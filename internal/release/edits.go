@@ -29,7 +29,7 @@ func (r *Release) checkEdits(previous, next, live *unstructured.Unstructured) er
 func Edited(key manifest.Key, edits []manifest.Edit) *report.Cause {
 	return &report.Cause{
 		Code: report.Conflict, Resource: key.String(), Message: fmt.Sprintf("someone has edited %s during the run", EditOf(key, edits)),
-		Remedy: "ask who did; then put the change in the chart, or deploy again to write over it",
+		Remedy: "ask who did, and put the change in the chart or deploy again to write over it; if the chart itself did, pass --overwrite-edits",
 	}
 }
 

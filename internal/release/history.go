@@ -50,14 +50,13 @@ func (h History) HelmsPending() bool {
 	return h.Latest != nil && h.Latest.record.Info.Status.IsPending() && !h.Latest.Ours()
 }
 
-// GivenUp returns the history in which the latest revision has failed. It stores nothing.
-func (h History) GivenUp() History {
+// GiveUp makes the latest revision a failed one. It stores nothing.
+func (h *History) GiveUp() {
 	latest := h.Latest.record
 	latest.SetStatus(release.StatusFailed, fmt.Sprintf("Release %q failed: it was left %s", latest.Name, latest.Info.Status))
 	if baseOf(h.records) == latest {
 		h.Base = h.Latest
 	}
-	return h
 }
 
 // History reads the release's records.
@@ -146,6 +145,16 @@ func (r *Release) CheckLatest(v *Revision) error {
 		var err error
 		if records[i], err = r.config.Releases.Get(r.Name, v.Number+i); err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
 			return fmt.Errorf("reading revision %d: %w", v.Number+i, err)
+		}
+	}
+	if records[0] == nil {
+		// The SQL driver says so of any error.
+		all, err := r.config.Releases.History(r.Name)
+		if err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
+			return fmt.Errorf("reading revision %d: %w", v.Number, err)
+		}
+		if i := slices.IndexFunc(all, v.is); i >= 0 {
+			records[0] = all[i]
 		}
 	}
 	var what string

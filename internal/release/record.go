@@ -39,12 +39,12 @@ func (r *Release) RecordKind() (kind schema.GroupKind, inCluster bool) {
 	return kind, kind == manifest.Secret || kind == manifest.ConfigMap
 }
 
-// Position returns a number that changes whenever the release's records do, or 0
-// if HELM_DRIVER keeps them where they cannot be watched.
+// Position returns a number that changes whenever the release's records do, or every few
+// seconds if HELM_DRIVER keeps them where they cannot be watched.
 func (r *Release) Position(ctx context.Context) (uint64, error) {
 	kind, inCluster := r.RecordKind()
 	if !inCluster {
-		return 0, nil
+		return uint64(time.Now().Unix() / 3), nil
 	}
 	return r.cluster.Position(ctx, kind, r.Namespace, "owner=helm,name="+r.Name)
 }

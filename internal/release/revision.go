@@ -130,6 +130,11 @@ func (v *Revision) Status() string { return v.record.Info.Status.String() }
 // Description returns what Helm's history says of the revision.
 func (v *Revision) Description() string { return v.record.Info.Description }
 
+// Mentions reports whether a text is in the revision's manifest or in one of its hooks.
+func (v *Revision) Mentions(text string) bool {
+	return strings.Contains(v.Manifest, text) || slices.ContainsFunc(v.record.Hooks, func(h *release.Hook) bool { return strings.Contains(h.Manifest, text) })
+}
+
 // Age returns how long ago the revision was begun.
 func (v *Revision) Age() time.Duration { return time.Since(v.record.Info.LastDeployed.Time) }
 

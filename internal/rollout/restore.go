@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	kubejson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -64,13 +63,6 @@ func Find(f readiness.Fleet, next *manifest.Workload) Found {
 func (found *Found) ReturnTo(o *unstructured.Unstructured) (err error) {
 	found.Spec, err = json.Marshal(o.Object["spec"])
 	return err
-}
-
-// Original returns an object that has just the spec to return to.
-func (found Found) Original() (*unstructured.Unstructured, error) {
-	var original map[string]any
-	err := kubejson.Unmarshal(found.Spec, &original)
-	return &unstructured.Unstructured{Object: map[string]any{"spec": original}}, err
 }
 
 // Restore writes the spec back, which also ends any hold. It does not wait.

@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: settings}
-data: {version: {{ .Values.version }}, colour: blue}
+data: {version: {{ .Values.version }}, colour: {{ .Values.colour }}}
 ---
 apiVersion: v1
 kind: ConfigMap
