@@ -39,6 +39,31 @@ func TestAPostStepNeverOverwritesTheResultOfALaterStep(t *testing.T) {
 	assert.Equal(t, "success", j.State().Checks[0].GetConclusion(), "that is its own")
 }
 
+func TestAStatusThatStandsInForACheckRunIsThatOfTheLastStep(t *testing.T) {
+	standIn := with{"report-timeout": "1s", "check": "true", "status": "false"}
+	for name, tc := range map[string]struct {
+		later with
+		want  []string
+	}{
+		"no later step":    {nil, []string{"success"}},
+		"a later status":   {with{"values": "show: true"}, []string{"pending", "failure"}},
+		"a later stand-in": {with{"values": "show: true", "check": "true", "status": "false"}, []string{"pending", "failure"}},
+		"a different name": {with{"values": "show: true", "status-name": "other"}, []string{"pending", "failure", "success"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			j := newJob(t)
+			j.Change(func(s *fake.State) { s.User, s.Trouble = fake.Owner, fake.Failing })
+			first := j.plan(standIn)
+			j.Change(func(s *fake.State) { s.Trouble = nil })
+			if tc.later != nil {
+				j.post(j.plan(tc.later))
+			}
+			assert.NotContains(t, j.post(first).log, "::warning")
+			assert.Equal(t, tc.want, j.States(fake.Head))
+		})
+	}
+}
+
 func TestThePostStepOfACrashHonoursKeepAndOtherwiseAborts(t *testing.T) {
 	for onFailure, want := range map[string][]any{"Keep": {0, "held"}, "rollback": {3, "interrupted"}} {
 		t.Run(onFailure, func(t *testing.T) {

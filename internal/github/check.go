@@ -19,8 +19,8 @@ func (r *Reporter) beginCheck(ctx context.Context) error {
 
 func (r *Reporter) finishCheck(ctx context.Context, result Result) error {
 	check, err := r.openCheck(ctx)
-	if r.needsStatus(err) && r.finishStatus(ctx, result) == nil {
-		return nil
+	if r.needsStatus(err) && (r.standIn == "" || r.finishStatus(ctx, result) == nil) {
+		return nil // the status is set, or is a later step's
 	}
 	if err != nil {
 		return err

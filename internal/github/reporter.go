@@ -54,6 +54,8 @@ type Reporter struct {
 	api     *client
 
 	channels []*channel
+	// standIn is the topic of the status that may stand in for the check run, or "" if none may.
+	standIn Topic
 	// ending stops the retries of what Begin has started.
 	ending context.CancelFunc
 }
@@ -61,6 +63,8 @@ type Reporter struct {
 // Topic names a thing on GitHub that a step writes. If two steps have one in common, the
 // later overwrites the earlier.
 type Topic string
+
+func topicOf(permission, about string) Topic { return Topic(permission + "-" + digest(about)) }
 
 // channel is one of the things that GitHub is told.
 type channel struct {
@@ -86,11 +90,15 @@ func NewReporter(run Run, options Options, subject Subject) (*Reporter, error) {
 		return r, err
 	}
 	add := func(wanted bool, about string, c channel) {
-		if c.topic = Topic(c.permission + "-" + digest(about)); wanted {
+		if c.topic = topicOf(c.permission, about); wanted {
 			r.channels = append(r.channels, &c)
 		}
 	}
-	add(options.Status, run.Commit+strings.ToLower(r.name()),
+	status := run.Commit + strings.ToLower(r.name())
+	if options.Check && !options.Status {
+		r.standIn = topicOf("statuses", status)
+	}
+	add(options.Status, status,
 		channel{name: "the commit status", permission: "statuses", begin: r.beginStatus, finish: r.finishStatus})
 	add(options.Comment && subject.Release != "", subject.marker(),
 		channel{name: "the pull request's comment", permission: "pull-requests", finish: r.comment})
@@ -103,17 +111,27 @@ func NewReporter(run Run, options Options, subject Subject) (*Reporter, error) {
 	return r, nil
 }
 
-// Topics lists what the step writes.
+// Topics lists what the step may write.
 func (r *Reporter) Topics() (topics []Topic) {
 	for _, c := range r.channels {
-		topics = append(topics, c.topic)
+		topics = append(topics, r.topicsOf(c)...)
 	}
 	return topics
+}
+
+func (r *Reporter) topicsOf(c *channel) []Topic {
+	if c.permission == "checks" && r.standIn != "" {
+		return []Topic{c.topic, r.standIn}
+	}
+	return []Topic{c.topic}
 }
 
 // Only limits the step to the topics that pass the test.
 func (r *Reporter) Only(test func(Topic) bool) {
 	r.channels = slices.DeleteFunc(r.channels, func(c *channel) bool { return !test(c.topic) })
+	if r.standIn != "" && !test(r.standIn) {
+		r.standIn = ""
+	}
 }
 
 // Begin marks the step as pending, in the background. What fails here, Finish makes good.
@@ -160,7 +178,7 @@ func (r *Reporter) Finish(ctx context.Context, result Result) (warnings []string
 	all.Wait()
 	for i, c := range r.channels {
 		if doubts[i] || passing(errs[i]) {
-			owed = append(owed, c.topic)
+			owed = append(owed, r.topicsOf(c)...)
 		}
 		if errs[i] != nil {
 			warnings = append(warnings, fmt.Sprintf("GitHub was not given %s: %s", c.name, r.explain(errs[i], c.permission)))
