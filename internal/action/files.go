@@ -1,6 +1,7 @@
 package action
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -14,6 +15,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
 // scratch holds the inputs that a command takes as files. It is outside the workspace and
@@ -67,23 +70,30 @@ func (s *scratch) write(name, content string) {
 
 var lineNumber = regexp.MustCompile(`^yaml:( line \d+)`)
 
-// checkValues names the input where Helm would name a file of ours, or would drop a second
-// document without a word.
+// checkValues names the input where the command would name a file of ours.
 func (in *inputs) checkValues(name string) {
-	var first, second yaml.Node
-	documents := yaml.NewDecoder(strings.NewReader(in.given[name]))
-	switch err := documents.Decode(&first); {
-	case errors.Is(err, io.EOF): // only comments
-	case err != nil:
-		var where string
-		if at := lineNumber.FindStringSubmatch(err.Error()); at != nil {
-			where = " at" + at[1]
+	text := []byte(in.given[name])
+	if _, err := manifest.MeasureYAML(text); err != nil {
+		in.refuse("the %s input: %v", name, err).Try("use fewer aliases or levels")
+		return
+	}
+	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := documents.Decode(&document); {
+		case errors.Is(err, io.EOF):
+		case err != nil:
+			var where string
+			if at := lineNumber.FindStringSubmatch(err.Error()); at != nil {
+				where = " at" + at[1]
+			}
+			in.refuse("the %s input is not valid YAML%s", name, where).
+				Try("%s", manifest.YAMLRemedy(text, "check its indentation, and put quotes around a value with special characters"))
+		case document.Content[0].Kind != yaml.MappingNode && document.Content[0].ShortTag() != "!!null":
+			in.refuse("the %s input is not a YAML mapping", name).Try("%s", manifest.YAMLRemedy(text, "write `key: value`; name files in value-files"))
+		default:
+			continue
 		}
-		in.refuse("the %s input is not valid YAML%s", name, where).Try("indent with spaces, and put quotes around a value with special characters")
-	case first.Content[0].Kind != yaml.MappingNode && first.Content[0].ShortTag() != "!!null":
-		in.refuse("the %s input is not a YAML mapping", name).Try("write `key: value`; name files in value-files")
-	case documents.Decode(&second) == nil && second.Content[0].ShortTag() != "!!null":
-		in.refuse("the %s input has several documents, of which only the first would count", name).Try("join them, and drop the ---")
+		return
 	}
 }
 

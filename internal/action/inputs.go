@@ -3,13 +3,16 @@ package action
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -78,17 +81,33 @@ func (in *inputs) text(name string) string { return strings.TrimSpace(in.given[n
 
 // items returns those of a list: one a line, less blank lines and comments, or as YAML has them.
 func (in *inputs) items(name string) []string {
-	var items []string
-	if text := in.text(name); strings.HasPrefix(text, "[") && yaml.Unmarshal([]byte(text), &items) == nil {
+	items, isList := yamlList(in.text(name))
+	if isList {
 		return items
 	}
-	items = nil
-	for line := range strings.Lines(in.given[name]) {
+	for line := range strings.FieldsFuncSeq(in.given[name], func(r rune) bool { return r == '\n' || r == '\r' }) {
 		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
 			items = append(items, strings.TrimSpace(strings.TrimPrefix(line, "- ")))
 		}
 	}
 	return items
+}
+
+// yamlList reads a text that is [a, b] and no more, unlike the glob [ab]-test.
+func yamlList(text string) (items []string, is bool) {
+	if _, err := manifest.MeasureYAML([]byte(text)); err != nil || !strings.HasPrefix(text, "[") {
+		return nil, false
+	}
+	var list, rest yaml.Node
+	documents := yaml.NewDecoder(strings.NewReader(text))
+	if documents.Decode(&list) != nil || !errors.Is(documents.Decode(&rest), io.EOF) || list.Content[0].Kind != yaml.SequenceNode {
+		return nil, false
+	}
+	// Decoding a mapping takes time by the square of its keys.
+	if slices.ContainsFunc(list.Content[0].Content, func(item *yaml.Node) bool { return len(item.Content) > 0 }) || list.Decode(&items) != nil {
+		return nil, false
+	}
+	return items, true
 }
 
 // setting is text for an own input, whose preset also applies where no runner fills it in.

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/progressive-helm/progressive-helm/internal/deploy"
+	"github.com/progressive-helm/progressive-helm/internal/release"
 )
 
 // addHelmFlags adds the flags of `helm upgrade`, under Helm's names.
@@ -33,6 +34,8 @@ func addHelmFlags(flags *pflag.FlagSet, o *deploy.Options) {
 	flags.BoolVar(&r.SkipSchemaValidation, "skip-schema-validation", false, "do not check the values against the chart's schema")
 	flags.BoolVar(&r.EnableDNS, "enable-dns", false, "let templates look up host names")
 	flags.StringToStringVarP(&r.Labels, "labels", "l", nil, "labels for the release's record, as `key=value`; null removes one")
+	labels := flags.Lookup("labels")
+	labels.Value = thenChecked{labels.Value, func() error { return release.CheckLabels(r.Labels) }}
 
 	flags.BoolVar(&o.CreateNamespace, "create-namespace", false, "create the namespace if it is missing")
 	flags.BoolVar(&o.SkipCRDs, "skip-crds", false, "do not install the chart's crds/")

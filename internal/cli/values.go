@@ -46,6 +46,20 @@ func checked[T any](target *T, kind, initial string, parse func(string) (T, erro
 	return v
 }
 
+// thenChecked is one of pflag's flags, with a check of what it has read.
+type thenChecked struct {
+	pflag.Value
+
+	check func() error
+}
+
+func (v thenChecked) Set(text string) error {
+	if err := v.Value.Set(text); err != nil {
+		return err
+	}
+	return v.check()
+}
+
 // repeatedKind is pflag's name for a flag that may be given several times.
 const repeatedKind = "stringArray"
 

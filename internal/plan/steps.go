@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -59,12 +60,17 @@ func (s Step) String() string {
 	}
 }
 
-// ParseSteps reads a list such as "preview, 1, 5m, 25%". Commas and white space
-// both separate steps, and case does not matter. The closing 100% is implied,
-// and is not part of the result.
+var (
+	bullet        = regexp.MustCompile(`(?m)^\s*- `)
+	spacedPercent = regexp.MustCompile(`[\t\p{Zs}]+%`)
+)
+
+// ParseSteps reads a list such as "preview, 1, 5m, 25%", which may also be written as
+// in YAML or JSON. Commas and white space both separate steps, and case does not
+// matter. The closing 100% is implied, and is not part of the result.
 func ParseSteps(list string) ([]Step, error) {
-	list = strings.ReplaceAll(strings.ToLower(list), " %", "%")
-	words := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == '\ufeff' || unicode.IsSpace(r) })
+	list = spacedPercent.ReplaceAllString(bullet.ReplaceAllString(strings.ToLower(list), ""), "%")
+	words := strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune(",[]\"'\ufeff", r) || unicode.IsSpace(r) })
 	switch {
 	case len(words) == 0:
 		return nil, errors.New(`the list is empty; write "100%" for a rollout without steps`)

@@ -16,6 +16,8 @@ func TestParseSteps(t *testing.T) {
 		"100%":                            "[]",
 		"preview,1,5m,25%,90s,50%,100%":   "[preview 1 5m 25% 1m30s 50%]",
 		"\ufeff Preview,\r\n 10 %\n\n1H,": "[preview 10% 1h]",
+		`["Preview", '2', 50%]`:           "[preview 2 50%]",
+		"- preview\n- 10\u00a0%\n":        "[preview 10%]",
 	} {
 		steps, err := ParseSteps(list)
 		require.NoError(t, err)
@@ -31,6 +33,7 @@ func TestParseStepsSaysWhatIsWrong(t *testing.T) {
 		"101%":                      "use 1% to 100%",
 		"12.5%":                     "a whole percentage",
 		"1,-5m":                     "is not a step",
+		"10 - 20%":                  `"-" is not a step`,
 		"canary":                    `"canary" is not a step`,
 		"1,preview":                 "put it first",
 		"5m,1":                      "no new pod to watch",

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chart/loader"
+	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/downloader"
 	"helm.sh/helm/v3/pkg/getter"
 	"helm.sh/helm/v3/pkg/registry"
@@ -56,26 +58,12 @@ func (c *Chart) Deprecated() bool { return c.chart.Metadata.Deprecated }
 
 // Load fetches and reads a chart and its values. It does not use the cluster.
 func (e *Env) Load(ctx context.Context, source Source, given Values, log io.Writer) (*Chart, error) {
-	// Helm cannot be cancelled while it reads stdin or a stalled server.
-	var loaded *Chart
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		loaded, err = e.load(source, given, log)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return loaded, err
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
+	return guarded(ctx, "reading the chart and its values", func(context.Context) (*Chart, error) { return e.load(source, given, log) })
 }
 
 func (e *Env) load(source Source, given Values, log io.Writer) (_ *Chart, err error) {
-	defer report.Recover(&err)
 	c := &Chart{source: source, downloaded: isDownloaded(source)}
-	if c.values, c.secret, err = e.readValues(given); err != nil {
+	if c.values, c.secret, err = e.readValues(given, log); err != nil {
 		return nil, err
 	}
 	logins, err := e.registryClient(source, log)
@@ -86,9 +74,8 @@ func (e *Env) load(source Source, given Values, log io.Writer) (_ *Chart, err er
 		return nil, report.Errorf(report.InvalidInput, "cannot get the chart: %v", err).
 			Try("check its path, and that it has been checked out, or its name and --version; for a private one, pass --username and --password or log in with helm")
 	}
-	if c.chart, err = loader.Load(c.path); err != nil {
-		return nil, report.Errorf(report.InvalidInput, "cannot read the chart %s: %v", source.Chart, err).
-			Try("name a folder with a Chart.yaml, or a packaged chart; `helm lint` says more")
+	if c.chart, err = c.read(log); err != nil {
+		return nil, err
 	}
 	if c.chart.Metadata.Type == "library" {
 		return nil, report.Errorf(report.InvalidInput, "%s is a library chart, which has nothing to install", c).
@@ -102,7 +89,9 @@ func (e *Env) load(source Source, given Values, log io.Writer) (_ *Chart, err er
 			RepositoryConfig: e.settings.RepositoryConfig, RepositoryCache: e.settings.RepositoryCache,
 		}
 		if err = manager.Update(); err == nil {
-			c.chart, err = loader.Load(c.path)
+			if c.chart, err = c.read(log); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if err != nil {
@@ -110,6 +99,45 @@ func (e *Env) load(source Source, given Values, log io.Writer) (_ *Chart, err er
 			Try("run `helm dependency build`, or pass --dependency-update")
 	}
 	return c, nil
+}
+
+// read returns a new copy of the chart.
+func (c *Chart) read(log io.Writer) (*chart.Chart, error) {
+	const tooLarge = "remove or shrink that, or list it in .helmignore if the chart does not need it"
+	refuse := func(err error, remedy string) error {
+		return report.Errorf(report.InvalidInput, "cannot read the chart %s: %v", c.source.Chart, err).Try("%s", remedy)
+	}
+	if err := surveyChart(c.path); err != nil {
+		return nil, refuse(err, tooLarge)
+	}
+	loaded, err := loader.Load(c.path)
+	switch {
+	case err == nil:
+		mergeDefaults(loaded, log)
+		return loaded, nil
+	case strings.Contains(err.Error(), "larger than the maximum"):
+		return nil, refuse(err, tooLarge)
+	}
+	return nil, refuse(err, "name a folder with a Chart.yaml, or a packaged chart; `helm lint` says more")
+}
+
+// mergeDefaults gives each chart the later documents of its values.yaml too. A fault in
+// those is no error, as Helm 3 takes such a chart, and its user may not be able to mend it.
+func mergeDefaults(c *chart.Chart, log io.Writer) {
+	for _, file := range c.Raw {
+		if file.Name != chartutil.ValuesfileName {
+			continue
+		}
+		name := c.ChartFullPath() + "/" + file.Name
+		if documents, err := parseValues(file.Data); err != nil {
+			fmt.Fprintf(log, "only the first YAML document of %s is read: %v\n", name, err)
+		} else if len(documents) > 0 {
+			c.Values = mergeDocuments(name, documents, log)
+		}
+	}
+	for _, sub := range c.Dependencies() {
+		mergeDefaults(sub, log)
+	}
 }
 
 func (e *Env) locate(s Source, logins *registry.Client) (string, error) {

@@ -2,8 +2,9 @@ package release
 
 import (
 	"bytes"
-
-	"helm.sh/helm/v3/pkg/postrender"
+	"context"
+	"fmt"
+	"os/exec"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -12,18 +13,20 @@ import (
 // postRenderer runs the user's, if there is one, and remembers which template made each
 // resource. Many drop the comments that say so, and a subchart's place depends on them.
 type postRenderer struct {
-	program postrender.PostRenderer
+	program *exec.Cmd
 	sources map[manifest.Key]string
 }
 
-func newPostRenderer(path string, args []string) (p *postRenderer, err error) {
-	p = &postRenderer{sources: map[manifest.Key]string{}}
+// newPostRenderer returns one for a single rendering. Its program is killed when ctx ends.
+func newPostRenderer(ctx context.Context, path string, args []string) (*postRenderer, error) {
+	p := &postRenderer{sources: map[manifest.Key]string{}}
 	if path == "" {
 		return p, nil
 	}
-	if p.program, err = postrender.NewExec(path, args...); err != nil {
+	if _, err := exec.LookPath(path); err != nil {
 		return nil, report.Errorf(report.InvalidInput, "cannot run the post-renderer: %v", err).Try("give --post-renderer the path of a program")
 	}
+	p.program = exec.CommandContext(ctx, path, args...)
 	return p, nil
 }
 
@@ -37,11 +40,12 @@ func (p *postRenderer) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
 		p.sources[anywhere(r)] = r.Source
 		secrets = append(secrets, manifest.SecretData(r.Unstructured)...)
 	}
-	result, err := p.program.Run(rendered)
-	if err != nil {
-		return nil, without(err, secrets) // it holds the program's stderr
+	var output, complaint bytes.Buffer
+	p.program.Stdin, p.program.Stdout, p.program.Stderr = rendered, &output, &complaint
+	if err := p.program.Run(); err != nil {
+		return nil, without(fmt.Errorf("%s: %w: %s", p.program.Path, err, bytes.TrimSpace(complaint.Bytes())), secrets)
 	}
-	return result, nil
+	return &output, nil
 }
 
 // credit gives resources the template that they have lost.

@@ -10,7 +10,6 @@ import (
 
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/chart"
-	"helm.sh/helm/v3/pkg/chart/loader"
 	"helm.sh/helm/v3/pkg/chartutil"
 	kubefake "helm.sh/helm/v3/pkg/kube/fake"
 	"helm.sh/helm/v3/pkg/release"
@@ -37,13 +36,19 @@ type RenderOptions struct {
 // Render makes the next revision of the release, and stores nothing. Templates
 // can look objects up, and see the kinds of crds as served.
 //
-// Use one rendering for everything: a chart may render differently each time.
+// Use one rendering for everything: a chart may render differently each time. If ctx ends, it
+// returns at once, and the chart must not be rendered again without a Reload.
 func (r *Release) Render(ctx context.Context, c *Chart, history History, crds []manifest.Resource, o RenderOptions) (*Revision, error) {
+	own := *c // a Reload may follow while an abandoned template still runs
+	return guarded(ctx, "rendering "+c.String(), func(ctx context.Context) (*Revision, error) { return r.render(ctx, &own, history, crds, o) })
+}
+
+func (r *Release) render(ctx context.Context, c *Chart, history History, crds []manifest.Resource, o RenderOptions) (*Revision, error) {
 	config, err := r.dryConfig(history, crds)
 	if err != nil {
 		return nil, err
 	}
-	post, err := newPostRenderer(o.PostRenderer, o.PostRendererArgs)
+	post, err := newPostRenderer(ctx, o.PostRenderer, o.PostRendererArgs)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +155,7 @@ func (r *Release) CRDs(c *Chart) ([]manifest.Resource, error) {
 		return nil, nil
 	}
 	// Working out which subcharts are enabled changes the chart, so use a copy.
-	enabled, err := loader.Load(c.path)
+	enabled, err := c.read(io.Discard)
 	if err == nil {
 		err = chartutil.ProcessDependenciesWithMerge(enabled, c.values)
 	}
@@ -182,6 +187,6 @@ func seesCluster(c *chart.Chart) bool {
 // Reload reads the chart afresh. Rendering changes a chart, so a second Render
 // needs this first.
 func (c *Chart) Reload() (err error) {
-	c.chart, err = loader.Load(c.path)
+	c.chart, err = c.read(io.Discard)
 	return err
 }

@@ -33,7 +33,8 @@ func Parse(name string, data []byte) (Settings, error) {
 		})
 	}
 	if err != nil {
-		return Settings{}, report.Errorf(report.InvalidInput, "%s: %s", name, strings.TrimPrefix(err.Error(), "yaml: ")).Try("correct the file")
+		return Settings{}, report.Errorf(report.InvalidInput, "%s: %s", name, strings.TrimPrefix(err.Error(), "yaml: ")).
+			Try("%s", manifest.YAMLRemedy(data, "correct the file"))
 	}
 	return s, nil
 }
@@ -42,12 +43,15 @@ func onlyDocument(data []byte) (*yaml.Node, error) {
 	if len(data) > MaxSize {
 		return nil, errors.New("it is larger than 1 MiB")
 	}
+	if _, err := manifest.MeasureYAML(data); err != nil {
+		return nil, err
+	}
 	only := &yaml.Node{}
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
-			return only, nil
+			return only, checkKeys(only)
 		case err != nil:
 			return nil, err
 		case empty(document.Content[0]):

@@ -97,6 +97,29 @@ func eachEntry(mapping *yaml.Node, keys []string, do func(key string, value *yam
 	return nil
 }
 
+const maxKeys = 200
+
+// checkKeys comes before any decoding, which compares each key of a mapping with each
+// other, and makes a message for every pair that is the same.
+func checkKeys(node *yaml.Node) error {
+	if node.Kind == yaml.MappingNode {
+		if len(node.Content) > 2*maxKeys {
+			return at(node, "a mapping has more than %d keys", maxKeys)
+		}
+		for pair := range slices.Chunk(node.Content, 2) {
+			if first := keyNode(node, pair[0].Value); first != pair[0] {
+				return at(pair[0], "%q is already defined at line %d", first.Value, first.Line)
+			}
+		}
+	}
+	for _, child := range node.Content {
+		if err := checkKeys(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // keyNode returns where a key is written, or the mapping if it was merged in.
 func keyNode(mapping *yaml.Node, key string) *yaml.Node {
 	for pair := range slices.Chunk(mapping.Content, 2) {

@@ -1,0 +1,70 @@
+package manifest
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// The limits of a YAML text.
+const (
+	// MaxYAML is the most bytes that it may have, with its aliases written out or not.
+	MaxYAML  = 16 << 20
+	maxDepth = 200
+)
+
+// MeasureYAML returns about how many bytes a text comes to once its aliases are written out,
+// without doing so. It fails only past a limit, and quotes nothing: it leaves bad syntax to
+// whoever reads the text.
+func MeasureYAML(text []byte) (size int, err error) {
+	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if documents.Decode(&document) != nil {
+			return size, nil
+		}
+		if err := measure(&document, 0, &size); err != nil {
+			return 0, err
+		}
+	}
+}
+
+// measure counts each node as at least a byte, so the limit bounds its time too.
+func measure(node *yaml.Node, depth int, size *int) error {
+	if node.Alias != nil {
+		node = node.Alias
+	}
+	switch *size += len(node.Value) + 1; {
+	case *size > MaxYAML:
+		return fmt.Errorf("its aliases expand to more than %d MiB", MaxYAML>>20)
+	case depth > maxDepth:
+		return fmt.Errorf("line %d: it is nested more than %d deep", node.Line, maxDepth)
+	}
+	for _, child := range node.Content {
+		if err := measure(child, depth+1, size); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// slips are mistakes that are hard to see, and that YAML's own messages do not name.
+var slips = []struct {
+	form   *regexp.Regexp
+	remedy string
+}{
+	{regexp.MustCompile("(?m)^```"), "remove the Markdown fence from line %d"},
+	{regexp.MustCompile(`(?m)^ *\t`), "indent line %d with spaces, not tabs"},
+	{regexp.MustCompile(`(?m)(^ *-?|:)\x{a0}`), "replace the no-break space in line %d with a plain one"},
+}
+
+// YAMLRemedy returns the likely remedy for a text that does not parse, or else the usual one.
+func YAMLRemedy(text []byte, usual string) string {
+	for _, slip := range slips {
+		if at := slip.form.FindIndex(text); at != nil {
+			return usual + "; perhaps " + fmt.Sprintf(slip.remedy, 1+bytes.Count(text[:at[0]], []byte("\n")))
+		}
+	}
+	return usual
+}
