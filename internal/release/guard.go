@@ -79,9 +79,10 @@ func passes(limit int64, done <-chan struct{}) bool {
 	}
 }
 
-// memoryInUse includes garbage that is still to be collected.
+// memoryInUse includes garbage that is still to be collected. A stack counts eightfold, so that
+// an endless recursion is caught well before Go crashes on it at 1 GB.
 func memoryInUse() int64 {
 	samples := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	metrics.Read(samples)
-	return int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
+	return int64(samples[0].Value.Uint64() + 8*samples[1].Value.Uint64())
 }
