@@ -1,10 +1,13 @@
 .DEFAULT_GOAL := build
-.PHONY: build demo test unit e2e chaos lint generate need-go
+.PHONY: build demo test unit fuzz e2e chaos lint generate need-go
 
 # Extra flags for the end-to-end tests, such as E2E_FLAGS='-run Hook -v'.
 E2E_FLAGS ?=
 # The seed of the property tests; 0 picks a new one each time.
 RAPID_SEED ?= 1
+# How long `make fuzz` gives each target, and more flags for it.
+FUZZ_TIME ?= 1m
+FUZZ_FLAGS ?=
 # CLUSTER_NODES=0 starts a control plane alone, and leaves out the tests in which pods run.
 ifeq ($(CLUSTER_NODES),0)
 E2E_TAGS := e2e,nodeless
@@ -22,6 +25,11 @@ test: unit e2e
 
 unit: need-go
 	RAPID_SEED=$(RAPID_SEED) RAPID_NOFAILFILE=true go test ./internal/...
+
+fuzz: need-go
+	@grep -ro --include '*_test.go' '^func Fuzz[A-Za-z]*' internal | sed 's|/[^/]*:func||' | sort | while read -r package target; do \
+		echo "$$target"; go test "./$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ_TIME) $(FUZZ_FLAGS) || exit; \
+	done
 
 e2e: need-go
 	go test -tags $(E2E_TAGS) -count 1 -parallel 5 -timeout 20m ./e2e $(E2E_FLAGS)
