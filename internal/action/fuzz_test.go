@@ -25,10 +25,11 @@ func TestAListIsYAMLOnlyIfAllOfItIs(t *testing.T) {
 func FuzzInputs(f *testing.F) {
 	commands := cli.Commands(f.Context())
 	known := allInputs(commands)
-	for i, text := range []string{"a=1\r\n- b=2\n# c", "[Preview, 10%]", "a: 1\n---\nb: [*c]", " Yes ", "--force\n--", "[&a b, *a, ~]", "\ufeff#12"} {
-		for j := i; j < len(known); j += 7 {
-			f.Add(uint8(i), uint8(j), text)
-		}
+	for _, seed := range [][2]string{
+		{"set", "a=1\r\n- b=2\n# c"}, {"steps", "[Preview, 10%]"}, {"values", "a: 1\n---\nb: [*c]"}, {"no-tests", " Yes "},
+		{"chart", "--force\n--"}, {"skip-test", "[&a b, *a, ~]"}, {"report-timeout", "\ufeff12"},
+	} {
+		f.Add(uint8(0), uint8(slices.IndexFunc(known, func(k input) bool { return k.name == seed[0] })), seed[1])
 	}
 	f.Fuzz(func(t *testing.T, which, what uint8, text string) {
 		command, given := commands[int(which)%len(commands)], known[int(what)%len(known)]
