@@ -149,6 +149,8 @@ inputs:
     description: "for deploy, plan: deploy in waves, from the lowest value of this annotation to the highest"
   output:
     description: "form of the report on stdout; mermaid is the graph of the layers; with all but text, progress goes to stderr (text, json, yaml, mermaid, table; text by default)"
+  overwrite-edits:
+    description: "for deploy, plan, rollback: write over what kubectl changes during the run, as Helm does"
   parallel:
     description: "for deploy, plan: test every new pod of a step, each on its own, instead of one"
   pass-credentials:

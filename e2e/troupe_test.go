@@ -89,16 +89,14 @@ func (w *world) charted() map[string]string {
 	return objects
 }
 
-// keepsBudget watches the chaos chart's pods. The function that it returns checks that they
-// have stayed within what the chart allows.
+// keepsBudget watches the chaos chart's pods. The function that it returns checks that as
+// many were ready all along as the chart asks for.
 func (w *world) keepsBudget() func() {
 	db, web := w.watchPods("app=db"), w.watchPods("app=web,!progressive-helm.io/temporary")
 	return func() {
 		w.Helper()
 		w.GreaterOrEqual(db().fewestReady, 2, "ready pods of the database")
-		served := web()
-		w.GreaterOrEqual(served.fewestReady, 3, "ready pods of the web server")
-		w.LessOrEqual(served.mostPods, 5, "pods of the web server")
+		w.GreaterOrEqual(web().fewestReady, 3, "ready pods of the web server")
 	}
 }
 

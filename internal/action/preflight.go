@@ -41,8 +41,10 @@ func (s *step) preflight(ctx context.Context) *report.Cause {
 func outOfReach(ctx context.Context, to release.Destination) *report.Cause {
 	if to.Err != nil {
 		cause := report.CauseOf(to.Err, report.NoAccess)
+		// It may hold a kubeconfig itself, plain or in base64, which is not to be shown.
+		const longest = 200
 		for _, path := range filepath.SplitList(os.Getenv("KUBECONFIG")) {
-			if _, err := os.Stat(path); err != nil {
+			if _, err := os.Stat(path); err != nil && len(os.Getenv("KUBECONFIG")) < longest {
 				cause.Message += "\nKUBECONFIG names " + path + ", which is not in the container"
 			}
 		}

@@ -56,9 +56,11 @@ type deployment struct {
 // If ctx is cancelled, it writes the rollback and returns without waiting.
 func Deploy(ctx context.Context, options Options, recorder *report.Recorder) (report.Outcome, *report.Cause) {
 	options.began = time.Now()
-	chart, err := options.load(ctx, recorder)
+	loading, cancel := options.withDeadline(ctx)
+	defer cancel()
+	chart, err := options.load(loading, recorder)
 	if err != nil {
-		return report.Refused, causeOf(ctx, err)
+		return report.Refused, causeOf(loading, err)
 	}
 	return options.locked(ctx, recorder, func(locked, forward context.Context, d *deployment) (report.Outcome, *report.Cause) {
 		steps, err := d.resolveShared(forward, chart)
