@@ -75,7 +75,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		var cancel context.CancelCauseFunc
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)
-		defer context.AfterFunc(t.life, func() { cancel(context.Cause(t.life)) })()
+		defer context.AfterFunc(t.life, func() { cancel(context.Cause(t.life)) })() //nolint:contextcheck // either context ends it
 	}
 
 	for try, start := 1, time.Now(); ; try++ {

@@ -73,9 +73,9 @@ func (u *undoing) undo(ctx context.Context, why string) (*report.Undo, report.Ou
 	case err != nil && stopped(ctx):
 		account.Cause, outcome = causeOf(ctx, err), u.standDown(ctx, failed)
 	case err != nil:
-		account.Cause = causeOf(ctx, err)
-		if outcome = unended(account.Cause); outcome == report.Interrupted {
-			account.Cause = u.cutShort()
+		account.Cause, outcome = causeOf(ctx, err), report.Failed
+		if ctx.Err() != nil {
+			account.Cause, outcome = u.cutShort(), report.Interrupted
 		}
 		if u.next("run `%s` to finish the rollback", u.abortCommand()); len(account.Kept) > 0 {
 			u.next("deploy a fix, which first finishes the rollback; `%s` would also take %s back", u.abortCommand(), report.Some(account.Kept))
