@@ -3,7 +3,9 @@ package cluster
 import (
 	"context"
 	"net/http"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -98,4 +100,18 @@ func (c *Client) Config() *rest.Config { return rest.CopyConfig(c.config) }
 func (c *Client) Close() {
 	c.watches.stop()
 	c.close()
+}
+
+// credentialSpy tells of each token that goes out, wherever it has come from.
+type credentialSpy struct {
+	next http.RoundTripper
+	hide func(...string)
+	seen atomic.Value
+}
+
+func (s *credentialSpy) RoundTrip(request *http.Request) (*http.Response, error) {
+	if _, token, found := strings.Cut(request.Header.Get("Authorization"), " "); found && s.seen.Swap(token) != token {
+		s.hide(token)
+	}
+	return s.next.RoundTrip(request)
 }

@@ -95,43 +95,6 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 }
 
-// mayWrite returns once nobody else can have the release.
-func (t *transport) mayWrite(ctx context.Context) error {
-	if err := t.awaitLock(ctx); err != nil {
-		return err
-	}
-	t.catchingUp.Lock()
-	defer t.catchingUp.Unlock()
-	if check := t.catchUp.Load(); check != nil && t.missedNews.Swap(false) {
-		if err := (*check)(); err != nil {
-			t.missedNews.Store(true)
-			return err
-		}
-	}
-	return nil
-}
-
-func (t *transport) awaitLock(ctx context.Context) error {
-	lock := t.lock.Load()
-	if lock == nil {
-		return nil
-	}
-	if lock.age() >= trustedFor {
-		t.missedNews.Store(true)
-	}
-	return lock.await(ctx)
-}
-
-// AfterOutage sets a check, which may be nil, that must pass before the first write after
-// the client was out of touch. The check may only read.
-func (c *Client) AfterOutage(check func() error) {
-	if check == nil {
-		c.transport.catchUp.Store(nil)
-	} else {
-		c.transport.catchUp.Store(&check)
-	}
-}
-
 func streams(request *http.Request) bool {
 	return request.URL.Query().Has("watch") || strings.HasSuffix(request.URL.Path, "/log")
 }
@@ -230,18 +193,4 @@ func last(request *http.Request, answer *http.Response, err error, repeated bool
 		answer.Body = http.NoBody
 	}
 	return answer, nil
-}
-
-// credentialSpy tells of each token that goes out, wherever it has come from.
-type credentialSpy struct {
-	next http.RoundTripper
-	hide func(...string)
-	seen atomic.Value
-}
-
-func (s *credentialSpy) RoundTrip(request *http.Request) (*http.Response, error) {
-	if _, token, found := strings.Cut(request.Header.Get("Authorization"), " "); found && s.seen.Swap(token) != token {
-		s.hide(token)
-	}
-	return s.next.RoundTrip(request)
 }

@@ -10,7 +10,8 @@ import (
 )
 
 // keepWatch calls check whenever the cluster has news, and gives its first error to alarm.
-// The function that it returns ends that.
+// The function that it returns ends that, and silences a check that is under way: it may
+// yet see what the run itself writes next.
 func (r *run) keepWatch(ctx context.Context, check func(context.Context) error, alarm context.CancelCauseFunc) (end func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
@@ -28,22 +29,20 @@ func (r *run) keepWatch(ctx context.Context, check func(context.Context) error, 
 // guard stops the run as soon as its pending revision is the latest no more. Helm knows
 // nothing of the lock, and its rollback and its uninstall go ahead at any time.
 func (r *run) guard(ctx context.Context, revision *release.Revision) {
-	check := func() error {
-		err := r.release.CheckLatest(revision)
-		if cluster.Stopped(err) {
-			r.stop(err)
-		}
-		return err
-	}
 	var checked uint64
 	end := r.keepWatch(ctx, func(ctx context.Context) error {
-		// Whatever cannot be read now is read again before the revision ends.
-		if position, err := r.release.Position(ctx); err == nil && position != checked && check() == nil {
-			checked = position
+		position, err := r.release.Position(ctx)
+		if err == nil && position != checked {
+			err = r.release.CheckLatest(revision)
 		}
-		return nil
+		if err == nil {
+			checked = position
+		} else if cluster.Stopped(err) {
+			return err
+		}
+		return nil // what cannot be read now is read again before the revision ends
 	}, r.stop)
-	r.cluster.AfterOutage(check)
+	r.cluster.AfterOutage(func() error { return r.checkLatest(revision) })
 	r.unguard = func() {
 		end()
 		r.cluster.AfterOutage(nil)
@@ -53,6 +52,10 @@ func (r *run) guard(ctx context.Context, revision *release.Revision) {
 // mayEnd ends the guard, and has the last word on whether the run may store its revision.
 func (r *run) mayEnd(revision *release.Revision) error {
 	r.unguard()
+	return r.checkLatest(revision)
+}
+
+func (r *run) checkLatest(revision *release.Revision) error {
 	err := r.release.CheckLatest(revision)
 	if cluster.Stopped(err) {
 		r.stop(err)

@@ -23,25 +23,7 @@ func (d *deployment) fail(ctx context.Context, cause *report.Cause) report.Outco
 		d.report.Warn("nothing was rolled back, as that would write over the edit of %s", edited)
 	}
 	if stuck || edited != "" || d.keeps(looking) {
-		err := d.mayEnd(d.revision)
-		if stopped(ctx) {
-			return d.standDown(ctx, d.revision)
-		}
-		if err == nil {
-			err = d.release.Save(d.revision)
-		}
-		if err != nil {
-			d.report.Warn("the results of hooks and tests were not recorded: %v", err)
-		}
-		fix := ", or deploy a fix"
-		if stuck {
-			fix = ", which rolls back every workload"
-		}
-		if slices.ContainsFunc(d.layers, func(l *layerRun) bool { return slices.ContainsFunc(l.stepped, (*rollout.Rollout).Written) }) {
-			fix += "; do not use `kubectl rollout undo`, which leaves the hold in place"
-		}
-		d.next("look around, then run `%s`%s", d.abortCommand(), fix)
-		return report.Held
+		return d.leaveHeld(ctx, stuck)
 	}
 	undo, outcome := u.undo(ctx, cause.Message)
 	for _, hook := range d.hooksRun {
@@ -53,4 +35,27 @@ func (d *deployment) fail(ctx context.Context, cause *report.Cause) report.Outco
 	}
 	d.report.Update(func(r *report.Report) { r.Rollback = undo })
 	return outcome
+}
+
+// leaveHeld ends a run whose failed release stays as it is. If it is stuck, no deploy can clear it.
+func (d *deployment) leaveHeld(ctx context.Context, stuck bool) report.Outcome {
+	err := d.mayEnd(d.revision)
+	if stopped(ctx) {
+		return d.standDown(ctx, d.revision)
+	}
+	if err == nil {
+		err = d.release.Save(d.revision)
+	}
+	if err != nil {
+		d.report.Warn("the results of hooks and tests were not recorded: %v", err)
+	}
+	fix := ", or deploy a fix"
+	if stuck {
+		fix = ", which rolls back every workload"
+	}
+	if slices.ContainsFunc(d.layers, func(l *layerRun) bool { return slices.ContainsFunc(l.stepped, (*rollout.Rollout).Written) }) {
+		fix += "; do not use `kubectl rollout undo`, which leaves the hold in place"
+	}
+	d.next("look around, then run `%s`%s", d.abortCommand(), fix)
+	return report.Held
 }

@@ -1,0 +1,42 @@
+package cluster
+
+import (
+	"context"
+)
+
+// mayWrite returns once nobody else can have the release.
+func (t *transport) mayWrite(ctx context.Context) error {
+	if err := t.awaitLock(ctx); err != nil {
+		return err
+	}
+	t.catchingUp.Lock()
+	defer t.catchingUp.Unlock()
+	if check := t.catchUp.Load(); check != nil && t.missedNews.Swap(false) {
+		if err := (*check)(); err != nil {
+			t.missedNews.Store(true)
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *transport) awaitLock(ctx context.Context) error {
+	lock := t.lock.Load()
+	if lock == nil {
+		return nil
+	}
+	if lock.age() >= trustedFor {
+		t.missedNews.Store(true)
+	}
+	return lock.await(ctx)
+}
+
+// AfterOutage sets a check, which may be nil, that must pass before the first write after
+// the client was out of touch. The check may only read.
+func (c *Client) AfterOutage(check func() error) {
+	if check == nil {
+		c.transport.catchUp.Store(nil)
+	} else {
+		c.transport.catchUp.Store(&check)
+	}
+}
