@@ -251,3 +251,17 @@ func TestLogThatIsRefusedIsNotTakenForExpiry(t *testing.T) {
 	}))
 	w.isAt("v2")
 }
+
+func TestRollbackThatCannotBeRecordedSaysWhatIsMissing(t *testing.T) {
+	w := staged(t, "v1")
+	r := w.deploy(3, chaos, good, "--steps=1", "--set=verdict=fail", w.through(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
+		if creates(r, "sh.helm.release.v1.r.v3") {
+			answering(http.StatusForbidden, metav1.StatusReasonForbidden, "exceeded quota: secrets")(rw, r, cluster)
+			return
+		}
+		cluster.ServeHTTP(rw, r)
+	}))
+	w.Contains(r.Next, "only the record")
+	w.Contains(r.Rollback.Cause.Remedy, "quota")
+	w.isAt("v1")
+}

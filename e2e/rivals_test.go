@@ -120,6 +120,7 @@ func TestHelmUpgradeAfterOurRecordWasDeleted(t *testing.T) {
 	r := w.deploy(3, chaos, way, good, "--steps=1", "--set=verdict=hang")
 	w.Equal(report.Conflict, r.Cause.Code)
 	w.Equal([]string{"deployed"}, w.history())
+	w.Contains(w.abort(0).Warnings[0], "Deployment/web is held")
 	w.helmUpgrade(helm3, chaos, "--set=version=v3", "--no-hooks")
 	w.EqualValues(2_000_000_000, w.deployment("web").Spec.MinReadySeconds, "no record tells Helm of the hold")
 
@@ -208,6 +209,7 @@ func TestEditOfAWorkloadLeavesItHeld(t *testing.T) {
 	w.Equal(report.Held, r.Outcome)
 	w.Equal(report.Conflict, r.Cause.Code)
 	w.Equal("Deployment/web", r.Cause.Resource)
+	w.NotContains(r.Summary, "pod", "an edit changes which pods count as new")
 	w.Contains(w.charted()["Deployment/web"], "HOTFIX")
 	w.Len(w.pods("app=web,version=v1"), 4)
 	w.abort(0, w.standing...)

@@ -51,6 +51,7 @@ func TestKilledUpgradeBlocksNothing(t *testing.T) {
 			w.Equal([]string{"deployed", "pending-upgrade"}, w.history())
 
 			if tc.helm != "" && tc.cure == nil {
+				w.Contains(w.status(1).Warnings[0], "Helm has left revision 2 pending-upgrade")
 				w.Equal(report.Aborted, w.abort(0).Outcome)
 				w.has(2, "v1")
 			}
@@ -145,7 +146,10 @@ func TestJournalOfADeletedRevisionDeletesNothing(t *testing.T) {
 		return p
 	}
 	withConfigMaps(program, "deploy", "r", chaos, "-o=json", "--no-tests", w.standing[0]).expect(0)
-	withConfigMaps(program, "deploy", "r", chaos, "-o=json", good, "--steps=100%", "--set=verdict=fail", "--on-failure=keep", w.standing[0]).expect(3)
+	held := withConfigMaps(program, "deploy", "r", chaos, "-o=json", good, "--steps=100%", "--set=verdict=fail", "--on-failure=keep", w.standing[0]).expect(3)
+	w.Contains(held.Next, "HELM_DRIVER=configmap progressive-helm abort r")
+	w.abort(0) // with the wrong driver
+	w.Len(w.objects(resource("v1", "secrets")), 1)
 	w.NoError(client.CoreV1().ConfigMaps(w.namespace).Delete(t.Context(), "sh.helm.release.v1.r.v2", metav1.DeleteOptions{}))
 	w.Zero(withConfigMaps(helm3, "upgrade", "r", chaos, "--no-hooks").wait())
 
@@ -155,4 +159,16 @@ func TestJournalOfADeletedRevisionDeletesNothing(t *testing.T) {
 	w.NoError(err)
 	w.Nil(claim.DeletionTimestamp)
 	w.Empty(w.objects(resource("v1", "secrets")))
+}
+
+func TestAbortNeedsNoJournal(t *testing.T) {
+	w := staged(t, "v1")
+	installed := w.charted()
+	w.deploy(3, chaos, good, "--steps=1", "--set=verdict=fail", "--on-failure=keep")
+	w.NoError(client.CoreV1().Secrets(w.namespace).Delete(t.Context(), "progressive-helm.r.v2", metav1.DeleteOptions{}))
+
+	w.Equal(report.Aborted, w.abort(0, w.standing...).Outcome)
+
+	w.Equal(installed, w.charted())
+	w.isAt("v1")
 }

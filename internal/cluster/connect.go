@@ -90,7 +90,7 @@ func (c *Client) dial(given *rest.Config, recorder *report.Recorder) (served *di
 // Expired is the cause for credentials that the cluster does not take.
 func Expired(err error) *report.Cause {
 	return report.Errorf(report.NoAccess, "the credentials for the cluster have expired, or are not valid: %v", err).
-		Try("renew them; this says nothing about the release")
+		Try("renew them, or mend the kubeconfig's plugin if that has failed; this says nothing about the release")
 }
 
 // Config returns the way to the cluster for another client, with this one's retries and lock.

@@ -153,7 +153,8 @@ func (l *Lock) keep(ctx context.Context) {
 			pause = renewEvery
 			l.renewed.Store(&sent)
 		case apierrors.IsNotFound(err), apierrors.IsConflict(err), apierrors.IsInvalid(err):
-			l.lose(report.Errorf(report.Locked, "this run lost the release's lock, and stopped writing").Try("see what the other run did"))
+			l.lose(report.Errorf(report.Locked, "this run lost the release's lock, and stopped writing").
+				Try("find out whether another run has taken it, or someone has deleted its Lease"))
 		case apierrors.IsUnauthorized(err) && l.age() >= trustedFor:
 			l.lose(Expired(err))
 		case l.age() >= patience:

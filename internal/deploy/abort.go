@@ -5,8 +5,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
 )
 
 // AbortOptions is everything that `abort` can be told.
@@ -36,14 +38,12 @@ func Abort(ctx context.Context, o AbortOptions, recorder *report.Recorder) (repo
 		return report.Refused, causeOf(ctx, err)
 	case latest == nil:
 		recorder.Warn("namespace %s has no release %s", r.release.Namespace, r.release.Name)
-		if r.lock != nil {
-			r.cleanUp(ctx, history, nil)
-		}
 		return report.NothingToDo, nil
 	case !latest.Unfinished():
 		// A run that died at its very end, or was undone by Helm, leaves only litter.
 		r.resumeCommit(ctx, latest, nil)
 		r.cleanUp(ctx, history.Before(latest), latest)
+		r.warnOfStrayHolds(ctx, latest)
 		return report.NothingToDo, nil
 	case o.Revision != 0 && o.Revision != latest.Number:
 		return report.Refused, report.Errorf(report.InvalidInput, "the unfinished revision is %d, not %d", latest.Number, o.Revision).
@@ -84,12 +84,14 @@ func (r *run) unfinished(ctx context.Context, history release.History, how reach
 	failed := history.Latest
 	var j *journal
 	var err error
-	if history.HelmsPending() {
-		j, err = r.journalOfHelm(ctx, history)
-	} else {
+	if failed.Ours() {
 		j, err = r.loadJournal(ctx, failed)
 	}
-	if err == nil && j != nil {
+	switch {
+	case err != nil:
+	case j == nil:
+		j, err = r.guessJournal(ctx, history)
+	default:
 		failed, err = r.release.WithManifest(failed, j.Manifest)
 	}
 	if err != nil {
@@ -98,4 +100,18 @@ func (r *run) unfinished(ctx context.Context, history release.History, how reach
 	u := r.undoingOf(history, failed, j, how)
 	u.dead = true
 	return u, u.checkKept(ctx)
+}
+
+// warnOfStrayHolds names the workloads that are held although no revision is pending.
+func (r *run) warnOfStrayHolds(ctx context.Context, latest *release.Revision) {
+	for _, own := range manifest.Workloads(latest.Resources) {
+		live, _ := r.cluster.Get(ctx, own.Key())
+		if live == nil {
+			continue
+		}
+		if w, err := manifest.As[manifest.Workload](live); err == nil && rollout.Holding(w, own) {
+			r.report.Warn("%s is held, but no record tells of that, as after a pending revision was deleted; "+
+				"a deploy ends a Deployment's hold, and any other updateStrategy must be put back by hand", own.Key())
+		}
+	}
 }

@@ -59,6 +59,8 @@ func (d *deployment) checkResources(ctx context.Context, changes []plan.Change) 
 			problems[i].err = err
 		case cluster.Unreached(err):
 			return fmt.Errorf("checking %s: %w", c.Key(), err)
+		case overQuota(err):
+			d.report.Warn("%s fits only if room is made for it first: %v", c.Key(), err)
 		case err != nil && !apierrors.IsAlreadyExists(err):
 			d.rehearsal.unchecked(c.Key(), err)
 		}
@@ -85,6 +87,10 @@ func (d *deployment) checkEvictions(ctx context.Context) error {
 }
 
 func (d *deployment) refuses(err error) bool { return certain(err) && !d.rehearsal.excuses(err) }
+
+func overQuota(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
+}
 
 // certain reports whether a dry run's error will come again at the real write.
 // Many will not: the object may need a namespace, a service account, a webhook

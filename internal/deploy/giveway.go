@@ -103,6 +103,8 @@ func (d *deployment) editedWorkload(ctx context.Context) string {
 	return ""
 }
 
+const keptEdit = "the edit of "
+
 // keepEdits returns an object as it is to be restored: with what people have changed in the
 // live one. A workload's spec is restored apart from that.
 func (u *undoing) keepEdits(previous, live *unstructured.Unstructured) *unstructured.Unstructured {
@@ -114,7 +116,7 @@ func (u *undoing) keepEdits(previous, live *unstructured.Unstructured) *unstruct
 	if len(found) == 0 {
 		return previous
 	}
-	u.left = append(u.left, "the edit of "+release.EditOf(key, found))
+	u.left = append(u.left, keptEdit+release.EditOf(key, found))
 	return manifest.Edited(previous, found)
 }
 

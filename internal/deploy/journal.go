@@ -216,8 +216,7 @@ func (r *run) saveJournal(ctx context.Context, revision *release.Revision, j *jo
 	return nil
 }
 
-// loadJournal returns nil if the run died before it stored one, and so before it
-// changed anything.
+// loadJournal returns nil if the run died before it stored one, or someone has deleted it.
 func (r *run) loadJournal(ctx context.Context, revision *release.Revision) (*journal, error) {
 	secret, err := r.cluster.Get(ctx, r.journalKey(revision))
 	if secret == nil || err != nil {

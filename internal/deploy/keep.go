@@ -86,7 +86,7 @@ type renewed struct {
 
 // renewed returns the workloads that ask to be kept and have been given their new template.
 func (u *undoing) renewed(ctx context.Context) ([]renewed, error) {
-	if u.reach == wholly || u.journal == nil {
+	if u.reach == wholly {
 		return nil, nil
 	}
 	var all []renewed

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -148,7 +149,11 @@ func (r *run) command(verb string) string { return CommandAt(r.place(), verb) }
 
 // CommandAt is the command line that does something to a release, for advice.
 func CommandAt(place shared.Place, verb string) string {
-	return fmt.Sprintf("progressive-helm %s %s --namespace %s", verb, place.Name, place.Namespace)
+	line := fmt.Sprintf("progressive-helm %s %s --namespace %s", verb, place.Name, place.Namespace)
+	if driver := os.Getenv("HELM_DRIVER"); driver == "configmap" || driver == "configmaps" || driver == "sql" {
+		return "HELM_DRIVER=" + driver + " " + line
+	}
+	return line
 }
 
 func (r *run) place() shared.Place {
@@ -168,6 +173,8 @@ func causeOf(ctx context.Context, err error) *report.Cause {
 		return report.CauseOf(context.Cause(ctx), report.Cancelled)
 	case apierrors.IsUnauthorized(err):
 		return cluster.Expired(err)
+	case overQuota(err):
+		return report.CauseOf(err, report.NoAccess).Try("raise the namespace's quota, or ask for less")
 	case apierrors.IsForbidden(err):
 		return report.CauseOf(err, report.NoAccess).Try("grant the permission, or lift the policy, that the message names")
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):

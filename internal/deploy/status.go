@@ -92,6 +92,9 @@ func (in *inspection) read() error {
 		r.Revision, r.Chart, r.Warnings = in.latest.Number, in.latest.Chart(), []string{}
 	})
 
+	if history.HelmsPending() {
+		in.report.Warn("Helm has left revision %d %s; if it is not running any more, run `%s`", in.latest.Number, in.latest.Status(), in.abortCommand())
+	}
 	// What Helm has stored cannot be refused any more.
 	if _, err := in.wishes.annotate(in.latest, in.report); err != nil {
 		in.report.Warn("ignored: %v", err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
@@ -75,9 +76,9 @@ func (d *deployment) startFromLive(changes []plan.Change) {
 	}
 }
 
-// journalOfHelm makes up the journal that Helm has not kept of the history's latest revision.
+// guessJournal makes up the journal of the history's latest revision, which is Helm's or has lost its own.
 // How ready the workloads were is not known, so they must come back whole.
-func (r *run) journalOfHelm(ctx context.Context, history release.History) (*journal, error) {
+func (r *run) guessJournal(ctx context.Context, history release.History) (*journal, error) {
 	failed := history.Latest
 	j := &journal{Format: journalFormat, Manifest: failed.Manifest}
 	began := r.release.Began(ctx, failed)
@@ -98,10 +99,12 @@ func (r *run) journalOfHelm(ctx context.Context, history release.History) (*jour
 	for _, previous := range slices.DeleteFunc(slices.Clone(before), func(r manifest.Resource) bool { return !r.Key().IsWorkload() }) {
 		found := rollout.Found{Key: previous.Key(), Ready: math.MaxInt32}
 		live, err := r.cluster.Get(ctx, found.Key)
-		if next := written[found.Key].Unstructured; live != nil && next != nil {
-			var restored *unstructured.Unstructured
-			if restored, err = r.release.Try(ctx, next, previous.Unstructured, live); err == nil {
-				err = found.ReturnTo(restored)
+		if next := written[found.Key]; live != nil && next.Unstructured != nil {
+			restored, _ := r.release.Try(ctx, next.Unstructured, previous.Unstructured, live) // or else its guess
+			err = found.ReturnTo(restored)
+			found.Autoscaled = replicasOf(next) == replicasOf(previous) // so whatever is live is not the revision's doing
+			if c, _ := plan.ChangeOf(next, readiness.Skip); c.OnFailure == plan.Keep {
+				j.Kept = append(j.Kept, keptWorkload{Key: found.Key, Reads: reads(next)})
 			}
 		}
 		if err != nil {
@@ -110,4 +113,9 @@ func (r *run) journalOfHelm(ctx context.Context, history release.History) (*jour
 		j.Workloads = append(j.Workloads, found)
 	}
 	return j, nil
+}
+
+func replicasOf(workload manifest.Resource) int64 {
+	replicas, _, _ := unstructured.NestedInt64(workload.Object, "spec", "replicas")
+	return replicas
 }

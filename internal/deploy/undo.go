@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
@@ -29,8 +30,9 @@ type undoing struct {
 	restored *release.Revision
 	journal  *journal
 	reach    reach
-	// dead is set if another process made the revision, and written once the objects have been written back.
-	dead, written bool
+	// dead is set if another process made the revision, written once the objects have been
+	// written back, and ended once the revision is stored as failed.
+	dead, written, ended bool
 	// order is that of the failed revision, and spared what stays as that made it.
 	order  order.Order
 	spared map[manifest.Key]bool
@@ -72,8 +74,15 @@ func (u *undoing) undo(ctx context.Context, why string) (*report.Undo, report.Ou
 	switch {
 	case err != nil && stopped(ctx):
 		account.Cause, outcome = causeOf(ctx, err), u.standDown(ctx, failed)
+	case err != nil && u.ended:
+		u.cleanUp(ctx, release.History{}, failed)
+		account.Cause, outcome = causeOf(ctx, err), report.Failed
+		u.next("the objects of revision %d are back, and only the record of that is missing; mend the cause before the next deploy", account.To)
 	case err != nil:
 		account.Cause, outcome = causeOf(ctx, err), report.Failed
+		if slices.ContainsFunc(u.left, func(what string) bool { return strings.HasPrefix(what, keptEdit) }) {
+			u.report.Warn("whatever finishes the rollback writes over the edits that this run has kept")
+		}
 		if ctx.Err() != nil {
 			account.Cause, outcome = u.cutShort(), report.Interrupted
 		}
@@ -110,9 +119,6 @@ func (u *undoing) cutShort() *report.Cause {
 // restoreCluster makes its writes even if ctx is cancelled, but then waits for
 // nothing.
 func (u *undoing) restoreCluster(ctx context.Context) error {
-	if u.journal == nil {
-		return nil
-	}
 	writes, cancel := cluster.WindDown(ctx)
 	defer cancel()
 	// First of all, since a bad preview pod is at work on real queues.
@@ -216,6 +222,7 @@ func (u *undoing) record(why string) error {
 	if err := u.release.Fail(u.failed, description); err != nil {
 		return err
 	}
+	u.ended = true
 	if err := u.release.Restored(u.restored, u.shortfall == nil, u.HistoryMax); err != nil {
 		return err
 	}

@@ -73,6 +73,8 @@ func exposure(r Report) string {
 		return "Cancelled"
 	case r.Because(Killed):
 		return "The run died"
+	case r.Because(Conflict):
+		return "Stopped by someone's edit"
 	}
 	i := slices.IndexFunc(r.Layers, func(layer Layer) bool { return layer.Result == Fail })
 	if i < 0 || len(r.Layers) == 1 {
