@@ -50,7 +50,7 @@ func (d *deployment) leaveMemo() error {
 	if earlier := d.memoOf(revision); earlier != nil && d.restoring != nil {
 		m.Uses, m.Secrets = earlier.Uses, earlier.Secrets
 	}
-	earlier := d.adopted()
+	earlier := peekMemo(d.history.Base).Adopted
 	var own map[manifest.Key]manifest.Resource // a failed revision of Helm's may have made more than the base has
 	if d.history.Latest != nil {
 		own = manifest.Index(d.history.Latest.Resources)
@@ -78,15 +78,15 @@ func (d *deployment) leaveMemo() error {
 	return err
 }
 
-// adopted returns what the release has taken over until now.
-func (d *deployment) adopted() []manifest.Key {
-	if d.installing() {
-		return nil
+// peekMemo is empty if the revision is nil, or has no memo that can be read. Of that memoOf warns.
+func peekMemo(revision *release.Revision) memo {
+	if revision == nil {
+		return memo{}
 	}
-	if m, err := decodeMemo(d.history.Base.ChartFile(memoFile)); err == nil {
-		return m.Adopted
+	if m, err := decodeMemo(revision.ChartFile(memoFile)); err == nil {
+		return *m
 	}
-	return nil
+	return memo{}
 }
 
 func decodeMemo(data []byte) (*memo, error) {

@@ -88,11 +88,8 @@ func (n *neighbourhood) in(namespaces ...string) ([]shared.Installed, error) {
 			return nil, err
 		}
 		for _, revision := range releases {
-			other := shared.Installed{Chart: revision.About()}
+			other := shared.Installed{Chart: revision.About(), Uses: peekMemo(revision).Uses}
 			other.Namespace, other.Name = revision.Of()
-			if m, err := decodeMemo(revision.ChartFile(memoFile)); err == nil {
-				other.Uses = m.Uses
-			}
 			all = append(all, other)
 		}
 	}

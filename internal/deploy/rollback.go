@@ -56,7 +56,7 @@ func (d *deployment) settleRollback() settings.Settings {
 
 // spareAdopted takes what the release has not made out of what a rollback drops.
 func (d *deployment) spareAdopted(dropped []manifest.Resource) []manifest.Resource {
-	adopted := d.adopted()
+	adopted := peekMemo(d.history.Base).Adopted
 	return slices.DeleteFunc(dropped, func(resource manifest.Resource) bool {
 		spared := slices.Contains(adopted, resource.Key())
 		if spared {

@@ -15,7 +15,7 @@ func (r *run) hideSecrets(revision *release.Revision) {
 	for _, resource := range everything(revision) {
 		r.report.Secrets.Add(manifest.SecretData(resource.Unstructured)...)
 	}
-	for _, path := range secretPaths(revision) {
+	for _, path := range peekMemo(revision).Secrets {
 		r.report.Secrets.Add(revision.ValueAt(path)...)
 	}
 }
@@ -37,21 +37,10 @@ func (d *deployment) hideLiveSecrets(ctx context.Context, changes []plan.Change)
 	d.cluster.HideSecrets(ctx, slices.DeleteFunc(read, func(key manifest.Key) bool { return known[key] }))
 }
 
-func secretPaths(revision *release.Revision) []release.ValuePath {
-	if revision == nil {
-		return nil
-	}
-	// Whoever needs the rest of the memo warns if it cannot be read.
-	if m, err := decodeMemo(revision.ChartFile(memoFile)); err == nil {
-		return m.Secrets
-	}
-	return nil
-}
-
 // noteSecrets adds the chart's secret values to those of the revision in service, and hides
 // what that has in their place: a diff would show a password that is being changed.
 func (d *deployment) noteSecrets(chart *release.Chart) {
-	d.secrets = secretPaths(d.history.Base)
+	d.secrets = peekMemo(d.history.Base).Secrets
 	for _, secret := range chart.Secrets() {
 		d.secrets = append(d.secrets, secret.Path)
 		if d.history.Base != nil {

@@ -59,7 +59,7 @@ func (r Runner) inOrder(ctx context.Context, hooks []manifest.Hook, run func(i i
 		started := time.Now()
 		err = run(i)
 		r.Revision.RecordRun(hook, started, err == nil)
-		if err == nil && hook.DeletedOn(manifest.OnSuccess) || err != nil && hook.DeletedOn(manifest.OnFailure) && !isClash(err) {
+		if hook.DeletedAfter(err == nil) && !isClash(err) {
 			spent = append(spent, hook)
 		}
 		if err != nil {

@@ -34,8 +34,7 @@ func (r Runner) Settle(ctx context.Context, began time.Time) error {
 				return err
 			}
 		}
-		if e.passed() && hook.DeletedOn(manifest.OnSuccess) || !e.passed() && hook.DeletedOn(manifest.OnFailure) ||
-			hook.IsTest() && e.verdict.State == readiness.Progressing {
+		if hook.DeletedAfter(e.passed()) || hook.IsTest() && e.verdict.State == readiness.Progressing {
 			spent = append(spent, hook.Key())
 		}
 	}

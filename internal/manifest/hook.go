@@ -59,6 +59,14 @@ func (h Hook) DeletedOn(p Policy) bool {
 // passed once it is created.
 func (h Hook) Runs() bool { return h.Key().Is(Pod, Job) }
 
+// DeletedAfter reports whether the hook is deleted once it has passed, or has failed.
+func (h Hook) DeletedAfter(passed bool) bool {
+	if passed {
+		return h.DeletedOn(OnSuccess)
+	}
+	return h.DeletedOn(OnFailure)
+}
+
 // IsTest reports whether the hook is run only as a test.
 func (h Hook) IsTest() bool { return slices.Equal(h.Events, []Event{Test}) }
 
