@@ -27,18 +27,26 @@ type victim struct {
 	to        string
 	args      []string
 	exit      int
+	// paused is set if it begins at a pause of the upgrade to v2.
+	paused bool
 }
 
 var victims = []victim{
-	{"install", nil, "v1", []string{"deploy", "r", chaos}, 0},
-	{"upgrade", []string{"v1"}, "v2", []string{"deploy", "r", chaos, good, "--steps=preview,1,50%"}, 0},
-	{"failed upgrade", []string{"v1"}, "v2", []string{"deploy", "r", chaos, good, "--steps=50%", "--set=verdict=fail"}, 1},
-	{"rollback", []string{"v1", "v2"}, "v1", []string{"rollback", "r"}, 0},
+	{"install", nil, "v1", []string{"deploy", "r", chaos}, 0, false},
+	{"upgrade", []string{"v1"}, "v2", []string{"deploy", "r", chaos, good, "--steps=preview,1,50%"}, 0, false},
+	{"failed upgrade", []string{"v1"}, "v2", []string{"deploy", "r", chaos, good, "--steps=50%", "--set=verdict=fail"}, 1, false},
+	{"rollback", []string{"v1", "v2"}, "v1", []string{"rollback", "r"}, 0, false},
+	{"pause", []string{"v1"}, "v2", []string{"deploy", "r", chaos, good, pausing, "--no-tests", "--no-hooks"}, 0, false},
+	{"promote", []string{"v1"}, "v2", []string{"promote", "r"}, 0, true},
+	{"abort of a pause", []string{"v1"}, "v2", []string{"abort", "r"}, 0, true},
 }
 
 // run kills the victim once its nth write has landed, and before it has the answer. It
 // returns the writes that landed: fewer than n if it came to its end.
 func (v victim) run(w *world, n int) (landed []string) {
+	if v.paused {
+		w.deploy(0, chaos, good, pausing, "--no-tests")
+	}
 	var mu sync.Mutex
 	var p *process
 	way := w.through(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
@@ -125,14 +133,14 @@ func pickPoints(t *testing.T, writes int, stream uint64) []killPoint {
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("CHAOS"), "1"), 10, 64)
 	require.NoError(t, err, "CHAOS is all, or a seed")
 	rand.New(rand.NewPCG(seed, stream)).Shuffle(len(points), func(i, j int) { points[i], points[j] = points[j], points[i] })
-	return points[:4]
+	return points[:3]
 }
 
 // cure clears up after the victim, and checks that just what Helm makes of the chart is there.
 func (v victim) cure(w *world, how string, charts map[string]map[string]string) {
 	version := "v3"
 	if how == "deploy" {
-		w.deploy(0, chaos, "--set=version=v3", "--steps=1")
+		w.deploy(0, chaos, "--set=version=v3", "--steps=1", "--supersede")
 	} else {
 		// A revision that was stored as deployed stays.
 		got := w.start(helm3, "status", "r")

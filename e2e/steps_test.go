@@ -190,7 +190,7 @@ func TestHoldCatchesAPodThatFailsLater(t *testing.T) {
 
 	r := w.deploy(1, fleet, values, good, "--steps=1,2m", "--set=workloads.app.before=(sleep 10; rm ready) &")
 
-	w.Contains(r.Cause.Message, "during the 2m0s hold")
+	w.Contains(r.Cause.Message, "during the 2m hold")
 	w.Equal(before, w.uids(appPods))
 }
 

@@ -2,10 +2,11 @@
 
 package e2e
 
-// The understudy plays the kubelet for the pods of testdata/stage and testdata/chaos: it gives them a status
-// and a log, and runs nothing. The API server and the controllers are the real ones.
+// The understudy plays the kubelet for the pods of the charts stage, chaos and gradual: it gives them a status,
+// a log and metrics, and runs nothing. The API server and the controllers are the real ones.
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"path"
@@ -32,8 +33,10 @@ func (w *world) understudy(see func(*http.Request)) (kubeconfig string) {
 		if pod, is := o.(*corev1.Pod); is {
 			// It may have gone already; otherwise the test fails by its own checks.
 			time.AfterFunc(sleepOf(pod), func() {
-				patch := statusOf(pod, addresses.Add(1))
-				_, _ = client.CoreV1().Pods(w.namespace).Patch(w.Context(), pod.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
+				w.setStatus(pod, statusOf(pod, addresses.Add(1)))
+				if seconds, _ := strconv.Atoi(variable(pod, "CRASH_AFTER")); seconds > 0 {
+					time.AfterFunc(time.Duration(seconds)*time.Second, func() { w.disturb(pod, 1, time.Now(), true) })
+				}
 			})
 		}
 	}})
@@ -46,6 +49,42 @@ func (w *world) understudy(see func(*http.Request)) (kubeconfig string) {
 		w.withLogs(cluster).ServeHTTP(rw, r)
 	})
 	return kubeconfig
+}
+
+func (w *world) setStatus(pod *corev1.Pod, patch string) {
+	_, _ = client.CoreV1().Pods(w.namespace).Patch(w.Context(), pod.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
+}
+
+// disturb gives a pod a number of restarts, and makes it ready or not since the last.
+func (w *world) disturb(pod *corev1.Pod, restarts int, at time.Time, ready bool) {
+	last := "{}"
+	if restarts > 0 {
+		last = fmt.Sprintf(`{"terminated": {"exitCode": 1, "reason": "Error", "finishedAt": %q}}`, at.Format(time.RFC3339))
+	}
+	w.setStatus(pod, fmt.Sprintf(`{"metadata": {"uid": %q}, "status": {"conditions": [%s, %s],
+		"containerStatuses": [{"name": %q, "image": "none", "imageID": "", "restartCount": %d, "ready": %t, "state": {"running": {}}, "lastState": %s}]}}`,
+		pod.UID, conditionOf(corev1.ContainersReady, ready, at), conditionOf(corev1.PodReady, ready, at), pod.Spec.Containers[0].Name, restarts, ready, last))
+}
+
+func conditionOf(kind corev1.PodConditionType, holds bool, since time.Time) string {
+	return fmt.Sprintf(`{"type": %q, "status": %q, "lastTransitionTime": %q}`, kind, map[bool]string{true: "True", false: "False"}[holds], since.Format(time.RFC3339))
+}
+
+// withMetrics answers for the gradual chart's pods, as if each had had 100 requests a second.
+func (w *world) withMetrics(cluster http.Handler) http.Handler {
+	return http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		name, scraped := strings.CutSuffix(r.URL.Path, ":8080/proxy/cgi-bin/metrics")
+		if !scraped {
+			cluster.ServeHTTP(rw, r)
+		} else if pod, err := client.CoreV1().Pods(w.namespace).Get(r.Context(), path.Base(name), metav1.GetOptions{}); err == nil {
+			requests, failed := int(time.Since(pod.CreationTimestamp.Time)/(10*time.Millisecond)), 0
+			if nth, _ := strconv.Atoi(variable(pod, "FAILING")); nth > 0 {
+				failed = requests / nth
+			}
+			rw.Header().Set("Content-Type", "text/plain; version=0.0.4")
+			fmt.Fprintf(rw, "requests_total{code=\"200\"} %d\nrequests_total{code=\"500\"} %d\n", requests-failed, failed)
+		}
+	})
 }
 
 // withLogs answers for the logs of the understudy's pods.
@@ -88,11 +127,11 @@ func statusOf(pod *corev1.Pod, number int32) string {
 	}
 	running := phase == corev1.PodRunning
 	condition := func(kind corev1.PodConditionType, holds bool) string {
-		return fmt.Sprintf(`{"type": %q, "status": %q, "lastTransitionTime": %q}`,
-			kind, map[bool]string{true: "True", false: "False"}[holds], pod.CreationTimestamp.UTC().Format("2006-01-02T15:04:05Z"))
+		return conditionOf(kind, holds, pod.CreationTimestamp.Time)
 	}
-	return fmt.Sprintf(`{"metadata": {"uid": %q}, "status": {"phase": %q, "podIP": "192.0.2.%d", "conditions": [%s, %s],
+	address := cmp.Or(variable(pod, "ADDRESS"), fmt.Sprint("192.0.2.", number%250+1))
+	return fmt.Sprintf(`{"metadata": {"uid": %q}, "status": {"phase": %q, "podIP": %q, "conditions": [%s, %s],
 		"containerStatuses": [{"name": %q, "image": "none", "imageID": "", "restartCount": 0, "ready": %t, "started": %[7]t, "state": %s}]}}`,
-		pod.UID, phase, number%250+1, condition(corev1.ContainersReady, running), condition(corev1.PodReady, running && len(pod.Spec.ReadinessGates) == 0),
+		pod.UID, phase, address, condition(corev1.ContainersReady, running), condition(corev1.PodReady, running && len(pod.Spec.ReadinessGates) == 0),
 		pod.Spec.Containers[0].Name, running, state)
 }

@@ -33,7 +33,7 @@ runs:
 # `make generate` writes the rest, from the program's flags.
 inputs:
   command:
-    description: "deploy, plan, status, abort, rollback or uninstall"
+    description: "deploy, plan, status, promote, abort, rollback or uninstall"
     default: "deploy"
   release:
     description: "the release's name"
@@ -92,11 +92,11 @@ inputs:
   color:
     description: "whether to use colour (auto, always, never; auto by default)"
   config:
-    description: "for deploy, plan, rollback, status: settings file, which can annotate the chart's resources (one a line)"
+    description: "for deploy, plan, rollback, status: settings file, which can have gates and annotate the chart's resources (one a line)"
   create-namespace:
     description: "for deploy, plan: create the namespace if it is missing"
   deadline:
-    description: "for deploy, plan, rollback: limit for the whole run, its rollback aside; for status: stop after this long"
+    description: "for deploy, plan, promote, rollback: limit for the whole run, its rollback aside; for status: stop after this long"
   debug:
     description: "enable verbose output"
   dependency-update:
@@ -109,6 +109,8 @@ inputs:
     description: "for deploy, plan: let templates look up host names"
   final-test:
     description: "for deploy, plan: run the tests that match this glob only at the end (one a line)"
+  full:
+    description: "for promote: pass the later pauses too; the other steps, the tests and the gates stay"
   hide-notes:
     description: "for deploy, plan: do not show the chart's notes"
   history-max:
@@ -146,7 +148,7 @@ inputs:
   labels:
     description: "for deploy, plan: labels for the release's record, as key=value; null removes one (one a line)"
   lock-timeout:
-    description: "for abort, deploy, plan, rollback, uninstall: how long to wait for another run (1m by default)"
+    description: "for abort, deploy, plan, promote, rollback, uninstall: how long to wait for another run (1m by default)"
   markdown:
     description: "also write the report to this file as Markdown"
   namespace:
@@ -164,7 +166,7 @@ inputs:
   on-delete:
     description: "for deploy, plan, rollback, status: leave the old pods of OnDelete workloads, wait for someone to replace them, or evict them (skip, wait, drive; skip by default)"
   on-failure:
-    description: "for deploy, plan, rollback: roll a failed release back, or keep it held where it failed (rollback, keep; rollback by default)"
+    description: "for deploy, plan, rollback: roll a failed release back, or keep it held where it failed (rollback, keep; rollback by default); for promote: roll a failed release back, or keep it held where it failed (rollback, keep)"
   optional-deps:
     description: "for deploy, plan: the optional shared dependencies to deploy (all, none; none by default)"
   order-by:
@@ -206,7 +208,7 @@ inputs:
   reuse-values:
     description: "for deploy, plan: start from the previous revision's values"
   revision:
-    description: "for abort: refuse unless this is the unfinished revision; for rollback: the revision to go to"
+    description: "for abort, promote: refuse unless this is the unfinished revision; for rollback: the revision to go to"
   set:
     description: "for deploy, plan: set values, as key=value,key=value (one a line)"
   set-file:
@@ -226,13 +228,17 @@ inputs:
   spare-kept:
     description: "for abort: leave the workloads annotated \"on-failure: keep\" new, as a failed deploy does"
   steps:
-    description: "for deploy, plan: \"preview\", pod counts, percentages and times to hold; 100% is implied at the end (preview,10% by default)"
+    description: "for deploy, plan: \"preview\", pod counts, percentages, times to hold and \"pause\"; 100% is implied at the end (preview,10% by default)"
+  supersede:
+    description: "for deploy, plan: abort a paused rollout instead of refusing"
   take-ownership:
     description: "for deploy, plan: adopt objects that exist and are not the release's"
   test-retries:
     description: "for deploy, plan: how often to run a failed test again; a late pass is reported as flaky (0 by default)"
   timeout:
-    description: "for abort, deploy, plan, rollback, uninstall: limit for one hook or test, and for a rollout without progress (5m by default)"
+    description: "for abort, deploy, plan, rollback, uninstall: limit for one hook or test, and for a rollout without progress (5m by default); for promote: limit for one hook or test, and for a rollout without progress"
+  unless-paused:
+    description: "for abort: leave a paused rollout as it is"
   upgrade-shared:
     description: "for deploy, plan: upgrade shared dependencies to the newest version in range: all, or those named after ="
   username:

@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 )
 
+// NativeAddress is where the native cluster's API server finds what `native.sh run` has started.
+const NativeAddress = "10.200.0.1"
+
 // native is the cluster that native.sh runs straight on the host.
 type native struct {
 	script, kubeconfig string
@@ -33,6 +36,17 @@ func startNative(ctx context.Context, log io.Writer) (Cluster, error) {
 		return nil, errors.Join(err, n.Stop(context.WithoutCancel(ctx)))
 	}
 	return n, nil
+}
+
+// IsNative reports whether the cluster is the native one, even if it was named by its kubeconfig.
+func IsNative(ctx context.Context, c Cluster) bool {
+	root, err := ProjectRoot(ctx)
+	n := &native{script: filepath.Join(root, "e2e", "testcluster", "native.sh")}
+	if _, notRunning := n.run(ctx, "running"); err != nil || notRunning != nil {
+		return false
+	}
+	kubeconfig, _ := n.run(ctx, "kubeconfig")
+	return kubeconfig == c.Kubeconfig()
 }
 
 func (n *native) run(ctx context.Context, args ...string) (string, error) {

@@ -18,7 +18,7 @@ type commandLine struct {
 }
 
 // neverIgnored are the inputs that hold a command back. One that lacks them is refused.
-var neverIgnored = []string{"offline", "revision", "dry-run"}
+var neverIgnored = []string{"offline", "revision", "dry-run", "unless-paused"}
 
 // commaLists are the inputs whose flag takes a whole list at once.
 var commaLists = []string{"steps", "optional-deps", "upgrade-shared"}

@@ -1,6 +1,7 @@
 package action
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -13,7 +14,14 @@ import (
 func conclude(run, abort report.Report) report.Report {
 	switch {
 	case run.Command == abort.Command:
+		abort.EndedPause = cmp.Or(abort.EndedPause, run.EndedPause)
 		return abort
+	case abort.Pause != nil:
+		// The run had got that far, or had not yet ended the pause.
+		return report.Amend(run, func(r *report.Report) {
+			r.Revision, r.Pause, r.EndedPause, r.Next = abort.Revision, abort.Pause, nil, abort.Next
+			r.Outcome, r.Cause, r.Rollback = report.Paused, nil, nil
+		})
 	case abort.Outcome == report.NothingToDo:
 		// The revision has ended, or had not begun, and nobody knows which.
 		run.Outcome, run.Summary, run.Rollback = report.Interrupted, "Interrupted, with nothing left to roll back", nil

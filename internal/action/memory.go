@@ -23,6 +23,8 @@ import (
 type memory struct {
 	// Claim is the last revision that the step has set out to write.
 	Claim *deploy.Claim `json:"claim"`
+	// Ended is the pause that it has set out to end.
+	Ended *report.Pause `json:"ended,omitempty"`
 	// Report is nil until the command has ended.
 	Report *report.Report `json:"report"`
 	// Owed holds what GitHub may still lack of that report.

@@ -24,8 +24,8 @@ import (
 const postTime = 3 * time.Minute
 
 // Post is the post step. It finishes the rollback of a main step that was cancelled or has
-// died, and closes what is pending on GitHub. A rollout that the main step has left held
-// on purpose stays so. It fails only if the rollback does.
+// died, and closes what is pending on GitHub. A rollout that the main step has left paused
+// or held stays so. It fails only if the rollback does.
 func Post(ctx context.Context, stdout, stderr io.Writer) int {
 	id := os.Getenv("STATE_" + stateKey)
 	if id == "" {
@@ -73,8 +73,8 @@ func (s *step) finish(ctx context.Context) (result report.Report, code int) {
 	result = *cmp.Or(s.memory.Report, s.lastWords())
 	claim := s.memory.Claim
 	// A run that has reported its interruption was rolling back already, whatever it was asked.
-	keeps := strings.EqualFold(s.in.text("on-failure"), "keep") && s.subject.Command != "abort" && result.Rollback == nil
-	if claim != nil && keeps {
+	keeps := claim != nil && claim.Keep && result.Rollback == nil
+	if keeps {
 		result = report.Amend(result, func(r *report.Report) { r.Outcome = report.Held })
 	}
 	if claim == nil || keeps {
@@ -96,6 +96,7 @@ func (s *step) lastWords() *report.Report {
 	outcome, recorder := report.Interrupted, report.Silent()
 	recorder.Update(func(r *report.Report) {
 		*r = s.named(*r)
+		r.EndedPause = s.memory.Ended
 		if claim := s.memory.Claim; claim != nil {
 			r.Changed, r.Next = true, fmt.Sprintf("run `%s`", deploy.CommandAt(shared.Place{Namespace: claim.Namespace, Name: claim.Release}, "abort"))
 		} else if r.Command != "uninstall" { // which deletes without a revision of its own
@@ -117,7 +118,7 @@ func (s *step) abortLine(claim deploy.Claim) []string {
 		}
 	}
 	if s.subject.Command != abort.Name {
-		args = append(args, "--spare-kept")
+		args = append(args, "--spare-kept", "--unless-paused")
 	}
 	return append(args, "--namespace="+claim.Namespace, fmt.Sprint("--revision=", claim.Revision))
 }

@@ -68,10 +68,10 @@ func TestThePostStepOfACrashHonoursKeepAndOtherwiseAborts(t *testing.T) {
 	for onFailure, want := range map[string][]any{"Keep": {0, "held"}, "rollback": {3, "interrupted"}} {
 		t.Run(onFailure, func(t *testing.T) {
 			j := newJob(t)
-			main := j.plan(with{"command": "deploy", "offline": "", "on-failure": onFailure, "kubeconfig": kubeconfig(closed(), "")})
+			main := j.plan(with{"command": "deploy", "offline": "", "kubeconfig": kubeconfig(closed(), "")})
 			t.Setenv("RUNNER_TEMP", j.Temp)
 			m := memoryOf(main.Post().Env["STATE_step"])
-			m.Claim = &deploy.Claim{Namespace: "theirs", Release: "shop", Revision: 2}
+			m.Claim = &deploy.Claim{Namespace: "theirs", Release: "shop", Revision: 2, Keep: onFailure == "Keep"}
 			m.Report = &report.Report{Command: "deploy", Release: "shop", Namespace: "theirs", Outcome: report.Failed, Cause: report.Errorf(report.Internal, "crashed")}
 			require.NoError(t, m.save())
 

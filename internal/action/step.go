@@ -150,9 +150,10 @@ func (s *step) carryOut(ctx context.Context) report.Report {
 		s.runner.say("There is no kubeconfig input, so the cluster is %s, of the runner's own kubeconfig", s.destination.Cluster)
 	}
 	s.call.Claim = func(claim deploy.Claim) {
-		s.memory.Claim = &claim
+		s.memory.Claim, s.memory.Ended = &claim, cmp.Or(claim.Ends, s.memory.Ended)
 		s.remember()
 	}
+	s.call.Origin = s.run.Origin(s.subject)
 	// No input asks for help, so there is a report.
 	return s.named(*s.call.Run(ctx))
 }
@@ -188,6 +189,9 @@ func (s *step) annotated(result report.Report) github.Result {
 }
 
 func (s *step) send(ctx context.Context, reporter *github.Reporter, result github.Result) (owed []github.Topic) {
+	if topics := reporter.Close(result.EndedPause); s.runner.present {
+		_ = s.memory.take(topics) // announce has warned
+	}
 	warnings, owed := reporter.Finish(ctx, result)
 	var secrets report.Secrets
 	secrets.Add(s.call.Secrets...)

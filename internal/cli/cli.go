@@ -31,6 +31,8 @@ type Call struct {
 	Secrets []string
 	// Claim, if set, is told of each revision before the command writes it.
 	Claim func(deploy.Claim)
+	// Origin, if set, is the step on GitHub that the call is.
+	Origin *report.Origin
 }
 
 // app is one invocation of the program.
@@ -114,8 +116,8 @@ own tests against the first new pod, and rolls back before the others are touche
 	}
 	a.env.AddFlags(root.PersistentFlags())
 	a.output.addFlags(root.PersistentFlags())
-	root.AddCommand(a.deployCommand(ctx), a.planCommand(ctx), a.statusCommand(ctx), a.abortCommand(ctx), a.rollbackCommand(ctx), a.uninstallCommand(ctx))
-	root.AddCommand(versionCommand())
+	root.AddCommand(a.deployCommand(ctx), a.planCommand(ctx), a.statusCommand(ctx), a.promoteCommand(ctx), a.abortCommand(ctx))
+	root.AddCommand(a.rollbackCommand(ctx), a.uninstallCommand(ctx), versionCommand())
 	completeChoices(root)
 	return root
 }

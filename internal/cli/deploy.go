@@ -28,8 +28,8 @@ a pod fails, the few new pods are rolled back.
 
 CHART is a folder, an archive, a URL, REPO/NAME or an oci:// reference.
 
-Exit codes: 0 deployed, 1 failed and rolled back, 2 refused with nothing touched,
-3 failed and not restored.`,
+Exit codes: 0 deployed or paused, 1 failed and rolled back, 2 refused with nothing
+touched, 3 failed and not restored.`,
 		Example: `  progressive-helm deploy shop ./chart -n shop -f prod.yaml --set image.tag=1.4.2
   progressive-helm deploy shop oci://registry.example.com/charts/shop --steps preview,1,2m,25%`,
 		Args: arguments("RELEASE", "CHART"),
@@ -102,7 +102,8 @@ func settleDeploy(o *deploy.Options, flags *pflag.FlagSet, args []string) error 
 func (a *app) addDeployFlags(flags *pflag.FlagSet, o *deploy.Options) {
 	flags.SortFlags = false
 	flags.Var(checked(&o.Steps, "list", plan.DefaultSteps, plan.ParseSteps), "steps",
-		`"preview", pod counts, percentages and times to hold; 100% is implied at the end`)
+		`"preview", pod counts, percentages, times to hold and "pause"; 100% is implied at the end`)
+	flags.BoolVar(&o.Supersede, "supersede", false, "abort a paused rollout instead of refusing")
 	flags.BoolVar(&o.Parallel, "parallel", false, "test every new pod of a step, each on its own, instead of one")
 	flags.BoolVar(&o.Tests.None, "no-tests", false, "run no tests")
 	flags.StringArrayVar(&o.Tests.Skip, "skip-test", nil, "never run the tests whose name or template matches this `glob` (repeatable)")
@@ -136,17 +137,22 @@ func addWishFlags(flags *pflag.FlagSet, w *deploy.Wishes) {
 		config, err := readSettings(path)
 		w.Config = config.Over(w.Config)
 		return err
-	}), "config", "settings `file`, which can annotate the chart's resources (repeatable)")
+	}), "config", "settings `file`, which can have gates and annotate the chart's resources (repeatable)")
 }
 
 // addTargetFlags adds the flags of every command that changes a release.
 func (a *app) addTargetFlags(flags *pflag.FlagSet, t *deploy.Target) {
-	t.Env, t.Holder, t.Claim = a.env, holder(), a.call.Claim
-	flags.Var(checked(&t.Timeout, "duration", "5m", plan.ParseTimeout), "timeout",
-		"limit for one hook or test, and for a rollout without progress")
-	flags.Var(checked(&t.LockTimeout, "duration", "1m", plan.ParseDuration), "lock-timeout", "how long to wait for another run")
+	a.addTimeFlags(flags, t, "5m")
 	flags.BoolVar(&t.NoHooks, "no-hooks", false, "run no hooks; tests still run")
 	flags.Var(checked(&t.HistoryMax, "int", strconv.Itoa(max(a.env.HistoryMax(), 0)), parseCount), "history-max", "how many revisions to keep, or 0 for all")
+}
+
+// addTimeFlags adds those of them that `promote` does not take from the paused deploy.
+func (a *app) addTimeFlags(flags *pflag.FlagSet, t *deploy.Target, timeout string) {
+	t.Env, t.Holder, t.Claim, t.Origin = a.env, holder(), a.call.Claim, a.call.Origin
+	flags.Var(checked(&t.Timeout, "duration", timeout, plan.ParseTimeout), "timeout",
+		"limit for one hook or test, and for a rollout without progress")
+	flags.Var(checked(&t.LockTimeout, "duration", "1m", plan.ParseDuration), "lock-timeout", "how long to wait for another run")
 }
 
 // holder describes this run so that someone who waits for it can find it.

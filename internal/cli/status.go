@@ -21,7 +21,7 @@ func (a *app) statusCommand(ctx context.Context) *cobra.Command {
 		Long: `Look once at any Helm release, and give a verdict on each of its resources and on
 the whole. It changes nothing and takes no lock.
 
-Exit codes: 0 ready, 1 progressing or failed, 2 it could not be looked at.`,
+Exit codes: 0 ready, 1 progressing, paused or failed, 2 it could not be looked at.`,
 		Example: `  progressive-helm status shop -n shop
   progressive-helm status shop -n shop --watch -o json`,
 		Args: arguments("RELEASE"),

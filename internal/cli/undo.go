@@ -14,10 +14,10 @@ func (a *app) abortCommand(ctx context.Context) *cobra.Command {
 	var o deploy.AbortOptions
 	command := &cobra.Command{
 		Use:   "abort RELEASE",
-		Short: "Roll back a rollout that is held, or that a dead run left behind",
-		Long: `Roll back an unfinished rollout: one that --on-failure keep has held, or whose run
-was cancelled or killed. It needs no chart and no values, and does nothing if the
-release has no unfinished rollout. It also rolls back a revision that Helm has left
+		Short: "Roll back a rollout that is paused or held, or that a dead run left behind",
+		Long: `Roll back an unfinished rollout: one that is paused, that --on-failure keep has held, or
+whose run was cancelled or killed. It needs no chart and no values, and does nothing if
+the release has no unfinished rollout. It also rolls back a revision that Helm has left
 pending, however new: check first that no Helm is running.`,
 		Args: arguments("RELEASE"),
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -29,6 +29,7 @@ pending, however new: check first that no Helm is running.`,
 	}
 	flags := command.Flags()
 	flags.Var(checked(&o.Revision, "int", "", parseCount), "revision", "refuse unless this is the unfinished revision")
+	flags.BoolVar(&o.UnlessPaused, "unless-paused", false, "leave a paused rollout as it is")
 	flags.BoolVar(&o.SpareKept, "spare-kept", false, `leave the workloads annotated "on-failure: keep" new, as a failed deploy does`)
 	a.addTargetFlags(flags, &o.Target)
 	return command

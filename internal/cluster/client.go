@@ -165,6 +165,18 @@ func (c *Client) Patch(ctx context.Context, o *unstructured.Unstructured, kind t
 	return c.wrote(api.Patch(ctx, o.GetName(), kind, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
 }
 
+// Replace stores an object in place of the live one, whatever that has.
+func (c *Client) Replace(ctx context.Context, o *unstructured.Unstructured) error {
+	api, err := c.resourceOf(o)
+	if err != nil {
+		return err
+	}
+	ctx, done := uncut(ctx)
+	defer done()
+	_, err = c.wrote(api.Update(ctx, o, metav1.UpdateOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
+	return err
+}
+
 func (c *Client) wrote(o *unstructured.Unstructured, err error) (*unstructured.Unstructured, error) {
 	if err == nil && c.dryRun == nil {
 		c.watches.wrote(o)

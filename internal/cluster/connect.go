@@ -96,6 +96,10 @@ func Expired(err error) *report.Cause {
 // Config returns the way to the cluster for another client, with this one's retries and lock.
 func (c *Client) Config() *rest.Config { return rest.CopyConfig(c.config) }
 
+// Proxy returns the API server's address and a way there with the credentials alone. What a
+// Service answers through it says nothing about the cluster, and is not to be retried as if it did.
+func (c *Client) Proxy() (string, http.RoundTripper) { return c.config.Host, c.transport.next }
+
 // Close ends every watch and request.
 func (c *Client) Close() {
 	c.watches.stop()

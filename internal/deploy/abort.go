@@ -19,9 +19,11 @@ type AbortOptions struct {
 	Revision int
 	// SpareKept leaves the workloads annotated "on-failure: keep" as a failed deploy does.
 	SpareKept bool
+	// UnlessPaused leaves a paused rollout as it is.
+	UnlessPaused bool
 }
 
-// Abort rolls back a rollout that is held, or that a dead run left behind.
+// Abort rolls back a rollout that is paused or held, or that a dead run left behind.
 func Abort(ctx context.Context, o AbortOptions, recorder *report.Recorder) (report.Outcome, *report.Cause) {
 	ctx, r, err := connect(ctx, o.Target, recorder)
 	if err != nil {
@@ -48,7 +50,17 @@ func Abort(ctx context.Context, o AbortOptions, recorder *report.Recorder) (repo
 	case o.Revision != 0 && o.Revision != latest.Number:
 		return report.Refused, report.Errorf(report.InvalidInput, "the unfinished revision is %d, not %d", latest.Number, o.Revision).
 			Try("check that it is the one to roll back, and name it with --revision")
-	case o.SpareKept:
+	}
+	if o.UnlessPaused {
+		p, err := r.pauseOf(ctx, history.Latest)
+		if err != nil {
+			return report.Refused, causeOf(ctx, err)
+		} else if p != nil {
+			r.tellOf(p)
+			return report.NothingToDo, nil
+		}
+	}
+	if o.SpareKept {
 		return r.abortAndReport(ctx, history, sparing, report.Aborted)
 	}
 	return r.abortAndReport(ctx, history, wholly, report.Aborted)
@@ -70,10 +82,12 @@ func (r *run) abortAndReport(ctx context.Context, history release.History, how r
 // abort undoes the history's latest revision, which is unfinished.
 func (r *run) abort(ctx context.Context, history release.History, how reach) (*report.Undo, report.Outcome) {
 	u, err := r.unfinished(ctx, history, how)
+	if err == nil {
+		err = r.takeUp(ctx, history.Latest, u.journal, false)
+	}
 	if err != nil {
 		return &report.Undo{From: history.Latest.Number, Left: []string{}, Cause: causeOf(ctx, err)}, report.Refused
 	}
-	r.claim(history.Latest)
 	r.guard(ctx, history.Latest)
 	defer func() { r.unguard() }()
 	return u.undo(ctx, "it was aborted")
@@ -91,14 +105,19 @@ func (r *run) unfinished(ctx context.Context, history release.History, how reach
 	case err != nil:
 	case j == nil:
 		j, err = r.guessJournal(ctx, history)
-	default:
+	case j.Pause != nil:
+		err = r.catchUp(ctx, j)
+	}
+	if err == nil && failed.Ours() {
 		failed, err = r.release.WithManifest(failed, j.Manifest)
 	}
 	if err != nil {
 		return nil, err
 	}
 	u := r.undoingOf(history, failed, j, how)
-	u.dead = true
+	if u.dead = true; j.Pause != nil && !j.Pause.AfterFailure {
+		u.spared = j.Pause.unwritten()
+	}
 	return u, u.checkKept(ctx)
 }
 

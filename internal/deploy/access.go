@@ -35,6 +35,9 @@ func (d *deployment) rights(in plan.Input) []cluster.Right {
 			rights = append(rights, cluster.To(c.Key(), "delete")...)
 		}
 	}
+	if d.resumed != nil || d.plan != nil && d.plan.Pauses() {
+		rights = append(rights, cluster.To(d.journalKey(d.revision), "update")...)
+	}
 	for _, dropped := range in.Dropped {
 		if !manifest.Kept(dropped) {
 			rights = append(rights, cluster.To(dropped.Key(), "get", "delete")...)

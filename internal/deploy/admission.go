@@ -21,8 +21,12 @@ import (
 // hooksToRun returns the hooks of a run that succeeds, and its tests once they are planned.
 func (d *deployment) hooksToRun() []manifest.Hook {
 	var hooks []manifest.Hook
-	if pre, post := d.hookEvents(); !d.NoHooks {
-		hooks = slices.Concat(manifest.HooksFor(d.revision.Hooks, pre), manifest.HooksFor(d.revision.Hooks, post))
+	pre, post := d.hookEvents()
+	if !d.NoHooks && d.resumed == nil {
+		hooks = manifest.HooksFor(d.revision.Hooks, pre)
+	}
+	if !d.NoHooks {
+		hooks = slices.Concat(hooks, manifest.HooksFor(d.revision.Hooks, post))
 	}
 	if d.plan != nil {
 		for _, t := range plan.AtTheEnd(d.plan.Tests) {

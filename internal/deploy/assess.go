@@ -20,6 +20,8 @@ type sighting struct {
 	deployed, unfinished, uninstalling bool
 	// abandoned is set if the revision is ours and unfinished, and no run is at work.
 	abandoned bool
+	// paused is set if it waits for `promote`, which is not being abandoned.
+	paused    bool
 	resources []sight
 }
 
@@ -29,6 +31,8 @@ type sight struct {
 
 	policy          readiness.Policy
 	missing, denied bool
+	// waiting is set if only a pause keeps it from being new and ready.
+	waiting bool
 }
 
 // assessment is the verdict on a release.
@@ -50,14 +54,16 @@ func assess(seen sighting, before []report.Condition, now time.Time) assessment 
 		entry := s.entry(seen.unfinished)
 		a.Resources = append(a.Resources, entry)
 		switch {
-		case entry.Ignored:
+		case entry.Ignored, entry.State == report.IsPaused:
 		case s.State == readiness.Failed:
 			failed = append(failed, s.Finding)
 		case s.State == readiness.Progressing:
 			coming = append(coming, s.Finding)
 		}
 	}
-	if !seen.uninstalling {
+	if seen.paused {
+		a.findings = failed
+	} else if !seen.uninstalling {
 		a.findings = slices.Concat(failed, coming)
 	}
 
@@ -66,6 +72,8 @@ func assess(seen sighting, before []report.Condition, now time.Time) assessment 
 	switch {
 	case failure.Reason != "":
 		a.outcome = report.Failed
+	case seen.paused:
+		a.outcome = report.Paused
 	case progress.Reason != "":
 		a.outcome = report.Progressing
 	default:
@@ -98,6 +106,9 @@ func (s *sight) entry(unfinished bool) report.Resource {
 		// Of most kinds there is nothing to know but that they exist.
 		entry.State, entry.Reason, entry.Ignored = report.IsUnknown, s.Reason, entry.Ignored || s.policy.Instant(s.Key)
 		return entry
+	case s.waiting:
+		entry.State, entry.Reason = report.IsPaused, s.Reason
+		return entry
 	case s.missing && unfinished && s.State == readiness.Failed:
 		s.Verdict = readiness.Verdict{Reason: "it does not exist at this point of the rollout"}
 	}
@@ -129,6 +140,8 @@ func (seen sighting) failure(failed []cluster.Finding) report.Condition {
 func (seen sighting) progress(coming []cluster.Finding) report.Condition {
 	switch {
 	case seen.abandoned:
+	case seen.paused:
+		return report.Condition{Status: "False", Reason: "RolloutPaused", Message: fmt.Sprintf("revision %d is paused", seen.number)}
 	case len(coming) > 0:
 		return report.Condition{Reason: "ResourceProgressing", Message: cluster.Brief(coming)}
 	case seen.unfinished:

@@ -27,6 +27,7 @@ func (l *layerRun) goalsAt(moment readiness.Moment, changes []plan.Change, test 
 	for _, c := range changes {
 		switch r := l.rollouts[c.Key()]; {
 		case c.Policy.Wait != moment || c.Policy.Instant(c.Key()) || !test(c):
+		case c.Applied && c.Live == nil: // it has gone during a pause
 		case r != nil:
 			goals = append(goals, r.Complete())
 		default:

@@ -27,7 +27,7 @@ func (d *deployment) begin(ctx context.Context) error {
 	if err := d.endLatest(ctx); err != nil {
 		return err
 	}
-	d.claim(d.revision)
+	d.claim(d.revision, d.options.Keep)
 	if err := d.release.Begin(d.revision, d.purpose(), d.HistoryMax); cluster.Unreached(err) {
 		return errors.Join(err, errStranded)
 	} else if err != nil {

@@ -33,7 +33,9 @@ func (d *deployment) checkResources(ctx context.Context, changes []plan.Change) 
 	judged := d.podSecurityStays()
 	problems := make([]problem, len(changes))
 	return problems, cluster.Each(ctx, changes, func(i int, c plan.Change) error {
-		problems[i].Resource = c.Resource
+		if problems[i].Resource = c.Resource; c.Applied {
+			return nil
+		}
 		if c.Live != nil && c.Previous == nil && !d.options.TakeOwnership {
 			if problems[i].err = d.release.CheckAdoption(c.Live); problems[i].err != nil {
 				changes[i].After = c.Unstructured

@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/progressive-helm/progressive-helm/internal/gate"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
@@ -27,10 +28,15 @@ type deployment struct {
 	restoring *release.Revision
 	// takesOver is set if the latest revision is one that Helm has left pending.
 	takesOver bool
+	// resumed is the pause that `promote` goes on from.
+	resumed *pause
 	// rehearsal is set if nothing may be written.
 	rehearsal *rehearsal
 	plan      *plan.Plan
 	layers    []*layerRun
+	// wishes is what the plan was asked for, and gates holds its gates by name, once they can be asked.
+	wishes plan.Settings
+	gates  map[string]*gate.Gate
 	// orderBy is the annotation that gives waves, by the flag or the settings.
 	orderBy string
 	// secrets holds the paths of the values that are secret, or were in the revision that it starts from.
@@ -95,6 +101,9 @@ func (o Options) locked(ctx context.Context, recorder *report.Recorder, do task)
 }
 
 func (d *deployment) deploy(ctx, forward context.Context, chart *release.Chart) (report.Outcome, *report.Cause) {
+	if err := d.maySupersede(forward, chart); err != nil {
+		return report.Refused, causeOf(forward, err)
+	}
 	if outcome, cause := d.clearTheWay(ctx, sparing); cause != nil {
 		return outcome, cause
 	}
@@ -124,9 +133,20 @@ func (d *deployment) carryOut(ctx, forward context.Context) (report.Outcome, *re
 		return d.refuse(forward, err)
 	}
 	d.next("") // what clearTheWay advised is being done
+	return d.goOn(ctx, forward)
+}
+
+// goOn takes a pending revision from where it is to its verdict, or to a pause.
+func (d *deployment) goOn(ctx, forward context.Context) (report.Outcome, *report.Cause) {
 	d.guard(ctx, d.revision)
 	d.watchEdits()
-	if err := d.rollOut(forward); err != nil {
+	err := d.rollOut(forward)
+	if errors.Is(err, errPaused) {
+		if err = d.leavePaused(forward); err == nil {
+			return report.Paused, nil
+		}
+	}
+	if err != nil {
 		cause := causeOf(forward, err)
 		return d.fail(ctx, cause), cause
 	}
@@ -186,7 +206,11 @@ func (d *deployment) clearTheWay(ctx context.Context, how reach) (report.Outcome
 		return outcome, report.Errorf(undo.Cause.Code, "revision %d was left unfinished, and must be rolled back first", latest.Number)
 	}
 	d.history, d.cleared = history, undo
-	d.report.Warn("revision %d was left unfinished, and was rolled back first", latest.Number)
+	if d.ended != nil {
+		d.report.Warn("revision %d was paused, and was rolled back first", latest.Number)
+	} else {
+		d.report.Warn("revision %d was left unfinished, and was rolled back first", latest.Number)
+	}
 	if len(undo.Kept) > 0 {
 		d.report.Warn("that rollback left %s as it was, as its on-failure annotation asks", report.Some(undo.Kept))
 	}

@@ -45,8 +45,8 @@ func TestJournalOfFormat1OpensWhole(t *testing.T) {
 }
 
 func TestJournalThatCannotBeReadIsRefused(t *testing.T) {
-	_, err := decodeJournal(pack(t, []byte(`{"format": 2, "workloads": "of another shape"}`)))
-	assert.ErrorContains(t, err, "stored in format 2")
+	_, err := decodeJournal(pack(t, []byte(`{"format": 3, "workloads": "of another shape"}`)))
+	assert.ErrorContains(t, err, "stored in format 3")
 	_, err = decodeJournal("not gzip")
 	assert.ErrorContains(t, err, "damaged")
 }

@@ -37,6 +37,7 @@ func (d *deployment) describe(offline bool) (err error) {
 	d.report.Update(func(r *report.Report) {
 		r.Plan, r.Changed = view, d.plan.Changed && !offline
 		r.Tests = append(r.Tests, d.plan.Runs(d.options.Parallel)...)
+		r.Gates = d.plan.GateRuns()
 		for _, layer := range d.plan.Layers {
 			r.Layers = append(r.Layers, layer.Outline())
 		}

@@ -11,17 +11,22 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// rollOut does everything that a failure undoes.
+// rollOut does everything that a failure undoes. It returns errPaused if it stops at a pause.
 func (d *deployment) rollOut(ctx context.Context) error {
 	pre, post := d.hookEvents()
-	if err := d.runOwnHooks(ctx, pre); err != nil {
-		return err
+	if d.resumed == nil {
+		if err := d.runOwnHooks(ctx, pre); err != nil {
+			return err
+		}
 	}
 	if err := d.drop(ctx, at(plan.BeforeLayers)); err != nil {
 		return err
 	}
 	if err := d.unedited(ctx, d.deployLayers); err != nil {
 		return err
+	}
+	if slices.ContainsFunc(d.layers, (*layerRun).paused) {
+		return errPaused
 	}
 	var settled time.Time
 	if d.plan.Changed {
@@ -44,11 +49,17 @@ func (d *deployment) rollOut(ctx context.Context) error {
 	return d.finalTests(ctx, settled)
 }
 
-// deployLayers begins each layer once those that it needs are ready.
+// deployLayers begins each layer once those that it needs are ready. After a pause, none goes
+// on until all that were begun have been checked.
 func (d *deployment) deployLayers(ctx context.Context) error {
 	for _, l := range d.layers {
-		entry := report.Layer{Name: l.Name, After: l.After, Result: report.Skip, Workloads: l.shares(ctx), Steps: l.steps}
+		entry := report.Layer{Name: l.Name, After: l.After, Result: l.result, Workloads: l.shares(ctx), Steps: l.steps, Span: l.earlier}
 		d.report.Update(func(r *report.Report) { r.Layers = append(r.Layers, entry) })
+	}
+	if d.resumed != nil {
+		if err := walk(ctx, d.plan.Order(), func(ctx context.Context, i int) error { return d.layers[i].recheck(ctx) }); err != nil {
+			return err
+		}
 	}
 	return walk(ctx, d.plan.Order(), func(ctx context.Context, i int) error { return d.layers[i].run(ctx) })
 }

@@ -23,21 +23,17 @@ func (d *deployment) intent() (plan.Input, error) {
 	if err != nil {
 		return in, err
 	}
-	previous := d.previous()
-	in.Dropped = manifest.Without(previous, resources)
-	index := manifest.Index(previous)
-	for _, resource := range resources {
-		c, err := plan.ChangeOf(resource, d.options.OnDelete)
-		if err != nil {
-			return in, report.CauseOf(err, report.InvalidInput).Try("correct the annotation, or override it with --config")
-		}
-		c.Previous = index[c.Key()].Unstructured
-		in.Changes = append(in.Changes, c)
+	in.Dropped = manifest.Without(d.previous(), resources)
+	if in.Changes, err = d.changesOf(resources); err != nil {
+		return in, err
 	}
 	if d.restoring != nil {
 		in.Dropped = d.spareAdopted(in.Dropped)
 		in.Order = d.storedOrder(d.revision, all).Fit(resources)
 		return in, nil
+	}
+	if in.Gates, err = all.Gates(resources); err != nil {
+		return in, err
 	}
 	var warnings []string
 	in.Order, warnings, err = orderBy(all, d.revision, resources)
@@ -45,6 +41,20 @@ func (d *deployment) intent() (plan.Input, error) {
 		d.report.Warn("%s", warning)
 	}
 	return in, err
+}
+
+func (d *deployment) changesOf(resources []manifest.Resource) ([]plan.Change, error) {
+	var changes []plan.Change
+	previous := manifest.Index(d.previous())
+	for _, resource := range resources {
+		c, err := plan.ChangeOf(resource, d.options.OnDelete)
+		if err != nil {
+			return nil, report.CauseOf(err, report.InvalidInput).Try("correct the annotation, or override it with --config")
+		}
+		c.Previous = previous[c.Key()].Unstructured
+		changes = append(changes, c)
+	}
+	return changes, nil
 }
 
 // settle weighs the flags against the settings, and annotates the revision.

@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -23,10 +24,12 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 )
 
-// The journal is stored in clusters, so every later version must read this
-// format. testdata/journal-v1.json holds it to that.
+// The journal is stored in clusters, so every later version must read these formats.
+// testdata/journal-v*.json hold it to that. Only one with a pause is in the second, so that a
+// version which would take a pause for a dead run refuses it, and can still undo any other.
 const (
 	journalFormat = 1
+	pausedFormat  = 2
 	journalType   = "progressive-helm.io/journal"
 	journalEntry  = "journal.json.gz"
 	journalLabel  = "progressive-helm.io/release"
@@ -50,6 +53,8 @@ type journal struct {
 	// bring its data back. If SparesData is set, the data stays even then.
 	Last       []manifest.Key `json:"last,omitempty"`
 	SparesData bool           `json:"sparesData,omitempty"`
+	// Pause is set for just as long as the rollout waits for `promote`.
+	Pause *pause `json:"pause,omitempty"`
 }
 
 type foundJob struct {
@@ -80,6 +85,7 @@ func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[man
 	}
 	for _, c := range in.Changes {
 		switch c.Previous = base[c.Key()].Unstructured; {
+		case c.Applied:
 		case c.Live == nil:
 			j.Created = append(j.Created, c.Key())
 			if c.Previous != nil && c.Key().IsWorkload() {
@@ -146,7 +152,18 @@ func (d *deployment) find(ctx context.Context, c plan.Change, newAutoscaler bool
 	return found, found.ReturnTo(original)
 }
 
+// found returns the entry of a workload, which is empty if it has none.
+func (j *journal) found(workload manifest.Key) rollout.Found {
+	if i := slices.IndexFunc(j.Workloads, func(f rollout.Found) bool { return f.Key == workload }); i >= 0 {
+		return j.Workloads[i]
+	}
+	return rollout.Found{}
+}
+
 func (j *journal) encode() ([]byte, error) {
+	if j.Format = journalFormat; j.Pause != nil {
+		j.Format = pausedFormat
+	}
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
 	err := errors.Join(json.NewEncoder(writer).Encode(j), writer.Close())
@@ -168,8 +185,8 @@ func decodeJournal(data string) (*journal, error) {
 		err = json.NewDecoder(reader).Decode(&j)
 	}
 	switch {
-	case j.Format > journalFormat:
-		return nil, report.Errorf(report.InvalidInput, "the unfinished rollout is stored in format %d, and this version reads format %d", j.Format, journalFormat).
+	case j.Format > pausedFormat:
+		return nil, report.Errorf(report.InvalidInput, "the unfinished rollout is stored in format %d, and this version reads up to format %d", j.Format, pausedFormat).
 			Try("use the version of progressive-helm that began it, or a newer one")
 	case err != nil:
 		return nil, report.Errorf(report.InvalidInput, "the journal of the unfinished rollout is damaged: %v", err).
@@ -182,12 +199,40 @@ func (r *run) journalKey(revision *release.Revision) manifest.Key {
 	return manifest.NewKey(manifest.Secret, r.release.Namespace, fmt.Sprintf("progressive-helm.%s.v%d", r.release.Name, revision.Number))
 }
 
-// saveJournal stores the journal in a Secret that goes when the revision's does.
+// saveJournal stores a revision's first journal.
 func (r *run) saveJournal(ctx context.Context, revision *release.Revision, j *journal) error {
+	secret, err := r.journalSecret(ctx, revision, j)
+	if err == nil {
+		// An uninstalled release may have left one of this name.
+		err = r.deleteJournals(ctx)
+	}
+	if err == nil {
+		_, err = r.cluster.Create(ctx, secret)
+	}
+	if err != nil {
+		return fmt.Errorf("storing the run's journal: %w", err)
+	}
+	return nil
+}
+
+// replaceJournal makes one write, by which a pause begins or ends.
+func (r *run) replaceJournal(ctx context.Context, revision *release.Revision, j *journal) error {
+	secret, err := r.journalSecret(ctx, revision, j)
+	if err == nil {
+		err = r.cluster.Replace(ctx, secret)
+	}
+	if err != nil {
+		return fmt.Errorf("storing the run's journal: %w", err)
+	}
+	return nil
+}
+
+// journalSecret returns the journal in a Secret that goes when the revision's does.
+func (r *run) journalSecret(ctx context.Context, revision *release.Revision, j *journal) (*unstructured.Unstructured, error) {
 	key := r.journalKey(revision)
 	data, err := j.encode()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	secret := &corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
@@ -197,23 +242,12 @@ func (r *run) saveJournal(ctx context.Context, revision *release.Revision, j *jo
 	}
 	owner, err := r.release.Secret(ctx, revision)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if owner != nil {
 		secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Secret", Name: owner.GetName(), UID: owner.GetUID()}}
 	}
-	o, err := manifest.From(secret)
-	if err == nil {
-		// An uninstalled release may have left one of this name.
-		err = r.deleteJournals(ctx)
-	}
-	if err == nil {
-		_, err = r.cluster.Create(ctx, o)
-	}
-	if err != nil {
-		return fmt.Errorf("storing the run's journal: %w", err)
-	}
-	return nil
+	return manifest.From(secret)
 }
 
 // loadJournal returns nil if the run died before it stored one, or someone has deleted it.

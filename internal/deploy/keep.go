@@ -129,7 +129,6 @@ func (u *undoing) spare(ctx context.Context) (names []string, err error) {
 	}
 	failed := manifest.Index(u.failed.Resources)
 	resources := slices.Clone(u.restored.Resources)
-	u.spared = map[manifest.Key]bool{}
 	for _, w := range all {
 		names = append(names, w.Key.String())
 		u.journal.Workloads = slices.DeleteFunc(u.journal.Workloads, func(f rollout.Found) bool { return f.Key == w.Key })

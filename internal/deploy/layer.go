@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,11 +32,15 @@ type layerRun struct {
 	// layers read both.
 	onItsWay []rollout.Goal
 	busy     atomic.Bool
-	result   report.Result
+	// result is Skip until it has run, and taken how many steps of the lists lie behind it.
+	result report.Result
+	taken  int
+	// earlier is the time that it has had before a pause.
+	earlier report.Span
 }
 
 func (d *deployment) newLayerRun(layer plan.Layer) *layerRun {
-	l := &layerRun{Layer: layer, d: d, rollouts: map[manifest.Key]*rollout.Rollout{}, steps: []report.Step{}}
+	l := &layerRun{Layer: layer, d: d, rollouts: map[manifest.Key]*rollout.Rollout{}, steps: []report.Step{}, result: report.Skip}
 	for _, w := range layer.Workloads {
 		r := d.driver().New(w)
 		l.rollouts[w.Key()] = r
@@ -53,6 +58,9 @@ func (d *deployment) newLayerRun(layer plan.Layer) *layerRun {
 
 // run takes the layer from what it needs to its verdict, and puts that in the report.
 func (l *layerRun) run(ctx context.Context) (err error) {
+	if l.result == report.Pass {
+		return nil // before a pause
+	}
 	start := time.Now()
 	defer func() {
 		l.busy.Store(false)
@@ -75,6 +83,8 @@ func resultOf(ctx context.Context, err error) report.Result {
 	switch {
 	case err == nil:
 		return report.Pass
+	case errors.Is(err, errPaused):
+		return report.AtPause
 	case errors.Is(context.Cause(ctx), cluster.ErrCalledOff):
 		return report.Stopped
 	}
@@ -88,7 +98,10 @@ func (l *layerRun) deploy(ctx context.Context) error {
 		return err
 	}
 	if l.busy.Store(true); len(l.steered) == 0 {
-		return l.await(ctx, l.goals(everyChange))
+		if err := l.await(ctx, l.goals(everyChange)); err != nil {
+			return err
+		}
+		return l.watch(ctx, plan.Everything.String(), l.everyWorkload())
 	}
 	first := l.goals(func(c plan.Change) bool {
 		r := l.rollouts[c.Key()]
@@ -100,12 +113,13 @@ func (l *layerRun) deploy(ctx context.Context) error {
 		}
 		return err
 	}
-	if len(l.steered) > len(l.stepped) {
+	if len(l.steered) > len(l.stepped) && l.taken == 0 {
 		if err := l.step(ctx, report.RenamedStep, func() error { return l.testRenamed(ctx) }); err != nil {
 			return err
 		}
 	}
-	for _, stage := range l.Stages {
+	for _, stage := range l.Stages[l.nextStage():] {
+		l.taken = stage.Nth
 		if err := l.step(ctx, stage.Name, func() error { return l.take(ctx, stage) }); err != nil {
 			return err
 		}
@@ -113,7 +127,20 @@ func (l *layerRun) deploy(ctx context.Context) error {
 	return l.step(ctx, plan.Everything.String(), func() error { return l.finish(ctx) })
 }
 
+// nextStage returns the position of the first stage that has not been taken.
+func (l *layerRun) nextStage() int {
+	if i := slices.IndexFunc(l.Stages, func(s plan.Stage) bool { return s.Nth > l.taken }); i >= 0 {
+		return i
+	}
+	return len(l.Stages)
+}
+
+func (l *layerRun) paused() bool { return l.result == report.AtPause }
+
 func (l *layerRun) announce() {
+	if l.paused() {
+		return // recheck has
+	}
 	changed := 0
 	for _, c := range l.Changes {
 		if c.Differs() {
@@ -148,16 +175,23 @@ func (l *layerRun) finish(ctx context.Context) error {
 			goals[i].Quiet = true // it has been announced before the steps
 		}
 	}
+	var err error
 	if l.d.options.Parallel {
-		return l.awaitAndTest(ctx, plan.Everything.String(), goals)
+		err = l.awaitAndTest(ctx, plan.Everything.String(), goals)
+	} else {
+		err = l.await(ctx, goals)
 	}
-	return l.await(ctx, goals)
+	if err != nil {
+		return err
+	}
+	return l.watch(ctx, plan.Everything.String(), l.everyWorkload())
 }
 
 func (l *layerRun) record(ctx context.Context, start time.Time) {
 	l.recount(ctx)
 	l.update(func(entry *report.Layer) {
 		entry.Result, entry.Steps, entry.Span = l.result, l.steps, report.Since(start)
+		entry.StartedAt, entry.Seconds = cmp.Or(l.earlier.StartedAt, entry.StartedAt), entry.Seconds+l.earlier.Seconds
 	})
 }
 

@@ -45,6 +45,9 @@ type annotated struct {
 }
 
 func (d *deployment) leaveMemo() error {
+	if d.resumed != nil {
+		return nil // it has one
+	}
 	revision, o := d.revision, d.plan.Order()
 	m := memo{Format: memoFormat, OrderBy: d.orderBy, Hooks: map[int]map[string]string{}, Uses: d.options.uses, Secrets: d.secretsKept()}
 	if earlier := d.memoOf(revision); earlier != nil && d.restoring != nil {

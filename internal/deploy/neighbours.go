@@ -57,12 +57,19 @@ func (n *neighbourhood) At(place shared.Place) (*manifest.Chart, error) {
 	case !history.Base.Deployed():
 		return nil, report.Errorf(report.InvalidInput, "shared dependency %s is there as %s, but no revision of it is deployed", place, history.Base.Chart()).
 			Try("deploy that release on its own, or uninstall it; or pass --no-shared-deps")
+	case n.paused(there, history.Latest):
+		n.run.report.Warn("shared dependency %s is paused at revision %d; see `%s`", place, history.Latest.Number, CommandAt(place, "status"))
 	case history.Latest.Ours() && n.run.cluster.Abandoned(n.ctx, place.Namespace, place.Name):
 		n.run.report.Warn("shared dependency %s has an unfinished rollout, and no run is working on it; `%s` rolls it back", place, CommandAt(place, "abort"))
 	case history.Latest.Unfinished():
 		n.run.report.Warn("shared dependency %s is in the middle of revision %d; see `%s`", place, history.Latest.Number, CommandAt(place, "status"))
 	}
 	return history.Base.About(), nil
+}
+
+func (n *neighbourhood) paused(there *release.Release, latest *release.Revision) bool {
+	p, _ := (&run{cluster: n.run.cluster, release: there}).pauseOf(n.ctx, latest)
+	return p != nil
 }
 
 // Others looks in every namespace if it may, and else in the two that are concerned.

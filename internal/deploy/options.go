@@ -41,6 +41,8 @@ type Options struct {
 	Keep bool
 	// OverwriteEdits takes no notice of what people change during the run.
 	OverwriteEdits bool
+	// Supersede aborts a paused rollout, which is otherwise a refusal.
+	Supersede bool
 
 	// rehearsed is set for a chart that is known to be sound. Its namespace is made at once,
 	// so that of two runs that need it, the second finds the first one's release.

@@ -70,7 +70,9 @@ func (o PlanOptions) online(ctx context.Context, chart *release.Chart, recorder 
 			d.rehearsal.missing = append(d.rehearsal.missing, crd)
 		}
 	}
-	if latest := d.history.Latest; latest != nil && latest.Unfinished() {
+	if p, _ := d.pauseOf(ctx, d.history.Latest); p != nil {
+		recorder.Warn("revision %d is paused, so a deploy needs --supersede, which rolls it back first; this plan starts from the cluster as it is", p.Revision)
+	} else if latest := d.history.Latest; latest != nil && latest.Unfinished() {
 		recorder.Warn("revision %d is unfinished, and a deploy would roll it back first; this plan starts from the cluster as it is", latest.Number)
 	}
 	d.warnOfDependents(ctx, d.history.Base, chart.About())

@@ -11,8 +11,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// prepare makes the plan of the revision, and all that is needed to carry it out and to
-// undo it.
+// prepare does all that comes before a new revision's first write.
 func (d *deployment) prepare(ctx context.Context) error {
 	d.announce(ctx)
 	d.warnOfDependents(ctx, d.history.Base, d.revision.About())
@@ -20,6 +19,11 @@ func (d *deployment) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return d.equip(ctx, in, left)
+}
+
+// equip makes all that is needed to carry out the plan, and to undo it.
+func (d *deployment) equip(ctx context.Context, in plan.Input, left map[manifest.Key]bool) (err error) {
 	for _, layer := range d.plan.Layers {
 		d.layers = append(d.layers, d.newLayerRun(layer))
 	}
@@ -58,21 +62,31 @@ func (d *deployment) announce(ctx context.Context) {
 // makePlan checks the revision against the cluster, and plans it. It returns what the plan
 // was made from, and the workloads whose replicas are left alone.
 func (d *deployment) makePlan(ctx context.Context) (in plan.Input, left map[manifest.Key]bool, err error) {
-	if in, err = d.intent(); err != nil {
-		return in, nil, err
+	if in, err = d.intent(); err == nil {
+		err = d.survey(ctx, &in)
 	}
-	if err = d.snapshot(ctx, &in); err != nil {
-		if d.rehearsal == nil {
-			err = d.allLacks(ctx, err, d.rights(in))
-		}
-		return in, nil, err
+	if err == nil {
+		left, err = d.checkAndBuild(ctx, in)
 	}
+	return in, left, err
+}
+
+// survey is snapshot, with all that the user lacks if that is refused.
+func (d *deployment) survey(ctx context.Context, in *plan.Input) error {
+	err := d.snapshot(ctx, in)
+	if err != nil && d.rehearsal == nil {
+		return d.allLacks(ctx, err, d.rights(*in))
+	}
+	return err
+}
+
+func (d *deployment) checkAndBuild(ctx context.Context, in plan.Input) (left map[manifest.Key]bool, err error) {
 	d.hideLiveSecrets(ctx, in.Changes)
 	d.startFromLive(in.Changes)
 	left = plan.LeaveReplicas(in)
 	problems, err := d.checkResources(ctx, in.Changes)
 	if err != nil {
-		return in, nil, err
+		return nil, err
 	}
 	// Every check is made, so that one refusal lists all that is wrong.
 	var evictions error
@@ -84,13 +98,14 @@ func (d *deployment) makePlan(ctx context.Context) (in plan.Input, left map[mani
 	}
 	ofHooks, err := d.checkHooks(ctx)
 	if err != nil {
-		return in, nil, err
+		return nil, err
 	}
-	return in, left, together(ctx, refusal(slices.Concat(problems, ofHooks), d.cluster.Versions), unplanned,
-		d.checkNeeds(ctx, in.Changes), evictions, d.checkAccess(ctx, in), d.release.CheckSize(d.revision, nil))
+	return left, together(ctx, refusal(slices.Concat(problems, ofHooks), d.cluster.Versions), unplanned,
+		d.checkNeeds(ctx, in.Changes), evictions, d.checkAccess(ctx, in), d.openGates(ctx, in.Gates), d.release.CheckSize(d.revision, nil))
 }
 
 func (d *deployment) build(in plan.Input) (err error) {
+	d.wishes = in.Settings
 	if d.plan, err = plan.Build(in); err != nil {
 		return report.CauseOf(err, report.InvalidInput)
 	}

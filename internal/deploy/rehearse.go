@@ -73,7 +73,10 @@ func (d *deployment) try(ctx context.Context, chart *release.Chart) (err error) 
 		return err
 	}
 	d.takeOver()
-	if d.history.Latest != nil && d.history.Latest.Ours() {
+	if !d.rehearsal.readOnly {
+		_, err = d.checkPause(ctx)
+	}
+	if err == nil && d.history.Latest != nil && d.history.Latest.Ours() {
 		_, err = d.unfinished(ctx, d.history, sparing)
 	}
 	if err == nil {

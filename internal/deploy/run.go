@@ -35,6 +35,8 @@ type Target struct {
 	// Claim, if set, is told of each revision before the run writes it or rolls it back, so
 	// that someone else can finish the work if the run dies.
 	Claim func(Claim)
+	// Origin, if set, is stored with a pause, so that whoever ends that can tell GitHub.
+	Origin *report.Origin
 }
 
 // Claim names a revision that a run has made its own.
@@ -42,6 +44,10 @@ type Claim struct {
 	Namespace string `json:"namespace"`
 	Release   string `json:"release"`
 	Revision  int    `json:"revision"`
+	// Keep is set if the revision is to stay as it is when it fails.
+	Keep bool `json:"keep,omitempty"`
+	// Ends is the pause that the run has ended, or is about to.
+	Ends *report.Pause `json:"ends,omitempty"`
 }
 
 // run is what every command needs in order to work on a release.
@@ -54,6 +60,8 @@ type run struct {
 	tag     string
 	// edits is nil until the run has begun a revision.
 	edits *edits
+	// ended is the pause that the run ends, if any.
+	ended *report.Pause
 
 	lock *cluster.Lock
 	// stop ends the run's context if it may write no more.
@@ -106,9 +114,9 @@ func (r *run) takeLock(ctx context.Context) (err error) {
 	return r.allLacks(ctx, err, r.ownRights())
 }
 
-func (r *run) claim(revision *release.Revision) {
+func (r *run) claim(revision *release.Revision, keep bool) {
 	if r.Claim != nil {
-		r.Claim(Claim{Namespace: r.release.Namespace, Release: r.release.Name, Revision: revision.Number})
+		r.Claim(Claim{Namespace: r.release.Namespace, Release: r.release.Name, Revision: revision.Number, Keep: keep, Ends: r.ended})
 	}
 }
 

@@ -44,10 +44,11 @@ func (d *deployment) resolveShared(ctx context.Context, chart *release.Chart) ([
 func reused(step sharedStep) bool { return step.Action == shared.Reuse }
 
 // forShared returns the options for a dependency. It gets its default values, and none of
-// what was said about the dependent's own resources.
+// what was said about the dependent's own resources, so no pause and no gate.
 func (o Options) forShared(step sharedStep, from string) Options {
 	own := Options{
-		Target: o.Target, Wishes: Wishes{OnDelete: o.OnDelete}, Steps: o.Steps, Tests: plan.TestSettings{None: o.Tests.None},
+		Target: o.Target, Wishes: Wishes{OnDelete: o.OnDelete}, Steps: slices.DeleteFunc(slices.Clone(o.Steps), plan.Step.Pauses),
+		Tests:           plan.TestSettings{None: o.Tests.None},
 		Render:          release.RenderOptions{Labels: map[string]string{sharedLabel: "true"}},
 		CreateNamespace: o.CreateNamespace || step.Namespace != from, SkipCRDs: o.SkipCRDs, HideNotes: o.HideNotes,
 		NoWeights: o.NoWeights, Deadline: o.Deadline, began: o.began, uses: o.uses, Parallel: o.Parallel, TestRetries: o.TestRetries, Keep: o.Keep,

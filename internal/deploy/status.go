@@ -14,6 +14,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
 )
 
 // StatusOptions is everything that `status` can be told.
@@ -38,6 +39,10 @@ type inspection struct {
 	// denied marks the resources that may not be read, so that nobody asks again.
 	denied    []bool
 	abandoned bool
+	// pause is nil unless the latest revision is paused.
+	pause *pause
+	// blind is set if journals may not be watched, as with Helm's records in ConfigMaps.
+	blind bool
 	// position is where a watch was in the release's records when it last read them.
 	position uint64
 
@@ -59,7 +64,7 @@ func Status(ctx context.Context, options StatusOptions, recorder *report.Recorde
 	in := &inspection{run: r, wishes: options.Wishes}
 	if options.Changed != nil {
 		err = in.watch(ctx, options.Changed)
-	} else if err = in.read(); err == nil {
+	} else if err = in.read(ctx); err == nil {
 		_, err = in.look(ctx)
 	}
 	if err != nil && (ctx.Err() == nil || in.outcome == "") {
@@ -75,12 +80,12 @@ func (in *inspection) refuse(cause *report.Cause) {
 }
 
 // read finds the latest revision, and what it asks of each resource.
-func (in *inspection) read() error {
+func (in *inspection) read(ctx context.Context) error {
 	history, err := in.release.History()
 	if err != nil {
 		return err
 	}
-	if in.latest = history.Latest; in.latest == nil || in.latest.Uninstalled() {
+	if in.latest, in.pause = history.Latest, nil; in.latest == nil || in.latest.Uninstalled() {
 		if in.latest = nil; in.outcome != "" {
 			return nil // it went while it was watched, and may come back
 		}
@@ -94,6 +99,9 @@ func (in *inspection) read() error {
 
 	if history.HelmsPending() {
 		in.report.Warn("Helm has left revision %d %s; if it is not running any more, run `%s`", in.latest.Number, in.latest.Status(), in.abortCommand())
+	}
+	if in.pause, err = in.pauseOf(ctx, in.latest); err != nil {
+		in.report.Warn("whether revision %d is paused is not known: %v", in.latest.Number, err)
 	}
 	// What Helm has stored cannot be refused any more.
 	if _, err := in.wishes.annotate(in.latest, in.report); err != nil {
@@ -128,6 +136,9 @@ func (in *inspection) look(ctx context.Context) (changed bool, err error) {
 	if in.next(""); seen.abandoned {
 		in.next("run `%s`, or deploy a fix", in.abortCommand())
 	}
+	if in.report.Update(func(r *report.Report) { r.Pause = nil }); in.pause != nil {
+		in.tellOf(in.recounted(ctx))
+	}
 	// The report's own copy is redacted in place.
 	in.report.Update(func(r *report.Report) {
 		r.Status = report.Status{Conditions: slices.Clone(a.Conditions), Resources: slices.Clone(a.Resources)}
@@ -135,15 +146,32 @@ func (in *inspection) look(ctx context.Context) (changed bool, err error) {
 	return true, nil
 }
 
+// recounted returns the pause with the shares of new pods as they are now.
+func (in *inspection) recounted(ctx context.Context) *pause {
+	p := *in.pause
+	p.Workloads = slices.Clone(p.Workloads)
+	for key, s := range p.standing() {
+		i := slices.IndexFunc(p.Workloads, func(w report.Workload) bool { return w.Resource == key.String() })
+		if i < 0 || s.Hold == nil {
+			continue
+		}
+		if f, err := in.cluster.Fleet(ctx, key); err == nil {
+			p.Workloads[i].NewPods, p.Workloads[i].Replicas = len(s.Hold.NewPods(f)), f.Desired()
+		}
+	}
+	return &p
+}
+
 func (in *inspection) sighting(ctx context.Context) (sighting, error) {
-	abandoned := in.latest != nil && in.latest.Ours() && in.cluster.Abandoned(ctx, in.release.Namespace, in.release.Name)
+	working := func() bool { return in.latest != nil && in.latest.Ours() && in.pause == nil }
+	abandoned := working() && in.cluster.Abandoned(ctx, in.release.Namespace, in.release.Name)
 	if abandoned && !in.abandoned {
-		// Its run may have ended it, and then unlocked, since it was read.
+		// Its run may have ended or paused it, and then unlocked, since it was read.
 		number := in.latest.Number
-		if err := in.read(); err != nil {
+		if err := in.read(ctx); err != nil {
 			return sighting{}, err
 		}
-		abandoned = in.latest != nil && in.latest.Ours() && in.latest.Number == number
+		abandoned = working() && in.latest.Number == number
 	}
 	if in.abandoned = abandoned; in.latest == nil {
 		return sighting{}, nil
@@ -151,15 +179,19 @@ func (in *inspection) sighting(ctx context.Context) (sighting, error) {
 	seen := sighting{
 		exists: true, number: in.latest.Number, status: in.latest.Status(), description: in.latest.Description(),
 		deployed: in.latest.Deployed(), unfinished: in.latest.Unfinished(), uninstalling: in.latest.Uninstalling(), abandoned: abandoned,
-		resources: make([]sight, len(in.latest.Resources)),
+		paused: in.pause != nil, resources: make([]sight, len(in.latest.Resources)),
+	}
+	var standing map[manifest.Key]rollout.Standing
+	if seen.paused {
+		standing = in.pause.standing()
 	}
 	return seen, cluster.Each(ctx, in.latest.Resources, func(i int, resource manifest.Resource) (err error) {
-		seen.resources[i], err = in.sight(ctx, i, resource)
+		seen.resources[i], err = in.sight(ctx, i, resource, standing[resource.Key()].Hold)
 		return err
 	})
 }
 
-func (in *inspection) sight(ctx context.Context, i int, resource manifest.Resource) (sight, error) {
+func (in *inspection) sight(ctx context.Context, i int, resource manifest.Resource, hold *rollout.StandingHold) (sight, error) {
 	s := sight{Finding: cluster.Finding{Key: resource.Key(), Source: resource.Source}, policy: in.policies[i]}
 	if !in.denied[i] {
 		subject, err := in.cluster.Survey(ctx, s.Key)
@@ -170,6 +202,13 @@ func (in *inspection) sight(ctx context.Context, i int, resource manifest.Resour
 			return s, fmt.Errorf("reading %s: %w", s.Key, err)
 		}
 		s.Verdict, s.missing = readiness.Glance(subject, s.policy, time.Now()), subject.Object == nil || subject.Deleted
+		switch {
+		case hold != nil && !s.missing:
+			s.Verdict = hold.Glance(readiness.NewFleet(subject), time.Now())
+			s.waiting = s.State == readiness.Ready
+		case s.missing && in.pause != nil && slices.Contains(in.pause.Unwritten, s.Key):
+			s.Verdict, s.waiting = readiness.Verdict{Reason: "it comes after the pause"}, true
+		}
 	}
 	s.denied = in.denied[i]
 	return s, nil

@@ -50,11 +50,15 @@ func (l *layerRun) note(notes ...string) {
 	}
 }
 
-// take makes every move of a stage, waits for all of them, and runs the tests.
+// take makes every move of a stage and waits for all of them. It runs the tests, and then
+// sits out the holds and judges the gates.
 func (l *layerRun) take(ctx context.Context, stage plan.Stage) error {
-	l.note(stage.Skips...)
+	if l.note(stage.Skips...); stage.Pauses() != nil {
+		return errPaused
+	}
 	var goals []rollout.Goal
 	var previews []*rollout.Rollout
+	var watched []watching
 	for _, move := range stage.Moves {
 		r := l.rollouts[move.Workload.Key()]
 		var err error
@@ -63,31 +67,28 @@ func (l *layerRun) take(ctx context.Context, stage plan.Stage) error {
 			err = l.patiently(ctx, r.Change, func(ctx context.Context) error { return r.StartPreview(ctx, l.previewLifetime(r)) })
 			goals, previews = append(goals, l.targets.routeEarly(r, r.PreviewReady())), append(previews, r)
 		case plan.Hold:
-			if ready, starting, _ := r.Pods(ctx); len(ready)+len(starting) == 0 {
+			if !r.Written() && !r.Previewing() {
 				l.note(r.Key().String() + ": it has no new pod to watch")
 				continue
 			}
-			goals = append(goals, r.Soak(move.Step.For))
+			watched = append(watched, watching{r, move.Step.For})
 		default:
 			err = l.patiently(ctx, r.Change, r.Begin)
-			goals = append(goals, l.targets.routeEarly(r, r.Reach(move.Step)))
+			goals, watched = append(goals, l.targets.routeEarly(r, r.Reach(move.Step))), append(watched, watching{r, 0})
 		}
 		if err != nil {
 			return writeError(ctx, r.Resource, err)
 		}
 	}
-	if !stage.Tested() && len(goals) > 0 {
-		return l.await(ctx, goals)
-	}
 	if len(goals) > 0 {
-		if err := l.awaitAndTest(ctx, stage.Name, goals); err != nil {
+		if err := l.awaitAndTest(ctx, stage.Name, goals); err != nil && (!errors.Is(err, errSkipped) || watched == nil) {
 			return err
 		}
 	}
-	if len(previews) == len(goals) && !slices.ContainsFunc(previews, (*rollout.Rollout).Previewing) {
+	if watched == nil && !slices.ContainsFunc(previews, (*rollout.Rollout).Previewing) {
 		return errSkipped
 	}
-	return nil
+	return l.watch(ctx, stage.Name, watched)
 }
 
 // testRenamed is the step of the workloads that take the place of others.
@@ -175,9 +176,7 @@ func (l *layerRun) guard(ctx context.Context) error {
 func (l *layerRun) runTests(ctx context.Context, round hooks.Round) error {
 	l.d.testing.Lock()
 	defer l.d.testing.Unlock()
-	if l.d.layered() {
-		round.Layer = l.Name
-	}
+	round.Layer = l.d.plan.NameOf(l.Layer)
 	err := l.d.tester().Test(ctx, round)
 	if err != nil && causeOf(ctx, err).Code == report.TestFailed {
 		if len(manifest.HooksFor(l.d.revision.Hooks, manifest.PostUpgrade)) > 0 {

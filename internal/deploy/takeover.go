@@ -112,7 +112,12 @@ func (r *run) guessJournal(ctx context.Context, history release.History) (*journ
 		}
 		j.Workloads = append(j.Workloads, found)
 	}
-	return j, nil
+	var err error
+	if failed.Ours() {
+		// Or a rollback to this very revision would bring its holds back.
+		j.Manifest, err = manifest.Format(rollout.WithoutHolds(failed.Resources, before))
+	}
+	return j, err
 }
 
 func replicasOf(workload manifest.Resource) int64 {

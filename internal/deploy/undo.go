@@ -33,7 +33,7 @@ type undoing struct {
 	// dead is set if another process made the revision, written once the objects have been
 	// written back, and ended once the revision is stored as failed.
 	dead, written, ended bool
-	// order is that of the failed revision, and spared what stays as that made it.
+	// order is that of the failed revision, and spared what stays as it is.
 	order  order.Order
 	spared map[manifest.Key]bool
 	// postponed holds the objects that one of the release's webhooks kept from being written,
@@ -46,7 +46,7 @@ type undoing struct {
 }
 
 func (r *run) undoingOf(history release.History, failed *release.Revision, j *journal, how reach) *undoing {
-	return &undoing{run: r, history: history, failed: failed, journal: j, reach: how, left: []string{}}
+	return &undoing{run: r, history: history, failed: failed, journal: j, reach: how, spared: map[manifest.Key]bool{}, left: []string{}}
 }
 
 // undo rolls the failed revision back. If that does not succeed, the account has a

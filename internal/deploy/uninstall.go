@@ -55,6 +55,9 @@ func Uninstall(ctx context.Context, options UninstallOptions, recorder *report.R
 	if u.history.Latest.Ours() {
 		// Its record must not keep the holds, as it may be rolled back to.
 		held, err := r.unfinished(ctx, u.history, wholly)
+		if err == nil && held.journal.Pause != nil {
+			err = r.endPause(ctx, u.history.Latest, held.journal)
+		}
 		if err != nil {
 			return report.Refused, causeOf(ctx, err)
 		}

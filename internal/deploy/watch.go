@@ -3,6 +3,9 @@ package deploy
 import (
 	"context"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -33,11 +36,16 @@ func (in *inspection) follow(ctx context.Context) (changed bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	if in.latest != nil && in.latest.Ours() && !in.blind {
+		// A pause begins and ends in the journal alone.
+		ofJournal, err := in.cluster.Position(ctx, manifest.Secret, in.release.Namespace, journalLabel+"="+in.release.Name)
+		position, in.blind = position+ofJournal, apierrors.IsForbidden(err)
+	}
 	if begun := in.outcome != ""; position != in.position || !begun {
 		if begun {
 			in.cluster.Rediscover() // the revision may have brought kinds
 		}
-		if err := in.read(); err != nil {
+		if err := in.read(ctx); err != nil {
 			return false, err
 		}
 		in.position = position

@@ -18,7 +18,7 @@ type Wishes struct {
 // annotate applies the chart's settings and the user's to a revision, in memory,
 // and returns them. If the chart's are bad, it still applies the user's.
 func (w Wishes) annotate(revision *release.Revision, recorder *report.Recorder) (settings.Settings, error) {
-	own, err := settings.Parse("the chart's "+settings.ChartFile, revision.ChartFile(settings.ChartFile))
+	own, err := settings.ParseChart(revision.ChartFile(settings.ChartFile))
 	if misnamed := strings.TrimSuffix(settings.ChartFile, ".yaml") + ".yml"; revision.ChartFile(misnamed) != nil {
 		recorder.Warn("the chart's %s is not read; name it %s", misnamed, settings.ChartFile)
 	}

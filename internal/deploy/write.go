@@ -30,6 +30,9 @@ func (l *layerRun) write(ctx context.Context) error {
 }
 
 func (l *layerRun) writeOne(ctx context.Context, c plan.Change) error {
+	if c.Applied {
+		return nil
+	}
 	if r := l.rollouts[c.Key()]; r != nil {
 		if r.Stepped() {
 			return nil

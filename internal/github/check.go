@@ -26,9 +26,12 @@ func (r *Reporter) finishCheck(ctx context.Context, result Result) error {
 		return err
 	}
 	conclusion := "failure"
-	if result.ExitCode() == 0 {
+	switch state := result.state(r); {
+	case state == "success":
 		conclusion = "success"
-	} else if result.Because(report.Cancelled) {
+	case state == "pending":
+		conclusion = "action_required" // one left in progress would go stale after two weeks
+	case result.Because(report.Cancelled):
 		conclusion = "cancelled"
 	}
 	output := &gh.CheckRunOutput{Title: new(result.description()), Summary: new(r.body(result))}

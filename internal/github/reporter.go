@@ -89,6 +89,12 @@ func NewReporter(run Run, options Options, subject Subject) (*Reporter, error) {
 	if r.api, err = newClient(run.API, options.Token, min(options.Timeout/3, 10*time.Second)); err != nil {
 		return r, err
 	}
+	r.addChannels()
+	return r, nil
+}
+
+func (r *Reporter) addChannels() {
+	run, options, subject := r.run, r.options, r.subject
 	add := func(wanted bool, about string, c channel) {
 		if c.topic = topicOf(c.permission, about); wanted {
 			r.channels = append(r.channels, &c)
@@ -108,7 +114,6 @@ func NewReporter(run Run, options Options, subject Subject) (*Reporter, error) {
 	add(options.Environment != "" && (subject.Command == "deploy" || subject.Command == "rollback"), subject.ID, deployment)
 	deployment.begin, deployment.finish = nil, r.retireDeployment
 	add(options.Environment != "" && subject.Command == "uninstall", r.task(), deployment)
-	return r, nil
 }
 
 // Topics lists what the step may write.

@@ -34,12 +34,22 @@ func (r Result) description() string {
 	if r.Outcome == report.Refused && r.Cause != nil {
 		return plain("Refused: "+r.Cause.Message, maxDescription)
 	}
+	if r.Outcome == report.Paused {
+		return plain(fmt.Sprintf("Paused %s; run promote or abort with revision %d", r.Pause.Share(), r.Pause.Revision), maxDescription)
+	}
 	return plain(r.Summary, maxDescription)
 }
 
 // state is that of a status or a deployment. An error is a run that never got to judge the release.
-func (r Result) state() string {
+// A deploy's own succeeds only once the release is deployed, whichever command gets it there.
+func (r Result) state(by *Reporter) string {
+	// Under a name of the user's, any step's status may be the deploy's.
+	ofDeploy := by.subject.Command == "deploy" || by.options.Name != "" && r.EndedPause != nil
 	switch {
+	case ofDeploy && r.Outcome == report.Paused:
+		return "pending"
+	case ofDeploy && r.Outcome == report.Aborted:
+		return "failure"
 	case r.ExitCode() == 0:
 		return "success"
 	case r.Because(report.Cancelled), r.Because(report.Killed):

@@ -31,12 +31,17 @@ type Change struct {
 	After *unstructured.Unstructured
 	// Fleet is the live workload with its pods. It is nil for anything else.
 	Fleet *readiness.Fleet
+
+	// Applied is set if it was written before a pause. It is not written again, even if it has gone since.
+	Applied bool
+	// Decided is the course of a workload whose layer was begun before a pause.
+	Decided *Course
 }
 
 // Differs reports whether writing the resource changes the cluster.
 func (c Change) Differs() bool {
 	if c.Live == nil || c.Rerun {
-		return true
+		return !c.Applied
 	}
 	live, after := c.Live.DeepCopy(), c.After.DeepCopy()
 	for _, o := range []*unstructured.Unstructured{live, after} {
@@ -80,7 +85,7 @@ func readRecreate(r manifest.Resource, target *bool) error {
 }
 
 // Starts reports whether writing the resource starts a Job or a Pod, or makes a workload.
-func (c Change) Starts() bool { return c.Key().RunsPods() && (c.Live == nil || c.Rerun) }
+func (c Change) Starts() bool { return c.Key().RunsPods() && (c.Live == nil || c.Rerun) && !c.Applied }
 
 // Outdated reports whether a live Job that recreates must run again, given the server's
 // answer to a patch.

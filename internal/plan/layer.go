@@ -27,6 +27,8 @@ type Layer struct {
 	Stages []Stage
 	// Tests holds the test hooks that may run at its stages.
 	Tests []Test
+	// Gates holds those that watch any of its workloads.
+	Gates []Gate
 	// Guards is set if it changes pods, and a later layer changes anything. If no stage
 	// has run its tests, they run once it is ready.
 	Guards bool
@@ -68,7 +70,8 @@ func (p *Plan) planLayers(in Input, workloads []*Workload) {
 	for i := range p.Layers {
 		layer := &p.Layers[i]
 		dropIdlePreviews(layer.Workloads, layer.Tests)
-		layer.Stages = planStages(layer.Workloads)
+		layer.Stages = planStages(layer.Workloads, p.passedBefore(i, in.Promotion, precedes))
+		layer.Gates = slices.DeleteFunc(slices.Clone(in.Gates), func(g Gate) bool { return !slices.ContainsFunc(layer.Workloads, g.Watches) })
 		if in.Install || !layer.changesPods() {
 			continue
 		}

@@ -65,14 +65,10 @@ func (p *Plan) Runs(parallel bool) []report.Test {
 	var runs []report.Test
 	early := map[manifest.Key]bool{}
 	for _, layer := range p.Layers {
-		name := layer.Name
-		if len(p.Layers) == 1 {
-			name = ""
-		}
 		for _, round := range layer.rounds(parallel) {
 			for _, t := range slices.DeleteFunc(round.tests, func(t Test) bool { return !t.Runs() }) {
 				early[t.Key()] = true
-				runs = append(runs, t.foresee(name, round.step, round.steered))
+				runs = append(runs, t.foresee(p.NameOf(layer), round.step, round.steered))
 			}
 		}
 	}
@@ -117,7 +113,7 @@ func (l Layer) rounds(parallel bool) []round {
 	for _, stage := range l.Stages {
 		previewOnly := !renamed
 		for _, move := range stage.Moves {
-			ready[move.Workload.Key()], previewOnly = true, previewOnly && move.Step.Kind == Preview
+			ready[move.Workload.Key()], previewOnly = !move.Step.Pauses() || ready[move.Workload.Key()], previewOnly && move.Step.Kind == Preview
 		}
 		if stage.Tested() {
 			add(stage.Name, previewOnly)

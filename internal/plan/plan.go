@@ -16,6 +16,7 @@ import (
 type Settings struct {
 	Steps []Step
 	Tests TestSettings
+	Gates []Gate
 }
 
 // Input is everything that a plan depends on.
@@ -26,6 +27,8 @@ type Input struct {
 	Install bool
 	// Rollback is true for a return to an earlier revision, which has no steps and no tests.
 	Rollback bool
+	// Promotion is nil unless the rollout has been paused, and now goes on.
+	Promotion *Promotion
 	// Order has a place for each change. If nil, they are one layer.
 	Order order.Order
 	// Changes has an entry for each resource of the new revision, in Helm's order.
@@ -55,7 +58,7 @@ func Build(in Input) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Changed: len(in.Dropped) > 0 || slices.ContainsFunc(in.Changes, Change.Differs)}
+	p := &Plan{Changed: in.Promotion != nil || len(in.Dropped) > 0 || slices.ContainsFunc(in.Changes, Change.Differs)}
 	var workloads []*Workload
 	for _, change := range in.Changes {
 		if !change.Key().IsWorkload() {
@@ -85,7 +88,10 @@ func Build(in Input) (*Plan, error) {
 	for _, layer := range p.Layers {
 		p.Warnings = append(p.Warnings, layer.warnings(anyRuns(p.Tests))...)
 	}
-	p.Warnings = append(p.Warnings, aboutPolicies...)
+	p.Warnings = slices.Concat(p.Warnings, aboutPolicies)
+	if in.Promotion == nil {
+		p.Warnings = slices.Concat(p.Warnings, p.pauseWarnings(in), p.gateWarnings(in))
+	}
 	return p, nil
 }
 
@@ -96,6 +102,14 @@ func (p *Plan) Order() order.Order {
 		o = append(o, layer.Layer)
 	}
 	return o
+}
+
+// NameOf returns a layer's name for the report of a test or a gate, or "" if it is the only one.
+func (p *Plan) NameOf(layer Layer) string {
+	if len(p.Layers) == 1 {
+		return ""
+	}
+	return layer.Name
 }
 
 // Changes returns those of every layer.

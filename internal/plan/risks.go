@@ -8,6 +8,9 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
+// HeldRisk is the warning about Deployments that are held for long, with a place for their names.
+const HeldRisk = "while it is held, %s counts its new pods as unavailable, which can set off alerts; to end a hold use `abort`, never `kubectl rollout undo`"
+
 // Risks says what a reader of the plan should weigh, beyond its warnings. The hooks are
 // those that are to run.
 func (p *Plan) Risks(hooks []manifest.Hook, install bool) []string {
@@ -33,7 +36,7 @@ func (p *Plan) Risks(hooks []manifest.Hook, install bool) []string {
 	}
 	for _, layer := range p.Layers {
 		for _, w := range layer.Workloads {
-			if w.Method == ByMinReady && slices.ContainsFunc(w.Steps, func(s Step) bool { return s.Kind == Hold }) {
+			if w.Method == ByMinReady && slices.ContainsFunc(w.Steps, func(s Step) bool { return s.Kind == Hold || s.Pauses() }) {
 				held = append(held, w.Key().String())
 			}
 			if w.Preview.Exposed != "" && w.Steps[0].Kind == Preview {
@@ -48,7 +51,7 @@ func (p *Plan) Risks(hooks []manifest.Hook, install bool) []string {
 	}
 	risk(configs, "configuration is not stepped, so old pods can read the change to %s at once")
 	risk(jobs, "a rollback does not undo what is done by %s")
-	risk(held, "while it is held, %s counts its new pods as unavailable, which can set off alerts; to end a hold use `abort`, never `kubectl rollout undo`")
+	risk(held, HeldRisk)
 	risk(lost, "any data in %s is deleted once the release has passed")
 	return risks
 }

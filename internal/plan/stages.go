@@ -5,11 +5,14 @@ import (
 	"strings"
 )
 
-// Stage is the nth step of every stepped workload of a layer.
+// Stage is the nth step of every stepped workload of a layer. Where that is a pause for
+// any of them, the pause is a stage of its own, after that of the others.
 type Stage struct {
 	// Name is the step as written, or each different one where workloads have
 	// lists of their own.
 	Name string
+	// Nth is its place in the lists, from 1.
+	Nth int
 	// Moves is empty if the stage adds nothing.
 	Moves []Move
 	// Skips says why workloads take no part.
@@ -24,30 +27,31 @@ type Move struct {
 
 // Tested reports whether the stage makes new pods, and so is followed by tests.
 func (s Stage) Tested() bool {
-	return slices.ContainsFunc(s.Moves, func(m Move) bool { return m.Step.Kind != Hold })
+	return slices.ContainsFunc(s.Moves, func(m Move) bool { return m.Step.Counts() || m.Step.Kind == Preview })
 }
 
-func planStages(workloads []*Workload) []Stage {
+// planStages leaves out the pauses that have been passed.
+func planStages(workloads []*Workload, passed func(pause string) bool) []Stage {
 	var stages []Stage
-	var names [][]string
 	for _, w := range workloads {
 		if !w.Stepped() {
 			continue
 		}
 		pods, previewing := 0, false
 		for i, step := range w.Steps {
-			if i == len(stages) {
-				stages, names = append(stages, Stage{}), append(names, nil)
+			if 2*i == len(stages) {
+				stages = append(stages, Stage{Nth: i + 1}, Stage{Nth: i + 1})
 			}
-			if !slices.Contains(names[i], step.String()) {
-				names[i] = append(names[i], step.String())
-			}
-			var skip string
+			stage, skip := &stages[2*i], ""
 			switch {
 			case step.Kind == Preview:
 				if previewing = w.Preview.Skip == ""; !previewing {
 					skip = "no preview, because " + w.Preview.Skip
 				}
+			case step.Kind == Pause && passed(w.pauseAt(i+1)):
+				stage, skip = &stages[2*i+1], "the pause is passed by then"
+			case step.Kind == Pause:
+				stage, previewing = &stages[2*i+1], false
 			case step.Kind == Hold && pods == 0 && !previewing:
 				skip = "it has no new pod to watch"
 			case step.Counts() && w.PodsAt(step, w.Replicas) <= pods:
@@ -55,15 +59,21 @@ func planStages(workloads []*Workload) []Stage {
 			case step.Counts():
 				pods = w.PodsAt(step, w.Replicas)
 			}
-			if skip == "" {
-				stages[i].Moves = append(stages[i].Moves, Move{Workload: w, Step: step})
-			} else {
-				stages[i].Skips = append(stages[i].Skips, w.Key().String()+": "+skip)
-			}
+			stage.add(Move{Workload: w, Step: step}, skip)
 		}
 	}
-	for i := range stages {
-		stages[i].Name = strings.Join(names[i], " and ")
+	return slices.DeleteFunc(stages, func(s Stage) bool { return s.Name == "" })
+}
+
+// add gives the stage a move, unless there is a reason to skip it.
+func (s *Stage) add(m Move, skip string) {
+	const and = " and "
+	if name := m.Step.String(); !slices.Contains(strings.Split(s.Name, and), name) {
+		s.Name = strings.TrimPrefix(s.Name+and+name, and)
 	}
-	return stages
+	if skip == "" {
+		s.Moves = append(s.Moves, m)
+	} else {
+		s.Skips = append(s.Skips, m.Workload.Key().String()+": "+skip)
+	}
 }

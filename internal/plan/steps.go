@@ -4,10 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // DefaultSteps is the list that applies when none is given.
@@ -24,6 +27,7 @@ const (
 	Pods             // a number of pods
 	Share            // a percentage of the pods
 	Hold             // a time to watch the new pods for
+	Pause            // the run ends, and `promote` goes on
 )
 
 // Step is one item of a list of steps.
@@ -39,6 +43,9 @@ var Everything = Step{Kind: Share, Amount: 100}
 // Counts reports whether the step replaces pods.
 func (s Step) Counts() bool { return s.Kind == Pods || s.Kind == Share }
 
+// Pauses reports whether the step waits for a person.
+func (s Step) Pauses() bool { return s.Kind == Pause }
+
 // Of returns how many of the replicas the step makes new.
 func (s Step) Of(replicas int) int {
 	if s.Kind == Share {
@@ -50,7 +57,9 @@ func (s Step) Of(replicas int) int {
 func (s Step) String() string {
 	switch s.Kind {
 	case Preview:
-		return "preview"
+		return report.PreviewStep
+	case Pause:
+		return report.PauseStep
 	case Pods:
 		return strconv.Itoa(s.Amount)
 	case Share:
@@ -58,6 +67,15 @@ func (s Step) String() string {
 	default:
 		return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(s.For.String())
 	}
+}
+
+// MarshalText gives the step as it is written in a list, which is how a pause stores it.
+func (s Step) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText reads one step.
+func (s *Step) UnmarshalText(text []byte) (err error) {
+	*s, err = parseStep(string(text))
+	return err
 }
 
 var (
@@ -96,12 +114,22 @@ func ParseSteps(list string) ([]Step, error) {
 	return steps, nil
 }
 
+// ParseChartSteps is ParseSteps for a list that comes with a chart. A pause there would end a
+// pipeline with success, half-way, although nobody had asked for it.
+func ParseChartSteps(list string) ([]Step, error) {
+	steps, err := ParseSteps(list)
+	if slices.ContainsFunc(steps, Step.Pauses) {
+		return nil, errors.New(`a chart may not ask for "pause"; give it with --steps or --config`)
+	}
+	return steps, err
+}
+
 func parseStep(word string) (Step, error) {
 	switch word {
-	case "preview":
+	case report.PreviewStep:
 		return Step{Kind: Preview}, nil
-	case "pause":
-		return Step{}, errors.New(`"pause" is not supported by this version; use a duration such as 10m`)
+	case report.PauseStep:
+		return Step{Kind: Pause}, nil
 	}
 	digits, percent := strings.CutSuffix(word, "%")
 	if n, err := strconv.Atoi(digits); err == nil {
@@ -118,5 +146,5 @@ func parseStep(word string) (Step, error) {
 	if d, err := time.ParseDuration(word); err == nil && d > 0 {
 		return Step{Kind: Hold, For: d}, nil
 	}
-	return Step{}, fmt.Errorf(`%q is not a step; use "preview", a count (2), a whole percentage (25%%) or a duration (30s)`, word)
+	return Step{}, fmt.Errorf(`%q is not a step; use "preview", a count (2), a whole percentage (25%%), a duration (30s) or "pause"`, word)
 }

@@ -38,7 +38,6 @@ func TestParseStepsSaysWhatIsWrong(t *testing.T) {
 		"1,preview":                 "put it first",
 		"5m,1":                      "no new pod to watch",
 		"100%,1":                    "remove what follows",
-		"1,pause":                   "not supported",
 		strings.Repeat("1,", 101):   "at most 100",
 		"99999999999999999999999%%": "is not a step",
 	} {

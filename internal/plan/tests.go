@@ -12,12 +12,13 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// TestSettings is what the test flags ask for.
+// TestSettings is what the test flags ask for. A pause stores it.
 type TestSettings struct {
-	None    bool
-	Require bool
+	None    bool `json:"none,omitempty"`
+	Require bool `json:"require,omitempty"`
 	// Skip and Final hold globs, for a test's name or its template's path.
-	Skip, Final []string
+	Skip  []string `json:"skip,omitempty"`
+	Final []string `json:"final,omitempty"`
 }
 
 // When says at which steps a test runs.

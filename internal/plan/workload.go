@@ -12,42 +12,49 @@ import (
 )
 
 // Method is how a workload is kept from rolling further than its step.
-type Method int
+type Method string
 
 // The methods. docs/how-it-works.md explains each.
 const (
-	NotStepped    Method = iota
-	ByMinReady           // a Deployment, whose new pods never count as available
-	ByPartition          // a StatefulSet
-	ByReplacement        // OnDelete for the time being, and we delete the pods
-	ByEviction           // OnDelete by the chart's choice, and we evict the pods
+	NotStepped    Method = ""
+	ByMinReady    Method = "minReady"    // a Deployment, whose new pods never count as available
+	ByPartition   Method = "partition"   // a StatefulSet
+	ByReplacement Method = "replacement" // OnDelete for the time being, and we delete the pods
+	ByEviction    Method = "eviction"    // OnDelete by the chart's choice, and we evict the pods
 )
+
+// Course is how a workload gets its new pods. A pause stores it, as it cannot be decided
+// again from a cluster that is half-way: add fields, but never change one.
+type Course struct {
+	Method Method `json:"method,omitempty"`
+	// Note says why it is not stepped.
+	Note string `json:"note,omitempty"`
+	// Renamed is set if it is new, and shares a Service with a workload that the
+	// chart drops. It cannot be held, but it can be tested before the other goes.
+	Renamed bool `json:"renamed,omitempty"`
+	// Replaces is set if it had pods before, and gates can so compare the two.
+	Replaces bool `json:"replaces,omitempty"`
+
+	Steps []Step `json:"steps,omitempty"`
+	// NoSurge is set if a new pod may be unable to start beside the old ones.
+	NoSurge bool `json:"noSurge,omitempty"`
+	// Warmup is how long a new pod must be up before it can be tested, where no
+	// probe says when.
+	Warmup time.Duration `json:"warmup,omitempty"`
+}
 
 // Workload is a Deployment, StatefulSet or DaemonSet that needs new pods.
 type Workload struct {
 	Change
+	Course
 
 	// Next is the workload as it will be.
-	Next   *manifest.Workload
-	Method Method
-	// Note says why it is not stepped. Surprising is set unless the reason is one
-	// that the user chose or expects.
-	Note       string
+	Next *manifest.Workload
+	// Surprising is set if it is not stepped, for a reason that the user neither chose nor expects.
 	Surprising bool
-
-	// Renamed is set if it is new, and shares a Service with a workload that the
-	// chart drops. It cannot be held, but it can be tested before the other goes.
-	Renamed bool
-
-	Steps []Step
 	// Replicas is its size while it is held. Scaling down waits for the last step,
 	// so that a bad release costs no old pod.
 	Replicas int
-	// NoSurge is set if a new pod may be unable to start beside the old ones.
-	NoSurge bool
-	// Warmup is how long a new pod must be up before it can be tested, where no
-	// probe says when.
-	Warmup time.Duration
 	// Services are those that select its new pods.
 	Services []*corev1.Service
 	Preview  PreviewPod
@@ -78,12 +85,21 @@ func (w *Workload) PodsAt(step Step, replicas int) int {
 
 // planWorkload returns nil for a workload whose pods all have the new template.
 func planWorkload(change Change, in Input, around surroundings) (*Workload, error) {
+	if change.Applied && change.Decided == nil {
+		return nil, nil
+	}
 	next, err := manifest.As[manifest.Workload](change.After)
 	if err != nil {
 		return nil, err
 	}
-	w := &Workload{Change: change, Next: next, Steps: in.Steps, Replicas: next.Desired(), Services: around.servicesOf(next, change.Fleet)}
-	if err := manifest.Annotated(change.Resource, manifest.StepsAnnotation, &w.Steps, ParseSteps); err != nil {
+	w := &Workload{Change: change, Next: next, Replicas: next.Desired(), Services: around.servicesOf(next, change.Fleet)}
+	if change.Decided != nil {
+		if w.Course = *change.Decided; w.Stepped() {
+			w.Replicas = max(w.Replicas, change.Fleet.Desired())
+		}
+		return w, nil
+	}
+	if w.Steps, err = stepsOf(change.Resource, in.Steps); err != nil {
 		return nil, err
 	}
 	switch live := change.Fleet; {
@@ -103,6 +119,7 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 		return w, nil
 	}
 
+	w.Replaces = len(w.outdated()) > 0
 	if !slices.ContainsFunc(manifest.Containers(next.Spec.Template.Spec), probed) {
 		w.Warmup = readiness.UnprobedUptime
 	}
@@ -119,6 +136,16 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 	w.Replicas = max(w.Replicas, change.Fleet.Desired())
 	w.Preview = planPreview(w, around)
 	return w, nil
+}
+
+// stepsOf returns the workload's own list, or else the release's.
+func stepsOf(workload manifest.Resource, steps []Step) ([]Step, error) {
+	parse := ParseChartSteps
+	if _, bySettings := workload.Added[manifest.StepsAnnotation]; bySettings {
+		parse = ParseSteps // a chart's settings have been checked as a file
+	}
+	err := manifest.Annotated(workload, manifest.StepsAnnotation, &steps, parse)
+	return steps, err
 }
 
 // predecessor names a dropped workload that one of this one's Services selects.

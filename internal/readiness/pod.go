@@ -95,6 +95,15 @@ func Restarts(pod *corev1.Pod) int {
 	return total
 }
 
+// Relapsing reports whether a number of restarts that nobody has watched are a fault that lasts:
+// they are as many as a crash loop has, or the kubelet has not yet forgiven the last.
+func Relapsing(pod *corev1.Pod, restarts int, now time.Time) bool {
+	return restarts >= crashLimit || slices.ContainsFunc(statuses(pod), func(c corev1.ContainerStatus) bool {
+		last := c.LastTerminationState.Terminated
+		return last != nil && now.Sub(last.FinishedAt.Time) < recent
+	})
+}
+
 // Suspect names the container to look at when a pod has been disturbed: one that
 // is not ready, else the one that has restarted most.
 func Suspect(pod *corev1.Pod) string {

@@ -156,13 +156,20 @@ const recent = 10 * time.Minute
 // whether it works now. So the pods that a rollout leaves alone count too, and a
 // failure's grace runs from its onset.
 func Glance(s Subject, p Policy, now time.Time) Verdict {
-	clock := Clock{Now: now, Since: now.Add(-recent)}
-	v := Judge(s, p, clock)
-	if _, isWorkload := s.Object.(*manifest.Workload); isWorkload && v.State == Ready && len(p.Success) == 0 {
-		if service := NewFleet(s).judgeService(p.Required, clock); service.State != Ready {
-			v = service
+	return Glancing(now, func(clock Clock) Verdict {
+		v := Judge(s, p, clock)
+		if _, isWorkload := s.Object.(*manifest.Workload); isWorkload && v.State == Ready && len(p.Success) == 0 {
+			if service := NewFleet(s).judgeService(p.Required, clock); service.State != Ready {
+				return service
+			}
 		}
-	}
+		return v
+	})
+}
+
+// Glancing gives any judge the sense of time that Glance has.
+func Glancing(now time.Time, judge func(Clock) Verdict) Verdict {
+	v := judge(Clock{Now: now, Since: now.Add(-recent)})
 	if v.Mendable && now.Sub(v.Onset) < v.Grace {
 		v.State = Progressing
 	}

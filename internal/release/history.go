@@ -44,6 +44,16 @@ func (h History) Before(v *Revision) History {
 	return History{records: slices.DeleteFunc(slices.Clone(h.records), func(r *release.Release) bool { return r.Version >= v.Number })}
 }
 
+// BeforeLatest returns the history as the run of its latest revision, which is pending, found it.
+func (r *Release) BeforeLatest(h History) (History, error) {
+	before := History{Base: h.Base, Latest: h.Base, records: h.records[:len(h.records)-1]}
+	var err error
+	if last := len(before.records) - 1; last >= 0 && before.records[last] != h.Base.record {
+		before.Latest, err = r.open(before.records[last], nil)
+	}
+	return before, err
+}
+
 // HelmsPending reports whether the latest revision is one that Helm has begun and not ended.
 func (h History) HelmsPending() bool {
 	return h.Latest != nil && h.Latest.record.Info.Status.IsPending() && !h.Latest.Ours()

@@ -34,36 +34,45 @@ type junitDetail struct {
 	Text    string `xml:",chardata"`
 }
 
-// JUnit has a case for each run of a test, and one for the rollout as a whole,
+// JUnit has a case for each run of a test or a gate, and one for the rollout as a whole,
 // so that a release that fails before any test is not shown as green.
 func JUnit(r Report) (string, error) {
 	suite := junitSuite{Name: r.Namespace + "/" + r.Release, Time: r.Seconds}
 	for _, t := range r.Tests {
 		c := junitCase{Class: r.Release + "." + t.Name, Name: "step " + t.Step, Time: t.Seconds}
-		switch t.Result {
-		case Fail:
-			c.Failure = &junitDetail{Message: t.Note, Type: TestFailed, Text: t.Log}
-			suite.Failures++
-		case Skip, Planned:
-			c.Skipped = &junitDetail{Message: t.Note}
-			suite.Skipped++
-		default:
-			c.Output = t.Log
-		}
 		if t.Reach == Steered {
 			c.Name += " against " + t.Against()
 		}
-		suite.Cases = append(suite.Cases, c)
+		suite.add(c, t.Result, junitDetail{Message: t.Note, Type: TestFailed, Text: t.Log})
+	}
+	for _, g := range r.Gates {
+		c := junitCase{Class: r.Release + "." + g.Name, Name: "gate at step " + when(g.Step, g.Layer), Time: g.Seconds}
+		suite.add(c, g.Result, junitDetail{Message: g.Note, Type: GateFailed, Text: g.Measured()})
 	}
 
 	rollout := junitCase{Class: r.Release, Name: "rollout", Time: r.Seconds, Output: r.Summary}
 	if c := r.Cause; c != nil {
-		rollout.Failure = &junitDetail{Message: c.Message, Type: c.Code, Text: c.Log}
-		suite.Failures++
+		suite.add(rollout, Fail, junitDetail{Message: c.Message, Type: c.Code, Text: c.Log})
+	} else {
+		suite.add(rollout, Pass, junitDetail{Text: r.Summary})
 	}
-	suite.Cases = append(suite.Cases, rollout)
-	suite.Tests = len(suite.Cases)
 
 	data, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")
 	return fmt.Sprintf("%s%s\n", xml.Header, data), err
+}
+
+// add counts a case. The detail is as it would be for a failure.
+func (s *junitSuite) add(c junitCase, result Result, detail junitDetail) {
+	switch result {
+	case Fail:
+		c.Failure = &detail
+		s.Failures++
+	case Skip, Planned, Stopped:
+		c.Skipped = &junitDetail{Message: detail.Message}
+		s.Skipped++
+	default:
+		c.Output = detail.Text
+	}
+	s.Cases = append(s.Cases, c)
+	s.Tests++
 }

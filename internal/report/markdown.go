@@ -17,10 +17,13 @@ func MarkdownWithin(r Report, limit int) string { return fit(limit, func(p *page
 
 func (p *page) report(r Report) {
 	icon := "❌"
-	if r.ExitCode() == 0 {
-		icon = "✅"
-	} else if r.Outcome == Progressing {
+	switch {
+	case r.Outcome == Paused:
+		icon = "⏸️"
+	case r.Outcome == Progressing:
 		icon = "⏳"
+	case r.ExitCode() == 0:
+		icon = "✅"
 	}
 	p.block("## %s %s", icon, Prose(r.Summary))
 	if r.Release != "" {
@@ -29,7 +32,9 @@ func (p *page) report(r Report) {
 	if r.URL != "" {
 		p.block("**Address:** <%s>", r.URL)
 	}
-	p.cause("Cause", r.Cause)
+	if r.Outcome != Paused {
+		p.cause("Cause", r.Cause)
+	}
 	if r.Rollback != nil {
 		p.cause("The rollback fell short", r.Rollback.Cause)
 	}
@@ -90,7 +95,13 @@ func (p *page) run(r Report) {
 	if len(r.Tests) > 0 {
 		p.block("### Tests")
 		p.table([]string{"Test", "Step", "Result", "Reached", "Time", "Note"}, each(r.Tests, func(t Test) []string {
-			return []string{t.Name, t.when(), string(t.Result), t.Against(), t.timeIf(t.Result), t.Note}
+			return []string{t.Name, when(t.Step, t.Layer), string(t.Result), t.Against(), t.timeIf(t.Result), t.Note}
+		}))
+	}
+	if len(r.Gates) > 0 {
+		p.block("### Gates")
+		p.table([]string{"Gate", "Step", "Result", "Measured", "Allowed", "Note"}, each(r.Gates, func(g Gate) []string {
+			return []string{g.Name, when(g.Step, g.Layer), string(g.Result), g.Measured(), g.Allowed(), g.Note}
 		}))
 	}
 }
@@ -147,6 +158,7 @@ func (p *page) plan(r Report) {
 		}
 		p.list("Hooks", each(r.Plan.Hooks, Hook.says))
 		p.list("Tests", each(r.Tests, Test.foreseen))
+		p.list("Gates", each(r.Gates, Gate.foreseen))
 	})
 }
 

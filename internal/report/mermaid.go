@@ -12,7 +12,7 @@ func Mermaid(r Report) string {
 	var out strings.Builder
 	out.WriteString("flowchart LR\n")
 	for i, layer := range r.Layers {
-		mark := map[Result]string{Pass: "✓ ", Fail: "✗ ", Stopped: "■ "}[layer.Result]
+		mark := map[Result]string{Pass: "✓ ", Fail: "✗ ", Stopped: "■ ", AtPause: "‖ "}[layer.Result]
 		fmt.Fprintf(&out, "  n%d[\"%s%s\"]\n", i, mark, mermaidText(layer.Name))
 	}
 	for i, layer := range r.Layers {

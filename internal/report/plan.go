@@ -98,21 +98,21 @@ func (l Layer) steps() []string {
 	return lines
 }
 
-func (t Test) when() string {
-	if t.Layer == "" {
-		return t.Step
+func when(step, layer string) string {
+	if layer == "" {
+		return step
 	}
-	return t.Step + " of layer " + t.Layer
+	return step + " of layer " + layer
 }
 
 // foreseen tells where a planned test runs, and what it reaches.
 func (t Test) foreseen() string {
-	text := fmt.Sprintf("%s at %s, against %s", t.Name, t.when(), t.Against())
+	text := fmt.Sprintf("%s at %s, against %s", t.Name, when(t.Step, t.Layer), t.Against())
 	switch {
 	case t.Result == Skip:
 		text = t.Name + " does not run"
 	case t.Reach == Steered:
-		text = fmt.Sprintf("%s at %s, against a new pod of %s", t.Name, t.when(), t.Against())
+		text = fmt.Sprintf("%s at %s, against a new pod of %s", t.Name, when(t.Step, t.Layer), t.Against())
 	case t.Step == FinalStep:
 		text = fmt.Sprintf("%s at the end, against %s", t.Name, t.Against())
 	}

@@ -33,6 +33,7 @@ func textPlan(out *strings.Builder, r Report, style Style) {
 	}
 	section("Hooks", each(r.Plan.Hooks, Hook.says))
 	section("Tests", each(r.Tests, Test.foreseen))
+	section("Gates", each(r.Gates, Gate.foreseen))
 
 	for _, c := range r.Plan.Changes {
 		out.WriteString(style.paint(bold, inertLine(c.title())) + "\n")

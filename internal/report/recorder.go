@@ -65,6 +65,18 @@ func (r *Recorder) AddTest(test Test) {
 	r.Update(func(report *Report) { report.Tests = append(report.Tests, test) })
 }
 
+// Account returns what the run has found so far, for a pause to store: with no secrets, and no logs.
+func (r *Recorder) Account() Account {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.Secrets.redactReport(&r.report)
+	a := Account{Warnings: slices.Clone(r.report.Warnings), Layers: slices.Clone(r.report.Layers), Tests: slices.Clone(r.report.Tests), Gates: slices.Clone(r.report.Gates)}
+	for i := range a.Tests {
+		a.Tests[i].Log = ""
+	}
+	return a
+}
+
 // Amend returns a finished report with a change, and with the summary that it then has.
 func Amend(r Report, change func(*Report)) Report {
 	change(&r)

@@ -95,6 +95,7 @@ func blank(text string, spans []span) string {
 var nameFields = []string{
 	"Command", "Release", "Namespace", "Chart", "Resource", "Source", "Name", "Layer", "After", "Step", "Steps",
 	"Pod", "Targets", "Kept", "Event", "Action", "Condition.Type", "Condition.Status", "Condition.Reason",
+	"Origin.Repository", "Origin.Commit",
 	"Next", // a command that must still work, with nothing foreign in it but names
 }
 

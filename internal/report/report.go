@@ -16,6 +16,7 @@ type Outcome string
 // The outcomes.
 const (
 	Deployed    Outcome = "deployed"
+	Paused      Outcome = "paused"
 	PlanMade    Outcome = "planned"
 	Aborted     Outcome = "aborted"
 	Restored    Outcome = "restored"
@@ -27,7 +28,7 @@ const (
 	Held        Outcome = "held"
 	Interrupted Outcome = "interrupted"
 
-	// The answers of `status`, together with Failed.
+	// The answers of `status`, together with Paused and Failed.
 	Ready       Outcome = "ready"
 	Progressing Outcome = "progressing"
 )
@@ -35,10 +36,10 @@ const (
 // ExitCode returns the process's exit code.
 func (r Report) ExitCode() int {
 	switch o := r.Outcome; {
-	case o == Deployed, o == PlanMade, o == Aborted, o == Restored, o == Uninstalled, o == NothingToDo, o == Ready:
-		return 0
-	case o == RolledBack, o == Progressing, o == Failed && r.isStatus():
+	case o == RolledBack, o == Progressing, (o == Paused || o == Failed) && r.isStatus():
 		return 1
+	case o == Deployed, o == Paused, o == PlanMade, o == Aborted, o == Restored, o == Uninstalled, o == NothingToDo, o == Ready:
+		return 0
 	case o == Refused:
 		return 2
 	}
@@ -64,7 +65,11 @@ type Report struct {
 	Warnings         []string `json:"warnings"`
 	Layers           []Layer  `json:"layers"`
 	Tests            []Test   `json:"tests"`
+	Gates            []Gate   `json:"gates,omitempty"`
 	Notes            string   `json:"notes,omitempty"`
+	// Pause is the one at which the release stands, and EndedPause the one that the command has ended.
+	Pause      *Pause `json:"pause,omitempty"`
+	EndedPause *Pause `json:"endedPause,omitempty"`
 	// URL is where the deployed release answers from outside the cluster, if that is known.
 	URL string `json:"url,omitempty"`
 	// RestoredRevision is the one that `rollback` returns to.
@@ -149,6 +154,8 @@ const (
 	// Stopped is for what was under way when another layer failed.
 	Stopped Result = "stopped"
 	Planned Result = "planned"
+	// AtPause is for a pause, and its layer, until the rollout is promoted.
+	AtPause Result = "paused"
 )
 
 // Step is one step of a layer, its tests included.
@@ -172,6 +179,7 @@ const (
 // The names of the steps that have no pod count.
 const (
 	PreviewStep = "preview"
+	PauseStep   = "pause"
 	RenamedStep = "renamed" // tests workloads that take the place of others
 	FinalStep   = "final"
 )

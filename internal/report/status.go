@@ -33,6 +33,7 @@ type State string
 const (
 	IsReady       State = "ready"
 	IsProgressing State = "progressing"
+	IsPaused      State = "paused"
 	IsFailed      State = "failed"
 	IsUnknown     State = "unknown" // it may not be read
 )
@@ -67,6 +68,8 @@ func (r Resource) mark() (string, color) {
 		return "·", dim
 	case r.State == IsFailed:
 		return "✗", red
+	case r.State == IsPaused:
+		return "‖", yellow
 	}
 	return "…", yellow
 }
@@ -78,6 +81,9 @@ func Tally(resources []Resource) string {
 }
 
 func statusSummary(r Report) string {
+	if r.Outcome == Paused {
+		return fmt.Sprintf("%s is paused at revision %d, %s", r.Release, r.Revision, r.Pause.Share())
+	}
 	verdict := map[Outcome]string{Ready: "is ready", Progressing: "is not ready yet", Failed: "has failed"}[r.Outcome]
 	why := Tally(r.Resources)
 	if r.Cause != nil && r.Cause.Resource == "" {

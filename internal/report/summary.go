@@ -23,16 +23,15 @@ func summarize(r Report) string {
 	case Uninstalled:
 		return fmt.Sprintf("Uninstalled %s in %s", r.Release, r.Took())
 	case Deployed:
-		return fmt.Sprintf("Deployed %s as revision %d in %s; %s", r.Release, r.Revision, r.Took(), testTally(r.Tests))
+		return fmt.Sprintf("Deployed %s as revision %d in %s; %s", r.Release, r.Revision, r.Took(), tally(r))
+	case Paused:
+		return fmt.Sprintf("Paused %s at revision %d, %s; %s", r.Release, r.Revision, r.Pause.Share(), tally(r))
 	case RolledBack:
 		return exposure(r) + ", " + undone(r.Rollback)
 	case Aborted:
 		return fmt.Sprintf("Aborted revision %d, %s", r.Rollback.From, undone(r.Rollback))
 	case NothingToDo:
-		if r.Command == "uninstall" {
-			return fmt.Sprintf("Nothing to do: %s is not installed", r.Release)
-		}
-		return fmt.Sprintf("Nothing to do: %s has no unfinished rollout", r.Release)
+		return "Nothing to do: " + idle(r)
 	case Refused:
 		if r.Rollback != nil {
 			return fmt.Sprintf("Refused, after a rollback of the unfinished revision %d", r.Rollback.From)
@@ -55,6 +54,19 @@ func summarize(r Report) string {
 		return "Interrupted: the release is not " + goal + " yet"
 	}
 	return "Failed: the release is not " + goal
+}
+
+// idle says why a command had nothing to do.
+func idle(r Report) string {
+	switch {
+	case r.Pause != nil:
+		return fmt.Sprintf("%s stays paused at revision %d", r.Release, r.Pause.Revision)
+	case r.Command == "uninstall":
+		return r.Release + " is not installed"
+	case r.Command == "promote":
+		return r.Release + " has no paused rollout"
+	}
+	return r.Release + " has no unfinished rollout"
 }
 
 // midway reports whether the release failed at a step before the last, and so
@@ -119,6 +131,20 @@ func undone(u *Undo) string {
 	return fmt.Sprintf("rolled back to revision %d in %s", u.To, u.Took())
 }
 
+// tally says what a rollout has passed so far.
+func tally(r Report) string {
+	passed := map[string]bool{}
+	for _, g := range r.Gates {
+		if g.Result == Pass {
+			passed[g.Name] = true
+		}
+	}
+	if len(passed) == 0 {
+		return testTally(r.Tests)
+	}
+	return fmt.Sprintf("%s; %s passed", testTally(r.Tests), Count(len(passed), "gate"))
+}
+
 func testTally(tests []Test) string {
 	runs := map[Result]int{}
 	for _, t := range tests {
@@ -141,6 +167,8 @@ func (s Span) Took() string {
 		return fmt.Sprintf("%.1f s", s.Seconds)
 	case s.Seconds < 120:
 		return fmt.Sprintf("%.0f s", s.Seconds)
+	case s.Seconds >= 2*3600:
+		return fmt.Sprintf("%d h %d min", int(s.Seconds)/3600, int(s.Seconds)/60%60)
 	default:
 		d := time.Duration(s.Seconds) * time.Second
 		return fmt.Sprintf("%d min %d s", int(d.Minutes()), int(d.Seconds())%60)

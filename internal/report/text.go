@@ -26,6 +26,8 @@ func Text(r Report, style Style) string {
 	}
 
 	switch {
+	case r.Outcome == Paused:
+		out.WriteString(style.paint(yellow, "‖ "+inertLine(r.Summary)) + "\n")
 	case r.ExitCode() == 0:
 		out.WriteString(style.paint(green, "✓ "+inertLine(r.Summary)) + "\n")
 	case r.Outcome == Progressing:
@@ -36,7 +38,9 @@ func Text(r Report, style Style) string {
 	if r.URL != "" {
 		out.WriteString(indent("  ", "Address: "+r.URL))
 	}
-	textCause(&out, "", r.Cause)
+	if r.Outcome != Paused { // the cause would only say so again
+		textCause(&out, "", r.Cause)
+	}
 	if r.Rollback != nil {
 		textCause(&out, "The rollback fell short: ", r.Rollback.Cause)
 	}

@@ -87,8 +87,8 @@ func rolling(surge, unavailable, replicas int) appsv1.DeploymentStrategy {
 // share writes a number of pods as the percentage that rounds down to it, if
 // there is one. Left as a count, it would take every old pod in a scale-down.
 func share(pods, replicas int) intstr.IntOrString {
-	percent := (pods*100 + replicas - 1) / replicas
-	if percent*replicas/100 != pods {
+	percent := (pods*100 + replicas - 1) / max(replicas, 1) // someone may have scaled it to zero
+	if percent < 0 || percent*replicas/100 != pods {
 		return intstr.FromInt(pods)
 	}
 	return intstr.FromString(fmt.Sprintf("%d%%", percent))

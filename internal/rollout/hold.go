@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -86,4 +87,26 @@ func Holding(live, own *manifest.Workload) bool {
 	has, wants := live.Strategy(), own.Strategy()
 	return live.Spec.MinReadySeconds == heldMinReady || has.Type == manifest.OnDelete && wants.Type != manifest.OnDelete ||
 		has.RollingUpdate.Partition > wants.RollingUpdate.Partition
+}
+
+// WithoutHolds returns a pending revision's resources with the earlier values of the fields that a
+// hold has taken over. That is a guess at the chart's own, for when no journal tells them.
+func WithoutHolds(pending, earlier []manifest.Resource) []manifest.Resource {
+	pending, before := slices.Clone(pending), manifest.Index(earlier)
+	for i, r := range pending {
+		was := before[r.Key()]
+		if was.Unstructured == nil {
+			continue
+		}
+		if both := manifest.Workloads([]manifest.Resource{r, was}); len(both) == 2 && Holding(both[0], both[1]) {
+			pending[i] = r.Clone()
+			spec := manifest.Section(pending[i].Object, "spec")
+			for _, field := range []string{"minReadySeconds", deadlineField, "strategy", "updateStrategy"} {
+				if spec[field] = valueOf(was.Unstructured, field); spec[field] == nil {
+					delete(spec, field)
+				}
+			}
+		}
+	}
+	return pending
 }

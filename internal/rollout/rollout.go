@@ -2,21 +2,18 @@ package rollout
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
-	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // Rollout is one workload on its way to a new template. It is not safe for
@@ -30,6 +27,8 @@ type Rollout struct {
 	// held has the fields that the hold has taken over. It is nil unless one is live.
 	held    spec
 	preview *corev1.Pod
+	// standing is nil unless it was held through a pause.
+	standing *StandingHold
 }
 
 // New prepares a workload's rollout, and writes nothing.
@@ -172,36 +171,6 @@ func (d Driver) tidy(ctx context.Context, f readiness.Fleet, v readiness.Verdict
 	}
 	v.State = readiness.Progressing
 	return v, d.make(ctx, f.Key(), move{set: spec{deadlineField: deadline}})
-}
-
-// Soak is the goal that the new pods stay ready for a time, without a restart.
-func (r *Rollout) Soak(d time.Duration) Goal {
-	var end time.Time
-	restarts := map[types.UID]int{}
-	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
-		if end.IsZero() {
-			end = clock.Now.Add(d)
-		}
-		ready, starting, err := r.Pods(ctx)
-		for _, pod := range ready {
-			if _, known := restarts[pod.UID]; !known {
-				restarts[pod.UID] = readiness.Restarts(pod)
-			}
-		}
-		for _, pod := range slices.Concat(ready, starting) {
-			if before, known := restarts[pod.UID]; known && (readiness.Restarts(pod) > before || slices.Contains(starting, pod)) {
-				return readiness.Verdict{
-					State: readiness.Failed, Pod: pod.Name, Container: readiness.Suspect(pod),
-					Reason: fmt.Sprintf("pod %s restarted or turned unready during the %s hold", pod.Name, d),
-					Remedy: "read its log and its events",
-				}, err
-			}
-		}
-		if clock.Now.Before(end) {
-			return readiness.Verdict{Reason: fmt.Sprintf("watching the new pods for %s", d), Allowance: d}, err
-		}
-		return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("%s still ready after %s", report.Count(len(ready), "new pod"), d)}, err
-	})
 }
 
 // Pods returns the pods that have the new template and are staying: those that

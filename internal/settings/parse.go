@@ -20,16 +20,29 @@ const MaxSize = 1 << 20
 
 // Parse reads a file strictly: a key that it does not know is an error. The name is
 // for messages.
-func Parse(name string, data []byte) (Settings, error) {
+func Parse(name string, data []byte) (Settings, error) { return read(name, data, false) }
+
+// ParseChart is Parse for a chart's own file, which may have no pause and no gates.
+func ParseChart(data []byte) (Settings, error) { return read("the chart's "+ChartFile, data, true) }
+
+func read(name string, data []byte, ofChart bool) (Settings, error) {
 	var s Settings
+	parseSteps, readGates := plan.ParseSteps, func(list *yaml.Node) error { return s.readGates(name, list) }
+	if ofChart {
+		// A gate sends the runner's variables to any address.
+		parseSteps, readGates = plan.ParseChartSteps, func(list *yaml.Node) error {
+			return at(list, "a chart may not have gates; move them to a file of their own, for --config")
+		}
+	}
 	root, err := onlyDocument(data)
 	if err == nil && !empty(root) {
 		err = readKeys(root, readers{
-			"steps":     optional(s.readSteps),
-			"order-by":  optional(s.readOrderBy),
+			"steps":     optional(func(list *yaml.Node) error { return s.readSteps(list, parseSteps) }),
+			"gates":     optional(readGates),
+			"order-by":  optional(scalar("order-by", &s.OrderBy, ParseOrderBy)),
 			"weights":   optional(s.readWeights),
 			"subcharts": optional(func(mapping *yaml.Node) error { return s.readEdges(name, mapping) }),
-			"resources": optional(func(list *yaml.Node) error { return s.readRules(name, list) }),
+			"resources": optional(func(list *yaml.Node) error { return s.readRules(name, list, ofChart) }),
 		})
 	}
 	if err != nil {
@@ -63,7 +76,7 @@ func onlyDocument(data []byte) (*yaml.Node, error) {
 	}
 }
 
-func (s *Settings) readSteps(node *yaml.Node) error {
+func (s *Settings) readSteps(node *yaml.Node, parse func(string) ([]plan.Step, error)) error {
 	var list []string
 	if node.Kind == yaml.ScalarNode {
 		list = []string{node.Value}
@@ -71,15 +84,8 @@ func (s *Settings) readSteps(node *yaml.Node) error {
 		return at(node, "steps must be a list, such as [preview, 10%%]")
 	}
 	var err error
-	if s.Steps, err = plan.ParseSteps(strings.Join(list, ",")); err != nil {
+	if s.Steps, err = parse(strings.Join(list, ",")); err != nil {
 		return at(node, "steps: %v", err)
-	}
-	return nil
-}
-
-func (s *Settings) readOrderBy(node *yaml.Node) (err error) {
-	if s.OrderBy, err = ParseOrderBy(node.Value); err != nil {
-		return at(node, "order-by: %v", err)
 	}
 	return nil
 }
@@ -112,16 +118,16 @@ func (s *Settings) readEdges(file string, mapping *yaml.Node) error {
 	})
 }
 
-func (s *Settings) readRules(file string, list *yaml.Node) error {
+func (s *Settings) readRules(file string, list *yaml.Node, ofChart bool) error {
 	if list.Kind != yaml.SequenceNode {
 		return at(list, "resources must be a list, whose items have match and annotations")
 	}
 	for _, item := range list.Content {
 		r, hasMatch := rule{where: fmt.Sprintf("line %d of %s", item.Line, file)}, false
 		err := readKeys(item, readers{
-			"match": func(match *yaml.Node) error {
+			"match": func(node *yaml.Node) error {
 				hasMatch = true
-				return readKeys(match, readers{"kind": glob(&r.kind), "name": glob(&r.name), "chart": glob(&r.chart), "labels": texts(&r.labels, nil)})
+				return r.read(node)
 			},
 			"annotations": texts(&r.annotations, manifest.Settable),
 		})
@@ -131,7 +137,15 @@ func (s *Settings) readRules(file string, list *yaml.Node) error {
 		if !hasMatch || r.annotations == nil {
 			return at(item, "an item of resources needs both match and annotations")
 		}
+		if list := r.annotations[manifest.StepsAnnotation]; ofChart && strings.Contains(strings.ToLower(list), report.PauseStep) {
+			_, err := plan.ParseChartSteps(list)
+			return at(item, "%s: %v", manifest.StepsAnnotation, err)
+		}
 		s.rules = append(s.rules, r)
 	}
 	return nil
+}
+
+func (m *match) read(node *yaml.Node) error {
+	return readKeys(node, readers{"kind": glob(&m.kind), "name": glob(&m.name), "chart": glob(&m.chart), "labels": texts(&m.labels, nil)})
 }

@@ -28,6 +28,7 @@ type Settings struct {
 	Weights *bool
 	rules   []rule
 	edges   []edge
+	gates   []gate
 }
 
 // edge says what a Chart.yaml's depends-on would.
@@ -36,13 +37,18 @@ type edge struct {
 	after           []string
 }
 
-// rule adds annotations to the resources that fit all that it names. Kind, name
-// and chart are globs in lower case.
+// rule adds annotations to the resources that it matches.
 type rule struct {
-	where             string
+	match
+
+	where       string
+	annotations map[string]string
+}
+
+// match fits the resources that have all that it names. Kind, name and chart are globs in lower case.
+type match struct {
 	kind, name, chart string
 	labels            map[string]string
-	annotations       map[string]string
 }
 
 // Over returns the settings together with weaker ones.
@@ -52,6 +58,7 @@ func (s Settings) Over(weaker Settings) Settings {
 	}
 	s.OrderBy, s.Weights = cmp.Or(s.OrderBy, weaker.OrderBy), cmp.Or(s.Weights, weaker.Weights)
 	s.rules, s.edges = slices.Concat(weaker.rules, s.rules), slices.Concat(weaker.edges, s.edges)
+	s.gates = slices.Concat(slices.DeleteFunc(slices.Clone(weaker.gates), func(g gate) bool { return s.hasGate(g.Name) }), s.gates)
 	return s
 }
 
@@ -108,13 +115,13 @@ func (s Settings) Order(in *order.Input) (warnings []string, err error) {
 	return warnings, nil
 }
 
-func (rule rule) matches(r manifest.Resource) bool {
-	for key, want := range rule.labels {
+func (m match) matches(r manifest.Resource) bool {
+	for key, want := range m.labels {
 		if value, set := r.GetLabels()[key]; !set || value != want {
 			return false
 		}
 	}
-	return fits(rule.kind, r.GetKind()) && fits(rule.name, r.GetName()) && fits(rule.chart, path.Base(r.Chart()))
+	return fits(m.kind, r.GetKind()) && fits(m.name, r.GetName()) && fits(m.chart, path.Base(r.Chart()))
 }
 
 func fits(glob, text string) bool {

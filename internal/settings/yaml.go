@@ -31,6 +31,19 @@ func optional(read func(*yaml.Node) error) func(*yaml.Node) error {
 	}
 }
 
+// scalar reads the one value of a key.
+func scalar[T any](key string, target *T, parse func(string) (T, error)) func(*yaml.Node) error {
+	return func(node *yaml.Node) (err error) {
+		if node.Kind != yaml.ScalarNode {
+			return at(node, "%s must be one value; quote one that begins with { or [", key)
+		}
+		if *target, err = parse(strings.TrimSpace(node.Value)); err != nil {
+			return at(node, "%s: %v", key, err)
+		}
+		return nil
+	}
+}
+
 func glob(target *string) func(*yaml.Node) error {
 	return func(node *yaml.Node) error {
 		*target = strings.ToLower(strings.TrimSpace(node.Value))

@@ -123,7 +123,7 @@ func updateCheck(s *State, r request, o *gh.UpdateCheckRunOptions) any {
 		return notFound
 	case o.Name == "" || o.Output.GetTitle() == "" || o.Output.GetSummary() == "":
 		return invalid("name, title and summary are required")
-	case !slices.Contains([]string{"success", "failure", "cancelled", "neutral"}, o.GetConclusion()):
+	case !slices.Contains([]string{"success", "failure", "cancelled", "neutral", "action_required"}, o.GetConclusion()):
 		return invalid("conclusion is not included in the list")
 	case len(o.Output.GetSummary()) > 65_535 || len(o.Output.GetText()) > 65_535 || len(o.Output.Annotations) > 50:
 		return invalid("Only 65535 bytes and 50 annotations are allowed")
@@ -175,7 +175,7 @@ func createDeploymentStatus(s *State, r request, status *gh.DeploymentStatusRequ
 	switch {
 	case d == nil:
 		return notFound
-	case !slices.Contains([]string{"in_progress", "success", "failure", "error", "inactive"}, status.GetState()) || badDescription(status.GetDescription()):
+	case !slices.Contains([]string{"pending", "in_progress", "success", "failure", "error", "inactive"}, status.GetState()) || badDescription(status.GetDescription()):
 		return invalid("Validation Failed")
 	}
 	d.Statuses = append(d.Statuses, status)

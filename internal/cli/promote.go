@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/progressive-helm/progressive-helm/internal/deploy"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+func (a *app) promoteCommand(ctx context.Context) *cobra.Command {
+	var o deploy.PromoteOptions
+	command := &cobra.Command{
+		Use:   "promote RELEASE",
+		Short: "Go on with a paused rollout",
+		Long: `Check that the new pods of a paused rollout are still healthy, and go on to its end or
+its next pause. It needs no chart and no values, and keeps to the flags of the deploy,
+unless --timeout or --on-failure is given again. Gates read their headers from the
+environment once more.
+
+Exit codes: 0 deployed, paused again or nothing to do, 1 failed and rolled back,
+2 refused with nothing touched, 3 failed and not restored.`,
+		Example: `  progressive-helm deploy shop ./chart -n shop --steps 10%,pause
+  progressive-helm promote shop -n shop --revision 8`,
+		Args: arguments("RELEASE"),
+		RunE: func(_ *cobra.Command, args []string) error {
+			o.Release = args[0]
+			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
+				return deploy.Promote(ctx, o, recorder)
+			})
+		},
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.Var(checked(&o.Revision, "int", "", parseRevision), "revision", "refuse unless this is the unfinished revision")
+	flags.BoolVar(&o.Full, "full", false, "pass the later pauses too; the other steps, the tests and the gates stay")
+	flags.Var(checked(&o.Keep, "rollback|keep", "", func(text string) (*bool, error) {
+		keep, err := parseOnFailure(text)
+		return &keep, err
+	}), "on-failure", "roll a failed release back, or keep it held where it failed")
+	flags.Var(checked(&o.Deadline, "duration", "", plan.ParseDuration), "deadline", "limit for the whole run, its rollback aside")
+	a.addTimeFlags(flags, &o.Target, "")
+	return command
+}
+
+// parseRevision does not take 0 for any: that is the output of a deploy that has stored none.
+func parseRevision(text string) (int, error) {
+	n, err := parseCount(text)
+	if err != nil || n == 0 {
+		return 0, errors.New("use the number of the paused revision")
+	}
+	return n, nil
+}

@@ -1,0 +1,195 @@
+// Package gate asks Prometheus, or a webhook, whether the new pods may go on.
+package gate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"net/http"
+	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+const (
+	// askAgainAfter is the longest wait after an answer that gave no verdict.
+	askAgainAfter = 5 * time.Second
+	// checkTime is how long a server that does not answer may delay the start of a run.
+	checkTime = 5 * time.Second
+)
+
+// Subject is what a gate is asked about. Its JSON form is what a webhook gets, and a contract.
+type Subject struct {
+	Gate      string `json:"gate"`
+	Release   string `json:"release"`
+	Namespace string `json:"namespace"`
+	Revision  int    `json:"revision"`
+	Chart     string `json:"chart"`
+	Layer     string `json:"layer,omitempty"`
+	Step      string `json:"step"`
+	NewPods   []Pod  `json:"newPods"`
+	OldPods   []Pod  `json:"oldPods"`
+}
+
+// Pod is one of a subject's.
+type Pod struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+	Workload  string `json:"workload"`
+	IP        string `json:"ip"`
+}
+
+// Surroundings is what the gates of a run share.
+type Surroundings struct {
+	Report *report.Recorder
+	Getenv func(string) string
+	// Namespace is the release's, and Timeout the run's.
+	Namespace string
+	Timeout   time.Duration
+	// APIServer is the cluster's address, and Transport the way there with its credentials.
+	APIServer string
+	Transport http.RoundTripper
+}
+
+// Gate can be asked, by several layers at once.
+type Gate struct {
+	plan.Gate
+
+	report *report.Recorder
+	server server
+	ask    func(context.Context, Subject) reading
+}
+
+// reading is one answer.
+type reading struct {
+	// reason is "" for a pass. Unless final is set, a later answer may yet be one.
+	reason report.GateReason
+	final  bool
+	// value is the one that is nearest to failing, if there is any.
+	value *float64
+	// text says what happened, and detail is what the server said of it.
+	text, detail string
+}
+
+// Open prepares a gate, and sends nothing. It fails if the environment lacks one of its headers.
+func Open(config plan.Gate, around Surroundings) (*Gate, error) {
+	config.Timeout = cmp.Or(config.Timeout, around.Timeout)
+	g := &Gate{Gate: config, report: around.Report}
+	var err error
+	if g.server, err = serverOf(config, around); err != nil {
+		return nil, err
+	}
+	if g.ask = g.call; g.Kind == report.Prometheus {
+		g.ask = g.query
+	} else if g.Kind != report.Webhook {
+		return nil, report.Errorf(report.InvalidInput, "gate %s is of the kind %q, which this version does not know", g.Name, g.Kind).Try("use a newer one")
+	}
+	return g, nil
+}
+
+// Check has Prometheus try the query before any pod is touched, and fails if no answer could
+// ever pass. A webhook is not called: that may set something off.
+func (g *Gate) Check(ctx context.Context, s Subject) error {
+	if g.Kind != report.Prometheus {
+		return nil
+	}
+	trying, cancel := context.WithTimeout(ctx, checkTime)
+	defer cancel()
+	switch r := g.ask(trying, s); {
+	case ctx.Err() != nil:
+	case r.reason == report.Unreachable:
+		g.report.Warn("before the rollout, gate %s did not work: %s", g.Name, r.text)
+	case r.final && r.reason != report.OutOfRange:
+		cause := g.cause(r)
+		cause.Code = map[report.GateReason]report.Code{report.Denied: report.NoAccess, report.BadQuery: report.InvalidInput}[r.reason]
+		cause.Message = fmt.Sprintf("gate %s cannot work: %s", g.Name, r.text)
+		return cause
+	}
+	return context.Cause(ctx)
+}
+
+// Watch asks now, at each interval, and once the hold has passed. It completes the entry, and
+// returns a cause as soon as the gate fails, or has gone too long without a verdict.
+func (g *Gate) Watch(ctx context.Context, entry *report.Gate, hold time.Duration, look func() (Subject, error)) error {
+	start := time.Now()
+	defer func() { entry.Span = report.Since(start) }()
+	entry.Result = report.Stopped
+	var doubt time.Time // since when there has been no verdict
+	for end := start.Add(hold); ; {
+		asked := time.Now()
+		r, err := g.read(ctx, look)
+		if err != nil {
+			return err
+		}
+		tally(entry, r)
+
+		doubt = cmp.Or(doubt, asked)
+		next := min(g.Interval, askAgainAfter, time.Until(doubt.Add(g.Timeout)))
+		switch {
+		case r.reason == "" && !asked.Before(end):
+			entry.Result = report.Pass
+			return nil
+		case r.reason == "":
+			doubt, next = time.Time{}, min(g.Interval, time.Until(end))
+		case r.final || next <= 0:
+			if !r.final {
+				r.text = fmt.Sprintf("%s, and after %s there is still no verdict", r.text, g.Timeout)
+			}
+			entry.Result, entry.Reason, entry.Note = report.Fail, r.reason, r.text
+			cause := g.cause(r)
+			cause.Message = fmt.Sprintf("gate %s failed at step %s: %s", g.Name, entry.Step, r.text)
+			return cause
+		default:
+			g.report.Waiting(fmt.Sprintf("gate %s has no verdict yet: %s", g.Name, r.text))
+		}
+		if err := cluster.Sleep(ctx, next); err != nil {
+			return err
+		}
+	}
+}
+
+func (g *Gate) read(ctx context.Context, look func() (Subject, error)) (reading, error) {
+	s, err := look()
+	switch {
+	case err != nil:
+		return reading{}, err
+	case len(s.NewPods) == 0:
+		return reading{reason: report.NoData, text: "there is no data, as no new pod is left"}, nil
+	}
+	asking, cancel := context.WithTimeout(ctx, g.Timeout)
+	defer cancel()
+	s.Gate = g.Name
+	return g.ask(asking, s), context.Cause(ctx)
+}
+
+// tally adds a reading to the entry, if it is a verdict.
+func tally(entry *report.Gate, r reading) {
+	if r.reason != "" && !r.final {
+		return
+	}
+	entry.Measurements, entry.Note = entry.Measurements+1, r.text
+	if entry.Value = nil; r.value == nil || math.IsInf(*r.value, 0) {
+		return
+	}
+	entry.Value = r.value
+	entry.Lowest, entry.Highest = new(min(*cmp.Or(entry.Lowest, r.value), *r.value)), new(max(*cmp.Or(entry.Highest, r.value), *r.value))
+}
+
+func (g *Gate) cause(r reading) *report.Cause {
+	remedies := map[report.GateReason]string{
+		report.OutOfRange:  "look at the new pods' metrics and logs",
+		report.Denied:      "read its answer, and check the gate's headers",
+		report.BadQuery:    "correct the query",
+		report.NoData:      "check that Prometheus scrapes the new pods, and that they get requests; if the gate is not for all of these workloads, give it a match",
+		report.NotANumber:  "check that the new pods get requests, as 0/0 is NaN",
+		report.Unreachable: "check its address; if only the cluster can reach it, name its service in place of a url",
+	}
+	if g.Service != nil {
+		remedies[report.Denied] = "read its answer; a service needs the permission to use services/proxy in its namespace"
+		remedies[report.Unreachable] = "check the Service's name, its port and its pods"
+	}
+	return &report.Cause{Code: report.GateFailed, Log: r.detail, Remedy: remedies[r.reason]}
+}

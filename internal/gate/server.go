@@ -1,0 +1,139 @@
+package gate
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+const (
+	// maxAnswer is the most that is read of an answer, and maxDetail the most that is shown.
+	maxAnswer = 4 << 20
+	maxDetail = 2 << 10
+)
+
+// server is the way to a gate's address, with its headers.
+type server struct {
+	// name stands for the address, of which a path or a query may be secret.
+	address, name string
+	headers       http.Header
+	next          http.RoundTripper
+}
+
+func serverOf(g plan.Gate, around Surroundings) (s server, err error) {
+	if service := g.Service; service != nil {
+		namespace, name := cmp.Or(service.Namespace, around.Namespace), service.Name+":"+service.Port
+		s.name, s.next = fmt.Sprintf("service %s/%s", namespace, name), around.Transport
+		if service.TLS {
+			name = "https:" + name
+		}
+		s.address = fmt.Sprintf("%s/api/v1/namespaces/%s/services/%s/proxy%s", strings.TrimSuffix(around.APIServer, "/"), namespace, name, service.Path)
+	} else if u, err := url.Parse(g.URL); err == nil {
+		s.address, s.name, s.next = g.URL, u.Host, http.DefaultTransport
+	} else {
+		return s, report.Errorf(report.InvalidInput, "gate %s has no valid url", g.Name).Try("correct it")
+	}
+	s.headers, err = headersOf(g, around)
+	return s, err
+}
+
+// runnersOwn fits the variables that hold the credentials of the job itself. Whoever can write a
+// paused rollout's Secret chooses where its gates send their headers.
+var runnersOwn = regexp.MustCompile(`(?i)^(INPUT_|ACTIONS_|PROGRESSIVE_HELM_|HELM_|KUBE|AWS_|AZURE_|ARM_|GOOGLE_|CLOUDSDK_|CI_|(GITHUB|GH)_TOKEN$)`)
+
+func headersOf(g plan.Gate, around Surroundings) (http.Header, error) {
+	headers := http.Header{"User-Agent": {"progressive-helm"}}
+	var problem *report.Cause
+	for _, header := range slices.Sorted(maps.Keys(g.Headers)) {
+		headers.Set(header, plan.Variable.ReplaceAllStringFunc(g.Headers[header], func(match string) string {
+			name := plan.VariableName(match)
+			value := strings.TrimSpace(around.Getenv(name))
+			around.Report.Secrets.Add(value)
+			bad := func(why string) *report.Cause {
+				return report.Errorf(report.InvalidInput, "header %s of gate %s needs the variable %s, which %s", header, g.Name, name, why)
+			}
+			switch {
+			case runnersOwn.MatchString(name):
+				problem = bad("is named like one of the job's own credentials").Try("give the gate a variable of its own, such as GATE_TOKEN")
+			case value == "":
+				problem = bad("is not set").Try("set it for both `deploy` and `promote`; in a workflow, under `env:`")
+			case !httpguts.ValidHeaderFieldValue(value):
+				problem = bad("has a line break or a control character").Try("put its value on one line")
+			}
+			return value
+		}))
+	}
+	if problem != nil {
+		return nil, problem
+	}
+	return headers, nil
+}
+
+// exchange is one question to a server. It keeps the last answer, which Prometheus's client does not show.
+type exchange struct {
+	server
+
+	status int
+	body   []byte
+}
+
+// client follows no redirect: that would take the headers along, or find a login page that answers 200.
+func (e *exchange) client() *http.Client {
+	return &http.Client{Transport: e, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+}
+
+func (e *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	maps.Copy(request.Header, e.headers)
+	request.Host = cmp.Or(e.headers.Get("Host"), request.Host)
+	e.status, e.body = 0, nil
+	answer, err := e.next.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer answer.Body.Close()
+	if e.body, err = io.ReadAll(io.LimitReader(answer.Body, maxAnswer)); err != nil {
+		return nil, err
+	}
+	e.status, answer.Body = answer.StatusCode, io.NopCloser(bytes.NewReader(e.body))
+	return answer, nil
+}
+
+func (e *exchange) statusLine() string {
+	return strings.TrimSpace(fmt.Sprint(e.status, " ", http.StatusText(e.status)))
+}
+
+func (e *exchange) detail() string { return report.Head(strings.TrimSpace(string(e.body)), maxDetail) }
+
+// denied is the reading of an answer that is a no.
+func (e *exchange) denied() reading {
+	return reading{reason: report.Denied, final: true, text: e.name + " answered " + e.statusLine(), detail: e.detail()}
+}
+
+// unreached is the reading of a question that got no answer, or one from something on the way.
+func (e *exchange) unreached(err error) reading {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		err = failed.Err // without the address
+	}
+	why := fmt.Sprint(err)
+	if e.status != 0 {
+		why = "the answer was " + e.statusLine()
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		why = "no answer came in time"
+	}
+	return reading{reason: report.Unreachable, text: fmt.Sprintf("%s is unreachable (%s)", e.name, why), detail: e.detail()}
+}

@@ -1,0 +1,126 @@
+package plan
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// Gate is a question about the new pods, to something outside the release. A pause stores it:
+// add fields, but never change one.
+type Gate struct {
+	Name string          `json:"name"`
+	Kind report.GateKind `json:"kind"`
+	// Workloads holds those that it watches. If it is nil, that is all of them.
+	Workloads []manifest.Key `json:"workloads,omitzero"`
+	// Interval is the time between two questions in a hold. Timeout is how long it may give no
+	// verdict, or 0 for the run's own.
+	Interval time.Duration `json:"interval"`
+	Timeout  time.Duration `json:"timeout,omitempty"`
+
+	// It is reached at either URL or Service.
+	URL     string          `json:"url,omitempty"`
+	Service *ServiceAddress `json:"service,omitempty"`
+	// Headers are as written: with the names of variables, and none of their values.
+	Headers map[string]string `json:"headers,omitempty"`
+
+	// These are for Prometheus.
+	Query string   `json:"query,omitempty"`
+	Min   *float64 `json:"min,omitempty"`
+	Max   *float64 `json:"max,omitempty"`
+}
+
+// ServiceAddress is a way through the API server's proxy. Namespace is "" for the release's.
+type ServiceAddress struct {
+	TLS       bool   `json:"tls,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	Port      string `json:"port"`
+	Path      string `json:"path,omitempty"`
+}
+
+// Variable fits $NAME and ${NAME} in a query or a header.
+var Variable = regexp.MustCompile(`\$(?:[A-Za-z_]\w*|\{[A-Za-z_]\w*\})`)
+
+// VariableName returns the name within a match of Variable.
+func VariableName(match string) string { return strings.Trim(match, "${}") }
+
+// The variables of a query, in any letter case.
+const (
+	NewPodsVariable   = "NEW_PODS"
+	OldPodsVariable   = "OLD_PODS"
+	NamespaceVariable = "NAMESPACE"
+	ReleaseVariable   = "RELEASE"
+)
+
+// QueryVariables lists them.
+var QueryVariables = []string{NewPodsVariable, OldPodsVariable, NamespaceVariable, ReleaseVariable}
+
+// Compares reports whether the gate's query needs old pods.
+func (g Gate) Compares() bool {
+	return slices.ContainsFunc(Variable.FindAllString(g.Query, -1), func(match string) bool {
+		return strings.EqualFold(VariableName(match), OldPodsVariable)
+	})
+}
+
+// Watches reports whether the gate is about the workload's new pods. One that had no pods
+// before is left out, as is a first install: nothing may be calling it yet.
+func (g Gate) Watches(w *Workload) bool {
+	return w.Replaces && w.Policy.Wait == readiness.WithItsLayer && (g.Workloads == nil || slices.Contains(g.Workloads, w.Key()))
+}
+
+// Entry gives the gate as a report has it before it is judged.
+func (g Gate) Entry(layer, step string) report.Gate {
+	return report.Gate{Name: g.Name, Kind: g.Kind, Layer: layer, Step: step, Result: report.Planned, Min: g.Min, Max: g.Max}
+}
+
+// GateRuns lists the steps at which the plan foresees each gate.
+func (p *Plan) GateRuns() []report.Gate {
+	var runs []report.Gate
+	for _, layer := range p.Layers {
+		add := func(step string, workloads []*Workload) {
+			for _, g := range layer.Gates {
+				var names []string
+				for _, w := range workloads {
+					if g.Watches(w) && (step != Everything.String() || !g.Compares()) {
+						names = append(names, w.Key().String())
+					}
+				}
+				if entry := g.Entry(p.NameOf(layer), step); names != nil {
+					entry.Note = report.Some(names)
+					runs = append(runs, entry)
+				}
+			}
+		}
+		counted := map[*Workload]bool{}
+		for _, stage := range layer.Stages {
+			var moved []*Workload
+			for _, move := range stage.Moves {
+				if counted[move.Workload] = counted[move.Workload] || move.Step.Counts(); counted[move.Workload] {
+					moved = append(moved, move.Workload)
+				}
+			}
+			add(stage.Name, moved)
+		}
+		add(Everything.String(), layer.Workloads)
+	}
+	return runs
+}
+
+// gateWarnings names the gates that a changed release passes unjudged.
+func (p *Plan) gateWarnings(in Input) []string {
+	var warnings []string
+	runs := p.GateRuns()
+	for _, g := range in.Gates {
+		if p.Changed && !slices.ContainsFunc(runs, func(run report.Gate) bool { return run.Name == g.Name }) {
+			warnings = append(warnings, fmt.Sprintf("gate %s is not judged, as no step gives it the pods that it asks about", g.Name))
+		}
+	}
+	return warnings
+}

@@ -1,0 +1,86 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Promotion is a person's leave to go on.
+type Promotion struct {
+	// Passed names the pauses at which the rollout has stopped so far.
+	Passed []string
+	// Full passes all the others too.
+	Full bool
+}
+
+// pauseAt names the pause that is the workload's nth step. Workloads whose lists are the same
+// that far share it, and so it stops a run only once. A pause stores these names.
+func (w *Workload) pauseAt(nth int) string {
+	var words []string
+	for _, step := range w.Steps[:nth] {
+		words = append(words, step.String())
+	}
+	return strings.Join(words, ",")
+}
+
+// Pauses names those at which the stage stops the run.
+func (s Stage) Pauses() (names []string) {
+	for _, move := range s.Moves {
+		if move.Step.Pauses() {
+			names = append(names, move.Workload.pauseAt(s.Nth))
+		}
+	}
+	return names
+}
+
+func (l Layer) pauses() (names []string) {
+	for _, stage := range l.Stages {
+		names = append(names, stage.Pauses()...)
+	}
+	return names
+}
+
+// Pauses reports whether the run will end at a pause, if all goes well.
+func (p *Plan) Pauses() bool {
+	return slices.ContainsFunc(p.Layers, func(l Layer) bool { return l.pauses() != nil })
+}
+
+// passedBefore returns the test of whether a pause has been passed by the time that a layer
+// comes to it. The earlier layers must have their stages.
+func (p *Plan) passedBefore(layer int, promotion *Promotion, precedes func(earlier, later int) bool) func(string) bool {
+	var passed []string
+	if promotion != nil {
+		passed = slices.Clone(promotion.Passed)
+	}
+	for i := range layer {
+		if precedes(i, layer) {
+			passed = append(passed, p.Layers[i].pauses()...)
+		}
+	}
+	return func(pause string) bool { return promotion != nil && promotion.Full || slices.Contains(passed, pause) }
+}
+
+// pauseWarnings names what gets past the release's pause with nobody's leave.
+func (p *Plan) pauseWarnings(in Input) []string {
+	switch {
+	case !slices.ContainsFunc(in.Steps, Step.Pauses) || !p.Changed:
+		return nil
+	case !p.Pauses():
+		return []string{"the rollout does not pause, as no workload takes that step"}
+	}
+	var warnings []string
+	precedes, pausing := p.Order().Precedence(), []int{}
+	for i, layer := range p.Layers {
+		follows := slices.ContainsFunc(pausing, func(earlier int) bool { return precedes(earlier, i) })
+		if layer.pauses() != nil {
+			pausing = append(pausing, i)
+		}
+		for _, w := range layer.Workloads {
+			if held := w.Stepped() && layer.pauses() != nil; w.Replaces && !held && !follows {
+				warnings = append(warnings, fmt.Sprintf("the pause does not hold %s back, as it does not take that step", w.Key()))
+			}
+		}
+	}
+	return warnings
+}

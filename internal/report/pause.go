@@ -1,0 +1,40 @@
+package report
+
+import (
+	"fmt"
+	"time"
+)
+
+// Pause is a rollout that waits for `promote` or `abort`, with no process running.
+type Pause struct {
+	Revision int       `json:"revision"`
+	Since    time.Time `json:"since"`
+	// Workloads holds the stepped ones of the layers that have paused.
+	Workloads []Workload `json:"workloads"`
+	Origin    *Origin    `json:"origin,omitempty"`
+}
+
+// Origin is the step on GitHub that began a rollout, whose reports are pending until that ends.
+type Origin struct {
+	Repository  string `json:"repository"`
+	Commit      string `json:"commit"`
+	PullRequest int    `json:"pullRequest,omitempty"`
+	Step        string `json:"step"`
+}
+
+// Share says how far the rollout has got.
+func (p Pause) Share() string {
+	var newPods, replicas int
+	for _, w := range p.Workloads {
+		newPods, replicas = newPods+w.NewPods, replicas+w.Replicas
+	}
+	return fmt.Sprintf("with %d of %s new", newPods, Count(replicas, "pod"))
+}
+
+// Account is the part of a paused run's report that goes on in that of `promote`.
+type Account struct {
+	Warnings []string `json:"warnings,omitempty"`
+	Layers   []Layer  `json:"layers"`
+	Tests    []Test   `json:"tests,omitempty"`
+	Gates    []Gate   `json:"gates,omitempty"`
+}

@@ -1,0 +1,214 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// Standing is a workload as a pause leaves it, which is all that another process needs to go
+// on. It is stored in the cluster: add fields, but never change one.
+type Standing struct {
+	Key manifest.Key `json:"key"`
+	plan.Course
+	// Replicas is its size, by which to tell that someone has scaled it since.
+	Replicas int `json:"replicas"`
+	// Hold is nil unless it has its new template, and is held.
+	Hold *StandingHold `json:"hold,omitempty"`
+}
+
+// StandingHold is the part of a Standing that is about a live hold.
+type StandingHold struct {
+	// Own has the chart's values of the spec's fields that the hold has taken over.
+	Own map[string]json.RawMessage `json:"own"`
+	// Template is the one that the workload has during the pause. If that is its old one, Parked is the new.
+	Template json.RawMessage `json:"template"`
+	Parked   json.RawMessage `json:"parked,omitempty"`
+	// Revision is the hash of the new template, and Pods the restarts of each of its ready pods.
+	Revision string            `json:"revision"`
+	Pods     map[types.UID]int `json:"pods"`
+}
+
+// Pause leaves the workload so that it stays where it is, and says where that is. Found is
+// how the run found it.
+//
+// A DaemonSet makes every pod from its present template, so each lost pod and each new node would
+// take the rollout further. It gets its old template back, which under OnDelete leaves the new
+// pods running. That will not do for one that may not be downgraded, or for a StatefulSet.
+func (r *Rollout) Pause(ctx context.Context, found Found) (Standing, error) {
+	s := Standing{Key: r.Key(), Course: r.Course, Replicas: r.Replicas}
+	if err := r.endPreview(ctx); err != nil || !r.written {
+		return s, err
+	}
+	f, err := r.driver.Cluster.Fleet(ctx, r.Key())
+	if err != nil {
+		return s, err
+	}
+	if s.Replicas = f.Desired(); r.held == nil {
+		return s, nil
+	}
+	live, err := r.driver.Cluster.Get(ctx, r.Key())
+	if err != nil || live == nil {
+		return s, cmp.Or(err, fmt.Errorf("%s was deleted meanwhile", r.Key()))
+	}
+	if s.Hold, err = r.standingHold(f, live); err != nil || r.Method != plan.ByReplacement && r.Method != plan.ByEviction {
+		return s, err
+	}
+
+	var before struct{ Template json.RawMessage }
+	if !r.Key().Is(manifest.DaemonSet) || r.OnFailure == plan.Keep || !found.Replaced(f.Workload) || json.Unmarshal(found.Spec, &before) != nil {
+		r.driver.Report.Warn("%s is held by OnDelete, so an old pod that is lost during the pause comes back new", r.Key())
+		return s, nil
+	}
+	s.Hold.Template, s.Hold.Parked = before.Template, s.Hold.Template
+	return s, r.driver.make(ctx, r.Key(), move{set: spec{"template": before.Template}})
+}
+
+func (r *Rollout) standingHold(f readiness.Fleet, live *unstructured.Unstructured) (h *StandingHold, err error) {
+	h = &StandingHold{Own: map[string]json.RawMessage{}, Revision: f.Revision, Pods: map[types.UID]int{}}
+	for _, pod := range readiness.Filter(f.New, readiness.Serving) {
+		h.Pods[pod.UID] = readiness.Restarts(pod)
+	}
+	for name := range r.held {
+		if h.Own[name], err = json.Marshal(valueOf(r.After, name)); err != nil {
+			return nil, err
+		}
+	}
+	h.Template, err = json.Marshal(valueOf(live, "template"))
+	return h, err
+}
+
+// After returns what the live workload will be once its rollout has ended.
+func (h *StandingHold) After(live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	after, fields := live.DeepCopy(), maps.Clone(h.Own)
+	if h.Parked != nil {
+		fields["template"] = h.Parked
+	}
+	var errs []error
+	for name, data := range fields {
+		var value any
+		errs = append(errs, utiljson.Unmarshal(data, &value))
+		manifest.Section(after.Object, "spec")[name] = value
+	}
+	return after, errors.Join(errs...)
+}
+
+// Altered says why the rollout cannot go on from the live workload, or returns "".
+func (h *StandingHold) Altered(live *manifest.Workload) string {
+	var left corev1.PodTemplateSpec
+	switch {
+	case json.Unmarshal(h.Template, &left) != nil || !readiness.SameTemplate(left, live.Spec.Template):
+		return "its pod template was changed during the pause"
+	case live.Spec.Paused:
+		return "someone has set its spec.paused"
+	}
+	return ""
+}
+
+// NewPods returns the staying pods that have the rollout's template.
+func (h *StandingHold) NewPods(f readiness.Fleet) []*corev1.Pod {
+	return readiness.Filter(f.Pods(), func(pod *corev1.Pod) bool { return readiness.Staying(pod) && f.RevisionOf(pod.Labels) == h.Revision })
+}
+
+// Health judges the new pods after a time in which nobody has watched them. That may be days, so
+// a restart fails them only if it is recent, or one of several. A pod that replaces a lost one
+// gets its time to start.
+func (h *StandingHold) Health(f readiness.Fleet, clock readiness.Clock) readiness.Verdict {
+	pods := h.NewPods(f)
+	for _, pod := range pods {
+		before, wasReady := h.Pods[pod.UID]
+		switch since := readiness.Restarts(pod) - before; {
+		case since > 0 && readiness.Relapsing(pod, since, clock.Now):
+			return disturbed(pod, fmt.Sprintf("has had %s during the pause", report.Count(since, "restart")))
+		case wasReady && !readiness.Lost(pod) && readiness.UnreadyFor(pod, stuckAfter, clock.Now):
+			return disturbed(pod, "turned unready during the pause")
+		}
+	}
+	share := fmt.Sprintf("%d of %s new", len(pods), report.Count(f.Desired(), "pod"))
+	if ailing := readiness.Filter(pods, readiness.Ailing); len(ailing) > 0 {
+		v := f.Trouble(ailing, clock)
+		v.Reason, v.Allowance = share+"; "+v.Reason, v.Allowance+readiness.Allowance(ailing[0].Spec)
+		return v
+	}
+	return readiness.Verdict{State: readiness.Ready, Reason: share}
+}
+
+// Glance says what `promote` would find now.
+func (h *StandingHold) Glance(f readiness.Fleet, now time.Time) readiness.Verdict {
+	if why := h.Altered(f.Workload); why != "" {
+		return readiness.Verdict{State: readiness.Failed, Reason: why, Remedy: "undo that, or abort the rollout"}
+	}
+	return readiness.Glancing(now, func(clock readiness.Clock) readiness.Verdict { return h.Health(f, clock) })
+}
+
+// Resume takes up a workload that was written before a pause. It writes nothing.
+func (r *Rollout) Resume(s Standing) {
+	if r.written, r.standing = true, s.Hold; s.Hold != nil {
+		r.held = r.firstHold()
+	}
+}
+
+// Unpark gives a workload its new template again, if the pause has taken that away.
+func (r *Rollout) Unpark(ctx context.Context) error {
+	if r.standing == nil || r.standing.Parked == nil {
+		return nil
+	}
+	return r.driver.make(ctx, r.Key(), move{set: spec{"template": r.standing.Parked}})
+}
+
+// StillHealthy is the goal that a resumed workload is well, and has the new pods of its last
+// count before its nth step. It makes up for lost ones only once the others have passed.
+func (r *Rollout) StillHealthy(nth int) Goal {
+	if r.standing == nil {
+		goal := r.Complete()
+		goal.Quiet = true
+		return goal
+	}
+	var last plan.Step
+	for _, step := range r.Steps[:min(nth, len(r.Steps))] {
+		if step.Counts() && (!last.Counts() || step.Of(r.Replicas) > last.Of(r.Replicas)) {
+			last = step
+		}
+	}
+	goal := r.Reach(last)
+	reach, passed := goal.Check, false
+	goal.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+		if !passed {
+			f, err := r.driver.Cluster.Fleet(ctx, r.Key())
+			if err != nil {
+				return readiness.Verdict{}, err
+			}
+			v := r.standing.Health(f, clock)
+			if passed = v.State == readiness.Ready; !passed {
+				return v, nil
+			}
+			r.tell(f, v)
+		}
+		return reach(ctx, clock)
+	}
+	return goal
+}
+
+// tell gives the real share of a workload that has passed, and what that has let through.
+func (r *Rollout) tell(f readiness.Fleet, v readiness.Verdict) {
+	r.driver.Report.Good("%s: %s, and still healthy", r.Key(), v.Reason)
+	pods := r.standing.NewPods(f)
+	if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return readiness.Restarts(pod) > r.standing.Pods[pod.UID] }); i >= 0 {
+		r.driver.Report.Warn("pod %s restarted during the pause, but not lately", pods[i].Name)
+	}
+}
