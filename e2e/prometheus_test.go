@@ -16,9 +16,9 @@ import (
 	"strings"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
 
 	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 )
@@ -76,21 +76,25 @@ func (w *world) behindService(address string) {
 	server.Start()
 	w.Cleanup(server.Close)
 
-	port := 20000 + rand.IntN(10000)
+	ip, port := testcluster.NativeAddress, 20000+rand.IntN(10000)
 	relay := w.start("testcluster/native.sh", "run", "socat", "-d", "-d",
-		fmt.Sprintf("TCP-LISTEN:%d,bind=%s,fork", port, testcluster.NativeAddress), "UNIX-CONNECT:"+server.Listener.Addr().String())
+		fmt.Sprintf("TCP-LISTEN:%d,bind=%s,fork", port, ip), "UNIX-CONNECT:"+server.Listener.Addr().String())
 	relay.says("listening on")
 
-	meta := metav1.ObjectMeta{Name: "prometheus", Labels: map[string]string{"app": "prometheus"}}
-	_, err = client.CoreV1().Pods(w.namespace).Create(w.Context(), &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{
-		SchedulerName: "understudy",
-		Containers:    []corev1.Container{{Name: "main", Image: testcluster.BaseImage, Env: []corev1.EnvVar{{Name: "ADDRESS", Value: testcluster.NativeAddress}}}},
-	}}, metav1.CreateOptions{})
-	w.NoError(err)
-	_, err = client.CoreV1().Services(w.namespace).Create(w.Context(), &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{
-		Selector: meta.Labels, Ports: []corev1.ServicePort{{Name: "web", Port: 9090, TargetPort: intstr.FromInt(port)}},
-	}}, metav1.CreateOptions{})
-	w.NoError(err)
+	// The controllers list no pod that lacks a node, so the endpoints are made here.
+	for name, text := range map[string]string{
+		"pods":     fmt.Sprintf(`{kind: Pod, spec: {schedulerName: understudy, containers: [{name: main, image: none, env: [{name: ADDRESS, value: %s}]}]}}`, ip),
+		"services": `{kind: Service, spec: {ports: [{name: web, port: 9090}]}}`,
+		"endpoints": fmt.Sprintf(`{kind: Endpoints, subsets: [{ports: [{name: web, port: %d}],
+  addresses: [{ip: %s, targetRef: {kind: Pod, name: prometheus, namespace: %s}}]}]}`, port, ip, w.namespace),
+	} {
+		var o unstructured.Unstructured
+		w.NoError(yaml.Unmarshal([]byte(text), &o.Object))
+		o.SetAPIVersion("v1")
+		o.SetName("prometheus")
+		_, err = anyKind.Resource(resource("v1", name)).Namespace(w.namespace).Create(w.Context(), &o, metav1.CreateOptions{})
+		w.NoError(err)
+	}
 	w.until("the proxy leads there", func() bool {
 		_, err := client.CoreV1().Services(w.namespace).ProxyGet("", "prometheus", "9090", "/-/ready", nil).DoRaw(w.Context())
 		return err == nil

@@ -49,7 +49,7 @@ func planStages(workloads []*Workload, passed func(pause string) bool) []Stage {
 					skip = "no preview, because " + w.Preview.Skip
 				}
 			case step.Kind == Pause && passed(w.pauseAt(i+1)):
-				stage, skip = &stages[2*i+1], "the pause is passed by then"
+				stage, skip = &stages[2*i+1], "one promotion passes this pause too"
 			case step.Kind == Pause:
 				stage, previewing = &stages[2*i+1], false
 			case step.Kind == Hold && pods == 0 && !previewing:

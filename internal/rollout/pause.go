@@ -187,7 +187,7 @@ func (r *Rollout) StillHealthy(nth int) Goal {
 	}
 	goal := r.Reach(last)
 	reach, passed := goal.Check, false
-	goal.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+	goal.Quiet, goal.Check = true, func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
 		if !passed {
 			f, err := r.driver.Cluster.Fleet(ctx, r.Key())
 			if err != nil {
