@@ -24,23 +24,28 @@ var (
 	ourAction  = regexp.MustCompile(`^(\./(host)?$|progressive-helm/progressive-helm(/host)?@)`)
 	yamlBlock  = regexp.MustCompile("(?s)```yaml\n(.*?)```")
 	expression = regexp.MustCompile(`\$\{\{.*?}}`)
+	choice     = regexp.MustCompile(`\$\{\{.*? && '(\w+)' \|\| '(\w+)' }}`)
 )
 
-// stepsIn returns those of a workflow, or of the first YAML in a page.
+// stepsIn returns those of a workflow, or of the first YAML in a page, with each side of a choice.
 func stepsIn(t *testing.T, path string) []workflowStep {
 	text := read(t, path)
 	if block := yamlBlock.FindStringSubmatch(text); block != nil {
 		text = block[1]
 	}
-	var file struct {
-		Steps []workflowStep
-		Jobs  map[string]struct{ Steps []workflowStep }
+	var steps []workflowStep
+	for _, chosen := range slices.Compact([]string{choice.ReplaceAllString(text, "$1"), choice.ReplaceAllString(text, "$2")}) {
+		var file struct {
+			Steps []workflowStep
+			Jobs  map[string]struct{ Steps []workflowStep }
+		}
+		require.NoError(t, yaml.Unmarshal([]byte(expression.ReplaceAllString(chosen, "1")), &file), path)
+		steps = append(steps, file.Steps...)
+		for _, job := range file.Jobs {
+			steps = append(steps, job.Steps...)
+		}
 	}
-	require.NoError(t, yaml.Unmarshal([]byte(expression.ReplaceAllString(text, "x")), &file), path)
-	for _, job := range file.Jobs {
-		file.Steps = append(file.Steps, job.Steps...)
-	}
-	return slices.DeleteFunc(file.Steps, func(s workflowStep) bool { return !ourAction.MatchString(s.Uses) })
+	return slices.DeleteFunc(steps, func(s workflowStep) bool { return !ourAction.MatchString(s.Uses) })
 }
 
 // understood checks that a command line parses: it gets as far as its files or the cluster.
