@@ -23,10 +23,7 @@ func errorShare(pods string) string {
 
 // gates returns the flag for some gates, each of which is asked once a second.
 func (w *world) gates(gates ...string) string {
-	text := "gates:\n"
-	for _, g := range gates {
-		text += "  - {interval: 1s, " + g + "}\n"
-	}
+	text := "gates:\n  - {interval: 1s, " + strings.Join(gates, "}\n  - {interval: 1s, ") + "}"
 	return "--config=" + strings.TrimPrefix(w.values(text), "--values=")
 }
 

@@ -5,7 +5,10 @@ package e2e
 // What the action's post step does after a death, and what it leaves alone. The understudy plays the pods.
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/progressive-helm/progressive-helm/internal/github/githubtest"
@@ -68,4 +71,49 @@ func TestThePostStepSparesAWorkloadThatMayNotBeDowngraded(t *testing.T) {
 	j.engine("kill", s.container).output()
 	j.Contains(s.ends(137).post(3).log(), "asks not to be rolled back")
 	j.Len(j.pods("app=web,version=v4"), 1)
+}
+
+func TestAnApprovalOnGitHub(t *testing.T) {
+	j := played(t)
+	j.run(0, nil)
+	deployState := func() (state string) {
+		for _, status := range j.github.State().Statuses[githubtest.Head] {
+			if strings.HasPrefix(status.GetContext(), "progressive-helm: deploy ") {
+				state = status.GetState()
+			}
+		}
+		return state
+	}
+	pause := func(version string) *step {
+		inputs := release(version, "pass")
+		inputs["steps"] = "10%, pause"
+		paused := j.run(0, inputs)
+		j.Equal("paused", paused.Outputs()["outcome"])
+		j.Equal("pending", deployState())
+		j.Contains(j.github.State().Comments[0].GetBody(), "`progressive-helm promote r --namespace "+j.namespace+" --revision "+paused.Outputs()["revision"]+"`")
+		return paused
+	}
+	end := func(exit int, command string, paused *step) {
+		j.run(exit, with{"command": command, "chart": "", "revision": paused.Outputs()["revision"]})
+	}
+
+	rejected := pause("v2")
+	rejected.post(0)
+	j.Len(j.pods("app=web,version=v2"), 1)
+	end(0, "abort", rejected)
+	j.Equal("failure", deployState())
+	j.serves("v1", "superseded", "failed", "deployed")
+
+	// A step that is killed before it can say that it has paused.
+	approved := pause("v3")
+	memory := filepath.Join(j.github.Temp, "progressive-helm-"+approved.Post().Env["STATE_step"]+".json")
+	j.NoError(os.WriteFile(memory, fmt.Appendf(nil, `{"claim": {"namespace": %q, "release": "r", "revision": 4}}`, j.namespace), 0o600))
+	j.Equal("paused", approved.post(0).Outputs()["outcome"])
+
+	end(2, "promote", rejected)
+	j.Equal("pending", deployState())
+	end(0, "promote", approved)
+	j.Equal("success", deployState())
+	j.Contains(j.github.State().Comments[0].GetBody(), "Deployed r as revision 4")
+	j.serves("v3", "superseded", "failed", "superseded", "deployed")
 }

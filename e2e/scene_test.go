@@ -37,7 +37,7 @@ func playedScene(t *testing.T, flags ...string) *scene {
 }
 
 func (s *scene) install(flags ...string) *scene {
-	s.standing = append(flags, s.way)
+	s.standing = append([]string{s.way}, flags...)
 	s.deploy(0, gradual, "--no-tests")
 	return s
 }

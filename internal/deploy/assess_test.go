@@ -47,6 +47,8 @@ func TestVerdictOnARelease(t *testing.T) {
 		"a plain object cannot":     {deployed(hiddenMap), report.Ready, "Ready", "ResourcesReady"},
 		"the run has not ended":     {pending(ready), report.Progressing, "Progressing", "RevisionPending"},
 		"the run has died":          {sighting{exists: true, unfinished: true, abandoned: true, resources: []sight{coming}}, report.Failed, "Failed", "RolloutAbandoned"},
+		"it is paused":              {sighting{exists: true, unfinished: true, paused: true, resources: []sight{coming}}, report.Paused, "", "RolloutPaused"},
+		"a paused one has failed":   {sighting{exists: true, unfinished: true, paused: true, resources: []sight{failed}}, report.Failed, "Failed", "ResourceFailed"},
 		"the revision has failed":   {sighting{exists: true, resources: []sight{ready}}, report.Failed, "Failed", "RevisionFailed"},
 		"the release has gone":      {sighting{}, report.Failed, "Failed", "Uninstalled"},
 	} {

@@ -27,9 +27,9 @@ func pack(t *testing.T, data []byte) string {
 	return packed.String()
 }
 
-// Clusters hold journals of this format. Never edit the fixture: add another.
-func TestJournalOfFormat1OpensWhole(t *testing.T) {
-	for _, name := range []string{"journal-v1.json", "journal-v1-last.json"} {
+// Clusters hold journals of these formats. Never edit a fixture: add another.
+func TestStoredJournalsOpenWhole(t *testing.T) {
+	for _, name := range []string{"journal-v1.json", "journal-v1-last.json", "journal-v2.json"} {
 		stored, err := os.ReadFile("testdata/" + name)
 		require.NoError(t, err)
 		j, err := decodeJournal(pack(t, stored))

@@ -47,3 +47,9 @@ func TestAFailureCallsTheOtherLayersOff(t *testing.T) {
 	_, err = timeline(t, func(int) error { panic("boom") })
 	assert.ErrorContains(t, err, "crashed: boom")
 }
+
+func TestAPauseHoldsBackOnlyWhatNeedsItsLayer(t *testing.T) {
+	seconds, err := timeline(t, func(i int) error { return map[int]error{1: errPaused}[i] })
+	assert.NoError(t, err)
+	assert.Equal(t, [5][2]int{{0, 14}, {0, 2}, {14, 16}, {}, {}}, seconds)
+}

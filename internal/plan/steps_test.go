@@ -14,6 +14,7 @@ func TestParseSteps(t *testing.T) {
 	for list, want := range map[string]string{
 		DefaultSteps:                      "[preview 10%]",
 		"100%":                            "[]",
+		"Pause,10%,pause,100%":            "[pause 10% pause]",
 		"preview,1,5m,25%,90s,50%,100%":   "[preview 1 5m 25% 1m30s 50%]",
 		"\ufeff Preview,\r\n 10 %\n\n1H,": "[preview 10% 1h]",
 		`["Preview", '2', 50%]`:           "[preview 2 50%]",
@@ -57,7 +58,7 @@ func TestAShareIsTheFewestPodsThatCoverIt(t *testing.T) {
 
 func TestStepsReadBackAsTheyPrint(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		list := rapid.StringMatching(`[1-9](,([1-9][0-9]?%?|[1-9][0-9]{0,3}(ms|s|m|h))){0,5}`).Draw(t, "list")
+		list := rapid.StringMatching(`[1-9](,(pause|[1-9][0-9]?%?|[1-9][0-9]{0,3}(ms|s|m|h))){0,5}`).Draw(t, "list")
 		steps, err := ParseSteps(list)
 		require.NoError(t, err)
 		again, err := ParseSteps(strings.Trim(fmt.Sprint(steps), "[]"))

@@ -37,6 +37,27 @@ func caught(log string) Report {
 	return r
 }
 
+// atPause is a rollout that has passed a gate and a hold, and waits.
+func atPause() Report {
+	web := []Workload{{Resource: "Deployment/web", Replicas: 20, NewPods: 2, Stepped: true}}
+	r := Report{
+		SchemaVersion: SchemaVersion, Command: "deploy", Outcome: Paused, Release: "shop", Namespace: "prod", Chart: "web 1.0.0",
+		Revision: 8, PreviousRevision: 7, Changed: true, Warnings: []string{}, Tests: []Test{}, Span: Span{Seconds: 75},
+		Next:  "to go on, run `progressive-helm promote shop --namespace prod --revision 8`",
+		Pause: &Pause{Revision: 8, Since: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC), Workloads: web},
+		Layers: []Layer{{
+			Name: "release", Result: AtPause, Workloads: web, Span: Span{Seconds: 74},
+			Steps: []Step{{Step: "10%", Result: Pass, Span: Span{Seconds: 14}}, {Step: "1m", Result: Pass, Span: Span{Seconds: 60}}, {Step: PauseStep, Result: AtPause}},
+		}},
+		Gates: []Gate{
+			{Name: "errors", Kind: Prometheus, Step: "1m", Result: Pass, Max: new(0.01), Value: new(0.002), Lowest: new(0.0), Highest: new(0.004), Measurements: 7},
+			{Name: "smoke", Kind: Webhook, Step: "1m", Result: Pass, Measurements: 7, Note: "example.com answered 200 OK"},
+		},
+	}
+	r.Summary = summarize(r)
+	return r
+}
+
 // ailing is the status of a release whose web server has failed for the given reason.
 func ailing(reason string) Report {
 	since := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -101,6 +122,7 @@ func planned(name, diff string) Report {
 func TestViews(t *testing.T) {
 	views := map[string]string{}
 	for name, r := range map[string]Report{
+		"paused": atPause(),
 		"caught": caught("HTTP/1.1 404 Not Found\n"), "status": ailing("out of memory"), "plan": planned("app", "@@ -1 +1 @@\n-image: web:1\n+image: web:2\n"),
 	} {
 		asJSON, err := JSON(r)

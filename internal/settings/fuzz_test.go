@@ -13,6 +13,7 @@ func FuzzSettings(f *testing.F) {
 	for _, text := range []string{
 		"steps: [preview, 10%]\norder-by: a/b\nweights: no\nsubcharts: {db: {depends-on: [a]}}\n",
 		"resources:\n- &r {match: {kind: '*', labels: {tier: 1}}, annotations: {progressive-helm.io/steps: [1, 2m]}}\n- *r\n- {<<: *r}\n",
+		"gates: [{name: a, match: {}, prometheus: {service: 'a/b:1/c', query: $NEW_PODS, max: 1}}, {name: b, webhook: {url: 'http://a', headers: {a: $b}}}]",
 		"resources: &a [*a]", "&a {<<: *a}", "? [a]\n: b", "steps: 1\n---\n", "~: 1", "{[a]: b, <<: {}}", "{<<: {[a]: b}}", "<<: {{a: b}: c}",
 	} {
 		f.Add([]byte(text))

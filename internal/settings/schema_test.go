@@ -46,6 +46,13 @@ func TestSchemaAndParserAgree(t *testing.T) {
 
 		"{weights: false, subcharts: {api: {depends-on: [db]}}}": true,
 
+		"{steps: [1, pause], gates: [{name: a, interval: 5, match: {}, webhook: {url: 'http://a', headers: {A: $B}}}]}": true,
+		"gates: [{name: a, timeout: 1m, prometheus: {service: 'a/b:1', query: up, min: 1}}]":                            true,
+		"gates: [{name: a, prometheus: {service: 'a/b:1', query: up}}]":                                                 false,
+		"gates: [{name: a, webhook: {url: 'http://a', service: 'a/b:1'}}]":                                              false,
+		"gates: [{name: a, webhook: {url: 'http://a', headers: {A: b}}}]":                                               false,
+		"gates: [{name: a, webhook: {url: 'http://a', max: 1}}]":                                                        false,
+
 		"weights: maybe":                  false,
 		"subcharts: {api: {after: [db]}}": false,
 		"step: [1]":                       false,
