@@ -60,6 +60,7 @@ func newStep(ctx context.Context, m *memory, stdout, stderr io.Writer) *step {
 	s.subject = github.Subject{
 		ID: m.id, Command: command.Name, Release: s.in.text("release"), Namespace: s.destination.Namespace,
 		ClusterName: s.in.text("cluster-name"), Cluster: cmp.Or(s.in.text("cluster-name"), identity(s.destination)),
+		AboutPause: command.Name == "promote" || command.Name == "abort" && s.in.text("revision")+s.in.text("unless-paused") != "",
 	}
 
 	if s.subject.Cluster == "" && !s.offline {

@@ -72,6 +72,11 @@ func (c *Client) may(ctx context.Context, asked authorizationv1.ResourceAttribut
 	return err != nil || review.Status.Allowed || review.Status.EvaluationError != ""
 }
 
+// MayPostTo reports whether the user may send a POST through the API server's proxy.
+func (c *Client) MayPostTo(ctx context.Context, namespace, service string) bool {
+	return c.may(ctx, authorizationv1.ResourceAttributes{Verb: "create", Resource: "services", Subresource: "proxy", Namespace: namespace, Name: service})
+}
+
 func grants(rules []authorizationv1.ResourceRule, asked authorizationv1.ResourceAttributes) bool {
 	has := func(list []string, item string) bool {
 		return slices.Contains(list, item) || slices.Contains(list, "*")

@@ -86,7 +86,7 @@ func (r *run) abort(ctx context.Context, history release.History, how reach) (*r
 		err = r.takeUp(ctx, history.Latest, u.journal, false)
 	}
 	if err != nil {
-		return &report.Undo{From: history.Latest.Number, Left: []string{}, Cause: causeOf(ctx, err)}, report.Refused
+		return &report.Undo{From: history.Latest.Number, Left: []string{}, Cause: causeOf(ctx, err)}, unbegun(ctx, err)
 	}
 	r.guard(ctx, history.Latest)
 	defer func() { r.unguard() }()
@@ -115,7 +115,8 @@ func (r *run) unfinished(ctx context.Context, history release.History, how reach
 		return nil, err
 	}
 	u := r.undoingOf(history, failed, j, how)
-	if u.dead = true; j.Pause != nil && !j.Pause.AfterFailure {
+	u.dead = true
+	if j.Pause != nil && !j.Pause.AfterFailure {
 		u.spared = j.Pause.unwritten()
 	}
 	return u, u.checkKept(ctx)

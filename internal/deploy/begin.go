@@ -19,6 +19,14 @@ import (
 // errStranded marks a failure after which the revision may be left pending.
 var errStranded = errors.New("the revision may be left pending")
 
+// unbegun returns the outcome of a run that an error has kept from changing any object.
+func unbegun(ctx context.Context, err error) report.Outcome {
+	if errors.Is(err, errStranded) {
+		return unended(causeOf(ctx, err))
+	}
+	return report.Refused
+}
+
 // begin makes the first writes, and ends by storing the revision as pending.
 func (d *deployment) begin(ctx context.Context) error {
 	if err := d.layGround(ctx); err != nil {

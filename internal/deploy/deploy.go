@@ -127,8 +127,7 @@ func (d *deployment) carryOut(ctx, forward context.Context) (report.Outcome, *re
 	}
 	if err := d.begin(forward); errors.Is(err, errStranded) {
 		d.next("no object was changed, but the revision may be pending: run `%s`, or deploy again", d.abortCommand())
-		cause := causeOf(forward, err)
-		return unended(cause), cause
+		return unbegun(forward, err), causeOf(forward, err)
 	} else if err != nil {
 		return d.refuse(forward, err)
 	}

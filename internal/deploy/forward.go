@@ -54,6 +54,9 @@ func (d *deployment) rollOut(ctx context.Context) error {
 func (d *deployment) deployLayers(ctx context.Context) error {
 	for _, l := range d.layers {
 		entry := report.Layer{Name: l.Name, After: l.After, Result: l.result, Workloads: l.shares(ctx), Steps: l.steps, Span: l.earlier}
+		if l.paused() {
+			entry.Result = report.Stopped // unless it gets to go on
+		}
 		d.report.Update(func(r *report.Report) { r.Layers = append(r.Layers, entry) })
 	}
 	if d.resumed != nil {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,7 +32,7 @@ func (d *deployment) openGates(ctx context.Context, all []plan.Gate) error {
 	opened, errs := make([]*gate.Gate, len(all)), make([]error, len(all))
 	err := cluster.Each(ctx, all, func(i int, config plan.Gate) error {
 		if opened[i], errs[i] = gate.Open(config, around); errs[i] == nil && !d.installing() {
-			errs[i] = opened[i].Check(ctx, d.subject())
+			errs[i] = cmp.Or(d.mayCall(ctx, config), opened[i].Check(ctx, d.subject()))
 		}
 		return nil
 	})
@@ -39,6 +41,18 @@ func (d *deployment) openGates(ctx context.Context, all []plan.Gate) error {
 		d.gates[config.Name] = opened[i]
 	}
 	return cmp.Or(err, together(ctx, errs...))
+}
+
+// mayCall finds a webhook that the API server would not let us reach. That would pass for its no.
+func (d *deployment) mayCall(ctx context.Context, g plan.Gate) error {
+	if g.Kind != report.Webhook || g.Service == nil {
+		return nil
+	}
+	namespace := cmp.Or(g.Service.Namespace, d.release.Namespace)
+	if d.cluster.MayPostTo(ctx, namespace, g.Service.InProxy()) {
+		return nil
+	}
+	return report.Errorf(report.NoAccess, "gate %s cannot work: it needs the permission to create services/proxy in %s", g.Name, namespace).Try("grant it, or use a url")
 }
 
 func (d *deployment) subject() gate.Subject {
@@ -65,16 +79,33 @@ func (l *layerRun) everyWorkload() (all []watching) {
 // watch sits out the holds of a step, and judges its gates. The first pod to be disturbed,
 // or gate to fail, ends all of that.
 func (l *layerRun) watch(ctx context.Context, step string, workloads []watching) error {
-	group, going := errgroup.WithContext(ctx)
 	var asking atomic.Int32
-	gated := map[manifest.Key]bool{}
+	var goals []rollout.Goal
+	holding, over := map[manifest.Key]bool{}, make(chan struct{})
+	endHolds := sync.OnceFunc(func() { close(over) })
+	for _, w := range workloads {
+		if w.hold > 0 {
+			holding[w.Key()] = true
+		} else if !slices.ContainsFunc(l.Gates, w.gatedBy) {
+			continue
+		}
+		goals = append(goals, w.Soak(w.hold, func() bool {
+			if delete(holding, w.Key()); len(holding) == 0 {
+				endHolds()
+			}
+			return asking.Load() > 0
+		}))
+	}
+	if len(holding) == 0 {
+		endHolds()
+	}
+
+	group, going := errgroup.WithContext(ctx)
 	for _, config := range l.Gates {
 		var keys []manifest.Key
-		var hold time.Duration
 		for _, w := range workloads {
-			// A preview pod gets no requests to measure.
-			if config.Watches(w.Workload) && w.Written() {
-				keys, hold, gated[w.Key()] = append(keys, w.Key()), max(hold, w.hold), true
+			if w.gatedBy(config) {
+				keys = append(keys, w.Key())
 			}
 		}
 		if keys == nil {
@@ -84,14 +115,8 @@ func (l *layerRun) watch(ctx context.Context, step string, workloads []watching)
 		group.Go(func() (err error) {
 			defer report.Recover(&err)
 			defer asking.Add(-1)
-			return l.judge(going, l.d.gates[config.Name], step, hold, keys)
+			return l.judge(going, l.d.gates[config.Name], step, over, keys)
 		})
-	}
-	var goals []rollout.Goal
-	for _, w := range workloads {
-		if w.hold > 0 || gated[w.Key()] {
-			goals = append(goals, w.Soak(w.hold, func() bool { return asking.Load() > 0 }))
-		}
 	}
 	group.Go(func() (err error) {
 		defer report.Recover(&err)
@@ -100,22 +125,23 @@ func (l *layerRun) watch(ctx context.Context, step string, workloads []watching)
 	return group.Wait()
 }
 
-// judge asks one gate about some workloads until a hold has passed, and puts that in the report.
-func (l *layerRun) judge(ctx context.Context, g *gate.Gate, step string, hold time.Duration, workloads []manifest.Key) error {
+// gatedBy leaves out a preview pod, which gets no requests to measure.
+func (w watching) gatedBy(g plan.Gate) bool { return g.Watches(w.Workload) && w.Written() }
+
+// judge asks one gate about some workloads until the holds are over, and puts that in the report.
+func (l *layerRun) judge(ctx context.Context, g *gate.Gate, step string, over <-chan struct{}, workloads []manifest.Key) error {
 	entry := g.Entry(l.d.plan.NameOf(l.Layer), step)
 	look := func() (gate.Subject, error) { return l.subject(ctx, entry, workloads) }
 	s, err := look()
-	switch last := step == plan.Everything.String(); {
+	switch {
 	case err != nil:
 		return err
-	case len(s.OldPods) == 0 && g.Compares() && last:
+	case len(s.OldPods) == 0 && g.Compares() && step == plan.Everything.String():
 		return nil
-	case len(s.OldPods) == 0 && g.Compares():
-		entry.Result, entry.Note = report.Skip, "there is no old pod to compare with"
-	case len(s.NewPods) == 0 && last:
-		entry.Result, entry.Note = report.Skip, "there is no new pod"
+	case len(s.NewPods) == 0 && (len(s.OldPods) == 0 || step == plan.Everything.String()):
+		entry.Result, entry.Note = report.Skip, "there is no new pod" // and none is to come
 	default:
-		err = g.Watch(ctx, &entry, hold, look)
+		err = g.Watch(ctx, &entry, over, look)
 	}
 
 	switch entry.Result {

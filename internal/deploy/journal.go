@@ -161,7 +161,8 @@ func (j *journal) found(workload manifest.Key) rollout.Found {
 }
 
 func (j *journal) encode() ([]byte, error) {
-	if j.Format = journalFormat; j.Pause != nil {
+	j.Format = journalFormat
+	if j.Pause != nil {
 		j.Format = pausedFormat
 	}
 	var packed bytes.Buffer

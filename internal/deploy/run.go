@@ -64,6 +64,8 @@ type run struct {
 	ended *report.Pause
 
 	lock *cluster.Lock
+	// waited is set if another run had the lock first.
+	waited bool
 	// stop ends the run's context if it may write no more.
 	stop context.CancelCauseFunc
 	// unguard ends the guard over its revision.
@@ -109,7 +111,10 @@ func (r *run) takeLock(ctx context.Context) (err error) {
 	r.lock, err = r.cluster.Lock(ctx, cluster.LockRequest{
 		Namespace: r.release.Namespace, Release: r.release.Name,
 		Holder: r.Holder, Timeout: r.LockTimeout, Lost: r.stop,
-		Waiting: func(holder string) { r.report.Waiting("the release is locked by " + holder) },
+		Waiting: func(holder string) {
+			r.waited = true
+			r.report.Waiting("the release is locked by " + holder)
+		},
 	})
 	return r.allLacks(ctx, err, r.ownRights())
 }

@@ -136,7 +136,8 @@ func (in *inspection) look(ctx context.Context) (changed bool, err error) {
 	if in.next(""); seen.abandoned {
 		in.next("run `%s`, or deploy a fix", in.abortCommand())
 	}
-	if in.report.Update(func(r *report.Report) { r.Pause = nil }); in.pause != nil {
+	in.report.Update(func(r *report.Report) { r.Pause = nil })
+	if in.pause != nil {
 		in.tellOf(in.recounted(ctx))
 	}
 	// The report's own copy is redacted in place.
@@ -206,6 +207,8 @@ func (in *inspection) sight(ctx context.Context, i int, resource manifest.Resour
 		case hold != nil && !s.missing:
 			s.Verdict = hold.Glance(readiness.NewFleet(subject), time.Now())
 			s.waiting = s.State == readiness.Ready
+		case hold != nil:
+			s.missing = false // no point of the rollout excuses that
 		case s.missing && in.pause != nil && slices.Contains(in.pause.Unwritten, s.Key):
 			s.Verdict, s.waiting = readiness.Verdict{Reason: "it comes after the pause"}, true
 		}

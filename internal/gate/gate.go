@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -111,16 +110,29 @@ func (g *Gate) Check(ctx context.Context, s Subject) error {
 	return context.Cause(ctx)
 }
 
-// Watch asks now, at each interval, and once the hold has passed. It completes the entry, and
+// Watch asks now, at each interval, and once after the hold is over. It completes the entry, and
 // returns a cause as soon as the gate fails, or has gone too long without a verdict.
-func (g *Gate) Watch(ctx context.Context, entry *report.Gate, hold time.Duration, look func() (Subject, error)) error {
+func (g *Gate) Watch(ctx context.Context, entry *report.Gate, over <-chan struct{}, look func() (Subject, error)) error {
 	start := time.Now()
 	defer func() { entry.Span = report.Since(start) }()
 	entry.Result = report.Stopped
 	var doubt time.Time // since when there has been no verdict
-	for end := start.Add(hold); ; {
+	for {
+		select {
+		case <-over:
+			over = nil // this question may be the last
+		default:
+		}
 		asked := time.Now()
-		r, err := g.read(ctx, look)
+		s, err := look()
+		if err == nil && len(s.OldPods) == 0 && g.Compares() {
+			entry.Result, entry.Note = report.Skip, "there is no old pod to compare with"
+			return nil
+		}
+		var r reading
+		if err == nil {
+			r, err = g.read(ctx, s)
+		}
 		if err != nil {
 			return err
 		}
@@ -129,11 +141,11 @@ func (g *Gate) Watch(ctx context.Context, entry *report.Gate, hold time.Duration
 		doubt = cmp.Or(doubt, asked)
 		next := min(g.Interval, askAgainAfter, time.Until(doubt.Add(g.Timeout)))
 		switch {
-		case r.reason == "" && !asked.Before(end):
+		case r.reason == "" && over == nil:
 			entry.Result = report.Pass
 			return nil
 		case r.reason == "":
-			doubt, next = time.Time{}, min(g.Interval, time.Until(end))
+			doubt, next = time.Time{}, g.Interval
 		case r.final || next <= 0:
 			if !r.final {
 				r.text = fmt.Sprintf("%s, and after %s there is still no verdict", r.text, g.Timeout)
@@ -145,18 +157,17 @@ func (g *Gate) Watch(ctx context.Context, entry *report.Gate, hold time.Duration
 		default:
 			g.report.Waiting(fmt.Sprintf("gate %s has no verdict yet: %s", g.Name, r.text))
 		}
-		if err := cluster.Sleep(ctx, next); err != nil {
-			return err
+		select {
+		case <-time.After(next):
+		case <-over:
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		}
 	}
 }
 
-func (g *Gate) read(ctx context.Context, look func() (Subject, error)) (reading, error) {
-	s, err := look()
-	switch {
-	case err != nil:
-		return reading{}, err
-	case len(s.NewPods) == 0:
+func (g *Gate) read(ctx context.Context, s Subject) (reading, error) {
+	if len(s.NewPods) == 0 {
 		return reading{reason: report.NoData, text: "there is no data, as no new pod is left"}, nil
 	}
 	asking, cancel := context.WithTimeout(ctx, g.Timeout)

@@ -39,8 +39,8 @@ func TestWhenAGateIsAskedAndWhatComesOfIt(t *testing.T) {
 		"data may be late":               {0, "??1", []int{0, 5, 10}, "", "1"},
 		"or never come":                  {60, "?", []int{0, 5, 10, 12}, report.NoData, "nothing"},
 		"the last reason is given":       {0, "?x", []int{0, 5, 10, 12}, report.Unreachable, "nothing"},
-		"a pass renews its time":         {30, "??1??1", []int{0, 5, 10, 20, 25, 30}, "", "1"},
-		"an earlier pass is not enough":  {10, "1?", []int{0, 10, 15, 20, 22}, report.NoData, "1"},
+		"a pass renews its time":         {27, "??1???1", []int{0, 5, 10, 20, 25, 27, 32}, "", "1"},
+		"an earlier pass is not enough":  {9, "1?", []int{0, 9, 14, 19, 21}, report.NoData, "1"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var asked []int
@@ -51,7 +51,10 @@ func TestWhenAGateIsAskedAndWhatComesOfIt(t *testing.T) {
 				return readings[tc.answers[min(len(asked), len(tc.answers))-1]]
 			}
 			var entry report.Gate
-			err := g.Watch(t.Context(), &entry, time.Duration(tc.hold)*time.Second, func() (Subject, error) { return subject, nil })
+			over := make(chan struct{})
+			time.AfterFunc(time.Duration(tc.hold)*time.Second, func() { close(over) })
+			synctest.Wait()
+			err := g.Watch(t.Context(), &entry, over, func() (Subject, error) { return subject, nil })
 			assert.Equal(t, []any{tc.asked, tc.reason, tc.measured}, []any{asked, entry.Reason, entry.Measured()}, name)
 			assert.Equal(t, tc.reason == "", err == nil, name)
 			assert.Equal(t, tc.reason == "", entry.Result == report.Pass, name)
@@ -66,8 +69,15 @@ func TestAGateThatIsCutShortHasNoVerdict(t *testing.T) {
 		return reading{reason: report.Unreachable}
 	}}
 	var entry report.Gate
-	require.ErrorIs(t, g.Watch(ctx, &entry, 0, func() (Subject, error) { return subject, nil }), context.Canceled)
+	require.ErrorIs(t, g.Watch(ctx, &entry, nil, func() (Subject, error) { return subject, nil }), context.Canceled)
 	assert.Equal(t, report.Stopped, entry.Result)
+}
+
+func TestAComparisonEndsWithTheLastOldPod(t *testing.T) {
+	var entry report.Gate
+	g := &Gate{Gate: plan.Gate{Query: "$OLD_PODS"}}
+	require.NoError(t, g.Watch(t.Context(), &entry, nil, func() (Subject, error) { return subject, nil }))
+	assert.Equal(t, report.Skip, entry.Result)
 }
 
 func vector(values ...float64) (v model.Vector) {

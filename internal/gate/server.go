@@ -36,11 +36,8 @@ type server struct {
 
 func serverOf(g plan.Gate, around Surroundings) (s server, err error) {
 	if service := g.Service; service != nil {
-		namespace, name := cmp.Or(service.Namespace, around.Namespace), service.Name+":"+service.Port
+		namespace, name := cmp.Or(service.Namespace, around.Namespace), service.InProxy()
 		s.name, s.next = fmt.Sprintf("service %s/%s", namespace, name), around.Transport
-		if service.TLS {
-			name = "https:" + name
-		}
 		s.address = fmt.Sprintf("%s/api/v1/namespaces/%s/services/%s/proxy%s", strings.TrimSuffix(around.APIServer, "/"), namespace, name, service.Path)
 	} else if u, err := url.Parse(g.URL); err == nil {
 		s.address, s.name, s.next = g.URL, u.Host, http.DefaultTransport

@@ -79,7 +79,7 @@ func TestAWebhookThatHangsIsUnreachable(t *testing.T) {
 	g, err := Open(plan.Gate{Kind: report.Webhook, URL: server.URL, Timeout: 50 * time.Millisecond}, surroundings())
 	require.NoError(t, err)
 	require.NoError(t, g.Check(t.Context(), subject))
-	assert.ErrorContains(t, g.Watch(t.Context(), &report.Gate{}, 0, func() (Subject, error) { return subject, nil }), "no answer came in time")
+	assert.ErrorContains(t, g.Watch(t.Context(), &report.Gate{}, nil, func() (Subject, error) { return subject, nil }), "no answer came in time")
 }
 
 func TestHeadersComeFromTheEnvironment(t *testing.T) {

@@ -49,11 +49,11 @@ func (r *Reporter) retireDeployment(ctx context.Context, result Result) error {
 	}
 	newest, _, err := r.deployments(ctx, "")(gh.ListOptions{PerPage: mostFailures})
 	for _, d := range newest {
-		statuses, _, err := r.api.Repositories.ListDeploymentStatuses(ctx, r.run.Owner, r.run.Repository, d.GetID(), &gh.ListOptions{PerPage: 1})
+		states, _, err := r.api.Repositories.ListDeploymentStatuses(ctx, r.run.Owner, r.run.Repository, d.GetID(), &gh.ListOptions{PerPage: 1})
 		switch {
-		case err != nil, len(statuses) > 0 && statuses[0].GetState() == "inactive":
+		case err != nil, len(states) > 0 && states[0].GetState() == "inactive":
 			return err
-		case len(statuses) > 0 && statuses[0].GetState() == "success":
+		case len(states) > 0 && states[0].GetState() == "success":
 			return r.addDeploymentStatus(ctx, d, gh.DeploymentStatusRequest{State: new("inactive"), Description: new(result.description())})
 		}
 	}

@@ -38,8 +38,8 @@ func (r *Reporter) Close(pause *report.Pause) (topics []Topic) {
 		finish := c.finish
 		c.name, c.finish = c.name+" of the paused deploy", func(ctx context.Context, result Result) error { return finish(ctx, r.forOrigin(pause, result)) }
 		samePlace := map[string]bool{
-			"pull-requests": sameCommit || origin.PullRequest != 0 && origin.PullRequest == r.run.PullRequest,
-			"statuses":      sameCommit && deploy.name() == r.name(),
+			pullRequests: sameCommit || origin.PullRequest != 0 && origin.PullRequest == r.run.PullRequest,
+			statuses:     sameCommit && deploy.name() == r.name(),
 		}
 		if !samePlace[c.permission] { // where it is, this step's own word is the last
 			r.channels, topics = append(r.channels, c), append(topics, c.topic)

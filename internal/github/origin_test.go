@@ -78,3 +78,15 @@ func TestAPauseFromAnotherRepositoryIsNotReportedOn(t *testing.T) {
 	s := newScene(t)
 	assert.Empty(t, s.reporter().Close(&report.Pause{Origin: &report.Origin{Repository: "example/other", Commit: fake.Main}}))
 }
+
+func TestAnAnswerThatDoesNothingLeavesTheDeploysStatus(t *testing.T) {
+	s := newScene(t)
+	s.options.Name = "production"
+	s.pause()
+	s.subject.Command, s.subject.AboutPause = "abort", true
+	for _, outcome := range []report.Outcome{report.NothingToDo, report.Refused} {
+		now := s.mustReport(Result{Report: report.Report{Outcome: outcome, Summary: "It did nothing"}})
+		assert.Equal(t, []string{"pending", "action_required", "pending"}, ofDeploy(now))
+		assert.Len(t, now.Checks, 1)
+	}
+}

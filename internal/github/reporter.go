@@ -36,6 +36,8 @@ type Subject struct {
 	Command, Release, Namespace string
 	// Cluster tells the cluster from others, and is never shown. ClusterName, if set, is.
 	Cluster, ClusterName string
+	// AboutPause is set if it may be meant for a pause that has ended, or for none.
+	AboutPause bool
 }
 
 // Result is how the step has ended.
@@ -79,6 +81,26 @@ type channel struct {
 	unanswered bool
 }
 
+// The permissions, by which the channels also go.
+const (
+	statuses     = "statuses"
+	checks       = "checks"
+	pullRequests = "pull-requests"
+	deployments  = "deployments"
+)
+
+// unlessIdle is for a name that the deploy has too: a step that does nothing must leave its verdict.
+func (c channel) unlessIdle() channel {
+	finish := c.finish
+	c.begin, c.finish = nil, func(ctx context.Context, result Result) error {
+		if result.Outcome == report.NothingToDo || result.Outcome == report.Refused {
+			return nil
+		}
+		return finish(ctx, result)
+	}
+	return c
+}
+
 // NewReporter prepares to report. Without a token or a repository, it will send nothing.
 func NewReporter(run Run, options Options, subject Subject) (*Reporter, error) {
 	r := &Reporter{run: run, options: options, subject: subject, ending: func() {}}
@@ -96,21 +118,24 @@ func NewReporter(run Run, options Options, subject Subject) (*Reporter, error) {
 func (r *Reporter) addChannels() {
 	run, options, subject := r.run, r.options, r.subject
 	add := func(wanted bool, about string, c channel) {
+		if options.Name != "" && subject.AboutPause && (c.permission == statuses || c.permission == checks) {
+			c = c.unlessIdle()
+		}
 		if c.topic = topicOf(c.permission, about); wanted {
 			r.channels = append(r.channels, &c)
 		}
 	}
 	status := run.Commit + strings.ToLower(r.name())
 	if options.Check && !options.Status {
-		r.standIn = topicOf("statuses", status)
+		r.standIn = topicOf(statuses, status)
 	}
 	add(options.Status, status,
-		channel{name: "the commit status", permission: "statuses", begin: r.beginStatus, finish: r.finishStatus})
+		channel{name: "the commit status", permission: statuses, begin: r.beginStatus, finish: r.finishStatus})
 	add(options.Comment && subject.Release != "", subject.marker(),
-		channel{name: "the pull request's comment", permission: "pull-requests", finish: r.comment})
+		channel{name: "the pull request's comment", permission: pullRequests, finish: r.comment})
 	add(options.Check, subject.ID,
-		channel{name: "the check run", permission: "checks", begin: r.beginCheck, finish: r.finishCheck})
-	deployment := channel{name: "the deployment", permission: "deployments", begin: r.beginDeployment, finish: r.finishDeployment}
+		channel{name: "the check run", permission: checks, begin: r.beginCheck, finish: r.finishCheck})
+	deployment := channel{name: "the deployment", permission: deployments, begin: r.beginDeployment, finish: r.finishDeployment}
 	add(options.Environment != "" && (subject.Command == "deploy" || subject.Command == "rollback"), subject.ID, deployment)
 	deployment.begin, deployment.finish = nil, r.retireDeployment
 	add(options.Environment != "" && subject.Command == "uninstall", r.task(), deployment)
@@ -125,7 +150,7 @@ func (r *Reporter) Topics() (topics []Topic) {
 }
 
 func (r *Reporter) topicsOf(c *channel) []Topic {
-	if c.permission == "checks" && r.standIn != "" {
+	if c.permission == checks && r.standIn != "" {
 		return []Topic{c.topic, r.standIn}
 	}
 	return []Topic{c.topic}

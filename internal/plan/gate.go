@@ -45,6 +45,14 @@ type ServiceAddress struct {
 	Path      string `json:"path,omitempty"`
 }
 
+// InProxy returns the name by which the proxy knows it.
+func (s ServiceAddress) InProxy() string {
+	if s.TLS {
+		return "https:" + s.Name + ":" + s.Port
+	}
+	return s.Name + ":" + s.Port
+}
+
 // Variable fits $NAME and ${NAME} in a query or a header.
 var Variable = regexp.MustCompile(`\$(?:[A-Za-z_]\w*|\{[A-Za-z_]\w*\})`)
 

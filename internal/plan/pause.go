@@ -61,23 +61,28 @@ func (p *Plan) passedBefore(layer int, promotion *Promotion, precedes func(earli
 	return func(pause string) bool { return promotion != nil && promotion.Full || slices.Contains(passed, pause) }
 }
 
-// pauseWarnings names what gets past the release's pause with nobody's leave.
+// pauseWarnings names what gets past a pause with nobody's leave.
 func (p *Plan) pauseWarnings(in Input) []string {
-	switch {
-	case !slices.ContainsFunc(in.Steps, Step.Pauses) || !p.Changed:
-		return nil
-	case !p.Pauses():
+	forAll := in.Promotion == nil && slices.ContainsFunc(in.Steps, Step.Pauses)
+	if forAll && p.Changed && !p.Pauses() {
 		return []string{"the rollout does not pause, as no workload takes that step"}
 	}
 	var warnings []string
 	precedes, pausing := p.Order().Precedence(), []int{}
 	for i, layer := range p.Layers {
-		follows := slices.ContainsFunc(pausing, func(earlier int) bool { return precedes(earlier, i) })
+		follows, passed := slices.ContainsFunc(pausing, func(earlier int) bool { return precedes(earlier, i) }), p.passedBefore(i, in.Promotion, precedes)
 		if layer.pauses() != nil {
 			pausing = append(pausing, i)
 		}
 		for _, w := range layer.Workloads {
-			if held := w.Stepped() && layer.pauses() != nil; w.Replaces && !held && !follows {
+			own, covered := false, false
+			for n, step := range w.Steps {
+				own = own || step.Pauses() && !passed(w.pauseAt(n+1))
+				covered = covered || step.Counts() && step.Of(w.Replicas) == w.Replicas
+			}
+			// One with no pause of its own stays at its last count while its layer pauses.
+			held := w.Stepped() && (own || layer.pauses() != nil && !covered)
+			if w.Replaces && !w.Applied && !held && (own || forAll && !follows) {
 				warnings = append(warnings, fmt.Sprintf("the pause does not hold %s back, as it does not take that step", w.Key()))
 			}
 		}

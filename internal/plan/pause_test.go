@@ -32,14 +32,15 @@ func TestWhereARunPauses(t *testing.T) {
 		want      string
 		warning   string
 	}{
-		"in the first layer only":   {apps: chain, want: "db[1,pause 1,pause,2,pause]"},
-		"in each branch":            {apps: branches, want: "api[1,pause 1,pause,2,pause] web[1,pause 1,pause,2,pause]"},
-		"not where it has":          {apps: chain, promotion: &Promotion{Passed: []string{"1,pause"}}, want: "db[1,pause,2,pause]"},
-		"nowhere, in full":          {apps: chain, promotion: &Promotion{Full: true}},
-		"after what is not stepped": {apps: []app{recreated, tier("web", "db")}, want: "web[1,pause 1,pause,2,pause]", warning: "does not hold Deployment/db back"},
-		"not with nothing stepped":  {apps: []app{recreated}, warning: "the rollout does not pause"},
-		"not in a first install":    {apps: chain, install: true, warning: "the rollout does not pause"},
-		"not past a chart's steps":  {apps: []app{{annotations: "progressive-helm.io/steps: '1'"}}, warning: "the rollout does not pause"},
+		"in the first layer only":       {apps: chain, want: "db[1,pause 1,pause,2,pause]"},
+		"in each branch":                {apps: branches, want: "api[1,pause 1,pause,2,pause] web[1,pause 1,pause,2,pause]"},
+		"not where it has":              {apps: chain, promotion: &Promotion{Passed: []string{"1,pause"}}, want: "db[1,pause,2,pause]"},
+		"nowhere, in full":              {apps: chain, promotion: &Promotion{Full: true}},
+		"after what is not stepped":     {apps: []app{recreated, tier("web", "db")}, want: "web[1,pause 1,pause,2,pause]", warning: "does not hold Deployment/db back"},
+		"beside a list that ends first": {apps: []app{{}, {name: "fast", annotations: "progressive-helm.io/steps: '9'"}}, want: "release[1,pause 1,pause,2,pause]", warning: "does not hold Deployment/fast back"},
+		"not with nothing stepped":      {apps: []app{recreated}, warning: "the rollout does not pause"},
+		"not in a first install":        {apps: chain, install: true, warning: "the rollout does not pause"},
+		"not past a chart's steps":      {apps: []app{{annotations: "progressive-helm.io/steps: '1'"}}, warning: "the rollout does not pause"},
 	} {
 		in := input(t, "1,pause,2,pause", tc.apps)
 		in.Promotion, in.Install = tc.promotion, tc.install

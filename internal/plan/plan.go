@@ -88,10 +88,7 @@ func Build(in Input) (*Plan, error) {
 	for _, layer := range p.Layers {
 		p.Warnings = append(p.Warnings, layer.warnings(anyRuns(p.Tests))...)
 	}
-	p.Warnings = slices.Concat(p.Warnings, aboutPolicies)
-	if in.Promotion == nil {
-		p.Warnings = slices.Concat(p.Warnings, p.pauseWarnings(in), p.gateWarnings(in))
-	}
+	p.Warnings = slices.Concat(p.Warnings, aboutPolicies, p.pauseWarnings(in), p.gateWarnings(in))
 	return p, nil
 }
 

@@ -98,9 +98,10 @@ func Restarts(pod *corev1.Pod) int {
 // Relapsing reports whether a number of restarts that nobody has watched are a fault that lasts:
 // they are as many as a crash loop has, or the kubelet has not yet forgiven the last.
 func Relapsing(pod *corev1.Pod, restarts int, now time.Time) bool {
-	return restarts >= crashLimit || slices.ContainsFunc(statuses(pod), func(c corev1.ContainerStatus) bool {
+	return slices.ContainsFunc(statuses(pod), func(c corev1.ContainerStatus) bool {
 		last := c.LastTerminationState.Terminated
-		return last != nil && now.Sub(last.FinishedAt.Time) < recent
+		// One reboot of its node restarts each of its containers.
+		return min(restarts, int(c.RestartCount)) >= crashLimit || last != nil && now.Sub(last.FinishedAt.Time) < recent
 	})
 }
 

@@ -26,8 +26,6 @@ import (
 type Standing struct {
 	Key manifest.Key `json:"key"`
 	plan.Course
-	// Replicas is its size, by which to tell that someone has scaled it since.
-	Replicas int `json:"replicas"`
 	// Hold is nil unless it has its new template, and is held.
 	Hold *StandingHold `json:"hold,omitempty"`
 }
@@ -51,16 +49,13 @@ type StandingHold struct {
 // take the rollout further. It gets its old template back, which under OnDelete leaves the new
 // pods running. That will not do for one that may not be downgraded, or for a StatefulSet.
 func (r *Rollout) Pause(ctx context.Context, found Found) (Standing, error) {
-	s := Standing{Key: r.Key(), Course: r.Course, Replicas: r.Replicas}
-	if err := r.endPreview(ctx); err != nil || !r.written {
+	s := Standing{Key: r.Key(), Course: r.Course}
+	if err := r.endPreview(ctx); err != nil || r.held == nil {
 		return s, err
 	}
 	f, err := r.driver.Cluster.Fleet(ctx, r.Key())
 	if err != nil {
 		return s, err
-	}
-	if s.Replicas = f.Desired(); r.held == nil {
-		return s, nil
 	}
 	live, err := r.driver.Cluster.Get(ctx, r.Key())
 	if err != nil || live == nil {
@@ -93,9 +88,13 @@ func (r *Rollout) standingHold(f readiness.Fleet, live *unstructured.Unstructure
 	return h, err
 }
 
-// After returns what the live workload will be once its rollout has ended.
-func (h *StandingHold) After(live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+// After returns what the live workload will be once its rollout has ended. If someone has
+// scaled it, that overrules the scale-down that the hold has put off.
+func (h *StandingHold) After(live *unstructured.Unstructured, scaled bool) (*unstructured.Unstructured, error) {
 	after, fields := live.DeepCopy(), maps.Clone(h.Own)
+	if scaled {
+		delete(fields, "replicas")
+	}
 	if h.Parked != nil {
 		fields["template"] = h.Parked
 	}

@@ -27,6 +27,8 @@ type Rollout struct {
 	// held has the fields that the hold has taken over. It is nil unless one is live.
 	held    spec
 	preview *corev1.Pod
+	// count is the last step that has made new pods.
+	count plan.Step
 	// standing is nil unless it was held through a pause.
 	standing *StandingHold
 }
@@ -115,6 +117,7 @@ func (r *Rollout) goal(check func(context.Context, readiness.Clock) (readiness.V
 // Reach is the goal that the step's pods are new and ready. They are counted
 // afresh each time, as an autoscaler may be at work. It follows Begin.
 func (r *Rollout) Reach(step plan.Step) Goal {
+	r.count = step
 	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
 		f, err := r.driver.Cluster.Fleet(ctx, r.Key())
 		if err != nil {
@@ -217,6 +220,9 @@ func (r *Rollout) Share(ctx context.Context) (newPods, replicas int) {
 	f, err := r.driver.Cluster.Fleet(ctx, r.Key())
 	if err != nil {
 		return 0, r.Replicas
+	}
+	if r.standing != nil {
+		return len(r.standing.NewPods(f)), f.Desired() // it may have its old template for now
 	}
 	return readiness.Count(f.New, readiness.Staying), f.Desired()
 }

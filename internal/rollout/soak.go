@@ -15,9 +15,9 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// Soak is the goal that the new pods stay ready for a time, with no restart, and on from
-// then for as long as gates are being asked.
-func (r *Rollout) Soak(d time.Duration, asking func() bool) Goal {
+// Soak is the goal that the new pods stay ready for a time, with no restart. From then on it
+// calls lasted, and goes on watching for as long as that says that gates are still being asked.
+func (r *Rollout) Soak(d time.Duration, lasted func() (asking bool)) Goal {
 	s := soak{length: d, pods: map[types.UID]*soaking{}}
 	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
 		ready, starting, err := r.Pods(ctx)
@@ -25,19 +25,40 @@ func (r *Rollout) Soak(d time.Duration, asking func() bool) Goal {
 			return readiness.Verdict{}, err
 		}
 		v := s.judge(ready, starting, clock.Now)
+		if v.State != readiness.Failed && d > 0 {
+			trouble, err := r.replacing(ctx, ready, starting, clock)
+			if trouble.Allowance += restartsOfAHold * d; err != nil || trouble.State != readiness.Ready {
+				return trouble, err
+			}
+		}
 		switch {
-		case v.State == readiness.Progressing && len(starting) > 0:
-			subject, err := r.driver.Cluster.Look(ctx, r.Key())
-			trouble := readiness.Diagnose(starting[0], subject.Events, clock)
-			trouble.Allowance += v.Allowance + readiness.Allowance(starting[0].Spec) + r.Warmup
-			return trouble, err
-		case v.State == readiness.Ready && asking():
+		case v.State != readiness.Ready:
+		case lasted():
 			v = readiness.Verdict{Reason: "watching the new pods while the gates are asked", Allowance: clock.Now.Sub(s.began)}
-		case v.State == readiness.Ready && len(ready) == 0 && d > 0:
+		case len(ready) == 0 && d > 0:
 			r.driver.Report.Warn("%s had no new pod left at the end of a hold", r.Key())
 		}
 		return v, nil
 	})
+}
+
+// restartsOfAHold is how many times its length a hold may take before that is no progress.
+const restartsOfAHold = 3
+
+// replacing is Ready unless a new pod is on its way. If none is left, it sees to another.
+func (r *Rollout) replacing(ctx context.Context, ready, starting []*corev1.Pod, clock readiness.Clock) (readiness.Verdict, error) {
+	switch starting = slices.DeleteFunc(starting, readiness.Lost); {
+	case len(starting) > 0:
+		subject, err := r.driver.Cluster.Look(ctx, r.Key())
+		v := readiness.Diagnose(starting[0], subject.Events, clock)
+		v.Allowance += readiness.Allowance(starting[0].Spec) + r.Warmup
+		return v, err
+	case len(ready) == 0 && r.written:
+		v, err := r.Reach(r.count).Check(ctx, clock)
+		v.Progress = 0 // or a pod that is lost again and again would keep the run going
+		return v, err
+	}
+	return readiness.Verdict{State: readiness.Ready}, nil
 }
 
 // soak follows the new pods through a hold. Its methods only decide.
@@ -54,10 +75,14 @@ type soaking struct {
 	readySince, turn time.Time
 }
 
-// judge does not blame the release for a pod that is deleted, as in a drain. But the hold
-// then lasts until some pod has been ready for all of its length.
+// judge does not blame the release for a pod that is deleted, as in a drain, or whose node is
+// lost. But the hold then lasts until some pod has been ready for all of its length.
 func (s *soak) judge(ready, starting []*corev1.Pod, now time.Time) readiness.Verdict {
 	s.began = cmp.Or(s.began, now)
+	for _, pod := range readiness.Filter(starting, readiness.Lost) {
+		delete(s.pods, pod.UID)
+	}
+	starting = slices.DeleteFunc(slices.Clone(starting), readiness.Lost)
 	lasted := len(ready)+len(starting) == 0 && now.Sub(s.began) >= s.length
 	for i, pod := range slices.Concat(ready, starting) {
 		if s.pods[pod.UID] == nil {
@@ -83,8 +108,7 @@ func (s *soak) judge(ready, starting []*corev1.Pod, now time.Time) readiness.Ver
 	case lasted && len(starting) == 0:
 		return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("%s still ready after %s", report.Count(len(ready), "new pod"), length)}
 	default:
-		// It may begin again twice before that counts as no progress.
-		return readiness.Verdict{Reason: fmt.Sprintf("watching the new pods for %s", length), Allowance: 3 * s.length}
+		return readiness.Verdict{Reason: fmt.Sprintf("watching the new pods for %s", length), Allowance: restartsOfAHold * s.length}
 	}
 }
 

@@ -16,6 +16,9 @@ import (
 func TestHowAHoldEnds(t *testing.T) {
 	restart := func(pod *corev1.Pod) { pod.Status.ContainerStatuses = []corev1.ContainerStatus{{RestartCount: 1}} }
 	flap := func(pod *corev1.Pod) { pod.Status.Conditions[0].LastTransitionTime = metav1.NewTime(fixture.Now) }
+	lose := func(pod *corev1.Pod) {
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.ContainersReady, Status: corev1.ConditionTrue})
+	}
 	for name, tc := range map[string]struct {
 		// looks holds the pods every 10 s. Upset, if set, is done to the first pod from the second look on.
 		length time.Duration
@@ -30,6 +33,7 @@ func TestHowAHoldEnds(t *testing.T) {
 		"it had crashed before the hold": {20, []string{"n", "n"}, restart, "pod app-0 restarted during the 20s hold"},
 		"one of two is replaced":         {20, []string{"NN", "N.n", "N.n", "N.N"}, nil, "2 new pods still ready after 20s"},
 		"the only one is replaced":       {20, []string{"N", ".n", ".N", ".N", ".N"}, nil, "1 new pod still ready after 20s"},
+		"its node is lost":               {20, []string{"NN", "nN", "nN"}, lose, "1 new pod still ready after 20s"},
 		"none is left":                   {20, []string{"N", "", ""}, nil, "0 new pods still ready after 20s"},
 	} {
 		s := soak{length: tc.length * time.Second, pods: map[types.UID]*soaking{}}
