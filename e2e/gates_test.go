@@ -5,8 +5,10 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"sync"
 	"testing"
@@ -82,7 +84,23 @@ func TestAGateWithNoVerdictIsNeverAPass(t *testing.T) {
 	revisions := s.history()
 	s.Contains(s.deploy(2, gradual, good, gate(address, `sum(`)).Cause.Message, "parse error")
 	s.Contains(s.deploy(2, gradual, good, gate(address, `up[1m]`)).Cause.Message, "one number for each series")
+	s.Contains(s.deploy(2, gradual, good, gate(address+"/graph", `up`)).Cause.Remedy, "without /graph")
 	s.Equal(revisions, s.history())
+}
+
+func TestAGateDoesNotBlameAStatefulSetsPodForItsNamesake(t *testing.T) {
+	s := playedScene(t, "--set=kind=StatefulSet,replicas=2,failing=2")
+	address := s.prometheus()
+	s.until("Prometheus has seen the old pod fail", func() bool {
+		answer, err := http.Get(address + "/api/v1/query?query=" + url.QueryEscape(errorShare("web-1")+" > 0.4"))
+		s.NoError(err)
+		defer answer.Body.Close()
+		body, _ := io.ReadAll(answer.Body)
+		return strings.Contains(string(body), `"value"`)
+	})
+	gate := s.gates(fmt.Sprintf(`name: errors, prometheus: {url: %q, query: '%s', max: 0.05}`, address, errorShare("$NEW_PODS")))
+	r := s.deploy(0, gradual, good, "--set=failing=0", "--steps=1,pause", gate)
+	s.Equal([]string{"errors 1 passed"}, r.gates())
 }
 
 func TestPrometheusThroughTheServiceProxy(t *testing.T) {
@@ -107,6 +125,8 @@ func TestPrometheusThroughTheServiceProxy(t *testing.T) {
 	r = s.deploy(2, gradual, append(editor, "--set=version=v3", gate("monitoring/prometheus:9090"))...)
 	s.Equal(report.NoAccess, r.Cause.Code)
 	s.Contains(r.Cause.Remedy, "services/proxy")
+	hook := s.gates(`name: g, webhook: {service: "monitoring/verdict:80"}`)
+	s.Contains(s.deploy(2, gradual, append(editor, "--set=version=v3", hook)...).Cause.Message, "create services/proxy in monitoring")
 	s.has(2, "v2")
 }
 

@@ -13,7 +13,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -83,14 +85,19 @@ func TestPromoteEndsAsOneRunOfHelmWould(t *testing.T) {
 	migration := s.uids("!version")
 	s.Len(migration, 1)
 
-	r = s.elsewhere(0, "promote")
+	r = s.elsewhere(0, "promote", "--pause=1")
+	s.Contains(s.elsewhere(2, "promote", "--pause=1").Cause.Message, "stands at its pause 2, not 1")
 	s.Equal("Paused r at revision 2, with 1 of 10 pods new; 2 test runs passed", r.Summary)
-	s.Contains(r.Next, "progressive-helm promote r --namespace "+s.namespace+" --revision 2")
+	s.Contains(r.Next, "progressive-helm promote r --namespace "+s.namespace+" --revision 2 --pause 2")
 	s.Equal(map[string]int{"v1": 12, "v2": 1}, s.census())
 	s.Equal([]string{"ConfigMap/only-v1", "ConfigMap/only-v2", "ConfigMap/worker-v1", "Deployment/web", "Deployment/worker", "Service/web"}, names(s.charted()))
 	s.Equal([]string{"deployed", "pending-upgrade"}, s.history())
 
+	s.Contains(s.elsewhere(1, "status").text, "paused: the rollout has not come to it")
+	s.NoError(client.CoreV1().Services(s.namespace).Delete(s.Context(), "web", metav1.DeleteOptions{}))
+
 	r = s.elsewhere(0, "promote", "--full")
+	s.Contains(r.Warnings, "Service/web was deleted during the pause, and is made again")
 	s.Equal(report.Deployed, r.Outcome)
 	s.Equal("This is v2.", strings.TrimSpace(r.Notes))
 	s.Equal([]string{"check preview passed steered", "check 10% passed steered", "check 50% passed steered", "check final passed shared"}, r.runs())
@@ -159,6 +166,33 @@ func TestAPauseIsEndedOnlyOnPurpose(t *testing.T) {
 	s.NotContains(watch.stderr.String(), "no run is working on it")
 }
 
+func TestOneApprovalPassesOnePause(t *testing.T) {
+	s := playedScene(t, "--set=replicas=6")
+	s.deploy(0, gradual, good, "--steps=1,pause,2,3s,pause", "--set=replicas=4", "--no-tests")
+	s.scale("web", 7)
+
+	s.Contains(s.start(program, "promote", "r", "-o", "json", s.asUser("reader", "Role", s.readerRole())).expect(2).Cause.Message, "patch deployments.apps")
+
+	first := s.start(program, "promote", "r", "-o", "json")
+	first.says("Step 3s")
+	s.Equal(report.Locked, s.ours(2, "promote").Cause.Code)
+	s.Equal(2, first.expect(0).Pause.Number)
+	s.Equal(2, s.census()["v2"])
+
+	s.elsewhere(0, "promote")
+	s.has(7, "v2") // the scaling has overruled the chart's scale-down
+}
+
+// readerRole makes a role that may do all but change workloads.
+func (w *world) readerRole() string {
+	_, err := client.RbacV1().Roles(w.namespace).Create(w.Context(), &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Name: "reader"}, Rules: []rbacv1.PolicyRule{
+		{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch"}},
+		{APIGroups: []string{"", "coordination.k8s.io"}, Resources: []string{"*"}, Verbs: []string{"*"}},
+	}}, metav1.CreateOptions{})
+	w.NoError(err)
+	return "reader"
+}
+
 func TestPromoteFirstChecksTheHeldPods(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {
@@ -217,6 +251,12 @@ func TestWhatOthersDoDuringAPause(t *testing.T) {
 	s.Contains(s.charted(), "ConfigMap/worker-v2")
 	s.has(5, "v1")
 	s.isClean()
+
+	// Nor does one that has gone keep the rollout from being aborted.
+	s.deploy(0, gradual, "--set=version=v3", pausing)
+	s.NoError(client.AppsV1().Deployments(s.namespace).Delete(s.Context(), "worker", metav1.DeleteOptions{}))
+	s.elsewhere(0, "abort")
+	s.untilHas(map[string]int{"v1": 2})
 
 	// Through no pods at all, the hold has no old ones to keep.
 	s.deploy(0, gradual, "--set=version=v3", pausing)
@@ -290,9 +330,21 @@ func TestAHoldBeginsAgainIfItsOnlyPodIsLost(t *testing.T) {
 	s := playedScene(t, "--set=kind=StatefulSet,replicas=2")
 	p := s.startDeploy(gradual, good, "--steps=1,5s")
 	p.says("watching the new pods for 5s")
-	lost := time.Now()
-	s.lose("v2")
+
+	// It takes longer to go than the hold has left.
+	pods := client.CoreV1().Pods(s.namespace)
+	finalizers := func(list string) {
+		_, err := pods.Patch(s.Context(), "web-1", types.MergePatchType, []byte(`{"metadata": {"finalizers": `+list+`}}`), metav1.PatchOptions{})
+		s.NoError(err)
+	}
+	finalizers(`["example.com/slow"]`)
+	s.NoError(pods.Delete(s.Context(), "web-1", metav1.DeleteOptions{}))
+	p.says("0 of 1 new pods ready")
+	s.Equal(1, s.census()["v1"])
+	finalizers("null")
+	gone := time.Now()
+
 	s.until("the old pod has gone", func() bool { return s.census()["v1"] == 0 })
-	s.GreaterOrEqual(time.Since(lost), 5*time.Second)
+	s.GreaterOrEqual(time.Since(gone), 4900*time.Millisecond)
 	p.expect(0)
 }

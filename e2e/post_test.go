@@ -90,7 +90,7 @@ func TestAnApprovalOnGitHub(t *testing.T) {
 		paused := j.run(0, inputs)
 		j.Equal("paused", paused.Outputs()["outcome"])
 		j.Equal("pending", deployState())
-		j.Contains(j.github.State().Comments[0].GetBody(), "`progressive-helm promote r --namespace "+j.namespace+" --revision "+paused.Outputs()["revision"]+"`")
+		j.Contains(j.github.State().Comments[0].GetBody(), "`progressive-helm promote r --namespace "+j.namespace+" --revision "+paused.Outputs()["revision"]+" --pause 1`")
 		return paused
 	}
 	end := func(exit int, command string, paused *step) {

@@ -181,6 +181,8 @@ inputs:
     description: "for deploy, plan: send the password to any host that the repository points to"
   password:
     description: "for deploy, plan: password for the repository or registry"
+  pause:
+    description: "for promote: refuse unless the rollout stands at this one of its pauses, counted from 1"
   plain-http:
     description: "for deploy, plan: talk to the registry without TLS"
   post-renderer:

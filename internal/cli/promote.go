@@ -18,8 +18,8 @@ func (a *app) promoteCommand(ctx context.Context) *cobra.Command {
 		Short: "Go on with a paused rollout",
 		Long: `Check that the new pods of a paused rollout are still healthy, and go on to its end or
 its next pause. It needs no chart and no values, and keeps to the flags of the deploy,
-unless --timeout or --on-failure is given again. Gates read their headers from the
-environment once more.
+but for --deadline, and a --timeout or --on-failure that is given again. Gates read
+their headers from the environment once more.
 
 Exit codes: 0 deployed, paused again or nothing to do, 1 failed and rolled back,
 2 refused with nothing touched, 3 failed and not restored.`,
@@ -35,7 +35,8 @@ Exit codes: 0 deployed, paused again or nothing to do, 1 failed and rolled back,
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.Var(checked(&o.Revision, "int", "", parseRevision), "revision", "refuse unless this is the unfinished revision")
+	flags.Var(checked(&o.Revision, "int", "", parseOrdinal), "revision", "refuse unless this is the unfinished revision")
+	flags.Var(checked(&o.Pause, "int", "", parseOrdinal), "pause", "refuse unless the rollout stands at this one of its pauses, counted from 1")
 	flags.BoolVar(&o.Full, "full", false, "pass the later pauses too; the other steps, the tests and the gates stay")
 	flags.Var(checked(&o.Keep, "rollback|keep", "", func(text string) (*bool, error) {
 		keep, err := parseOnFailure(text)
@@ -46,11 +47,11 @@ Exit codes: 0 deployed, paused again or nothing to do, 1 failed and rolled back,
 	return command
 }
 
-// parseRevision does not take 0 for any: that is the output of a deploy that has stored none.
-func parseRevision(text string) (int, error) {
+// parseOrdinal does not take 0 for any: that is the revision of a deploy that has stored none.
+func parseOrdinal(text string) (int, error) {
 	n, err := parseCount(text)
 	if err != nil || n == 0 {
-		return 0, errors.New("use the number of the paused revision")
+		return 0, errors.New("use a whole number, 1 or more")
 	}
 	return n, nil
 }

@@ -39,13 +39,17 @@ func Abort(ctx context.Context, o AbortOptions, recorder *report.Recorder) (repo
 	case err != nil && !apierrors.IsNotFound(err):
 		return report.Refused, causeOf(ctx, err)
 	case latest == nil:
-		recorder.Warn("namespace %s has no release %s", r.release.Namespace, r.release.Name)
+		missing := r.errNoRelease()
+		recorder.Warn("%s; %s", missing.Message, missing.Remedy)
 		return report.NothingToDo, nil
 	case !latest.Unfinished():
 		// A run that died at its very end, or was undone by Helm, leaves only litter.
 		r.resumeCommit(ctx, latest, nil)
 		r.cleanUp(ctx, history.Before(latest), latest)
 		r.warnOfStrayHolds(ctx, latest)
+		if o.Revision == latest.Number && latest.Deployed() {
+			recorder.Warn("revision %d is deployed, so it is too late to abort it; `%s` undoes it", latest.Number, r.command("rollback"))
+		}
 		return report.NothingToDo, nil
 	case o.Revision != 0 && o.Revision != latest.Number:
 		return report.Refused, report.Errorf(report.InvalidInput, "the unfinished revision is %d, not %d", latest.Number, o.Revision).

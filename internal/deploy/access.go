@@ -31,6 +31,12 @@ func (d *deployment) rights(in plan.Input) []cluster.Right {
 		if c.Key().IsWorkload() || c.Policy.Wait != readiness.Never && !c.Policy.Instant(c.Key()) {
 			rights = append(rights, cluster.ToWatch(c.Key())...)
 		}
+		if c.Decided != nil && c.Decided.Method != plan.NotStepped { // a held workload gets no dry run
+			rights = append(rights, cluster.To(c.Key(), "patch")...)
+		}
+		if c.Decided != nil && c.Decided.Method == plan.ByReplacement {
+			rights = append(rights, cluster.To(manifest.NewKey(manifest.Pod, c.GetNamespace(), ""), "delete")...)
+		}
 		if c.Rerun {
 			rights = append(rights, cluster.To(c.Key(), "delete")...)
 		}

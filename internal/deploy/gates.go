@@ -32,7 +32,8 @@ func (d *deployment) openGates(ctx context.Context, all []plan.Gate) error {
 	opened, errs := make([]*gate.Gate, len(all)), make([]error, len(all))
 	err := cluster.Each(ctx, all, func(i int, config plan.Gate) error {
 		if opened[i], errs[i] = gate.Open(config, around); errs[i] == nil && !d.installing() {
-			errs[i] = cmp.Or(d.mayCall(ctx, config), opened[i].Check(ctx, d.subject()))
+			// A promotion that is refused can be tried again; one that fails has lost its pause.
+			errs[i] = cmp.Or(d.mayCall(ctx, config), opened[i].Check(ctx, d.subject(), d.resumed != nil))
 		}
 		return nil
 	})
@@ -170,6 +171,11 @@ func (l *layerRun) subject(ctx context.Context, entry report.Gate, workloads []m
 				described = append(described, gate.Pod{Name: pod.Name, Namespace: pod.Namespace, Workload: key.String(), IP: pod.Status.PodIP})
 			}
 			return described
+		}
+		for _, pod := range f.New {
+			if key.Is(manifest.StatefulSet) && pod.CreationTimestamp.After(s.NameTaken) {
+				s.NameTaken = pod.CreationTimestamp.Add(time.Second) // that is rounded down
+			}
 		}
 		s.NewPods, s.OldPods = append(s.NewPods, describe(f.New)...), append(s.OldPods, describe(f.Old)...)
 	}

@@ -44,5 +44,5 @@ func inService(h release.History) []manifest.Resource {
 
 func (r *run) errNoRelease() *report.Cause {
 	return report.Errorf(report.InvalidInput, "namespace %s has no release %s", r.release.Namespace, r.release.Name).
-		Try("check the name and --namespace with `helm list`")
+		Try("check the name, --namespace and HELM_DRIVER with `helm list`")
 }

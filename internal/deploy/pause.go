@@ -17,7 +17,7 @@ import (
 func (d *deployment) leavePaused(ctx context.Context) error {
 	o := d.options
 	p := &pause{
-		Pause:        report.Pause{Revision: d.revision.Number, Since: time.Now().UTC().Truncate(time.Second), Origin: d.Origin},
+		Pause:        report.Pause{Revision: d.revision.Number, Number: 1, Since: time.Now().UTC().Truncate(time.Second), Origin: d.Origin},
 		AfterFailure: d.history.Latest != d.history.Base,
 		Terms: terms{
 			Steps: d.wishes.Steps, Tests: d.wishes.Tests, Gates: d.wishes.Gates, Parallel: o.Parallel, TestRetries: o.TestRetries,
@@ -26,7 +26,7 @@ func (d *deployment) leavePaused(ctx context.Context) error {
 		},
 	}
 	if d.resumed != nil {
-		p.Passed, p.Origin = slices.Clone(d.resumed.Passed), d.resumed.Origin
+		p.Number, p.Passed, p.Origin = d.resumed.Number+1, slices.Clone(d.resumed.Passed), d.resumed.Origin
 	}
 	p.Account = d.report.Account()
 	for _, l := range d.layers {

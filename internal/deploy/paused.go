@@ -112,5 +112,9 @@ func (r *run) tellOf(p *pause) {
 }
 
 func (r *run) howToEnd(p *pause) string {
-	return fmt.Sprintf("to go on, run `%[1]s --revision %[3]d`; to roll back, run `%[2]s --revision %[3]d`", r.command("promote"), r.abortCommand(), p.Revision)
+	return fmt.Sprintf("to go on, run `%s --revision %d --pause %d`; to roll back, run `%s`", r.command("promote"), p.Revision, p.Number, r.abortOf(p))
+}
+
+func (r *run) abortOf(p *pause) string {
+	return fmt.Sprint(r.abortCommand(), " --revision ", p.Revision)
 }

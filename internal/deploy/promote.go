@@ -3,6 +3,7 @@ package deploy
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,8 +17,8 @@ import (
 type PromoteOptions struct {
 	Target
 
-	// Revision, unless it is 0, is the only one that may be promoted.
-	Revision int
+	// Revision and Pause, unless they are 0, are the only ones that may be promoted.
+	Revision, Pause int
 	// Full passes every later pause too.
 	Full     bool
 	Deadline time.Duration
@@ -39,6 +40,9 @@ func Promote(ctx context.Context, o PromoteOptions, recorder *report.Recorder) (
 	paused, err := d.findPause(forward, o.Revision)
 	if err == nil && paused == nil {
 		return report.NothingToDo, nil
+	}
+	if err == nil {
+		err = d.checkApproval(paused.Pause, o.Pause)
 	}
 	if err == nil {
 		err = d.adopt(paused.Pause, o)
@@ -72,19 +76,13 @@ func (d *deployment) findPause(ctx context.Context, number int) (*journal, error
 		return nil, report.Errorf(report.InvalidInput, "the latest revision is %d, not %d", latest.Number, number).
 			Try("an approval is for one revision only; see `%s`", d.command("status"))
 	case latest.Deployed():
+		if strings.HasPrefix(latest.Description(), "Rollback to ") {
+			d.report.Warn("revision %d is a rollback: whatever was paused before it was not promoted", latest.Number)
+		}
 		return nil, nil
 	case latest.Ours():
-		j, err := d.loadJournal(ctx, latest)
-		switch {
-		case err != nil:
-			return nil, err
-		case j == nil || j.Pause == nil:
-		case d.waited && !j.Pause.Since.Before(d.options.began.Truncate(time.Second)):
-			// Or two promotions at once would pass two pauses.
-			return nil, report.Errorf(report.Locked, "another run has brought revision %d to a pause while this one waited for it", latest.Number).
-				Try("look at that with `%s`, and promote again if it is to go on", d.command("status"))
-		default:
-			return j, nil
+		if j, err := d.loadJournal(ctx, latest); err != nil || j != nil && j.Pause != nil {
+			return j, err
 		}
 	}
 	cause := report.Errorf(report.InvalidInput, "revision %d is not paused, but %s", latest.Number, latest.Status())
@@ -92,6 +90,20 @@ func (d *deployment) findPause(ctx context.Context, number int) (*journal, error
 		return nil, cause.Try("its run has failed or died, so run `%s`, or deploy again", d.abortCommand())
 	}
 	return nil, cause.Try("see `%s`", d.command("status"))
+}
+
+// checkApproval keeps one approval, if it is given twice, from passing two pauses.
+func (d *deployment) checkApproval(p *pause, number int) error {
+	var cause *report.Cause
+	switch {
+	case number != 0 && number != p.Number:
+		cause = report.Errorf(report.InvalidInput, "revision %d stands at its pause %d, not %d", p.Revision, p.Number, number)
+	case number == 0 && d.waited && !p.Since.Before(d.options.began.Truncate(time.Second)):
+		cause = report.Errorf(report.Locked, "another run has brought revision %d to its pause %d while this one waited", p.Revision, p.Number)
+	default:
+		return nil
+	}
+	return cause.Try("see `%s`; %s", d.command("status"), d.howToEnd(p))
 }
 
 // adopt takes on what the deploy was told.

@@ -83,7 +83,7 @@ func (d *deployment) checkStanding(changes []plan.Change) error {
 		if altered != "" {
 			cause := report.Errorf(report.Conflict, "%s cannot go on: %s", c.Key(), altered)
 			cause.Resource, cause.Source = c.Key().String(), c.Source
-			return cause.Try("undo that; or run `%s`, or deploy with --supersede", d.abortCommand())
+			return cause.Try("run `%s`, or deploy with --supersede", d.abortCommand())
 		}
 	}
 	return nil

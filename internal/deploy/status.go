@@ -139,6 +139,9 @@ func (in *inspection) look(ctx context.Context) (changed bool, err error) {
 	in.report.Update(func(r *report.Report) { r.Pause = nil })
 	if in.pause != nil {
 		in.tellOf(in.recounted(ctx))
+		if in.outcome == report.Failed {
+			in.next("run `%s`, or mend that before you promote it", in.abortOf(in.pause))
+		}
 	}
 	// The report's own copy is redacted in place.
 	in.report.Update(func(r *report.Report) {
@@ -209,8 +212,11 @@ func (in *inspection) sight(ctx context.Context, i int, resource manifest.Resour
 			s.waiting = s.State == readiness.Ready
 		case hold != nil:
 			s.missing = false // no point of the rollout excuses that
-		case s.missing && in.pause != nil && slices.Contains(in.pause.Unwritten, s.Key):
-			s.Verdict, s.waiting = readiness.Verdict{Reason: "it comes after the pause"}, true
+		case in.pause == nil:
+		case (s.missing || s.Key.IsWorkload() && s.State == readiness.Ready) && slices.Contains(in.pause.Unwritten, s.Key):
+			s.Verdict, s.waiting = readiness.Verdict{Reason: "the rollout has not come to it"}, true
+		case s.missing && s.State == readiness.Failed:
+			s.Verdict = readiness.Verdict{Reason: "it was deleted during the pause"}
 		}
 	}
 	s.denied = in.denied[i]

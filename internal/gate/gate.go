@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -31,6 +32,8 @@ type Subject struct {
 	Step      string `json:"step"`
 	NewPods   []Pod  `json:"newPods"`
 	OldPods   []Pod  `json:"oldPods"`
+	// NameTaken is when a new pod last took the name of an old one, as those of a StatefulSet do.
+	NameTaken time.Time `json:"-"`
 }
 
 // Pod is one of a subject's.
@@ -67,6 +70,8 @@ type reading struct {
 	// reason is "" for a pass. Unless final is set, a later answer may yet be one.
 	reason report.GateReason
 	final  bool
+	// misled is set if the address leads to some other server.
+	misled bool
 	// value is the one that is nearest to failing, if there is any.
 	value *float64
 	// text says what happened, and detail is what the server said of it.
@@ -90,22 +95,25 @@ func Open(config plan.Gate, around Surroundings) (*Gate, error) {
 }
 
 // Check has Prometheus try the query before any pod is touched, and fails if no answer could
-// ever pass. A webhook is not called: that may set something off.
-func (g *Gate) Check(ctx context.Context, s Subject) error {
+// ever pass, or if strict is set, if none comes now. A webhook is not called: that may set something off.
+func (g *Gate) Check(ctx context.Context, s Subject, strict bool) error {
 	if g.Kind != report.Prometheus {
 		return nil
 	}
 	trying, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
-	switch r := g.ask(trying, s); {
+	r := g.ask(trying, s)
+	cause := g.cause(r)
+	cause.Code, cause.Message = report.NoAccess, fmt.Sprintf("gate %s cannot work: %s", g.Name, r.text)
+	switch {
 	case ctx.Err() != nil:
+	case r.misled, r.reason == report.BadQuery && r.final:
+		cause.Code = report.InvalidInput
+		return cause
+	case r.reason == report.Denied, r.reason == report.Unreachable && strict:
+		return cause
 	case r.reason == report.Unreachable:
 		g.report.Warn("before the rollout, gate %s did not work: %s", g.Name, r.text)
-	case r.final && r.reason != report.OutOfRange:
-		cause := g.cause(r)
-		cause.Code = map[report.GateReason]report.Code{report.Denied: report.NoAccess, report.BadQuery: report.InvalidInput}[r.reason]
-		cause.Message = fmt.Sprintf("gate %s cannot work: %s", g.Name, r.text)
-		return cause
 	}
 	return context.Cause(ctx)
 }
@@ -123,16 +131,16 @@ func (g *Gate) Watch(ctx context.Context, entry *report.Gate, over <-chan struct
 			over = nil // this question may be the last
 		default:
 		}
-		asked := time.Now()
-		s, err := look()
-		if err == nil && len(s.OldPods) == 0 && g.Compares() {
+		s, err := g.settled(ctx, look)
+		if err != nil {
+			return err
+		}
+		if len(s.OldPods) == 0 && g.Compares() {
 			entry.Result, entry.Note = report.Skip, "there is no old pod to compare with"
 			return nil
 		}
-		var r reading
-		if err == nil {
-			r, err = g.read(ctx, s)
-		}
+		asked := time.Now()
+		r, err := g.read(ctx, s)
 		if err != nil {
 			return err
 		}
@@ -166,6 +174,22 @@ func (g *Gate) Watch(ctx context.Context, entry *report.Gate, over <-chan struct
 	}
 }
 
+// settled returns the subject once the query's range has no samples of an old pod under a new
+// one's name. They would fail the very release that mends it.
+func (g *Gate) settled(ctx context.Context, look func() (Subject, error)) (Subject, error) {
+	s, err := look()
+	back := lookBack(g.Query)
+	wait := min(time.Until(s.NameTaken.Add(back)), back)
+	if err != nil || s.NameTaken.IsZero() || wait <= 0 || !g.Uses(plan.NewPodsVariable) {
+		return s, err
+	}
+	g.report.Info("gate %s waits %s, as its range still has the samples of the old pod of that name", g.Name, wait.Round(time.Second))
+	if err := cluster.Sleep(ctx, wait); err != nil {
+		return s, err
+	}
+	return look()
+}
+
 func (g *Gate) read(ctx context.Context, s Subject) (reading, error) {
 	if len(s.NewPods) == 0 {
 		return reading{reason: report.NoData, text: "there is no data, as no new pod is left"}, nil
@@ -192,7 +216,7 @@ func tally(entry *report.Gate, r reading) {
 func (g *Gate) cause(r reading) *report.Cause {
 	remedies := map[report.GateReason]string{
 		report.OutOfRange:  "look at the new pods' metrics and logs",
-		report.Denied:      "read its answer, and check the gate's headers",
+		report.Denied:      "read its answer, and check the gate's address and headers; no redirect is followed",
 		report.BadQuery:    "correct the query",
 		report.NoData:      "check that Prometheus scrapes the new pods, and that they get requests; if the gate is not for all of these workloads, give it a match",
 		report.NotANumber:  "check that the new pods get requests, as 0/0 is NaN",
@@ -201,6 +225,9 @@ func (g *Gate) cause(r reading) *report.Cause {
 	if g.Service != nil {
 		remedies[report.Denied] = "read its answer; a service needs the permission to use services/proxy in its namespace"
 		remedies[report.Unreachable] = "check the Service's name, its port and its pods"
+	}
+	if r.misled {
+		remedies[report.Unreachable] = "give Prometheus's own address, without /graph or /api/v1, and with no login page before it"
 	}
 	return &report.Cause{Code: report.GateFailed, Log: r.detail, Remedy: remedies[r.reason]}
 }

@@ -1,12 +1,14 @@
 package gate
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -47,11 +49,30 @@ func (g *Gate) query(ctx context.Context, s Subject) reading {
 	case refusal != nil && (refusal.Type == prometheus.ErrBadData || refusal.Type == prometheus.ErrExec):
 		// One that parses may fail only for now, as when a restart has doubled a series.
 		r = reading{reason: report.BadQuery, final: refusal.Type == prometheus.ErrBadData, text: "Prometheus refuses the query: " + refusal.Msg}
+	case e.status == http.StatusOK || e.status == http.StatusNotFound && !bytes.Contains(e.body, []byte(`"kind":"Status"`)): // as the API server's own has
+		text := fmt.Sprintf("%s answered %s, but not as Prometheus does", e.name, e.statusLine())
+		return reading{reason: report.Unreachable, misled: true, text: text, detail: e.detail()}
 	default:
 		return e.unreached(err)
 	}
 	r.detail = report.Head(query, maxDetail)
 	return r
+}
+
+var (
+	quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\x60[^\x60]*\x60`)
+	// span fits a range, and a subquery's if it has the colon.
+	span = regexp.MustCompile(`\[\s*(\w+)\s*(:[^]]*)?]`)
+)
+
+// lookBack returns how far back a query reads: its longest range, within its longest subquery.
+func lookBack(query string) time.Duration {
+	longest := map[bool]time.Duration{}
+	for _, match := range span.FindAllStringSubmatch(quoted.ReplaceAllString(query, ""), -1) {
+		d, _ := model.ParseDuration(match[1]) // Prometheus refuses what is none
+		longest[match[2] != ""] = max(longest[match[2] != ""], time.Duration(d))
+	}
+	return longest[false] + longest[true]
 }
 
 // expand fills in a query's variables.

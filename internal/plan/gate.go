@@ -70,12 +70,13 @@ const (
 // QueryVariables lists them.
 var QueryVariables = []string{NewPodsVariable, OldPodsVariable, NamespaceVariable, ReleaseVariable}
 
-// Compares reports whether the gate's query needs old pods.
-func (g Gate) Compares() bool {
-	return slices.ContainsFunc(Variable.FindAllString(g.Query, -1), func(match string) bool {
-		return strings.EqualFold(VariableName(match), OldPodsVariable)
-	})
+// Uses reports whether the gate's query has a variable.
+func (g Gate) Uses(variable string) bool {
+	return slices.ContainsFunc(Variable.FindAllString(g.Query, -1), func(match string) bool { return strings.EqualFold(VariableName(match), variable) })
 }
+
+// Compares reports whether the gate's query needs old pods.
+func (g Gate) Compares() bool { return g.Uses(OldPodsVariable) }
 
 // Watches reports whether the gate is about the workload's new pods. One that had no pods
 // before is left out, as is a first install: nothing may be calling it yet.

@@ -7,8 +7,10 @@ import (
 
 // Pause is a rollout that waits for `promote` or `abort`, with no process running.
 type Pause struct {
-	Revision int       `json:"revision"`
-	Since    time.Time `json:"since"`
+	Revision int `json:"revision"`
+	// Number counts the revision's pauses, from 1.
+	Number int       `json:"number"`
+	Since  time.Time `json:"since"`
 	// Workloads holds the stepped ones of the layers that have paused.
 	Workloads []Workload `json:"workloads"`
 	Origin    *Origin    `json:"origin,omitempty"`

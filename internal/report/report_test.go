@@ -43,8 +43,8 @@ func atPause() Report {
 	r := Report{
 		SchemaVersion: SchemaVersion, Command: "deploy", Outcome: Paused, Release: "shop", Namespace: "prod", Chart: "web 1.0.0",
 		Revision: 8, PreviousRevision: 7, Changed: true, Warnings: []string{}, Tests: []Test{}, Span: Span{Seconds: 75},
-		Next:  "to go on, run `progressive-helm promote shop --namespace prod --revision 8`",
-		Pause: &Pause{Revision: 8, Since: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC), Workloads: web},
+		Next:  "to go on, run `progressive-helm promote shop --namespace prod --revision 8 --pause 1`",
+		Pause: &Pause{Revision: 8, Number: 1, Since: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC), Workloads: web},
 		Layers: []Layer{{
 			Name: "release", Result: AtPause, Workloads: web, Span: Span{Seconds: 74},
 			Steps: []Step{{Step: "10%", Result: Pass, Span: Span{Seconds: 14}}, {Step: "1m", Result: Pass, Span: Span{Seconds: 60}}, {Step: PauseStep, Result: AtPause}},

@@ -150,7 +150,7 @@ func (h *StandingHold) Health(f readiness.Fleet, clock readiness.Clock) readines
 // Glance says what `promote` would find now.
 func (h *StandingHold) Glance(f readiness.Fleet, now time.Time) readiness.Verdict {
 	if why := h.Altered(f.Workload); why != "" {
-		return readiness.Verdict{State: readiness.Failed, Reason: why, Remedy: "undo that, or abort the rollout"}
+		return readiness.Verdict{State: readiness.Failed, Reason: why, Remedy: "abort the rollout, or put the spec back as it was"}
 	}
 	return readiness.Glancing(now, func(clock readiness.Clock) readiness.Verdict { return h.Health(f, clock) })
 }

@@ -79,6 +79,9 @@ func (g *gate) read(item *yaml.Node) error {
 			if g.Kind != "" {
 				return at(item, "a gate has either prometheus or webhook; make two gates")
 			}
+			if node.Kind == yaml.ScalarNode {
+				return at(node, "%s must have keys of its own, as in {url: ADDRESS}", kind)
+			}
 			g.Kind = kind
 			own["url"], own["service"], own["headers"] = scalar("url", &g.URL, parseURL), scalar("service", &g.Service, parseService), g.readHeaders
 			return readKeys(node, own)
@@ -170,8 +173,19 @@ func parseService(text string) (*plan.ServiceAddress, error) {
 	return &plan.ServiceAddress{TLS: lower(parts[1]) == "https", Namespace: lower(parts[2]), Name: lower(parts[3]), Port: lower(parts[4]), Path: parts[5]}, nil
 }
 
+var (
+	equalsPods = regexp.MustCompile(`(?i)=\s*["'\x60]\$\{?(new|old)_pods`)
+	template   = regexp.MustCompile(`\{\{[\w. ]+}}`)
+)
+
 // parseQuery takes an unknown variable in upper case for a slip. Others, such as $1, are PromQL's own.
 func parseQuery(text string) (string, error) {
+	// Either would fit no series, which a query can turn into a pass.
+	if equalsPods.MatchString(text) {
+		return "", errors.New(`a list of pods is a regular expression; write pod=~"$NEW_PODS", with the ~`)
+	} else if match := template.FindString(text); match != "" {
+		return "", fmt.Errorf("%s is not filled in; use $%s", match, strings.Join(plan.QueryVariables, ", $"))
+	}
 	for _, match := range plan.Variable.FindAllString(text, -1) {
 		if name := plan.VariableName(match); name == strings.ToUpper(name) && !slices.Contains(plan.QueryVariables, name) {
 			return "", fmt.Errorf("there is no variable %s; use $%s", match, strings.Join(plan.QueryVariables, ", $"))
