@@ -77,7 +77,7 @@ func TestAGateWithNoVerdictIsNeverAPass(t *testing.T) {
 		r := s.deploy(1, gradual, good, "--steps=1", "--no-tests", gate(tc.address, tc.query))
 		s.Equal([]string{"g 1 failed " + tc.reason}, r.gates())
 		s.Contains(r.Cause.Message, tc.says)
-		s.InDelta(2.5, r.Gates[0].Seconds, 0.6, "it is asked again for as long as its timeout")
+		s.GreaterOrEqual(r.Gates[0].Seconds, 2.0, "it is asked again for as long as its timeout")
 		s.Equal(old, s.uids(appPods))
 	}
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -168,16 +169,29 @@ func TestAPauseIsEndedOnlyOnPurpose(t *testing.T) {
 
 func TestOneApprovalPassesOnePause(t *testing.T) {
 	s := playedScene(t, "--set=replicas=6")
-	s.deploy(0, gradual, good, "--steps=1,pause,2,3s,pause", "--set=replicas=4", "--no-tests")
+	s.deploy(0, gradual, good, "--steps=1,pause,4,pause", "--set=replicas=4", "--no-tests")
 	s.scale("web", 7)
 
 	s.Contains(s.start(program, "promote", "r", "-o", "json", s.asUser("reader", "Role", s.readerRole())).expect(2).Cause.Message, "patch deployments.apps")
 
-	first := s.start(program, "promote", "r", "-o", "json")
-	first.says("Step 3s")
-	s.Equal(report.Locked, s.ours(2, "promote").Cause.Code)
+	// The first is kept from its second pause until the other has come to wait for it.
+	waiting := make(chan struct{})
+	first := s.start(program, "promote", "r", "-o", "json", s.through(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
+		if r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/deployments/") {
+			select {
+			case <-waiting:
+			case <-r.Context().Done():
+			}
+		}
+		cluster.ServeHTTP(rw, r)
+	}))
+	first.says("Step 4")
+	second := s.start(program, "promote", "r", "-o", "json")
+	second.says("the release is locked by")
+	close(waiting)
+	s.Equal(report.Locked, second.expect(2).Cause.Code)
 	s.Equal(2, first.expect(0).Pause.Number)
-	s.Equal(2, s.census()["v2"])
+	s.Equal(4, s.census()["v2"])
 
 	s.elsewhere(0, "promote")
 	s.has(7, "v2") // the scaling has overruled the chart's scale-down
@@ -328,8 +342,9 @@ func holdCatchesACrash(s *scene) {
 
 func TestAHoldBeginsAgainIfItsOnlyPodIsLost(t *testing.T) {
 	s := playedScene(t, "--set=kind=StatefulSet,replicas=2")
-	p := s.startDeploy(gradual, good, "--steps=1,5s")
-	p.says("watching the new pods for 5s")
+	p := s.startDeploy(gradual, good, "--steps=1,6s")
+	p.says("Step 6s")
+	began := time.Now()
 
 	// It takes longer to go than the hold has left.
 	pods := client.CoreV1().Pods(s.namespace)
@@ -339,12 +354,12 @@ func TestAHoldBeginsAgainIfItsOnlyPodIsLost(t *testing.T) {
 	}
 	finalizers(`["example.com/slow"]`)
 	s.NoError(pods.Delete(s.Context(), "web-1", metav1.DeleteOptions{}))
-	p.says("0 of 1 new pods ready")
-	s.Equal(1, s.census()["v1"])
-	finalizers("null")
+	s.until("the hold would have ended", func() bool { return time.Since(began) > 7*time.Second })
+	s.NotContains(p.stderr.String(), "Step 100%")
 	gone := time.Now()
+	finalizers("null")
 
 	s.until("the old pod has gone", func() bool { return s.census()["v1"] == 0 })
-	s.GreaterOrEqual(time.Since(gone), 4900*time.Millisecond)
+	s.GreaterOrEqual(time.Since(gone), 6*time.Second)
 	p.expect(0)
 }
