@@ -34,9 +34,9 @@ type deployment struct {
 	rehearsal *rehearsal
 	plan      *plan.Plan
 	layers    []*layerRun
-	// wishes is what the plan was asked for, and gates holds its gates by name, once they can be asked.
-	wishes plan.Settings
-	gates  map[string]*gate.Gate
+	// settings is what the plan was asked for, and gates holds its gates by name, once they can be asked.
+	settings plan.Settings
+	gates    map[string]*gate.Gate
 	// orderBy is the annotation that gives waves, by the flag or the settings.
 	orderBy string
 	// secrets holds the paths of the values that are secret, or were in the revision that it starts from.

@@ -20,7 +20,7 @@ func (d *deployment) leavePaused(ctx context.Context) error {
 		Pause:        report.Pause{Revision: d.revision.Number, Number: 1, Since: time.Now().UTC().Truncate(time.Second), Origin: d.Origin},
 		AfterFailure: d.history.Latest != d.history.Base,
 		Terms: terms{
-			Steps: d.wishes.Steps, Tests: d.wishes.Tests, Gates: d.wishes.Gates, Parallel: o.Parallel, TestRetries: o.TestRetries,
+			Steps: d.settings.Steps, Tests: d.settings.Tests, Gates: d.settings.Gates, Parallel: o.Parallel, TestRetries: o.TestRetries,
 			OnDelete: plan.OnDeleteWord(o.OnDelete), Timeout: d.Timeout, Keep: o.Keep, NoHooks: d.NoHooks, OverwriteEdits: o.OverwriteEdits,
 			TakeOwnership: o.TakeOwnership, HideNotes: o.HideNotes, Description: o.Description, HistoryMax: d.HistoryMax, TakesOver: d.takesOver,
 		},
@@ -65,21 +65,20 @@ func (d *deployment) leavePaused(ctx context.Context) error {
 
 // pause adds the layer to a pause.
 func (l *layerRun) pause(ctx context.Context, p *pause) error {
-	at := position{Result: l.result, Taken: l.taken, Tested: len(l.targets.tested) > 0}
-	for _, c := range l.Changes {
-		if r := l.rollouts[c.Key()]; l.result == report.Skip || r != nil && !r.Written() {
-			p.Unwritten = append(p.Unwritten, c.Key())
-		}
+	if l.result == report.Skip {
+		p.Layers, p.Unwritten = append(p.Layers, position{Result: l.result}), append(p.Unwritten, l.Resources...)
+		return nil
 	}
 	if l.paused() {
 		p.Passed = append(p.Passed, l.Stages[l.nextStage()-1].Pauses()...)
 		p.Workloads = append(p.Workloads, slices.DeleteFunc(l.shares(ctx), func(w report.Workload) bool { return !w.Stepped })...)
 	}
-	for _, w := range l.Workloads {
-		if l.result == report.Skip {
-			break
+	at := position{Result: l.result, Taken: l.taken, Tested: len(l.targets.tested) > 0}
+	for _, w := range l.everyWorkload() {
+		if !w.Written() {
+			p.Unwritten = append(p.Unwritten, w.Key())
 		}
-		s, err := l.rollouts[w.Key()].Pause(ctx, l.d.journal.found(w.Key()))
+		s, err := w.Pause(ctx, l.d.journal.found(w.Key()))
 		if err != nil {
 			return writeError(ctx, w.Resource, err)
 		}

@@ -105,7 +105,7 @@ func (d *deployment) checkAndBuild(ctx context.Context, in plan.Input) (left map
 }
 
 func (d *deployment) build(in plan.Input) (err error) {
-	d.wishes = in.Settings
+	d.settings = in.Settings
 	if d.plan, err = plan.Build(in); err != nil {
 		return report.CauseOf(err, report.InvalidInput)
 	}

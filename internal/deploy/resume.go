@@ -166,7 +166,8 @@ func (l *layerRun) resume(at position, told report.Layer) {
 		if r == nil || !r.Applied {
 			continue
 		}
-		if r.Resume(s); s.Hold != nil && at.Tested {
+		r.Resume(s)
+		if s.Hold != nil && at.Tested {
 			for pod := range s.Hold.Pods {
 				l.targets.tested[pod] = true
 			}
@@ -220,9 +221,12 @@ func (l *layerRun) recheck(ctx context.Context) (err error) {
 // it has begun. They may have had days of other people's changes, which a rollback must leave.
 func (d *deployment) untouched() map[manifest.Key]bool {
 	keys := map[manifest.Key]bool{}
+	if d.resumed == nil || d.resumed.AfterFailure {
+		return keys
+	}
 	for _, l := range d.layers {
 		for _, c := range l.Changes {
-			if d.resumed != nil && !d.resumed.AfterFailure && l.result == report.Skip && c.Live != nil {
+			if l.result == report.Skip && c.Live != nil {
 				keys[c.Key()] = true
 			}
 		}

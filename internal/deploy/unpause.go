@@ -52,7 +52,7 @@ func (r *run) takeUp(ctx context.Context, revision *release.Revision, j *journal
 	return r.endPause(ctx, revision, j)
 }
 
-// endPause comes before any other write: what has been half promoted or half rolled back
+// endPause comes before any object is changed: what has been half promoted or half rolled back
 // is a dead run's, and must not be promoted.
 func (r *run) endPause(ctx context.Context, revision *release.Revision, j *journal) error {
 	ended := j.Pause.Pause
