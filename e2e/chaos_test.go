@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -81,7 +82,7 @@ func (v victim) run(w *world, n int) (landed []string) {
 	return landed
 }
 
-// With CHAOS=all each run is killed at every write, and cleared in both ways. Otherwise
+// With CHAOS=all each run is killed at every write, and cleared in each way. Otherwise
 // CHAOS is the seed of a sample.
 func TestKilledAtAnyWrite(t *testing.T) {
 	t.Parallel()
@@ -99,7 +100,7 @@ func TestKilledAtAnyWrite(t *testing.T) {
 			require.NotEmpty(t, all)
 			var kills atomic.Int32
 			t.Cleanup(func() { t.Logf("%s: %d writes, %d kills", v.name, len(all), kills.Load()) })
-			for _, point := range pickPoints(t, len(all), uint64(number)) {
+			for _, point := range pickPoints(t, len(all), v.cures(), uint64(number)) {
 				t.Run(fmt.Sprintf("%d then %s", point.write, point.cure), func(t *testing.T) {
 					w := staged(t, v.installed...)
 					budget := w.keepsBudget()
@@ -122,10 +123,12 @@ type killPoint struct {
 	cure  string
 }
 
-func pickPoints(t *testing.T, writes int, stream uint64) []killPoint {
+func pickPoints(t *testing.T, writes int, cures []string, stream uint64) []killPoint {
 	var points []killPoint
 	for n := range writes {
-		points = append(points, killPoint{n + 1, "abort"}, killPoint{n + 1, "deploy"})
+		for _, cure := range cures {
+			points = append(points, killPoint{n + 1, cure})
+		}
 	}
 	if os.Getenv("CHAOS") == "all" {
 		return points
@@ -136,8 +139,23 @@ func pickPoints(t *testing.T, writes int, stream uint64) []killPoint {
 	return points[:3]
 }
 
+func (v victim) cures() []string {
+	if v.paused || slices.Contains(v.args, pausing) {
+		return []string{"abort", "deploy", "promote"}
+	}
+	return []string{"abort", "deploy"}
+}
+
 // cure clears up after the victim, and checks that just what Helm makes of the chart is there.
 func (v victim) cure(w *world, how string, charts map[string]map[string]string) {
+	if how == "promote" {
+		// Either the pause is whole and goes through, or there is none and `abort` has the rest.
+		status := w.start(program, "status", "r")
+		status.wait()
+		p := w.start(program, append([]string{"promote", "r", "--pause=1"}, w.standing...)...)
+		w.Contains([]int{0, 2}, p.wait())
+		w.Equal(strings.Contains(status.stdout.String(), "r is paused"), strings.Contains(p.stdout.String(), "Deployed r as revision 2"))
+	}
 	version := "v3"
 	if how == "deploy" {
 		w.deploy(0, chaos, "--set=version=v3", "--steps=1", "--supersede")
