@@ -176,3 +176,18 @@ func TestAWebhookIsAskedAcrossAPauseAndItsHeaderIsNotStored(t *testing.T) {
 	s.has(6, "v1")
 	s.isClean()
 }
+
+func TestAGateThatPassesDoesNotKeepAStuckHoldGoing(t *testing.T) {
+	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	t.Cleanup(hook.Close)
+	s := playedScene(t, "--set=kind=StatefulSet,worker=true,replicas=2")
+	oneLayer := s.file("one.yaml", `resources: [{match: {name: "worker*"}, annotations: {helm.sh/resource-group: web, progressive-helm.io/depends-on: ""}}]`)
+	p := s.startDeploy(gradual, good, "--steps=1,4s", "--no-tests", "--timeout=10s", "--on-failure=keep", "--config", oneLayer,
+		s.gates(fmt.Sprintf(`name: g, match: {name: worker}, webhook: {url: %q}`, hook.URL)))
+	p.says("Step 4s")
+	defer s.stall("web-1")()
+
+	r := p.expect(3)
+	s.Equal([]string{string(report.Timeout), "StatefulSet/web"}, []string{string(r.Cause.Code), r.Cause.Resource})
+	s.Equal([]string{"g 1 passed", "g 4s stopped"}, r.gates())
+}

@@ -16,7 +16,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -280,6 +279,19 @@ func TestWhatOthersDoDuringAPause(t *testing.T) {
 	s.isClean()
 }
 
+func TestTheAbortOfAFailedPromotionLeavesTheLayersThatWereNotBegun(t *testing.T) {
+	s := playedScene(t, "--set=worker=true,replicas=2")
+	s.deploy(0, gradual, good, pausing, "--on-failure=keep")
+	s.disturb(&s.pods("version=v2")[0], 1, time.Now(), true)
+	s.Equal(report.Held, s.elsewhere(3, "promote").Outcome)
+
+	s.scale("worker", 3)
+	s.elsewhere(0, "abort")
+	s.Len(s.pods("app=worker"), 3)
+	s.has(5, "v1")
+	s.isClean()
+}
+
 func (w *world) configMap(name string) {
 	_, err := client.CoreV1().ConfigMaps(w.namespace).Create(w.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 	w.NoError(err)
@@ -346,18 +358,11 @@ func TestAHoldBeginsAgainIfItsOnlyPodIsLost(t *testing.T) {
 	p.says("Step 6s")
 	began := time.Now()
 
-	// It takes longer to go than the hold has left.
-	pods := client.CoreV1().Pods(s.namespace)
-	finalizers := func(list string) {
-		_, err := pods.Patch(s.Context(), "web-1", types.MergePatchType, []byte(`{"metadata": {"finalizers": `+list+`}}`), metav1.PatchOptions{})
-		s.NoError(err)
-	}
-	finalizers(`["example.com/slow"]`)
-	s.NoError(pods.Delete(s.Context(), "web-1", metav1.DeleteOptions{}))
+	letGo := s.stall("web-1")
 	s.until("the hold would have ended", func() bool { return time.Since(began) > 7*time.Second })
 	s.NotContains(p.stderr.String(), "Step 100%")
 	gone := time.Now()
-	finalizers("null")
+	letGo()
 
 	s.until("the old pod has gone", func() bool { return s.census()["v1"] == 0 })
 	s.GreaterOrEqual(time.Since(gone), 6*time.Second)

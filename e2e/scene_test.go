@@ -79,6 +79,18 @@ func (s *scene) lose(version string) {
 	})
 }
 
+// stall deletes a pod, which then stays until the function is called.
+func (s *scene) stall(name string) (letGo func()) {
+	pods := client.CoreV1().Pods(s.namespace)
+	finalizers := func(list string) error {
+		_, err := pods.Patch(context.Background(), name, types.MergePatchType, []byte(`{"metadata": {"finalizers": `+list+`}}`), metav1.PatchOptions{})
+		return err
+	}
+	s.NoError(finalizers(`["example.com/slow"]`))
+	s.NoError(pods.Delete(s.Context(), name, metav1.DeleteOptions{}))
+	return func() { s.NoError(finalizers("null")) }
+}
+
 // scale resizes a Deployment, and waits until its controller has nothing more to do.
 func (s *scene) scale(name string, replicas int) {
 	s.patchDeployment(name, fmt.Sprintf(`{"spec": {"replicas": %d}}`, replicas))

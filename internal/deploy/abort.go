@@ -120,9 +120,6 @@ func (r *run) unfinished(ctx context.Context, history release.History, how reach
 	}
 	u := r.undoingOf(history, failed, j, how)
 	u.dead = true
-	if j.Pause != nil && !j.Pause.AfterFailure {
-		u.spared = j.Pause.unwritten()
-	}
 	return u, u.checkKept(ctx)
 }
 

@@ -29,7 +29,7 @@ func pack(t *testing.T, data []byte) string {
 
 // Clusters hold journals of these formats. Never edit a fixture: add another.
 func TestStoredJournalsOpenWhole(t *testing.T) {
-	for _, name := range []string{"journal-v1.json", "journal-v1-last.json", "journal-v2.json"} {
+	for _, name := range []string{"journal-v1.json", "journal-v1-last.json", "journal-v1-untouched.json", "journal-v2.json"} {
 		stored, err := os.ReadFile("testdata/" + name)
 		require.NoError(t, err)
 		j, err := decodeJournal(pack(t, stored))

@@ -91,9 +91,10 @@ func (l *layerRun) watch(ctx context.Context, step string, workloads []watching)
 			continue
 		}
 		goals = append(goals, w.Soak(w.hold, func() bool {
-			if delete(holding, w.Key()); len(holding) == 0 {
-				endHolds()
+			if delete(holding, w.Key()); len(holding) > 0 {
+				return false // or its wait for the gates would excuse the others from their timeout
 			}
+			endHolds()
 			return asking.Load() > 0
 		}))
 	}
@@ -133,13 +134,18 @@ func (w watching) gatedBy(g plan.Gate) bool { return g.Watches(w.Workload) && w.
 func (l *layerRun) judge(ctx context.Context, g *gate.Gate, step string, over <-chan struct{}, workloads []manifest.Key) error {
 	entry := g.Entry(l.d.plan.NameOf(l.Layer), step)
 	look := func() (gate.Subject, error) { return l.subject(ctx, entry, workloads) }
+	var newPods, wanted int
+	for _, key := range workloads {
+		made, replicas := l.rollouts[key].Share(ctx)
+		newPods, wanted = newPods+made, wanted+replicas
+	}
 	s, err := look()
-	switch {
+	switch last := step == plan.Everything.String(); {
 	case err != nil:
 		return err
-	case len(s.OldPods) == 0 && g.Compares() && step == plan.Everything.String():
+	case len(s.OldPods) == 0 && g.Compares() && last:
 		return nil
-	case len(s.NewPods) == 0 && (len(s.OldPods) == 0 || step == plan.Everything.String()):
+	case newPods == 0 && (wanted == 0 || last):
 		entry.Result, entry.Note = report.Skip, "there is no new pod" // and none is to come
 	default:
 		err = g.Watch(ctx, &entry, over, look)
@@ -157,7 +163,7 @@ func (l *layerRun) judge(ctx context.Context, g *gate.Gate, step string, over <-
 	return err
 }
 
-// subject lists the workloads' pods as they are now.
+// subject lists the workloads' pods that serve now. One that replaces a drained pod must not fail a gate by starting.
 func (l *layerRun) subject(ctx context.Context, entry report.Gate, workloads []manifest.Key) (gate.Subject, error) {
 	s := l.d.subject()
 	s.Layer, s.Step = entry.Layer, entry.Step
@@ -167,7 +173,7 @@ func (l *layerRun) subject(ctx context.Context, entry report.Gate, workloads []m
 			return s, err
 		}
 		describe := func(pods []*corev1.Pod) (described []gate.Pod) {
-			for _, pod := range readiness.Filter(pods, readiness.Staying) {
+			for _, pod := range readiness.Filter(pods, readiness.Serving) {
 				described = append(described, gate.Pod{Name: pod.Name, Namespace: pod.Namespace, Workload: key.String(), IP: pod.Status.PodIP})
 			}
 			return described

@@ -53,6 +53,9 @@ type journal struct {
 	// bring its data back. If SparesData is set, the data stays even then.
 	Last       []manifest.Key `json:"last,omitempty"`
 	SparesData bool           `json:"sparesData,omitempty"`
+	// Untouched holds what a rollout that was paused has ended without coming to. It may have had days
+	// of other people's changes, so no rollback writes it.
+	Untouched []manifest.Key `json:"untouched,omitempty"`
 	// Pause is set for just as long as the rollout waits for `promote`.
 	Pause *pause `json:"pause,omitempty"`
 }
@@ -150,6 +153,12 @@ func (d *deployment) find(ctx context.Context, c plan.Change, newAutoscaler bool
 		return found, nil
 	}
 	return found, found.ReturnTo(original)
+}
+
+// leave takes objects out of any rollback.
+func (j *journal) leave(untouched []manifest.Key) {
+	j.Untouched = untouched
+	j.Workloads = slices.DeleteFunc(j.Workloads, func(f rollout.Found) bool { return slices.Contains(untouched, f.Key) })
 }
 
 // found returns the entry of a workload, which is empty if it has none.

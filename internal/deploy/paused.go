@@ -80,12 +80,14 @@ func (p *pause) standing() map[manifest.Key]rollout.Standing {
 	return all
 }
 
-func (p *pause) unwritten() map[manifest.Key]bool {
-	keys := map[manifest.Key]bool{}
-	for _, key := range p.Unwritten {
-		keys[key] = true
+func (p *pause) unwritten() map[manifest.Key]bool { return setOf(p.Unwritten) }
+
+func setOf(keys []manifest.Key) map[manifest.Key]bool {
+	set := map[manifest.Key]bool{}
+	for _, key := range keys {
+		set[key] = true
 	}
-	return keys
+	return set
 }
 
 // scaled reports whether a workload has another size than it had at the pause.

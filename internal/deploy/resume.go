@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -120,6 +121,7 @@ func (j *journal) continuedBy(newer *journal) *journal {
 	for _, found := range newer.Workloads {
 		unwritten[found.Key] = true
 	}
+	both.Untouched = nil // the rollout is about to come to it
 	both.Created = merged(j.Created, newer.Created, unwritten, func(key manifest.Key) manifest.Key { return key })
 	both.Workloads = merged(j.Workloads, newer.Workloads, unwritten, func(f rollout.Found) manifest.Key { return f.Key })
 	both.Rerun = merged(j.Rerun, newer.Rerun, unwritten, func(job foundJob) manifest.Key { return job.Key })
@@ -217,19 +219,24 @@ func (l *layerRun) recheck(ctx context.Context) (err error) {
 	})
 }
 
-// untouched returns the live objects of the layers that neither a promotion nor the run before
-// it has begun. They may have had days of other people's changes, which a rollback must leave.
-func (d *deployment) untouched() map[manifest.Key]bool {
-	keys := map[manifest.Key]bool{}
+// leaveUnbegun notes, for whoever rolls a failed promotion back, the layers that it has not begun.
+func (d *deployment) leaveUnbegun(ctx context.Context) {
 	if d.resumed == nil || d.resumed.AfterFailure {
-		return keys
+		return
 	}
+	var keys []manifest.Key
 	for _, l := range d.layers {
-		for _, c := range l.Changes {
-			if l.result == report.Skip && c.Live != nil {
-				keys[c.Key()] = true
-			}
+		if l.result == report.Skip {
+			keys = append(keys, l.Resources...)
 		}
 	}
-	return keys
+	if keys == nil {
+		return
+	}
+	d.journal.leave(keys)
+	writes, cancel := cluster.WindDown(ctx)
+	defer cancel()
+	if err := d.replaceJournal(writes, d.revision, d.journal); err != nil {
+		d.report.Warn("a later `abort` would also restore the layers that were not begun: %v", err)
+	}
 }

@@ -46,7 +46,7 @@ type undoing struct {
 }
 
 func (r *run) undoingOf(history release.History, failed *release.Revision, j *journal, how reach) *undoing {
-	return &undoing{run: r, history: history, failed: failed, journal: j, reach: how, spared: map[manifest.Key]bool{}, left: []string{}}
+	return &undoing{run: r, history: history, failed: failed, journal: j, reach: how, spared: setOf(j.Untouched), left: []string{}}
 }
 
 // undo rolls the failed revision back. If that does not succeed, the account has a

@@ -9,10 +9,8 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
-	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
-	"github.com/progressive-helm/progressive-helm/internal/rollout"
 )
 
 // checkPause refuses to deploy over a pause, unless the user has asked for that.
@@ -71,27 +69,18 @@ func (r *run) endPause(ctx context.Context, revision *release.Revision, j *journ
 // done meanwhile: scaled a workload, or changed or made what the rollout has not come to.
 func (r *run) catchUp(ctx context.Context, j *journal) error {
 	p, unwritten := j.Pause, j.Pause.unwritten()
-	var workloads []rollout.Found
-	for _, found := range j.Workloads {
+	if !p.AfterFailure {
+		j.leave(p.Unwritten)
+	}
+	for i, found := range j.Workloads {
 		s, err := r.cluster.Look(ctx, found.Key)
 		if err != nil {
 			return err
 		}
-		live, exists := s.Object.(*manifest.Workload)
-		switch untouched := unwritten[found.Key] && !p.AfterFailure; {
-		case untouched && (!exists || s.Deleted):
-			continue
-		case untouched:
-			now := rollout.Find(readiness.NewFleet(s), nil)
-			now.AfterHooks, now.Timeout = found.AfterHooks, found.Timeout
-			found = now
-		case exists && p.scaled(live):
-			found.Autoscaled = true
+		if live, exists := s.Object.(*manifest.Workload); exists && p.scaled(live) {
+			j.Workloads[i].Autoscaled = true
 		}
-		workloads = append(workloads, found)
 	}
-	j.Workloads = workloads
-
 	var err error
 	j.Created = slices.DeleteFunc(j.Created, func(key manifest.Key) bool {
 		if !unwritten[key] {

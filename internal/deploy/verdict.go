@@ -16,8 +16,8 @@ func (d *deployment) fail(ctx context.Context, cause *report.Cause) report.Outco
 		return d.standDown(ctx, d.revision)
 	}
 	d.release.Edits = nil // the rollback keeps them itself
+	d.leaveUnbegun(ctx)
 	u, looking := d.undoingOf(d.history, d.revision, d.journal, sparing), context.WithoutCancel(ctx)
-	u.spared = d.untouched()
 	// The cluster has the last word: a write may have landed although it failed.
 	stuck, edited := u.checkKept(looking) != nil, d.editedWorkload(looking)
 	if edited != "" {

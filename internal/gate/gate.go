@@ -100,7 +100,11 @@ func (g *Gate) Check(ctx context.Context, s Subject, strict bool) error {
 	if g.Kind != report.Prometheus {
 		return nil
 	}
-	trying, cancel := context.WithTimeout(ctx, checkTime)
+	limit := checkTime
+	if strict {
+		limit = queryTime
+	}
+	trying, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	r := g.ask(trying, s)
 	cause := g.cause(r)
@@ -136,8 +140,14 @@ func (g *Gate) Watch(ctx context.Context, entry *report.Gate, over <-chan struct
 			return err
 		}
 		if len(s.OldPods) == 0 && g.Compares() {
-			entry.Result, entry.Note = report.Skip, "there is no old pod to compare with"
-			return nil
+			if over == nil {
+				entry.Result, entry.Note = report.Skip, "there is no old pod to compare with"
+				return nil
+			}
+			if err := rest(ctx, g.Interval, over); err != nil { // one may come back
+				return err
+			}
+			continue
 		}
 		asked := time.Now()
 		r, err := g.read(ctx, s)
@@ -165,13 +175,20 @@ func (g *Gate) Watch(ctx context.Context, entry *report.Gate, over <-chan struct
 		default:
 			g.report.Waiting(fmt.Sprintf("gate %s has no verdict yet: %s", g.Name, r.text))
 		}
-		select {
-		case <-time.After(next):
-		case <-over:
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := rest(ctx, next, over); err != nil {
+			return err
 		}
 	}
+}
+
+// rest waits for a time, or until the hold is over.
+func rest(ctx context.Context, d time.Duration, over <-chan struct{}) error {
+	select {
+	case <-time.After(d):
+	case <-over:
+	case <-ctx.Done():
+	}
+	return context.Cause(ctx)
 }
 
 // settled returns the subject once the query's range has no samples of an old pod under a new
@@ -192,7 +209,7 @@ func (g *Gate) settled(ctx context.Context, look func() (Subject, error)) (Subje
 
 func (g *Gate) read(ctx context.Context, s Subject) (reading, error) {
 	if len(s.NewPods) == 0 {
-		return reading{reason: report.NoData, text: "there is no data, as no new pod is left"}, nil
+		return reading{reason: report.NoData, text: "there is no data, as no new pod is ready"}, nil
 	}
 	asking, cancel := context.WithTimeout(ctx, g.Timeout)
 	defer cancel()

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"regexp"
 	"strings"
@@ -73,11 +74,21 @@ func TestAGateThatIsCutShortHasNoVerdict(t *testing.T) {
 	assert.Equal(t, report.Stopped, entry.Result)
 }
 
-func TestAComparisonEndsWithTheLastOldPod(t *testing.T) {
-	var entry report.Gate
-	g := &Gate{Gate: plan.Gate{Query: "$OLD_PODS"}}
-	require.NoError(t, g.Watch(t.Context(), &entry, nil, func() (Subject, error) { return subject, nil }))
-	assert.Equal(t, report.Skip, entry.Result)
+func TestAComparisonNeedsAnOldPod(t *testing.T) {
+	for oldPods, want := range map[string]string{"0000": "skipped 0", "1011": "passed 3", "1100": "skipped 2"} {
+		synctest.Test(t, func(t *testing.T) {
+			g := &Gate{Gate: plan.Gate{Query: "$OLD_PODS", Interval: 10 * time.Second, Timeout: time.Minute}, ask: func(context.Context, Subject) reading { return reading{} }}
+			over, looks := make(chan struct{}), 0
+			time.AfterFunc(25*time.Second, func() { close(over) })
+			var entry report.Gate
+			require.NoError(t, g.Watch(t.Context(), &entry, over, func() (Subject, error) {
+				s := subject
+				s.OldPods, looks = make([]Pod, oldPods[looks]-'0'), looks+1
+				return s, nil
+			}))
+			assert.Equal(t, want, fmt.Sprint(entry.Result, " ", entry.Measurements))
+		})
+	}
 }
 
 func vector(values ...float64) (v model.Vector) {

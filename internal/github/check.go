@@ -26,7 +26,7 @@ func (r *Reporter) finishCheck(ctx context.Context, result Result) error {
 		return err
 	}
 	conclusion := "failure"
-	switch state := result.state(r); {
+	switch state := r.stateOf(result); {
 	case state == "success":
 		conclusion = "success"
 	case state == "pending":

@@ -18,7 +18,7 @@ func (r *Reporter) beginDeployment(ctx context.Context) error {
 
 func (r *Reporter) finishDeployment(ctx context.Context, result Result) error {
 	return r.setDeployment(ctx, gh.DeploymentStatusRequest{
-		State: new(result.state(r)), Description: new(result.description()), EnvironmentURL: optional(result.URL),
+		State: new(result.state(r.subject.Command == "deploy")), Description: new(result.description()), EnvironmentURL: optional(result.URL),
 	})
 }
 

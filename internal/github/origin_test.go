@@ -45,6 +45,7 @@ func TestWhoeverEndsAPauseEndsItsDeploysReports(t *testing.T) {
 		"paused again":               {"promote", report.Paused, nil, pending, "It is over"},
 		"rolled back":                {"promote", report.RolledBack, nil, failure, "It is over"},
 		"aborted":                    {"abort", report.Aborted, nil, failure, "It is over"},
+		"undone by rollback":         {"rollback", report.Restored, nil, failure, "It is over"},
 		"from another commit":        {"promote", report.Deployed, func(s *scene) { s.run.Commit, s.run.PullRequest = fake.Main, 0 }, success, "It is over"},
 		"superseded from elsewhere":  {"deploy", report.Deployed, func(s *scene) { s.run.Commit, s.run.PullRequest = fake.Main, 0 }, failure, "Revision 8 was never promoted"},
 		"superseded by a push":       {"deploy", report.Deployed, func(s *scene) { s.run.Commit = fake.Main }, failure, "It is over"},

@@ -13,7 +13,7 @@ func (r *Reporter) beginStatus(ctx context.Context) error {
 }
 
 func (r *Reporter) finishStatus(ctx context.Context, result Result) error {
-	return r.setStatus(ctx, result.state(r), result.description())
+	return r.setStatus(ctx, r.stateOf(result), result.description())
 }
 
 func (r *Reporter) setStatus(ctx context.Context, state, description string) error {

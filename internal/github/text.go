@@ -42,13 +42,11 @@ func (r Result) description() string {
 
 // state is that of a status or a deployment. An error is a run that never got to judge the release.
 // A deploy's own succeeds only once the release is deployed, whichever command gets it there.
-func (r Result) state(by *Reporter) string {
-	// Under a name of the user's, any step's status may be the deploy's.
-	ofDeploy := by.subject.Command == "deploy" || by.options.Name != "" && r.EndedPause != nil
+func (r Result) state(ofDeploy bool) string {
 	switch {
 	case ofDeploy && r.Outcome == report.Paused:
 		return "pending"
-	case ofDeploy && r.Outcome == report.Aborted:
+	case ofDeploy && r.Outcome != report.Deployed && r.ExitCode() == 0 && r.EndedPause != nil:
 		return "failure"
 	case r.ExitCode() == 0:
 		return "success"
@@ -56,6 +54,11 @@ func (r Result) state(by *Reporter) string {
 		return "error"
 	}
 	return "failure"
+}
+
+// stateOf is that of the step's status and check run. Under a name of the user's, they may be the deploy's.
+func (r *Reporter) stateOf(result Result) string {
+	return result.state(r.subject.Command == "deploy" || r.options.Name != "" && result.EndedPause != nil)
 }
 
 // body is the report, and where it comes from.
