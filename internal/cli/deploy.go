@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -120,10 +121,16 @@ func (a *app) addDeployFlags(flags *pflag.FlagSet, o *deploy.Options) {
 	addHelmFlags(flags, o)
 }
 
+const onFailureUsage = "roll a failed release back, or keep it held where it failed"
+
+func addDeadlineFlag(flags *pflag.FlagSet, deadline *time.Duration) {
+	flags.Var(checked(deadline, "duration", "", plan.ParseDuration), "deadline", "limit for the whole run, its rollback aside")
+}
+
 // addRevisionFlags adds the flags of every command that makes a revision.
 func (a *app) addRevisionFlags(flags *pflag.FlagSet, o *deploy.Options) {
-	flags.Var(checked(&o.Keep, "rollback|keep", "rollback", parseOnFailure), "on-failure", "roll a failed release back, or keep it held where it failed")
-	flags.Var(checked(&o.Deadline, "duration", "", plan.ParseDuration), "deadline", "limit for the whole run, its rollback aside")
+	flags.Var(checked(&o.Keep, "rollback|keep", "rollback", parseOnFailure), "on-failure", onFailureUsage)
+	addDeadlineFlag(flags, &o.Deadline)
 	flags.BoolVar(&o.OverwriteEdits, "overwrite-edits", false, "write over what kubectl changes during the run, as Helm does")
 	addWishFlags(flags, &o.Wishes)
 	a.addTargetFlags(flags, &o.Target)

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/progressive-helm/progressive-helm/internal/deploy"
-	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -41,8 +40,8 @@ Exit codes: 0 deployed, paused again or nothing to do, 1 failed and rolled back,
 	flags.Var(checked(&o.Keep, "rollback|keep", "", func(text string) (*bool, error) {
 		keep, err := parseOnFailure(text)
 		return &keep, err
-	}), "on-failure", "roll a failed release back, or keep it held where it failed")
-	flags.Var(checked(&o.Deadline, "duration", "", plan.ParseDuration), "deadline", "limit for the whole run, its rollback aside")
+	}), "on-failure", onFailureUsage)
+	addDeadlineFlag(flags, &o.Deadline)
 	a.addTimeFlags(flags, &o.Target, "")
 	return command
 }

@@ -3,8 +3,6 @@ package deploy
 import (
 	"context"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -31,12 +29,9 @@ func Abort(ctx context.Context, o AbortOptions, recorder *report.Recorder) (repo
 	}
 	defer r.close(ctx)
 
-	var history release.History
-	if err = r.takeLock(ctx); err == nil {
-		history, err = r.readHistory()
-	}
+	history, err := r.lockedHistory(ctx)
 	switch latest := history.Latest; {
-	case err != nil && !apierrors.IsNotFound(err):
+	case err != nil:
 		return report.Refused, causeOf(ctx, err)
 	case latest == nil:
 		missing := r.errNoRelease()

@@ -80,12 +80,12 @@ func Deploy(ctx context.Context, options Options, recorder *report.Recorder) (re
 	})
 }
 
-// task is work on a locked release. Its first context ends if the lock is lost, and the
+// task is work on a release. Its first context ends if the lock is lost, and the
 // second, for all but undoing, also at the deadline.
 type task func(ctx, forward context.Context, d *deployment) (report.Outcome, *report.Cause)
 
-// locked does a task once it has the lock and the history.
-func (o Options) locked(ctx context.Context, recorder *report.Recorder, do task) (report.Outcome, *report.Cause) {
+// connected does a task that takes the lock by itself.
+func (o Options) connected(ctx context.Context, recorder *report.Recorder, do task) (report.Outcome, *report.Cause) {
 	ctx, r, err := connect(ctx, o.Target, recorder)
 	if err != nil {
 		return report.Refused, causeOf(ctx, err)
@@ -93,11 +93,17 @@ func (o Options) locked(ctx context.Context, recorder *report.Recorder, do task)
 	defer r.close(ctx)
 	forward, cancel := o.withDeadline(ctx)
 	defer cancel()
-	d := &deployment{run: r, options: o}
-	if err := d.lockAndRead(forward); err != nil {
-		return report.Refused, causeOf(forward, err)
-	}
-	return do(ctx, forward, d)
+	return do(ctx, forward, &deployment{run: r, options: o})
+}
+
+// locked does a task once it has the lock and the history.
+func (o Options) locked(ctx context.Context, recorder *report.Recorder, do task) (report.Outcome, *report.Cause) {
+	return o.connected(ctx, recorder, func(ctx, forward context.Context, d *deployment) (report.Outcome, *report.Cause) {
+		if err := d.lockAndRead(forward); err != nil {
+			return report.Refused, causeOf(forward, err)
+		}
+		return do(ctx, forward, d)
+	})
 }
 
 func (d *deployment) deploy(ctx, forward context.Context, chart *release.Chart) (report.Outcome, *report.Cause) {

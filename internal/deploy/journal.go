@@ -38,6 +38,7 @@ const (
 // journal is what any process needs, beside Helm's records, to undo a revision.
 // It is written before the first change and deleted after the last.
 type journal struct {
+	// Format is set by encode.
 	Format int `json:"format"`
 	// Manifest is the chart's own, which the pending record does not hold.
 	Manifest string `json:"manifest"`
@@ -74,7 +75,7 @@ type keptWorkload struct {
 // newJournal notes the cluster as it is. Left holds the workloads whose replicas
 // the run leaves alone.
 func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[manifest.Key]bool) (*journal, error) {
-	j := &journal{Format: journalFormat, Manifest: d.revision.Manifest}
+	j := &journal{Manifest: d.revision.Manifest}
 	for _, drop := range slices.Backward(d.plan.Dropped) {
 		if drop.When == plan.AfterSuccess {
 			j.Last, j.SparesData = append(j.Last, drop.Key()), d.restoring != nil

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -28,15 +26,10 @@ type PromoteOptions struct {
 // Promote goes on with a paused rollout, to its verdict or its next pause. It needs no chart.
 func Promote(ctx context.Context, o PromoteOptions, recorder *report.Recorder) (report.Outcome, *report.Cause) {
 	options := Options{Target: o.Target, Deadline: o.Deadline, began: time.Now()}
-	ctx, r, err := connect(ctx, o.Target, recorder)
-	if err != nil {
-		return report.Refused, causeOf(ctx, err)
-	}
-	defer r.close(ctx)
-	forward, cancel := options.withDeadline(ctx)
-	defer cancel()
-	d := &deployment{run: r, options: options}
+	return options.connected(ctx, recorder, o.promote)
+}
 
+func (o PromoteOptions) promote(ctx, forward context.Context, d *deployment) (report.Outcome, *report.Cause) {
 	paused, err := d.findPause(forward, o.Revision)
 	if err == nil && paused == nil {
 		return report.NothingToDo, nil
@@ -61,15 +54,12 @@ func Promote(ctx context.Context, o PromoteOptions, recorder *report.Recorder) (
 
 // findPause takes the lock, and returns the journal of the paused revision. That is nil if
 // the release is at rest, and is what was asked for.
-func (d *deployment) findPause(ctx context.Context, number int) (*journal, error) {
-	err := d.takeLock(ctx)
-	if err == nil {
-		d.history, err = d.readHistory()
+func (d *deployment) findPause(ctx context.Context, number int) (_ *journal, err error) {
+	if d.history, err = d.lockedHistory(ctx); err != nil {
+		return nil, err
 	}
 	latest := d.history.Latest
 	switch {
-	case err != nil && !apierrors.IsNotFound(err):
-		return nil, err
 	case latest == nil:
 		return nil, d.errNoRelease()
 	case number != 0 && number != latest.Number:

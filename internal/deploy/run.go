@@ -105,6 +105,17 @@ func (r *run) close(ctx context.Context) {
 	r.cluster.Close()
 }
 
+// lockedHistory takes the lock, and reads the history. That is empty if the namespace is missing.
+func (r *run) lockedHistory(ctx context.Context) (history release.History, err error) {
+	if err = r.takeLock(ctx); err == nil {
+		history, err = r.readHistory()
+	}
+	if apierrors.IsNotFound(err) {
+		return history, nil
+	}
+	return history, err
+}
+
 // takeLock returns an error that apierrors.IsNotFound knows if the namespace
 // does not exist.
 func (r *run) takeLock(ctx context.Context) (err error) {

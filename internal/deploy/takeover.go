@@ -80,7 +80,7 @@ func (d *deployment) startFromLive(changes []plan.Change) {
 // How ready the workloads were is not known, so they must come back whole.
 func (r *run) guessJournal(ctx context.Context, history release.History) (*journal, error) {
 	failed := history.Latest
-	j := &journal{Format: journalFormat, Manifest: failed.Manifest}
+	j := &journal{Manifest: failed.Manifest}
 	began := r.release.Began(ctx, failed)
 	var before []manifest.Resource
 	if history.Base != nil {
