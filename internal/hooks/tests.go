@@ -162,7 +162,7 @@ func (r Runner) reach(ctx context.Context, t plan.Test, aim Aim, e execution) ([
 	if len(named) == 0 {
 		return aim.pods(), report.Unknown
 	}
-	if t.AsksDNS {
+	if t.Sidesteps {
 		return named.pods(), report.Unknown
 	}
 	subject, _ := r.Cluster.Look(ctx, e.pod())

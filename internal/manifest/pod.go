@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Containers returns all of a pod's containers.
@@ -27,47 +28,68 @@ type ConfigRef struct {
 	Entry  string
 }
 
+// Covers reports whether the entry of that name is read.
+func (r ConfigRef) Covers(entry string) bool { return r.Entry == "" || r.Entry == entry }
+
 // ConfigRefs returns the configuration that a pod in the namespace reads.
 func ConfigRefs(pod corev1.PodSpec, namespace string) []ConfigRef {
-	var refs []ConfigRef
-	configMap := func(name, entry string) {
-		refs = append(refs, ConfigRef{NewKey(ConfigMap, namespace, name), entry})
+	refs := MountRefs(pod, namespace)
+	for _, c := range Containers(pod) {
+		refs = append(refs, VariableRefs(c, namespace)...)
 	}
-	secret := func(name, entry string) {
-		refs = append(refs, ConfigRef{NewKey(Secret, namespace, name), entry})
+	return refs
+}
+
+// MountRefs returns the configuration that a pod in the namespace has as files.
+func MountRefs(pod corev1.PodSpec, namespace string) []ConfigRef {
+	var refs []ConfigRef
+	add := func(kind schema.GroupKind, name string, items []corev1.KeyToPath) {
+		if len(items) == 0 {
+			items = []corev1.KeyToPath{{}}
+		}
+		for _, item := range items {
+			refs = append(refs, ConfigRef{NewKey(kind, namespace, name), item.Key})
+		}
 	}
 	for _, volume := range pod.Volumes {
 		switch {
 		case volume.ConfigMap != nil:
-			configMap(volume.ConfigMap.Name, "")
+			add(ConfigMap, volume.ConfigMap.Name, volume.ConfigMap.Items)
 		case volume.Secret != nil:
-			secret(volume.Secret.SecretName, "")
+			add(Secret, volume.Secret.SecretName, volume.Secret.Items)
 		case volume.Projected != nil:
 			for _, source := range volume.Projected.Sources {
 				if source.ConfigMap != nil {
-					configMap(source.ConfigMap.Name, "")
+					add(ConfigMap, source.ConfigMap.Name, source.ConfigMap.Items)
 				} else if source.Secret != nil {
-					secret(source.Secret.Name, "")
+					add(Secret, source.Secret.Name, source.Secret.Items)
 				}
 			}
 		}
 	}
-	for _, c := range Containers(pod) {
-		for _, source := range c.EnvFrom {
-			if source.ConfigMapRef != nil {
-				configMap(source.ConfigMapRef.Name, "")
-			} else if source.SecretRef != nil {
-				secret(source.SecretRef.Name, "")
-			}
+	return refs
+}
+
+// VariableRefs returns the configuration that a container in the namespace has as variables.
+func VariableRefs(c corev1.Container, namespace string) []ConfigRef {
+	var refs []ConfigRef
+	add := func(kind schema.GroupKind, name, entry string) {
+		refs = append(refs, ConfigRef{NewKey(kind, namespace, name), entry})
+	}
+	for _, source := range c.EnvFrom {
+		if source.ConfigMapRef != nil {
+			add(ConfigMap, source.ConfigMapRef.Name, "")
+		} else if source.SecretRef != nil {
+			add(Secret, source.SecretRef.Name, "")
 		}
-		for _, variable := range c.Env {
-			switch from := variable.ValueFrom; {
-			case from == nil:
-			case from.ConfigMapKeyRef != nil:
-				configMap(from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key)
-			case from.SecretKeyRef != nil:
-				secret(from.SecretKeyRef.Name, from.SecretKeyRef.Key)
-			}
+	}
+	for _, variable := range c.Env {
+		switch from := variable.ValueFrom; {
+		case from == nil:
+		case from.ConfigMapKeyRef != nil:
+			add(ConfigMap, from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key)
+		case from.SecretKeyRef != nil:
+			add(Secret, from.SecretKeyRef.Name, from.SecretKeyRef.Key)
 		}
 	}
 	return refs

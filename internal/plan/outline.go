@@ -138,7 +138,7 @@ func (t Test) foresee(layer, step string, steered bool) report.Test {
 		return run
 	}
 	run.Reach = report.Unknown
-	if len(t.Addresses) > 0 && !t.AsksDNS {
+	if len(t.Addresses) > 0 && !t.Sidesteps {
 		run.Reach = report.Steered
 	}
 	for _, key := range t.Addresses {

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -79,8 +78,8 @@ func (p *Plan) settle(t *Test, at int, precedes func(earlier, later int) bool) {
 				continue
 			}
 			mayCall := slices.Contains(t.Calls, w.Key()) || slices.Contains(t.Needs, w.Key()) && t.covers(w.Change)
-			if mayCall && !precedes(i, at) && t.When == Early {
-				t.When, t.pinned, t.Why = Final, true, fmt.Sprintf("it may call %s, and layer %s does not follow layer %s", w.Key(), t.Layer, layer.Name)
+			if mayCall && !precedes(i, at) {
+				t.pin("it may call %s, and layer %s does not follow layer %s", w.Key(), t.Layer, layer.Name)
 			}
 			same := func(key manifest.Key) bool { return key == w.Key() }
 			t.Needs, t.Addresses = slices.DeleteFunc(t.Needs, same), slices.DeleteFunc(t.Addresses, same)

@@ -3,17 +3,15 @@ package plan
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
-
-var hostLike = regexp.MustCompile(`[A-Za-z0-9_][A-Za-z0-9_.-]*`)
 
 // Hostnames returns the usual names of a Service, as seen from a namespace.
 func Hostnames(service *corev1.Service, from string) []string {
@@ -37,45 +35,100 @@ func ServiceKey(service *corev1.Service) manifest.Key {
 
 // aim works out which workloads the test reaches, from the Services that its
 // command, environment and mounted configuration name.
-func (t *Test) aim(hooks []manifest.Hook, around surroundings, workloads []*Workload) error {
+func (t *Test) aim(around surroundings, workloads []*Workload) error {
 	pod, err := t.PodSpec()
 	if err != nil {
 		return fmt.Errorf("test %s in %s: %w", t.Key(), t.Source, err)
 	}
-	words := hostLike.FindAllString(strings.Join(t.texts(*pod, hooks, around), "\n"), -1)
-	slices.Sort(words)
-	words = slices.Compact(words)
-
-	t.AsksDNS = slices.Contains(words, "nslookup") || slices.Contains(words, "dig")
+	namespace, config := t.GetNamespace(), around.config
+	mounts := manifest.MountRefs(*pod, namespace)
+	words := config.words(*pod, namespace, mounts)
 	t.Hosts = map[manifest.Key][]string{}
 	for _, service := range around.services {
-		for _, word := range words {
-			if calls(word, service, t.GetNamespace()) {
-				t.Hosts[ServiceKey(service)] = append(t.Hosts[ServiceKey(service)], word)
-			}
+		hosts := t.hostsAmong(words, service)
+		// A workload's own files name its Services for its own ends, and a test may only check them.
+		if hosts != nil && t.hostsAmong(config.words(*pod, namespace, notMountedBehind(service, mounts, workloads)), service) != nil {
+			t.Hosts[ServiceKey(service)] = hosts
 		}
 	}
+	asksAPI := slices.Contains(words, "kubectl") || slices.ContainsFunc(manifest.Containers(*pod), isKubectl)
+	t.Sidesteps = asksAPI || slices.Contains(words, "nslookup") || slices.Contains(words, "dig")
+	_, chosen := t.Annotation(manifest.TestAnnotation)
+
 	for _, w := range workloads {
 		named := slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return t.Hosts[ServiceKey(s)] != nil })
-		if named {
+		mentioned := slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return t.hostsAmong(words, s) != nil })
+		if mentioned {
 			t.Calls = append(t.Calls, w.Key())
 		}
 		// One that gets ready only after the hooks is not steered, and has no pod to test till then.
-		if !w.Steered() && w.Policy.Wait != readiness.AfterHooks || len(w.Services) == 0 {
+		if !w.Steered() && w.Policy.Wait != readiness.AfterHooks {
 			continue
 		}
 		if named && w.Steered() {
 			t.Addresses = append(t.Addresses, w.Key())
 		}
 		// A test that names no Service may have any of them built into its image.
-		if named || len(t.Hosts) == 0 {
+		if mentioned || len(t.Hosts) == 0 && len(w.Services) > 0 {
 			t.Needs = append(t.Needs, w.Key())
 		}
-		if word := t.unsteerable(words, w); word != "" && t.When == Early {
-			t.When, t.pinned, t.Why = Final, true, fmt.Sprintf("it calls %s, which cannot be steered to a new pod", word)
+		if word := t.unsteerable(words, w, around); word != "" {
+			t.pin("it calls %s, which cannot be steered to a new pod", word)
+		} else if asksAPI && !chosen && w.knownBy(words) {
+			t.pin("it runs kubectl, which would find %s half rolled out", w.Key())
 		}
 	}
 	return nil
+}
+
+// pin keeps an early test for the end.
+func (t *Test) pin(format string, args ...any) {
+	if t.When == Early {
+		t.When, t.pinned, t.Why = Final, true, fmt.Sprintf(format, args...)
+	}
+}
+
+// hostsAmong returns the words by which the test would call the Service.
+func (t *Test) hostsAmong(words []string, service *corev1.Service) (hosts []string) {
+	for _, word := range words {
+		if calls(word, service, t.GetNamespace()) {
+			hosts = append(hosts, word)
+		}
+	}
+	return hosts
+}
+
+// notMountedBehind leaves out the mounts that a workload behind the Service has too.
+func notMountedBehind(service *corev1.Service, mounts []manifest.ConfigRef, workloads []*Workload) []manifest.ConfigRef {
+	mounts = slices.Clone(mounts)
+	for _, w := range workloads {
+		if !slices.Contains(w.Services, service) {
+			continue
+		}
+		for _, theirs := range manifest.MountRefs(w.Next.Spec.Template.Spec, w.GetNamespace()) {
+			mounts = slices.DeleteFunc(mounts, func(ref manifest.ConfigRef) bool { return ref == theirs })
+		}
+	}
+	return mounts
+}
+
+// isKubectl reports whether the container has kubectl for its entry point.
+func isKubectl(c corev1.Container) bool {
+	name := c.Image[strings.LastIndex(c.Image, "/")+1:]
+	return len(c.Command) == 0 && (name == "kubectl" || strings.HasPrefix(name, "kubectl:") || strings.HasPrefix(name, "kubectl@"))
+}
+
+// knownBy reports whether the words hold the workload's name, or a label's value by which
+// its pods can be listed.
+func (w *Workload) knownBy(words []string) bool {
+	values := slices.Collect(maps.Values(w.Next.Spec.Template.Labels))
+	return slices.ContainsFunc(words, func(word string) bool { return word == w.GetName() || w.hasPod(word) || slices.Contains(values, word) })
+}
+
+// hasPod reports whether the name is that of one of a StatefulSet's pods.
+func (w *Workload) hasPod(name string) bool {
+	number, ours := strings.CutPrefix(name, w.GetName()+"-")
+	return ours && w.Key().Is(manifest.StatefulSet) && ordinal.MatchString(number)
 }
 
 // calls reports whether the word is a name of the Service that can be steered.
@@ -83,53 +136,45 @@ func calls(word string, service *corev1.Service, from string) bool {
 	if word == HostVariable(service) {
 		return from == service.Namespace
 	}
+	if len(word) < len(service.Name) || !strings.EqualFold(word[:len(service.Name)], service.Name) {
+		return false
+	}
 	word = strings.ToLower(word)
-	inAnyDomain := strings.HasPrefix(word, service.Name+"."+service.Namespace+".svc.") && !strings.HasSuffix(word, ".")
+	// The API refuses a host alias that is not a valid name.
+	inAnyDomain := strings.HasPrefix(word, service.Name+"."+service.Namespace+".svc.") && len(validation.IsDNS1123Subdomain(word)) == 0
 	return inAnyDomain || slices.Contains(Hostnames(service, from), word)
 }
 
-// unsteerable returns a word by which the test would reach old pods whatever we
-// do: one pod's own name, a name that bypasses the hosts file, or an address.
-func (t *Test) unsteerable(words []string, w *Workload) string {
-	for _, service := range w.Services {
-		for _, word := range words {
-			pod, rest, _ := strings.Cut(word, ".")
-			rooted, isRooted := strings.CutSuffix(word, ".")
-			switch {
-			case strings.HasPrefix(pod, w.GetName()+"-") && calls(rest, service, t.GetNamespace()),
-				isRooted && strings.Contains(rooted, ".svc.") && calls(rooted, service, t.GetNamespace()),
-				word == service.Spec.ClusterIP && word != corev1.ClusterIPNone:
-				return word
-			}
+// callsPod reports whether the word is the host name of one of the workload's pods.
+func (w *Workload) callsPod(word, from string) bool {
+	parts := firstLabel.FindStringSubmatch(word)
+	if parts == nil {
+		return false
+	}
+	pod, rest := parts[1], parts[2]
+	return slices.ContainsFunc(w.Services, func(service *corev1.Service) bool {
+		if w.hasPod(pod) && (strings.HasPrefix(rest, "$") || strings.HasPrefix(rest, service.Name+".")) {
+			return true
+		}
+		anyPod := service.Spec.ClusterIP == corev1.ClusterIPNone && blanks.MatchString(pod)
+		return (anyPod || strings.HasPrefix(pod, w.GetName()+"-")) && calls(rest, service, from)
+	})
+}
+
+// unsteerable returns a word by which the test would reach old pods whatever we do: one
+// pod's own name, a name that bypasses the hosts file, an address, or a Service for some pods only.
+func (t *Test) unsteerable(words []string, w *Workload, around surroundings) string {
+	from, partial := t.GetNamespace(), around.partialServicesOf(w)
+	for _, word := range words {
+		rooted, isRooted := strings.CutSuffix(word, ".")
+		bypasses := func(service *corev1.Service) bool {
+			return isRooted && strings.Contains(rooted, ".svc.") && calls(rooted, service, from) ||
+				word == service.Spec.ClusterIP && word != corev1.ClusterIPNone
+		}
+		if w.callsPod(word, from) || slices.ContainsFunc(w.Services, bypasses) ||
+			slices.ContainsFunc(partial, func(service *corev1.Service) bool { return calls(word, service, from) }) {
+			return word
 		}
 	}
 	return ""
-}
-
-// texts collects everything that the test's containers are given to read.
-func (t *Test) texts(pod corev1.PodSpec, hooks []manifest.Hook, around surroundings) []string {
-	var texts []string
-	for _, c := range manifest.Containers(pod) {
-		texts = slices.Concat(texts, c.Command, c.Args)
-		for _, variable := range c.Env {
-			texts = append(texts, variable.Value)
-		}
-	}
-	objects := slices.Clone(around.objects)
-	for _, hook := range hooks {
-		objects = append(objects, hook.Unstructured)
-	}
-	for _, ref := range manifest.ConfigRefs(pod, t.GetNamespace()) {
-		for _, o := range objects {
-			if manifest.KeyOf(o) != ref.Object {
-				continue
-			}
-			if data := manifest.Data(o); ref.Entry == "" {
-				texts = slices.AppendSeq(texts, maps.Values(data))
-			} else {
-				texts = append(texts, data[ref.Entry])
-			}
-		}
-	}
-	return texts
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -23,10 +24,13 @@ type surroundings struct {
 	policies     []*networkingv1.NetworkPolicy
 	// objects holds the release's resources, and the nearby objects that stay.
 	objects []*unstructured.Unstructured
+	// config holds their entries, and those of the hooks.
+	config configuration
 }
 
 func survey(in Input) (surroundings, error) {
 	s := surroundings{objects: remaining(in)}
+	s.config = configurationOf(s.objects, in.Hooks)
 	var errs [4]error
 	s.services, errs[0] = ofKind[corev1.Service](s.objects, manifest.Service)
 	s.liveServices, errs[1] = ofKind[corev1.Service](in.Nearby, manifest.Service)
@@ -93,6 +97,33 @@ func (s surroundings) servicesOf(next *manifest.Workload, live *readiness.Fleet)
 	return slices.DeleteFunc(slices.Clone(s.services), func(service *corev1.Service) bool {
 		lostPort := live != nil && matches(service, next) && selects(service, live.Workload)
 		return !selects(service, next) && !lostPort
+	})
+}
+
+// partialServicesOf returns the Services that pick some of the workload's pods by a label which
+// they get later: a pod's own name, or a role such as the leader's.
+func (s surroundings) partialServicesOf(w *Workload) []*corev1.Service {
+	return slices.DeleteFunc(slices.Clone(s.services), func(service *corev1.Service) bool {
+		return service.Namespace != w.GetNamespace() || !w.narrowedBy(service.Spec.Selector) || s.anyTemplateHas(service.Namespace, service.Spec.Selector)
+	})
+}
+
+// narrowedBy reports whether the selector asks for more than the workload's template has, and for
+// nothing that it rules out.
+func (w *Workload) narrowedBy(selector map[string]string) bool {
+	template := labels.Set(w.Next.Spec.Template.Labels)
+	own, _, _ := unstructured.NestedStringMap(w.Object, "spec", "selector", "matchLabels")
+	narrows := len(own) > 0 && labels.SelectorFromSet(own).Matches(labels.Set(selector))
+	if pod, byName := selector[appsv1.StatefulSetPodNameLabel]; byName {
+		narrows = w.hasPod(pod)
+	}
+	return narrows && !labels.Conflicts(template, selector) && !labels.SelectorFromSet(selector).Matches(template)
+}
+
+func (s surroundings) anyTemplateHas(namespace string, selector map[string]string) bool {
+	return slices.ContainsFunc(s.objects, func(o *unstructured.Unstructured) bool {
+		template := manifest.Resource{Unstructured: o}.Template()
+		return template != nil && o.GetNamespace() == namespace && labels.SelectorFromSet(selector).Matches(labels.Set(template.Labels))
 	})
 }
 

@@ -52,8 +52,9 @@ type Test struct {
 	Calls []manifest.Key
 	// Hosts holds the names by which it calls each Service.
 	Hosts map[manifest.Key][]string
-	// AsksDNS is set if it may resolve them without the hosts file, which steers it.
-	AsksDNS bool
+	// Sidesteps is set if it may find pods without the hosts file, which steers it: by asking
+	// DNS or the API server.
+	Sidesteps bool
 }
 
 func planTests(in Input, around surroundings, workloads []*Workload) ([]Test, error) {
@@ -64,7 +65,7 @@ func planTests(in Input, around surroundings, workloads []*Workload) ([]Test, er
 			if err := t.schedule(in.Tests); err != nil {
 				return nil, err
 			}
-			if err := t.aim(in.Hooks, around, workloads); err != nil {
+			if err := t.aim(around, workloads); err != nil {
 				return nil, err
 			}
 		}
