@@ -91,8 +91,10 @@ func (l Layer) steps() []string {
 		lines = append(lines, w.says())
 	}
 	for _, s := range l.Steps {
-		if s.Note != "" {
-			lines = append(lines, fmt.Sprintf("at step %s, %s", s.Step, s.Note))
+		for note := range strings.SplitSeq(s.Note, "; ") {
+			if note != "" {
+				lines = append(lines, fmt.Sprintf("at step %s, %s", s.Step, note))
+			}
 		}
 	}
 	return lines

@@ -32,7 +32,7 @@ func textPlan(out *strings.Builder, r Report, style Style) {
 		section("Layer "+layer.Name, slices.Concat(labelled("why    ", layer.Why), labelled("has    ", columns(rows)), labelled("steps  ", layer.steps())))
 	}
 	section("Hooks", each(r.Plan.Hooks, Hook.says))
-	section("Tests", each(r.Tests, Test.foreseen))
+	section("Tests", textTests(r.Tests))
 	section("Gates", each(r.Gates, Gate.foreseen))
 
 	for _, c := range r.Plan.Changes {
@@ -52,6 +52,34 @@ func textPlan(out *strings.Builder, r Report, style Style) {
 func (h Hook) says() string { return fmt.Sprintf("%s: %s (%s)", h.Event, h.Resource, h.Source) }
 
 func (c Change) title() string { return fmt.Sprintf("To %s: %s", c.Action, c.Resource) }
+
+// textTests tells of each test in one line, however often it runs.
+func textTests(runs []Test) []string {
+	var lines []string
+	for len(runs) > 0 {
+		var own, others []Test
+		for _, run := range runs {
+			if run.Name == runs[0].Name && run.Source == runs[0].Source {
+				own = append(own, run)
+			} else {
+				others = append(others, run)
+			}
+		}
+		lines, runs = append(lines, foreseenTogether(own)), others
+	}
+	return lines
+}
+
+// foreseenTogether tells of one test's runs. All but the last, which is the final one, differ
+// only in their step.
+func foreseenTogether(runs []Test) string {
+	if len(runs) == 1 {
+		return runs[0].foreseen()
+	}
+	early := runs[0]
+	early.Step = strings.Join(each(runs[:len(runs)-1], func(run Test) string { return run.Step }), ", ")
+	return early.foreseen() + "; and at the end"
+}
 
 // textGraph gives each layer with those that it waits for.
 func textGraph(layers []Layer) []string {
