@@ -20,7 +20,7 @@ const mostAssumed = 10_000
 // Assume stands in for a cluster: it has the release as it is rendered, but every
 // workload is healthy and is to get new pods, and every Job is to run.
 func Assume(in *Input) error {
-	in.Install = false
+	in.Install, in.Assumed = false, true
 	for i := range in.Changes {
 		c := &in.Changes[i]
 		c.Live, c.After, c.Rerun = c.Unstructured, c.Unstructured, c.Key().Is(manifest.Job)

@@ -137,8 +137,12 @@ func (t Test) foresee(layer, step string, steered bool) report.Test {
 	if !steered {
 		return run
 	}
-	run.Reach = report.Unknown
-	if len(t.Addresses) > 0 && !t.Sidesteps {
+	switch {
+	case len(t.Addresses) == 0:
+		run.Reach, run.Note = report.Unknown, "it is not known to call a workload that has steps"
+	case t.Sidesteps:
+		run.Reach, run.Note = report.Unknown, "it may find pods through DNS or kubectl, which are not steered"
+	default:
 		run.Reach = report.Steered
 	}
 	for _, key := range t.Addresses {

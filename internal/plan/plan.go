@@ -27,6 +27,8 @@ type Input struct {
 	Install bool
 	// Rollback is true for a return to an earlier revision, which has no steps and no tests.
 	Rollback bool
+	// Assumed is true if no cluster was asked. See Assume.
+	Assumed bool
 	// Promotion is nil unless the rollout has been paused, and now goes on.
 	Promotion *Promotion
 	// Order has a place for each change. If nil, they are one layer.
@@ -50,6 +52,9 @@ type Plan struct {
 	Tests    []Test
 	Changed  bool
 	Warnings []string
+
+	around  surroundings
+	assumed bool
 }
 
 // Build makes the plan. An error means that the chart or the settings are wrong.
@@ -59,6 +64,7 @@ func Build(in Input) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{Changed: in.Promotion != nil || len(in.Dropped) > 0 || slices.ContainsFunc(in.Changes, Change.Differs)}
+	p.around, p.assumed = around, in.Assumed
 	var workloads []*Workload
 	for _, change := range in.Changes {
 		if !change.Key().IsWorkload() {
@@ -88,7 +94,7 @@ func Build(in Input) (*Plan, error) {
 	for _, layer := range p.Layers {
 		p.Warnings = append(p.Warnings, layer.warnings(anyRuns(p.Tests))...)
 	}
-	p.Warnings = slices.Concat(p.Warnings, aboutPolicies, p.pauseWarnings(in), p.gateWarnings(in))
+	p.Warnings = slices.Concat(p.Warnings, staleWarnings(in.Changes, workloads, p.Tests), aboutPolicies, p.pauseWarnings(in), p.gateWarnings(in))
 	return p, nil
 }
 

@@ -185,7 +185,7 @@ func TestPreview(t *testing.T) {
 		{app{service: "type: LoadBalancer"}, nil, PreviewPod{Labels: hidden}},
 		{app{}, []string{ingress}, PreviewPod{Labels: hidden}},
 		{app{}, []string{ingress, policy}, PreviewPod{Labels: own, Exposed: "app"}},
-		{app{name: "untested"}, nil, PreviewPod{Skip: "no test could be run against it"}},
+		{app{name: "untested"}, nil, PreviewPod{Skip: "no test that could run then is known to reach it"}},
 		{app{kind: "StatefulSet"}, nil, PreviewPod{Skip: "only a Deployment can have one"}},
 		{app{spec: "strategy: {rollingUpdate: {maxUnavailable: 1}}"}, nil, PreviewPod{Skip: "the chart allows no extra pod"}},
 		{app{pod: mountClaim}, []string{claim}, PreviewPod{Skip: "claim data is not meant for two pods at once"}},

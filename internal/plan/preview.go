@@ -77,7 +77,7 @@ func dropIdlePreviews(workloads []*Workload, tests []Test) {
 	due, _ := Due(tests, possible, true)
 	for _, w := range workloads {
 		if w.Stepped() && possible[w.Key()] && !addressed(w, due) {
-			w.Preview = PreviewPod{Skip: "no test could be run against it"}
+			w.Preview = PreviewPod{Skip: "no test that could run then is known to reach it"}
 		}
 	}
 }

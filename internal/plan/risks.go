@@ -36,6 +36,7 @@ func (p *Plan) Risks(hooks []manifest.Hook, install bool) []string {
 	}
 	for _, layer := range p.Layers {
 		for _, w := range layer.Workloads {
+			risks = append(risks, p.stalls(w, hooks)...)
 			if w.Method == ByMinReady && slices.ContainsFunc(w.Steps, func(s Step) bool { return s.Kind == Hold || s.Pauses() }) {
 				held = append(held, w.Key().String())
 			}

@@ -112,10 +112,10 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 	case len(w.outdated()) == 0 && readiness.SameTemplate(live.Spec.Template, next.Spec.Template):
 		return nil, nil
 	case in.Install:
-		w.Note = "a first install has no steps"
+		w.Note = "this is a first install"
 		return w, nil
 	case in.Rollback && (!w.onDelete() || w.Driven()):
-		w.Note = "a rollback has no steps"
+		w.Note = "this is a rollback"
 		return w, nil
 	}
 
