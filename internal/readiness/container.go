@@ -146,10 +146,13 @@ func (c container) trouble() Verdict {
 	return running
 }
 
+// runsUnready ends the fault of a container that runs, and is not ready.
+const runsUnready = " runs"
+
 // unready explains a container that runs.
 func (c container) unready() Verdict {
 	if c.init && c.spec.RestartPolicy == nil {
-		return c.verdict(c.Name+" runs", "has not finished", "read its log to see what it waits for")
+		return c.verdict(c.Name+runsUnready, "has not finished", "read its log to see what it waits for")
 	}
 	name, probe := "readiness", c.spec.ReadinessProbe
 	if c.spec.StartupProbe != nil && (c.Started == nil || !*c.Started) {
@@ -159,7 +162,7 @@ func (c container) unready() Verdict {
 	if probe != nil {
 		what = fmt.Sprintf("is running, but has not passed its %s probe (%s)", name, describeProbe(probe))
 	}
-	return c.verdict(c.Name+" runs", what, "check the probe, and read its log")
+	return c.verdict(c.Name+runsUnready, what, "check the probe, and read its log")
 }
 
 func describeProbe(p *corev1.Probe) string {

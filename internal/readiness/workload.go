@@ -3,6 +3,7 @@ package readiness
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,6 +41,10 @@ func (f Fleet) Judge(p Policy, clock Clock) Verdict {
 	if idle := Count(f.Pods(), Serving) == len(f.Pods()); onDelete && p.OnDelete == WaitFor && f.Current() && left > 0 && idle {
 		v.State, v.Reason = Progressing, fmt.Sprintf("%s; it waits for someone to delete its old pods, such as %s", v.Reason, f.Old[len(f.Old)-1].Name)
 		v.Remedy = "delete them one at a time, or use --on-delete drive"
+	}
+	if onDelete && len(f.Old) == 0 && f.Key().Is(manifest.StatefulSet) && v.State == Progressing && strings.HasSuffix(v.Fault, runsUnready) {
+		// Helm does not wait for these, so a chart may count on a person to set them up.
+		v.Remedy += fmt.Sprintf(`; if someone must set it up first, annotate the StatefulSet "%s: never", in the chart or with --config`, manifest.WaitAnnotation)
 	}
 	if v.State != Ready {
 		return v

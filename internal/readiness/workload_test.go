@@ -63,6 +63,23 @@ func TestWorkloadVerdicts(t *testing.T) {
 	}
 }
 
+func TestPodsThatHelmWouldNotWaitForGetAWayOut(t *testing.T) {
+	const onDelete = "updateStrategy: {type: OnDelete}"
+	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+	unpulled := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull"}}
+	for _, tc := range []struct {
+		spec  string
+		state corev1.ContainerState
+		want  bool
+	}{{onDelete, running, true}, {onDelete, unpulled, false}, {"", running, false}} {
+		s := subject("StatefulSet", "replicas: 1, "+tc.spec, "n")
+		s.Pods[0].Spec.Containers = []corev1.Container{{Name: "main"}}
+		s.Pods[0].Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", State: tc.state}}
+		v := Judge(s, Policy{}, clock)
+		assert.Equal(t, tc.want, strings.Contains(v.Remedy, "progressive-helm.io/wait: never"), "%+v: %s", tc, v.Remedy)
+	}
+}
+
 func TestWorkloadIsNotReadyUntilItsControllerAgrees(t *testing.T) {
 	for name, spoil := range map[string]func(*Subject, *manifest.Workload){
 		"an old generation":      func(_ *Subject, w *manifest.Workload) { w.Generation++ },
