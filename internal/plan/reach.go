@@ -73,7 +73,7 @@ func (t *Test) aim(around surroundings, workloads []*Workload) error {
 			t.Needs = append(t.Needs, w.Key())
 		}
 		if word := t.unsteerable(words, w, around); word != "" {
-			t.pin("it calls %s, which cannot be steered to a new pod", word)
+			t.pin("it names %s, which cannot be steered to a new pod", word)
 		} else if asksAPI && !chosen && w.knownBy(words) {
 			t.pin("it runs kubectl, which would find %s half rolled out", w.Key())
 		}

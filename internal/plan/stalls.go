@@ -19,7 +19,7 @@ func (p *Plan) stalls(w *Workload, hooks []manifest.Hook) []string {
 	var risks []string
 	// With no cluster to ask, the next deploy may be the first.
 	first := w.Fleet == nil || p.assumed
-	afterHooks := fmt.Sprintf(`annotate it "%s: after-hooks"`, manifest.WaitAnnotation)
+	afterHooks := fmt.Sprintf(`annotate the workload "%s: after-hooks"`, manifest.WaitAnnotation)
 	for _, hook := range hooks {
 		postInstall := slices.Contains(hook.Events, manifest.PostInstall)
 		switch {
