@@ -72,7 +72,7 @@ func (t *Test) aim(around surroundings, workloads []*Workload) error {
 		if mentioned || len(t.Hosts) == 0 && len(w.Services) > 0 {
 			t.Needs = append(t.Needs, w.Key())
 		}
-		if word := t.unsteerable(words, w, around); word != "" {
+		if word := t.unsteerable(words, w); word != "" {
 			t.pin("it names %s, which cannot be steered to a new pod", word)
 		} else if asksAPI && !chosen && w.knownBy(words) {
 			t.pin("it runs kubectl, which would find %s half rolled out", w.Key())
@@ -147,6 +147,9 @@ func calls(word string, service *corev1.Service, from string) bool {
 
 // callsPod reports whether the word is the host name of one of the workload's pods.
 func (w *Workload) callsPod(word, from string) bool {
+	if !strings.Contains(word, ".") {
+		return false
+	}
 	parts := firstLabel.FindStringSubmatch(word)
 	if parts == nil {
 		return false
@@ -163,8 +166,8 @@ func (w *Workload) callsPod(word, from string) bool {
 
 // unsteerable returns a word by which the test would reach old pods whatever we do: one
 // pod's own name, a name that bypasses the hosts file, an address, or a Service for some pods only.
-func (t *Test) unsteerable(words []string, w *Workload, around surroundings) string {
-	from, partial := t.GetNamespace(), around.partialServicesOf(w)
+func (t *Test) unsteerable(words []string, w *Workload) string {
+	from := t.GetNamespace()
 	for _, word := range words {
 		rooted, isRooted := strings.CutSuffix(word, ".")
 		bypasses := func(service *corev1.Service) bool {
@@ -172,7 +175,7 @@ func (t *Test) unsteerable(words []string, w *Workload, around surroundings) str
 				word == service.Spec.ClusterIP && word != corev1.ClusterIPNone
 		}
 		if w.callsPod(word, from) || slices.ContainsFunc(w.Services, bypasses) ||
-			slices.ContainsFunc(partial, func(service *corev1.Service) bool { return calls(word, service, from) }) {
+			slices.ContainsFunc(w.partial, func(service *corev1.Service) bool { return calls(word, service, from) }) {
 			return word
 		}
 	}

@@ -57,7 +57,9 @@ type Workload struct {
 	Replicas int
 	// Services are those that select its new pods.
 	Services []*corev1.Service
-	Preview  PreviewPod
+	// partial are those that select only some of them, and so cannot be steered.
+	partial []*corev1.Service
+	Preview PreviewPod
 }
 
 // Stepped reports whether the workload is held at its steps.
@@ -93,6 +95,7 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 		return nil, err
 	}
 	w := &Workload{Change: change, Next: next, Replicas: next.Desired(), Services: around.servicesOf(next, change.Fleet)}
+	w.partial = around.partialServicesOf(w)
 	if change.Decided != nil {
 		if w.Course = *change.Decided; w.Stepped() {
 			w.Replicas = max(w.Replicas, change.Fleet.Desired())
