@@ -17,6 +17,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -27,7 +28,7 @@ func failure(code int, reason metav1.StatusReason, message string) metav1.Status
 	}
 }
 
-func answering(code int, reason metav1.StatusReason, message string) meddler {
+func answering(code int, reason metav1.StatusReason, message string) testcluster.Meddler {
 	return func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		rw.Header().Set("Content-Type", "application/json")
 		rw.WriteHeader(code)
@@ -38,7 +39,7 @@ func answering(code int, reason metav1.StatusReason, message string) meddler {
 func hangUp(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }
 
 // afterLanding is a fault that comes once the request has had its effect.
-func afterLanding(fault meddler) meddler {
+func afterLanding(fault testcluster.Meddler) testcluster.Meddler {
 	return func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
 		land(r, cluster)
 		fault(rw, r, cluster)
@@ -61,9 +62,9 @@ func expireWatch(rw http.ResponseWriter, _ *http.Request, _ http.Handler) {
 }
 
 // faultsFor returns what may befall a request.
-func faultsFor(r *http.Request) []meddler {
+func faultsFor(r *http.Request) []testcluster.Meddler {
 	timeout := answering(http.StatusGatewayTimeout, metav1.StatusReasonTimeout, "the request may still be processed")
-	faults := []meddler{
+	faults := []testcluster.Meddler{
 		hangUp, answering(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests, "too many requests"),
 		answering(http.StatusInternalServerError, metav1.StatusReasonInternalError, "an error on the server"),
 		answering(http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable, "shutting down"),

@@ -45,7 +45,7 @@ func (w *world) lives() func() []string {
 			restarted := slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
 				func(s corev1.ContainerStatus) bool { return s.RestartCount > 0 })
 			mu.Lock()
-			for i, holds := range []bool{event.Type == watch.Added, serving(pod), pod.Status.Phase == corev1.PodSucceeded, restarted, event.Type == watch.Deleted} {
+			for i, holds := range []bool{event.Type == watch.Added, testcluster.Serving(pod), pod.Status.Phase == corev1.PodSucceeded, restarted, event.Type == watch.Deleted} {
 				what := []string{"made", "ready", "ended", "restarted", "gone"}[i]
 				if holds && !told[what+string(pod.UID)] {
 					told[what+string(pod.UID)], events = true, append(events, what+" "+cmp.Or(name, pod.Name))

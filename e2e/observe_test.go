@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -25,15 +24,6 @@ import (
 // Every pod of a test chart's workload has a version label, and no other pod has.
 const appPods = "version"
 
-func serving(pod *corev1.Pod) bool {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
-			return pod.DeletionTimestamp == nil
-		}
-	}
-	return false
-}
-
 func (w *world) pods(selector string) []corev1.Pod {
 	list, err := client.CoreV1().Pods(w.namespace).List(w.Context(), metav1.ListOptions{LabelSelector: selector})
 	w.NoError(err)
@@ -45,7 +35,7 @@ func (w *world) pods(selector string) []corev1.Pod {
 func (w *world) census() map[string]int {
 	counts := map[string]int{}
 	for _, pod := range w.pods(appPods) {
-		if serving(&pod) {
+		if testcluster.Serving(&pod) {
 			counts[pod.Labels["version"]]++
 		} else {
 			counts[pod.Labels["version"]+" unready"]++
@@ -101,7 +91,7 @@ func (w *world) watchPods(selector string) func() tally {
 	count := func() {
 		ready, total := 0, 0
 		for _, pod := range pods {
-			if serving(pod) {
+			if testcluster.Serving(pod) {
 				ready++
 			}
 			if pod.DeletionTimestamp == nil {
@@ -161,28 +151,12 @@ func (w *world) watchPods(selector string) func() tally {
 // sendTraffic starts a pod that asks a Service about 20 times a second, for at
 // most 10 minutes. The function that it returns counts the answers since then.
 func (w *world) sendTraffic(service string) func() (good, failed int) {
-	const name = "traffic"
-	script := fmt.Sprintf(`for i in $(seq 12000); do timeout 2 wget -qO- %s || echo FAILED; sleep 0.05; done`, service)
-	_, err := client.CoreV1().Pods(w.namespace).Create(w.Context(), &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec: corev1.PodSpec{
-			RestartPolicy: corev1.RestartPolicyNever, ActiveDeadlineSeconds: new(int64(600)), TerminationGracePeriodSeconds: new(int64(0)),
-			Containers: []corev1.Container{{Name: name, Image: testcluster.BaseImage, Command: []string{"sh", "-c", script}}},
-		},
-	}, metav1.CreateOptions{})
+	answers, err := testcluster.SendTraffic(w.Context(), client.CoreV1().Pods(w.namespace), service, 10*time.Minute)
 	w.NoError(err)
-	answers := func() (good, failed int) {
-		log, _ := client.CoreV1().Pods(w.namespace).GetLogs(name, &corev1.PodLogOptions{}).DoRaw(context.WithoutCancel(w.Context()))
-		return strings.Count("\n"+string(log), "\nv"), strings.Count(string(log), "FAILED")
-	}
-	var goodBefore, failedBefore int
-	w.until("traffic flows", func() bool {
-		goodBefore, failedBefore = answers()
-		return goodBefore > 0
-	})
 	return func() (int, int) {
-		good, failed := answers()
-		return good - goodBefore, failed - failedBefore
+		good, failed, err := answers()
+		w.NoError(err)
+		return good, failed
 	}
 }
 

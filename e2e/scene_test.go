@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 )
 
 // gradual is the chart for holds, pauses and gates.
@@ -75,7 +77,7 @@ func (s *scene) lose(version string) {
 	s.NoError(client.CoreV1().Pods(s.namespace).Delete(s.Context(), pod.Name, metav1.DeleteOptions{}))
 	s.until("the pod has been replaced", func() bool {
 		now := s.pods("app=web")
-		return len(now) == len(before) && !slices.ContainsFunc(now, func(p corev1.Pod) bool { return p.UID == pod.UID || !serving(&p) })
+		return len(now) == len(before) && !slices.ContainsFunc(now, func(p corev1.Pod) bool { return p.UID == pod.UID || !testcluster.Serving(&p) })
 	})
 }
 

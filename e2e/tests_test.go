@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -65,7 +66,7 @@ tests:
 func TestDeletedTestIsNotAPass(t *testing.T) {
 	w := newWorld(t)
 	run := w.startDeploy(fleet, w.values(`tests: {slow: {script: "echo begun; sleep 200"}}`))
-	w.until("the test runs", func() bool { return len(w.pods("")) == 1 && serving(&w.pods("")[0]) })
+	w.until("the test runs", func() bool { return len(w.pods("")) == 1 && testcluster.Serving(&w.pods("")[0]) })
 	w.NoError(client.CoreV1().Pods(w.namespace).Delete(t.Context(), "slow", metav1.DeleteOptions{}))
 
 	w.Contains(run.expect(1).Cause.Message, "deleted")

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 )
 
 // chaos is the chart for the tests of kills, faults and rivals. Its pods are the understudy's.
@@ -20,9 +22,6 @@ const (
 	// holding keeps a run at one new pod of the database.
 	holding = "--steps=1,4m"
 )
-
-// meddler gets each request in the cluster's place, and may pass it on.
-type meddler func(rw http.ResponseWriter, r *http.Request, cluster http.Handler)
 
 // staged returns a world with an understudy, in which the chaos chart is installed at each version in turn.
 func staged(t *testing.T, versions ...string) *world {
@@ -40,7 +39,7 @@ func anotherStage(t *testing.T, versions ...string) *world {
 }
 
 // through returns the flag that leads a run through a meddler, and then to the understudy's logs.
-func (w *world) through(meddle meddler) string {
+func (w *world) through(meddle testcluster.Meddler) string {
 	_, kubeconfig := w.front(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
 		meddle(rw, r, w.withLogs(cluster))
 	})

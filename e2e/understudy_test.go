@@ -17,9 +17,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/progressive-helm/progressive-helm/e2e/understudy"
 )
 
 const stage = "testdata/stage"
@@ -32,8 +33,8 @@ func (w *world) understudy(see func(*http.Request)) (kubeconfig string) {
 	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(o any) {
 		if pod, is := o.(*corev1.Pod); is {
 			// It may have gone already; otherwise the test fails by its own checks.
-			time.AfterFunc(sleepOf(pod), func() {
-				w.setStatus(pod, statusOf(pod, addresses.Add(1)))
+			time.AfterFunc(understudy.Sleep(pod), func() {
+				understudy.Set(w.Context(), client, pod, stateOf(pod, addresses.Add(1)))
 				if seconds, _ := strconv.Atoi(variable(pod, "CRASH_AFTER")); seconds > 0 {
 					time.AfterFunc(time.Duration(seconds)*time.Second, func() { w.disturb(pod, 1, time.Now(), true) })
 				}
@@ -51,23 +52,9 @@ func (w *world) understudy(see func(*http.Request)) (kubeconfig string) {
 	return kubeconfig
 }
 
-func (w *world) setStatus(pod *corev1.Pod, patch string) {
-	_, _ = client.CoreV1().Pods(w.namespace).Patch(w.Context(), pod.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
-}
-
 // disturb gives a pod a number of restarts, and makes it ready or not since the last.
 func (w *world) disturb(pod *corev1.Pod, restarts int, at time.Time, ready bool) {
-	last := "{}"
-	if restarts > 0 {
-		last = fmt.Sprintf(`{"terminated": {"exitCode": 1, "reason": "Error", "finishedAt": %q}}`, at.Format(time.RFC3339))
-	}
-	w.setStatus(pod, fmt.Sprintf(`{"metadata": {"uid": %q}, "status": {"conditions": [%s, %s],
-		"containerStatuses": [{"name": %q, "image": "none", "imageID": "", "restartCount": %d, "ready": %t, "state": {"running": {}}, "lastState": %s}]}}`,
-		pod.UID, conditionOf(corev1.ContainersReady, ready, at), conditionOf(corev1.PodReady, ready, at), pod.Spec.Containers[0].Name, restarts, ready, last))
-}
-
-func conditionOf(kind corev1.PodConditionType, holds bool, since time.Time) string {
-	return fmt.Sprintf(`{"type": %q, "status": %q, "lastTransitionTime": %q}`, kind, map[bool]string{true: "True", false: "False"}[holds], since.Format(time.RFC3339))
+	understudy.Set(w.Context(), client, pod, understudy.State{Phase: corev1.PodRunning, Ready: ready, Since: at, Restarts: int32(restarts)})
 }
 
 // withMetrics answers for the gradual chart's pods, as if each had had 100 requests a second.
@@ -100,13 +87,6 @@ func (w *world) withLogs(cluster http.Handler) http.Handler {
 	})
 }
 
-// sleepOf returns how long a pod's script sleeps before it does anything else.
-func sleepOf(pod *corev1.Pod) time.Duration {
-	var seconds float64
-	_, _ = fmt.Sscanf(strings.Join(pod.Spec.Containers[0].Args, " "), "sleep %g", &seconds)
-	return time.Duration(seconds * float64(time.Second))
-}
-
 func variable(pod *corev1.Pod, name string) string {
 	for _, v := range pod.Spec.Containers[0].Env {
 		if v.Name == name {
@@ -116,22 +96,9 @@ func variable(pod *corev1.Pod, name string) string {
 	return ""
 }
 
-// statusOf returns the patch that gives a pod the status which it would come to.
-func statusOf(pod *corev1.Pod, number int32) string {
-	phase, state := corev1.PodRunning, `{"running": {}}`
-	switch variable(pod, "VERDICT") {
-	case "pass":
-		phase, state = corev1.PodSucceeded, `{"terminated": {"exitCode": 0, "reason": "Completed"}}`
-	case "fail":
-		phase, state = corev1.PodFailed, `{"terminated": {"exitCode": 1, "reason": "Error"}}`
-	}
-	running := phase == corev1.PodRunning
-	condition := func(kind corev1.PodConditionType, holds bool) string {
-		return conditionOf(kind, holds, pod.CreationTimestamp.Time)
-	}
+// stateOf returns what a pod would come to.
+func stateOf(pod *corev1.Pod, number int32) understudy.State {
+	phase := cmp.Or(map[string]corev1.PodPhase{"pass": corev1.PodSucceeded, "fail": corev1.PodFailed}[variable(pod, "VERDICT")], corev1.PodRunning)
 	address := cmp.Or(variable(pod, "ADDRESS"), fmt.Sprint("192.0.2.", number%250+1))
-	return fmt.Sprintf(`{"metadata": {"uid": %q}, "status": {"phase": %q, "podIP": %q, "conditions": [%s, %s],
-		"containerStatuses": [{"name": %q, "image": "none", "imageID": "", "restartCount": 0, "ready": %t, "started": %[7]t, "state": %s}]}}`,
-		pod.UID, phase, address, condition(corev1.ContainersReady, running), condition(corev1.PodReady, running && len(pod.Spec.ReadinessGates) == 0),
-		pod.Spec.Containers[0].Name, running, state)
+	return understudy.State{Phase: phase, Address: address, Ready: phase == corev1.PodRunning, Since: pod.CreationTimestamp.Time}
 }

@@ -5,13 +5,8 @@ package e2e
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"io"
-	"log"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,7 +20,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -232,16 +226,11 @@ func (w *world) proxy(see func(*http.Request)) (*httptest.Server, string) {
 
 // front is proxy for a function that may answer in the cluster's place. It returns the
 // kubeconfig itself.
-func (w *world) front(handle func(rw http.ResponseWriter, r *http.Request, cluster http.Handler)) (*httptest.Server, string) {
-	target, err := url.Parse(config.Host)
+func (w *world) front(meddle testcluster.Meddler) (*httptest.Server, string) {
+	server, kubeconfig, err := testcluster.Front(config, meddle)
 	w.NoError(err)
-	forward := httputil.NewSingleHostReverseProxy(target)
-	forward.Transport, err = rest.TransportFor(config)
-	w.NoError(err)
-	forward.ErrorLog = log.New(io.Discard, "", 0) // every watch ends with its client's going
-	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) { handle(rw, r, forward) }))
 	w.Cleanup(server.Close)
-	return server, fmt.Sprintf(`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}`, server.URL)
+	return server, kubeconfig
 }
 
 // says waits until the process has printed the text for people.
