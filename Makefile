@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := build
-.PHONY: build demo test unit fuzz e2e chaos lint generate need-go
+.PHONY: build demo bench test unit fuzz e2e chaos lint generate need-go
 
 # Extra flags for the end-to-end tests, such as E2E_FLAGS='-run Hook -v'.
 E2E_FLAGS ?=
@@ -8,6 +8,8 @@ RAPID_SEED ?= 1
 # How long `make fuzz` gives each target, and more flags for it.
 FUZZ_TIME ?= 1m
 FUZZ_FLAGS ?=
+# Flags for the benchmark, such as BENCH_FLAGS='-only unchanged -runs 9'.
+BENCH_FLAGS ?=
 # CLUSTER_NODES=0 starts a control plane alone, and leaves out the tests in which pods run.
 ifeq ($(CLUSTER_NODES),0)
 E2E_TAGS := e2e,nodeless
@@ -21,10 +23,13 @@ build: need-go
 demo: build
 	go run ./e2e/demo
 
+bench: build
+	helm=$$(hack/tool helm4) && go run ./e2e/bench -helm "$$helm" $(BENCH_FLAGS)
+
 test: unit e2e
 
 unit: need-go
-	RAPID_SEED=$(RAPID_SEED) RAPID_NOFAILFILE=true go test ./internal/...
+	RAPID_SEED=$(RAPID_SEED) RAPID_NOFAILFILE=true go test ./internal/... ./e2e/bench
 
 fuzz: need-go
 	@grep -ro --include '*_test.go' '^func Fuzz[A-Za-z]*' internal | sed 's|/[^/]*:func||' | sort | while read -r package target; do \

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
+)
+
+// patience bounds every command and every wait.
+const patience = 20 * time.Minute
+
+// bench is what all of the work shares.
+type bench struct {
+	options
+
+	config *rest.Config
+	client kubernetes.Interface
+	pods   pods
+}
+
+func newBench(ctx context.Context, cluster testcluster.Cluster, o options) (b *bench, err error) {
+	b = &bench{options: o}
+	if b.config, err = clientcmd.BuildConfigFromFlags("", cluster.Kubeconfig()); err != nil {
+		return nil, err
+	}
+	b.config.QPS = -1
+	if b.client, err = kubernetes.NewForConfig(b.config); err != nil {
+		return nil, err
+	}
+	nodes, err := b.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: "!" + simulatedLabel})
+	if err != nil {
+		return nil, err
+	}
+	if b.pods = (realPods{b.client}); len(nodes.Items) == 0 {
+		b.pods, err = simulate(ctx, b.client)
+	}
+	return b, err
+}
+
+func (b *bench) close(ctx context.Context) error { return b.pods.close(ctx) }
+
+// compare has the contenders do the work in turn, each in a namespace of its own.
+func (b *bench) compare(ctx context.Context, w work) (c comparison, err error) {
+	var lanes []*lane
+	for _, who := range w.contenders {
+		l, err := b.newLane(ctx, who)
+		if l != nil {
+			lanes = append(lanes, l)
+		}
+		if err == nil {
+			err = w.prepare(ctx, l)
+		}
+		if err != nil {
+			return nil, errors.Join(err, closeAll(context.WithoutCancel(ctx), lanes))
+		}
+	}
+	defer func() { err = errors.Join(err, closeAll(context.WithoutCancel(ctx), lanes)) }()
+
+	c = comparison{}
+	for round := range b.runs {
+		for i := range lanes {
+			l := lanes[(round+i)%len(lanes)] // neither always goes first
+			fmt.Fprintf(os.Stderr, "%s: %s, run %d of %d\n", w.name, l.who, round+1, b.runs)
+			s, err := w.measure(ctx, l, fmt.Sprint("v", round+2))
+			if err != nil {
+				return nil, err
+			}
+			c[l.who] = append(c[l.who], s)
+		}
+	}
+	return c, nil
+}
+
+func closeAll(ctx context.Context, lanes []*lane) (err error) {
+	for _, l := range lanes {
+		err = errors.Join(err, l.close(ctx))
+	}
+	return err
+}
+
+func until(ctx context.Context, what string, condition func() bool) error {
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, true, func(context.Context) (bool, error) { return condition(), nil })
+	if err != nil {
+		return fmt.Errorf("waiting until %s: %w", what, err)
+	}
+	return nil
+}

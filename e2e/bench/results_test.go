@@ -1,0 +1,58 @@
+package main
+
+import (
+	"encoding/xml"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var measured = results{bad20: {
+	ours: {{failedRequests: 0, untilRestored: 9}, {failedRequests: 2, untilRestored: 4}, {failedRequests: 0, untilRestored: 5}},
+	helm: {{failedRequests: 300, untilRestored: 40}, {failedRequests: 300, untilRestored: 60}},
+}}
+
+func TestTheTableHasMediansSpreadsAndRatios(t *testing.T) {
+	assert.Equal(t, `| bad | progressive-helm | Helm | ratio |
+|---|---|---|---|
+| failed requests | 0 (0 to 2) | 300 | 0.00 |
+| time until restored | 5.0 s (4.0 to 9.0) | 50.0 s (40.0 to 60.0) | 0.10 |
+`, measured[bad20].table("bad"))
+}
+
+func TestOneBadRunMissesATargetAndWorkLeftOutMeetsNone(t *testing.T) {
+	table, missed := measured.judge()
+	assert.Equal(t, 1, missed)
+	assert.Equal(t, `| work | target | at most | measured | met |
+|---|---|---|---|---|
+| bad release, 20 replicas | failed requests, in any run | 0 | 2 | **no** |
+| bad release, 20 replicas | time until restored, to Helm's | 0.1 | 0.1 | yes |
+`, table)
+}
+
+func TestEveryTargetIsOfSomeWork(t *testing.T) {
+	var names []string
+	for _, w := range everyWork() {
+		names = append(names, w.name)
+	}
+	for _, target := range measured.targets() {
+		assert.Contains(t, names, target.work)
+	}
+}
+
+func TestTheChartsBarsAreToScale(t *testing.T) {
+	var svg struct {
+		Bars []struct {
+			Width string `xml:"width,attr"`
+		} `xml:"rect"`
+		Texts []string `xml:"text"`
+	}
+	require.NoError(t, xml.Unmarshal([]byte(measured.draw("<some> pods")), &svg))
+	var widths []string
+	for _, bar := range svg.Bars[1:] {
+		widths = append(widths, bar.Width)
+	}
+	assert.Equal(t, []string{"20", "200", "0", "200"}, widths)
+	assert.Contains(t, svg.Texts[0], "<some> pods")
+}

@@ -1,0 +1,155 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	web        = "examples/web"
+	webService = "r-web"
+
+	bad20, bad100                  = "bad release, 20 replicas", "bad release, 100 replicas"
+	good20, good100                = "good release, 20 replicas", "good release, 100 replicas"
+	unchanged100, unchanged1000    = "unchanged, 100 resources", "unchanged, 1,000 resources"
+	twoBranches, waitingAndHolding = "two branches of layers", "waiting and holding"
+)
+
+// work is one thing that the contenders are asked to do.
+type work struct {
+	name       string
+	contenders []contender
+	// prepare is done once, and leaves the release at v1. Each measure gets a version that is new.
+	prepare func(ctx context.Context, l *lane) error
+	measure func(ctx context.Context, l *lane, version string) (sample, error)
+}
+
+func everyWork() []work {
+	return []work{
+		unchanged(unchanged100, 100), unchanged(unchanged1000, 1000), branches(), waiting(),
+		badRelease(bad20, 20), goodRelease(good20, 20), badRelease(bad100, 100), goodRelease(good100, 100),
+	}
+}
+
+// upgrade is how the lane's contender installs or upgrades the release, and waits for it.
+func (l *lane) upgrade(chart string, flags ...string) command {
+	if l.who == helm {
+		return command{args: slices.Concat([]string{"upgrade", "r", chart, "--install", "--wait", "--timeout", patience.String()}, flags)}
+	}
+	return command{args: slices.Concat([]string{"deploy", "r", chart}, flags)}
+}
+
+func install(chart string, pods int, flags ...string) func(context.Context, *lane) error {
+	return func(ctx context.Context, l *lane) error {
+		if _, err := l.run(ctx, l.upgrade(chart, flags...)); err != nil {
+			return err
+		}
+		return l.settle(ctx, pods, "v1")
+	}
+}
+
+// timed runs commands, and waits until the cluster has so many pods of the version and no other.
+func (l *lane) timed(ctx context.Context, pods int, version string, commands ...command) (sample, timeline, error) {
+	start := time.Now()
+	peak, err := l.run(ctx, commands...)
+	took := time.Since(start)
+	if err == nil {
+		err = l.settle(ctx, pods, version)
+	}
+	seen := l.witness.since(start)
+	return sample{totalTime: took.Seconds(), apiRequests: float64(len(seen.requests)), peakMemory: float64(peak) / 1e6}, seen, err
+}
+
+// underTraffic is timed while users ask the Service of examples/web.
+func (l *lane) underTraffic(ctx context.Context, pods int, version string, commands ...command) (sample, timeline, error) {
+	answers, stop, err := l.pods.traffic(ctx, l.namespace, webService)
+	if err != nil {
+		return nil, timeline{}, err
+	}
+	s, seen, err := l.timed(ctx, pods, version, commands...)
+	good, failed, errAnswers := answers()
+	if good == 0 && err == nil {
+		err = errors.New("no request was answered")
+	}
+	s[failedRequests] = float64(failed)
+	return s, seen, errors.Join(err, errAnswers, stop())
+}
+
+func fleetOf(replicas int) string {
+	return fmt.Sprintf("--set=replicas=%d,strategy.rollingUpdate.maxSurge=2,strategy.rollingUpdate.maxUnavailable=0", replicas)
+}
+
+// badRelease is one whose pods get ready and answer 404.
+func badRelease(name string, replicas int) work {
+	measure := func(ctx context.Context, l *lane, version string) (sample, error) {
+		commands := []command{l.upgrade(web, fleetOf(replicas), "--set=fault=wrong-answer,version="+version)}
+		if l.who == helm {
+			commands = append(commands, command{args: []string{"test", "r"}, exit: 1}, command{args: []string{"rollback", "r", "--wait", "--timeout", patience.String()}})
+		} else {
+			commands[0].exit = 1
+		}
+		s, seen, err := l.underTraffic(ctx, replicas, "v1", commands...)
+		if err != nil {
+			return nil, err
+		}
+		s[badPods], s[oldRestarted], s[untilRestored] = float64(len(seen.made(version))), float64(seen.restarted()), seen.restored(version).Seconds()
+		return s, nil
+	}
+	return work{name, []contender{ours, helm}, install(web, replicas, fleetOf(replicas)), measure}
+}
+
+func goodRelease(name string, replicas int) work {
+	measure := func(ctx context.Context, l *lane, version string) (sample, error) {
+		commands := []command{l.upgrade(web, fleetOf(replicas), "--set=version="+version)}
+		if l.who == helm {
+			commands = append(commands, command{args: []string{"test", "r"}})
+		}
+		s, _, err := l.underTraffic(ctx, replicas, version, commands...)
+		return s, err
+	}
+	return work{name, []contender{ours, helm}, install(web, replicas, fleetOf(replicas)), measure}
+}
+
+func unchanged(name string, resources int) work {
+	const chart = "e2e/bench/charts/many"
+	apps := resources / 10
+	size := fmt.Sprint("--set=apps=", apps)
+	return work{name, []contender{ours, helm}, install(chart, apps, size), func(ctx context.Context, l *lane, _ string) (sample, error) {
+		s, _, err := l.timed(ctx, apps, "v1", l.upgrade(chart, size))
+		return s, err
+	}}
+}
+
+// branches is a first install, each time. Helm takes no part, as it keeps no order.
+func branches() work {
+	const chart, pods = "e2e/bench/charts/branches", 4
+	return work{twoBranches, []contender{ours}, install(chart, pods), func(ctx context.Context, l *lane, version string) (sample, error) {
+		if _, _, err := l.timed(ctx, 0, "", command{args: []string{"uninstall", "r"}}); err != nil {
+			return nil, err
+		}
+		s, seen, err := l.timed(ctx, pods, version, l.upgrade(chart, "--set=version="+version))
+		s[criticalPath] = seen.criticalPath(version).Seconds()
+		return s, err
+	}}
+}
+
+// waiting has a pod that is slow to start, and then holds it. What each of the two begins
+// and ends with falls in the margins.
+func waiting() work {
+	const pods, each, margin = 2, 20 * time.Second, 2 * time.Second
+	flags := []string{"--no-tests", fmt.Sprint("--steps=1,", each), fleetOf(pods)}
+	return work{waitingAndHolding, []contender{ours}, install(web, pods, flags...), func(ctx context.Context, l *lane, version string) (sample, error) {
+		slow := fmt.Sprintf("--set=startupSeconds=%g,version=%s", each.Seconds(), version)
+		s, seen, err := l.timed(ctx, pods, version, l.upgrade(web, append(flags, slow)...))
+		if err != nil {
+			return nil, err
+		}
+		first := seen.made(version)[0]
+		s[pollsWaiting] = float64(seen.polls(first.made.Add(margin), first.ready.Add(-margin)))
+		s[pollsHolding] = float64(seen.polls(first.ready.Add(margin), first.ready.Add(each-margin)))
+		return s, nil
+	}}
+}
