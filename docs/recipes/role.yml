@@ -39,6 +39,6 @@ rules:
     resources: [events]
     verbs: [list, watch]
   # What bears on the steps from outside the release.
-  - apiGroups: [autoscaling, networking.k8s.io]
-    resources: [horizontalpodautoscalers, networkpolicies]
+  - apiGroups: ["", autoscaling, networking.k8s.io]
+    resources: [resourcequotas, horizontalpodautoscalers, networkpolicies]
     verbs: [list]

@@ -103,6 +103,11 @@ func (r *run) cleanUp(ctx context.Context, history release.History, ended *relea
 	if err := errors.Join(r.release.Supersede(history), r.deleteJournals(ctx), err); err != nil {
 		r.report.Warn("cleaning up did not finish: %v", err)
 	}
+	for _, key := range deleted {
+		if key.Is(manifest.Pod) {
+			r.report.Info("waiting for %s to stop", key)
+		}
+	}
 	r.awaitGone(ctx, deleted)
 }
 

@@ -28,6 +28,7 @@ var (
 	Secret             = schema.GroupKind{Kind: "Secret"}
 	Claim              = schema.GroupKind{Kind: "PersistentVolumeClaim"}
 	Volume             = schema.GroupKind{Kind: "PersistentVolume"}
+	Quota              = schema.GroupKind{Kind: "ResourceQuota"}
 	Namespace          = schema.GroupKind{Kind: "Namespace"}
 	Autoscaler         = schema.GroupKind{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}
 	NetworkPolicy      = schema.GroupKind{Group: "networking.k8s.io", Kind: "NetworkPolicy"}

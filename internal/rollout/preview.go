@@ -108,21 +108,70 @@ func (r *Rollout) PreviewReady() Goal {
 	})
 }
 
-// endPreview waits until the pod has gone: until then it keeps its share of the
-// quota, its node, and any election that it has won.
-func (r *Rollout) endPreview(ctx context.Context) error {
-	pod := r.preview
-	if pod == nil {
+// makeWay deletes the preview pod. Like any old pod, it may stop while the next ones start, but not
+// under a quota: a controller that has been refused a pod is slow to ask again.
+func (r *Rollout) makeWay(ctx context.Context) error {
+	if r.preview == nil {
 		return nil
 	}
-	r.preview = nil
-	if err := r.driver.Cluster.DeletePod(ctx, pod); err != nil {
+	if quotas, err := r.driver.Cluster.List(ctx, manifest.Quota, r.GetNamespace(), ""); err != nil || len(quotas) > 0 {
+		return r.endPreview(ctx)
+	}
+	return r.deletePreview(ctx)
+}
+
+func (r *Rollout) deletePreview(ctx context.Context) error {
+	if r.preview == nil {
+		return nil
+	}
+	r.preview, r.leaving = nil, &leaving{pod: r.preview}
+	if err := r.driver.Cluster.DeletePod(ctx, r.leaving.pod); err != nil {
 		return fmt.Errorf("deleting the preview pod: %w", err)
 	}
+	return nil
+}
+
+// endPreview deletes the preview pod, and waits until it has gone.
+func (r *Rollout) endPreview(ctx context.Context) error {
+	if err := r.deletePreview(ctx); err != nil {
+		return err
+	}
 	return r.driver.Cluster.Until(ctx, func() (bool, error) {
-		s, err := r.driver.Cluster.Look(ctx, cluster.PodKey(pod))
-		last, exists := s.Object.(*corev1.Pod)
-		r.driver.Report.Waiting(fmt.Sprintf("preview pod %s is stopping", pod.Name))
-		return !exists || s.Deleted || readiness.Gone(last, time.Now()), err
+		stopping, err := r.leaving.stopping(ctx, r.driver.Cluster, time.Now())
+		if stopping {
+			r.driver.Report.Waiting(r.leaving.String())
+		}
+		return !stopping, err
 	})
+}
+
+// handOver is how long the scheduler gets to give away the room of a pod that has gone.
+const handOver = 2 * time.Second
+
+// leaving is a preview pod that has been deleted. Its methods take nil, for none.
+type leaving struct {
+	pod *corev1.Pod
+	// seen is when it was last known to be there.
+	seen time.Time
+}
+
+func (l *leaving) String() string { return fmt.Sprintf("preview pod %s is stopping", l.pod.Name) }
+
+func (l *leaving) stopping(ctx context.Context, c *cluster.Client, now time.Time) (bool, error) {
+	if l == nil {
+		return false, nil
+	}
+	s, err := c.Look(ctx, cluster.PodKey(l.pod))
+	last, exists := s.Object.(*corev1.Pod)
+	if !exists || s.Deleted || readiness.Gone(last, now) {
+		return false, err
+	}
+	l.seen = now
+	return true, err
+}
+
+// takesRoom reports whether it may be what keeps a new pod from starting.
+func (l *leaving) takesRoom(ctx context.Context, c *cluster.Client, now time.Time) bool {
+	stopping, _ := l.stopping(ctx, c, now) // its watch is that of the workload's pods, whose error comes first
+	return stopping || l != nil && now.Sub(l.seen) < handOver
 }

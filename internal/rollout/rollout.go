@@ -27,6 +27,7 @@ type Rollout struct {
 	// held has the fields that the hold has taken over. It is nil unless one is live.
 	held    spec
 	preview *corev1.Pod
+	leaving *leaving
 	// count is the last step that has made new pods.
 	count plan.Step
 	// standing is nil unless it was held through a pause.
@@ -73,7 +74,7 @@ func (r *Rollout) Begin(ctx context.Context) error {
 	if r.written {
 		return nil
 	}
-	if err := r.endPreview(ctx); err != nil {
+	if err := r.makeWay(ctx); err != nil {
 		return err
 	}
 	held, err := r.Held()
@@ -126,6 +127,10 @@ func (r *Rollout) Reach(step plan.Step) Goal {
 		pods := r.PodsAt(step, f.Desired())
 		v := f.JudgeNew(pods, r.MinReady(), clock)
 		if v.State == readiness.Ready || !f.Current() {
+			return v, nil
+		}
+		if r.leaving.takesRoom(ctx, r.driver.Cluster, clock.Now) && noRoom(f) && v.State != readiness.Failed {
+			v.Reason = r.leaving.String() // and so no old pod is given up, and nothing is dropped
 			return v, nil
 		}
 		return r.driver.help(ctx, r.Key(), v, r.hold.advance(f, pods, clock.Now))

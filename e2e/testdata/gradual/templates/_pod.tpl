@@ -19,7 +19,7 @@ containers:
     command: [sh, -ec]
     args:
       - |
-        mkdir -p /tmp/www/cgi-bin; cd /tmp/www; echo {{ .Values.version }} > index.html; touch codes
+        sleep {{ .Values.startupSeconds }}; mkdir -p /tmp/www/cgi-bin; cd /tmp/www; echo {{ .Values.version }} > index.html; touch codes
         cat > cgi-bin/work <<END
         #!/bin/sh
         code=200; [ $FAILING = 0 ] || [ \$(( (\$(wc -l < ../codes) + 1) % $FAILING )) != 0 ] || code=500
