@@ -3,6 +3,7 @@ package deploy
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -40,10 +41,10 @@ func (l *layerRun) goalsAt(moment readiness.Moment, changes []plan.Change, test 
 // await waits for the goals before the post hooks. Their pods may crash while
 // anything else in the release, such as a database, is on its way.
 func (l *layerRun) await(ctx context.Context, goals []rollout.Goal) error {
-	if len(goals) == 0 {
+	if l.stirred = time.Now(); len(goals) == 0 {
 		return context.Cause(ctx)
 	}
-	all := l.withRoom(goals)
+	all := l.own(goals)
 	for _, other := range l.d.layers {
 		for _, aside := range other.onItsWay {
 			if !slices.ContainsFunc(all, func(goal rollout.Goal) bool { return goal.Key == aside.Key }) {
@@ -81,15 +82,15 @@ func (l *layerRun) asides() []rollout.Goal {
 func (l *layerRun) awaitLate(ctx context.Context, goals []rollout.Goal) error {
 	l.d.report.Heading("Waiting for what needed the hooks")
 	defer l.recount(context.WithoutCancel(ctx))
-	return l.d.driver().Await(ctx, l.withRoom(goals))
+	return l.d.driver().Await(ctx, l.own(goals))
 }
 
-// withRoom gives a pod that has no room that of the workloads which the chart has
-// dropped.
-func (l *layerRun) withRoom(goals []rollout.Goal) []rollout.Goal {
+// own makes goals the layer's: it notes when their pods change, and gives a pod that has no
+// room that of the workloads which the chart has dropped.
+func (l *layerRun) own(goals []rollout.Goal) []rollout.Goal {
 	var all []rollout.Goal
 	for _, goal := range goals {
-		all = append(all, goal.IfNoRoom(func(ctx context.Context) error { return l.d.makeRoom(ctx, goal.Key) }))
+		all = append(all, goal.Stirring(&l.stirred).IfNoRoom(func(ctx context.Context) error { return l.d.makeRoom(ctx, goal.Key) }))
 	}
 	return all
 }

@@ -28,25 +28,25 @@ func (d *deployment) rollOut(ctx context.Context) error {
 	if slices.ContainsFunc(d.layers, (*layerRun).paused) {
 		return errPaused
 	}
-	var settled time.Time
-	if d.plan.Changed {
-		settled = time.Now()
-	}
 	if err := d.drop(ctx, at(plan.AfterLayers)); err != nil {
 		return err
 	}
 	if err := d.runOwnHooks(ctx, post); err != nil {
 		return err
 	}
+	var stirred time.Time
 	for _, layer := range d.layers {
-		if goals := layer.lateGoals(); len(goals) > 0 {
-			if err := layer.awaitLate(ctx, goals); err != nil {
+		late := layer.lateGoals()
+		if len(late) > 0 {
+			if err := layer.awaitLate(ctx, late); err != nil {
 				return err
 			}
-			settled = time.Now()
+		}
+		if (d.plan.Changed || len(late) > 0) && layer.stirred.After(stirred) {
+			stirred = layer.stirred
 		}
 	}
-	return d.finalTests(ctx, settled)
+	return d.finalTests(ctx, stirred)
 }
 
 // deployLayers begins each layer once those that it needs are ready. After a pause, none goes
@@ -98,7 +98,7 @@ func (d *deployment) tester() hooks.Runner {
 	return runner
 }
 
-func (d *deployment) finalTests(ctx context.Context, settled time.Time) error {
+func (d *deployment) finalTests(ctx context.Context, stirred time.Time) error {
 	for _, t := range d.plan.Tests {
 		if t.When == plan.Never {
 			d.report.AddTest(report.Test{Name: t.GetName(), Source: t.Source, Step: report.FinalStep, Result: report.Skip, Reach: report.Unknown, Note: t.Why})
@@ -109,7 +109,7 @@ func (d *deployment) finalTests(ctx context.Context, settled time.Time) error {
 		return nil
 	}
 	d.report.Heading("Final tests")
-	return d.tester().Test(ctx, hooks.Round{Step: report.FinalStep, Tests: tests, Since: settled})
+	return d.tester().Test(ctx, hooks.Round{Step: report.FinalStep, Tests: tests, Since: stirred})
 }
 
 // drop deletes those of the previous revision's resources that the chart no

@@ -35,6 +35,8 @@ type layerRun struct {
 	// result is Skip until it has run, and taken how many steps of the lists lie behind it.
 	result report.Result
 	taken  int
+	// stirred is when its Services may last have had their endpoints changed.
+	stirred time.Time
 	// earlier is the time that it has had before a pause.
 	earlier report.Span
 }

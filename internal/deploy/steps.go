@@ -170,7 +170,7 @@ func (l *layerRun) guard(ctx context.Context) error {
 		return nil
 	}
 	l.d.report.Heading("Tests of layer %s", l.Name)
-	return l.runTests(ctx, hooks.Round{Step: plan.Everything.String(), Tests: tests, Since: time.Now()})
+	return l.runTests(ctx, hooks.Round{Step: plan.Everything.String(), Tests: tests, Since: l.stirred})
 }
 
 func (l *layerRun) runTests(ctx context.Context, round hooks.Round) error {

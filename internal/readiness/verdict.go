@@ -42,6 +42,8 @@ type Verdict struct {
 	Progress int
 	// Allowance is how long the object may rightly show no progress.
 	Allowance time.Duration
+	// Steady marks a workload that is not ready yet, but whose pods have all entered or left service.
+	Steady bool
 	// Follows marks an object that only waits for pods, so that no pod can be
 	// waiting for it.
 	Follows bool

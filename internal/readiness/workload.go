@@ -49,6 +49,7 @@ func (f Fleet) Judge(p Policy, clock Clock) Verdict {
 	}
 	if rest := f.unfinished(want, left, clock.Now); rest != "" {
 		v.State, v.Reason = Progressing, v.Reason+", "+rest
+		v.Steady = Count(f.Old, Staying) == len(spared) && Count(f.New, Staying) == want
 		v.Remedy = "look for pods that are slow to stop, and check its minReadySeconds"
 	}
 	return v

@@ -63,6 +63,12 @@ func TestWorkloadVerdicts(t *testing.T) {
 	}
 }
 
+func TestWorkloadIsSteadyOnceOnlyStoppingPodsAreLeft(t *testing.T) {
+	for pods, want := range map[string]bool{"NNT": true, "NNO": false, "NnT": false, "NNN": false, "NT": false} {
+		assert.Equal(t, want, Judge(subject("Deployment", "replicas: 2", pods), Policy{}, clock).Steady, pods)
+	}
+}
+
 func TestWorkloadIsNotReadyUntilItsControllerAgrees(t *testing.T) {
 	for name, spoil := range map[string]func(*Subject, *manifest.Workload){
 		"an old generation":      func(_ *Subject, w *manifest.Workload) { w.Generation++ },

@@ -64,6 +64,21 @@ func (g Goal) IfNoRoom(makeRoom func(context.Context) error) Goal {
 	return g
 }
 
+// Stirring returns the goal, which keeps in last the latest moment at which the pods that it
+// brings into service may have changed.
+func (g Goal) Stirring(last *time.Time) Goal {
+	check, moving := g.Check, true
+	g.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+		v, err := check(ctx, clock)
+		wasMoving := moving
+		if moving = v.State != readiness.Ready && !v.Steady; moving || wasMoving {
+			*last = clock.Now
+		}
+		return v, err
+	}
+	return g
+}
+
 // Ready is the goal that a resource is ready, with no help from us.
 func (d Driver) Ready(c plan.Change) Goal {
 	return Goal{

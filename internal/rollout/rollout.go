@@ -145,6 +145,8 @@ func (r *Rollout) Complete() Goal {
 		if err != nil || s.Object == nil || s.Deleted {
 			return v, err
 		}
+		// Such a Service leads to a pod until it has gone.
+		v.Steady = v.Steady && !slices.ContainsFunc(r.Services, func(s *corev1.Service) bool { return s.Spec.PublishNotReadyAddresses })
 		switch f := readiness.NewFleet(s); {
 		case r.Driven() && f.Current() && slices.ContainsFunc(f.Old, readiness.Staying):
 			if v.State == readiness.Ready {
