@@ -139,6 +139,7 @@ func (r *Rollout) Reach(step plan.Step) Goal {
 
 // Complete is the goal that the rollout has ended. It follows Lift.
 func (r *Rollout) Complete() Goal {
+	tidying := false
 	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
 		s, err := r.driver.Cluster.Look(ctx, r.Key())
 		v := readiness.Judge(s, r.Policy, clock)
@@ -157,8 +158,10 @@ func (r *Rollout) Complete() Goal {
 			}
 			return r.driver.help(ctx, r.Key(), v, evictionHold{r.Workload}.advance(f, f.Desired(), clock.Now))
 		case v.State != readiness.Ready:
+			v.Steady = v.Steady || tidying && !f.Observed() // that write changes no pod
 			return r.driver.help(ctx, r.Key(), v, unblock(f, clock.Now))
 		default:
+			v.Steady, tidying = true, true
 			return r.driver.tidy(ctx, f, v, r.Next.Spec.ProgressDeadlineSeconds)
 		}
 	})
