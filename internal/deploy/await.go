@@ -3,7 +3,6 @@ package deploy
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -41,7 +40,7 @@ func (l *layerRun) goalsAt(moment readiness.Moment, changes []plan.Change, test 
 // await waits for the goals before the post hooks. Their pods may crash while
 // anything else in the release, such as a database, is on its way.
 func (l *layerRun) await(ctx context.Context, goals []rollout.Goal) error {
-	if l.stirred = time.Now(); len(goals) == 0 {
+	if len(goals) == 0 {
 		return context.Cause(ctx)
 	}
 	all := l.own(goals)

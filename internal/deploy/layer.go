@@ -99,6 +99,7 @@ func (l *layerRun) deploy(ctx context.Context) error {
 	if err := l.write(ctx); err != nil {
 		return err
 	}
+	l.stirred = time.Now()
 	if l.busy.Store(true); len(l.steered) == 0 {
 		if err := l.await(ctx, l.goals(everyChange)); err != nil {
 			return err
