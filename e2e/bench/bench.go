@@ -52,26 +52,30 @@ func (b *bench) close(ctx context.Context) error { return b.pods.close(ctx) }
 // compare has the contenders do the work in turn, each in a namespace of its own.
 func (b *bench) compare(ctx context.Context, w work) (c comparison, err error) {
 	var lanes []*lane
+	defer func() {
+		for _, l := range lanes {
+			err = errors.Join(err, l.close(context.WithoutCancel(ctx)))
+		}
+	}()
 	for _, who := range w.contenders {
 		l, err := b.newLane(ctx, who)
 		if l != nil {
 			lanes = append(lanes, l)
 		}
-		if err == nil {
-			err = w.prepare(ctx, l)
-		}
 		if err != nil {
-			return nil, errors.Join(err, closeAll(context.WithoutCancel(ctx), lanes))
+			return nil, err
 		}
 	}
-	defer func() { err = errors.Join(err, closeAll(context.WithoutCancel(ctx), lanes)) }()
 
 	c = comparison{}
 	for round := range b.runs {
 		for i := range lanes {
 			l := lanes[(round+i)%len(lanes)] // neither always goes first
 			fmt.Fprintf(os.Stderr, "%s: %s, run %d of %d\n", w.name, l.who, round+1, b.runs)
-			s, err := w.measure(ctx, l, fmt.Sprint("v", round+2))
+			if err := w.prepare(ctx, l); err != nil {
+				return nil, err
+			}
+			s, err := w.measure(ctx, l)
 			if err != nil {
 				return nil, err
 			}
@@ -79,13 +83,6 @@ func (b *bench) compare(ctx context.Context, w work) (c comparison, err error) {
 		}
 	}
 	return c, nil
-}
-
-func closeAll(ctx context.Context, lanes []*lane) (err error) {
-	for _, l := range lanes {
-		err = errors.Join(err, l.close(ctx))
-	}
-	return err
 }
 
 func until(ctx context.Context, what string, condition func() bool) error {

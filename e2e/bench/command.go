@@ -36,7 +36,7 @@ func (l *lane) runOne(ctx context.Context, c command) (peak int, err error) {
 	defer cancel()
 	process := exec.CommandContext(ctx, map[contender]string{ours: l.program, helm: l.helm}[l.who], c.args...)
 	process.Env = append(testcluster.Environment(l.kubeconfig()), "HELM_NAMESPACE="+l.namespace, "KUBECACHEDIR="+l.home,
-		"HELM_CACHE_HOME="+l.home, "HELM_CONFIG_HOME="+l.home, "HELM_DATA_HOME="+l.home)
+		"HELM_CACHE_HOME="+l.home, "HELM_CONFIG_HOME="+l.home, "HELM_DATA_HOME="+l.home, fmt.Sprint("HELM_QPS=", l.qps))
 	var printed bytes.Buffer
 	if process.Stdout = &printed; l.verbose {
 		process.Stdout = io.MultiWriter(&printed, os.Stderr)

@@ -94,8 +94,3 @@ func (l *lane) close(ctx context.Context) error {
 		return apierrors.IsNotFound(err)
 	})
 }
-
-// settle waits until the charts' pods are just so many of one version, and all of them serve.
-func (l *lane) settle(ctx context.Context, count int, version string) error {
-	return until(ctx, "the pods have settled at "+version, func() bool { return l.witness.has(count, version) })
-}

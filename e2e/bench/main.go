@@ -21,6 +21,7 @@ type options struct {
 	// program and helm are the paths of the contenders.
 	program, helm string
 	chart         string
+	qps           float64
 	verbose       bool
 }
 
@@ -31,6 +32,7 @@ func main() {
 	flag.StringVar(&o.program, "program", "bin/progressive-helm", "the `path` of progressive-helm")
 	flag.StringVar(&o.helm, "helm", "helm", "the `path` of Helm 4")
 	flag.StringVar(&o.chart, "chart", "", "also draw the results in this SVG `file`")
+	flag.Float64Var(&o.qps, "qps", 0, "the `number` of requests a second that each contender may make; 0 leaves its default")
 	flag.BoolVar(&o.verbose, "v", false, "show what the contenders print")
 	flag.Parse()
 

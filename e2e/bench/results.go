@@ -15,6 +15,7 @@ const (
 	badPods
 	oldRestarted
 	untilRestored
+	untilAllNew
 	totalTime
 	criticalPath
 	apiRequests
@@ -31,6 +32,7 @@ var figures = []struct {
 	badPods:        {name: "bad pods made"},
 	oldRestarted:   {name: "old pods restarted"},
 	untilRestored:  {"time until restored", " s", 1},
+	untilAllNew:    {"time until all pods are new", " s", 1},
 	totalTime:      {"time until exit", " s", 2},
 	criticalPath:   {"critical path", " s", 2},
 	apiRequests:    {name: "API requests"},

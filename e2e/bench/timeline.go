@@ -62,6 +62,14 @@ func (t timeline) restored(bad string) time.Duration {
 	return slices.MaxFunc(moments, time.Time.Compare).Sub(t.start)
 }
 
+// rolledOut returns how long it took until the last pod of a version was ready.
+func (t timeline) rolledOut(version string) (longest time.Duration) {
+	for _, l := range t.made(version) {
+		longest = max(longest, l.ready.Sub(t.start))
+	}
+	return longest
+}
+
 // criticalPath returns the most time that the pods of one branch took to get ready, added up.
 func (t timeline) criticalPath(version string) (longest time.Duration) {
 	paths := map[string]time.Duration{}

@@ -22,6 +22,7 @@ func TestATimelineCountsOnlyItsOwnRun(t *testing.T) {
 		requests: []request{{at: at(-1)}, {at: at(1)}, {at: at(3), ofLock: true}, {at: at(4)}, {at: at(8)}},
 	}.since(at(0))
 	assert.Len(t, seen.made("v2"), 1)
+	assert.Equal(t, 4*time.Second, seen.rolledOut("v2"))
 	assert.Equal(t, 1, seen.restarted())
 	assert.Len(t, seen.requests, 4)
 	assert.Equal(t, 1, seen.polls(at(2), at(7)))

@@ -22,9 +22,9 @@ const (
 type work struct {
 	name       string
 	contenders []contender
-	// prepare is done once, and leaves the release at v1. Each measure gets a version that is new.
+	// prepare comes before each run, and is not timed.
 	prepare func(ctx context.Context, l *lane) error
-	measure func(ctx context.Context, l *lane, version string) (sample, error)
+	measure func(ctx context.Context, l *lane) (sample, error)
 }
 
 func everyWork() []work {
@@ -42,12 +42,19 @@ func (l *lane) upgrade(chart string, flags ...string) command {
 	return command{args: slices.Concat([]string{"deploy", "r", chart}, flags)}
 }
 
+func uninstall(ctx context.Context, l *lane) error {
+	_, _, err := l.timed(ctx, 0, "", command{args: []string{"uninstall", "r", "--ignore-not-found"}})
+	return err
+}
+
+// install begins a new release at v1. Helm's wait gets slower with each old ReplicaSet that there is.
 func install(chart string, pods int, flags ...string) func(context.Context, *lane) error {
 	return func(ctx context.Context, l *lane) error {
-		if _, err := l.run(ctx, l.upgrade(chart, flags...)); err != nil {
+		if err := uninstall(ctx, l); err != nil {
 			return err
 		}
-		return l.settle(ctx, pods, "v1")
+		_, _, err := l.timed(ctx, pods, "v1", l.upgrade(chart, flags...))
+		return err
 	}
 }
 
@@ -57,7 +64,7 @@ func (l *lane) timed(ctx context.Context, pods int, version string, commands ...
 	peak, err := l.run(ctx, commands...)
 	took := time.Since(start)
 	if err == nil {
-		err = l.settle(ctx, pods, version)
+		err = until(ctx, "the pods have settled", func() bool { return l.witness.has(pods, version) })
 	}
 	seen := l.witness.since(start)
 	return sample{totalTime: took.Seconds(), apiRequests: float64(len(seen.requests)), peakMemory: float64(peak) / 1e6}, seen, err
@@ -84,8 +91,8 @@ func fleetOf(replicas int) string {
 
 // badRelease is one whose pods get ready and answer 404.
 func badRelease(name string, replicas int) work {
-	measure := func(ctx context.Context, l *lane, version string) (sample, error) {
-		commands := []command{l.upgrade(web, fleetOf(replicas), "--set=fault=wrong-answer,version="+version)}
+	measure := func(ctx context.Context, l *lane) (sample, error) {
+		commands := []command{l.upgrade(web, fleetOf(replicas), "--set=version=v2,fault=wrong-answer")}
 		if l.who == helm {
 			commands = append(commands, command{args: []string{"test", "r"}, exit: 1}, command{args: []string{"rollback", "r", "--wait", "--timeout", patience.String()}})
 		} else {
@@ -95,20 +102,24 @@ func badRelease(name string, replicas int) work {
 		if err != nil {
 			return nil, err
 		}
-		s[badPods], s[oldRestarted], s[untilRestored] = float64(len(seen.made(version))), float64(seen.restarted()), seen.restored(version).Seconds()
+		s[badPods], s[oldRestarted], s[untilRestored] = float64(len(seen.made("v2"))), float64(seen.restarted()), seen.restored("v2").Seconds()
 		return s, nil
 	}
 	return work{name, []contender{ours, helm}, install(web, replicas, fleetOf(replicas)), measure}
 }
 
 func goodRelease(name string, replicas int) work {
-	measure := func(ctx context.Context, l *lane, version string) (sample, error) {
-		commands := []command{l.upgrade(web, fleetOf(replicas), "--set=version="+version)}
+	measure := func(ctx context.Context, l *lane) (sample, error) {
+		commands := []command{l.upgrade(web, fleetOf(replicas), "--set=version=v2")}
 		if l.who == helm {
 			commands = append(commands, command{args: []string{"test", "r"}})
 		}
-		s, _, err := l.underTraffic(ctx, replicas, version, commands...)
-		return s, err
+		s, seen, err := l.underTraffic(ctx, replicas, "v2", commands...)
+		if err != nil {
+			return nil, err
+		}
+		s[untilAllNew] = seen.rolledOut("v2").Seconds()
+		return s, nil
 	}
 	return work{name, []contender{ours, helm}, install(web, replicas, fleetOf(replicas)), measure}
 }
@@ -117,21 +128,24 @@ func unchanged(name string, resources int) work {
 	const chart = "e2e/bench/charts/many"
 	apps := resources / 10
 	size := fmt.Sprint("--set=apps=", apps)
-	return work{name, []contender{ours, helm}, install(chart, apps, size), func(ctx context.Context, l *lane, _ string) (sample, error) {
+	once := func(ctx context.Context, l *lane) error {
+		if l.witness.has(apps, "v1") {
+			return nil
+		}
+		return install(chart, apps, size)(ctx, l)
+	}
+	return work{name, []contender{ours, helm}, once, func(ctx context.Context, l *lane) (sample, error) {
 		s, _, err := l.timed(ctx, apps, "v1", l.upgrade(chart, size))
 		return s, err
 	}}
 }
 
-// branches is a first install, each time. Helm takes no part, as it keeps no order.
+// branches is a first install. Helm takes no part, as it keeps no order.
 func branches() work {
 	const chart, pods = "e2e/bench/charts/branches", 4
-	return work{twoBranches, []contender{ours}, install(chart, pods), func(ctx context.Context, l *lane, version string) (sample, error) {
-		if _, _, err := l.timed(ctx, 0, "", command{args: []string{"uninstall", "r"}}); err != nil {
-			return nil, err
-		}
-		s, seen, err := l.timed(ctx, pods, version, l.upgrade(chart, "--set=version="+version))
-		s[criticalPath] = seen.criticalPath(version).Seconds()
+	return work{twoBranches, []contender{ours}, uninstall, func(ctx context.Context, l *lane) (sample, error) {
+		s, seen, err := l.timed(ctx, pods, "v1", l.upgrade(chart))
+		s[criticalPath] = seen.criticalPath("v1").Seconds()
 		return s, err
 	}}
 }
@@ -141,13 +155,13 @@ func branches() work {
 func waiting() work {
 	const pods, each, margin = 2, 20 * time.Second, 2 * time.Second
 	flags := []string{"--no-tests", fmt.Sprint("--steps=1,", each), fleetOf(pods)}
-	return work{waitingAndHolding, []contender{ours}, install(web, pods, flags...), func(ctx context.Context, l *lane, version string) (sample, error) {
-		slow := fmt.Sprintf("--set=startupSeconds=%g,version=%s", each.Seconds(), version)
-		s, seen, err := l.timed(ctx, pods, version, l.upgrade(web, append(flags, slow)...))
+	return work{waitingAndHolding, []contender{ours}, install(web, pods, flags...), func(ctx context.Context, l *lane) (sample, error) {
+		slow := fmt.Sprintf("--set=startupSeconds=%g,version=v2", each.Seconds())
+		s, seen, err := l.timed(ctx, pods, "v2", l.upgrade(web, append(flags, slow)...))
 		if err != nil {
 			return nil, err
 		}
-		first := seen.made(version)[0]
+		first := seen.made("v2")[0]
 		s[pollsWaiting] = float64(seen.polls(first.made.Add(margin), first.ready.Add(-margin)))
 		s[pollsHolding] = float64(seen.polls(first.ready.Add(margin), first.ready.Add(each-margin)))
 		return s, nil

@@ -1,4 +1,3 @@
-version: v1
 # The seconds that each layer of a branch takes to start.
 branches:
   left: [14, 2]

@@ -16,7 +16,7 @@ spec:
     matchLabels: {app: {{ $branch }}-{{ $i }}}
   template:
     metadata:
-      labels: {app: {{ $branch }}-{{ $i }}, branch: {{ $branch }}, version: {{ $.Values.version }}}
+      labels: {app: {{ $branch }}-{{ $i }}, branch: {{ $branch }}, version: v1}
     spec:
       terminationGracePeriodSeconds: 0
       containers:
