@@ -27,6 +27,7 @@ type Rollout struct {
 	// held has the fields that the hold has taken over. It is nil unless one is live.
 	held    spec
 	preview *corev1.Pod
+	leaving *leaving
 	// count is the last step that has made new pods.
 	count plan.Step
 	// standing is nil unless it was held through a pause.
@@ -73,7 +74,7 @@ func (r *Rollout) Begin(ctx context.Context) error {
 	if r.written {
 		return nil
 	}
-	if err := r.endPreview(ctx); err != nil {
+	if err := r.makeWay(ctx); err != nil {
 		return err
 	}
 	held, err := r.Held()
@@ -128,18 +129,25 @@ func (r *Rollout) Reach(step plan.Step) Goal {
 		if v.State == readiness.Ready || !f.Current() {
 			return v, nil
 		}
+		if r.leaving.takesRoom(ctx, r.driver.Cluster, clock.Now) && noRoom(f) && v.State != readiness.Failed {
+			v.Reason = r.leaving.String() // and so no old pod is given up, and nothing is dropped
+			return v, nil
+		}
 		return r.driver.help(ctx, r.Key(), v, r.hold.advance(f, pods, clock.Now))
 	})
 }
 
 // Complete is the goal that the rollout has ended. It follows Lift.
 func (r *Rollout) Complete() Goal {
+	tidying := false
 	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
 		s, err := r.driver.Cluster.Look(ctx, r.Key())
 		v := readiness.Judge(s, r.Policy, clock)
 		if err != nil || s.Object == nil || s.Deleted {
 			return v, err
 		}
+		// Such a Service leads to a pod until it has gone.
+		v.Steady = v.Steady && !slices.ContainsFunc(r.Services, func(s *corev1.Service) bool { return s.Spec.PublishNotReadyAddresses })
 		switch f := readiness.NewFleet(s); {
 		case r.Driven() && f.Current() && slices.ContainsFunc(f.Old, readiness.Staying):
 			if v.State == readiness.Ready {
@@ -150,8 +158,10 @@ func (r *Rollout) Complete() Goal {
 			}
 			return r.driver.help(ctx, r.Key(), v, evictionHold{r.Workload}.advance(f, f.Desired(), clock.Now))
 		case v.State != readiness.Ready:
+			v.Steady = v.Steady || tidying && !f.Observed() // that write changes no pod
 			return r.driver.help(ctx, r.Key(), v, unblock(f, clock.Now))
 		default:
+			v.Steady, tidying = true, true
 			return r.driver.tidy(ctx, f, v, r.Next.Spec.ProgressDeadlineSeconds)
 		}
 	})

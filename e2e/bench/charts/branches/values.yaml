@@ -1,0 +1,4 @@
+# The seconds that each layer of a branch takes to start.
+branches:
+  left: [14, 2]
+  right: [2, 14]
