@@ -58,6 +58,36 @@ func TestRollbackGoesInLayerOrderToARevisionThatWorked(t *testing.T) {
 	w.Equal([]string{"superseded", "failed", "deployed"}, w.history()[4:])
 }
 
+func TestRollbackLeavesAClaimTheVolumeThatTheChartLookedUp(t *testing.T) {
+	w := newWorld(t)
+	chart := w.chart("c", map[string]string{"templates/all.yaml": `
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: {{ .Release.Namespace }}}
+spec: {storageClassName: {{ .Release.Namespace }}, accessModes: [ReadWriteOnce], capacity: {storage: 1Mi}, hostPath: {path: /nowhere}}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data, labels: {revision: "{{ .Release.Revision }}"}}
+spec:
+  storageClassName: {{ .Release.Namespace }}
+  accessModes: [ReadWriteOnce]
+  resources: {requests: {storage: 1Mi}}
+  {{- with lookup "v1" "PersistentVolumeClaim" .Release.Namespace "data" }}
+  volumeName: {{ .spec.volumeName }}
+  {{- end }}`})
+	w.deploy(0, chart)
+	w.deploy(0, chart)
+	w.Contains(w.helm(helm3, "get", "manifest", "r"), "volumeName: "+w.namespace)
+
+	w.ours(0, "rollback")
+
+	claim, err := client.CoreV1().PersistentVolumeClaims(w.namespace).Get(w.Context(), "data", metav1.GetOptions{})
+	w.NoError(err)
+	w.Equal([]string{"1", w.namespace}, []string{claim.Labels["revision"], claim.Spec.VolumeName})
+	w.ours(0, "uninstall")
+}
+
 func TestRollbackOfAnUnfinishedRolloutAbortsIt(t *testing.T) {
 	w := newWorld(t, "--on-failure=keep")
 	tasks := w.tasks()

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
 // patch takes a live object to its next form.
@@ -29,6 +31,10 @@ func diff(previous, next, live *unstructured.Unstructured) (patch, error) {
 	adopting := previous == nil
 	if adopting {
 		previous = next
+	} else if manifest.KeyOf(previous).Is(manifest.Claim) {
+		// Charts look up a claim's volume once it is bound, so the first revision lacks it. It cannot be unset.
+		previous = previous.DeepCopy()
+		unstructured.RemoveNestedField(previous.Object, "spec", "volumeName")
 	}
 	from, errFrom := json.Marshal(previous.Object)
 	to, errTo := json.Marshal(next.Object)
