@@ -239,3 +239,16 @@ func TestNoErrorQuotesACredential(t *testing.T) {
 	w.Contains(help.stdout.String(), "--kube-token")
 	w.NotRegexp(canary, help.stdout.String())
 }
+
+func TestANameIsNotTornByASecretThatIsAPartOfIt(t *testing.T) {
+	w := newWorld(t)
+	chart := w.chart("c", map[string]string{"templates/all.yaml": `
+{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {username: elastic}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: elasticsearch}, data: {"elastic!": ""}}`})
+
+	message := w.deploy(2, chart).Cause.Message
+
+	w.Contains(message, "ConfigMap/elasticsearch")
+	w.Contains(message, "[redacted]!")
+}

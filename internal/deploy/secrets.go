@@ -14,6 +14,7 @@ import (
 func (r *run) hideSecrets(revision *release.Revision) {
 	for _, resource := range everything(revision) {
 		r.report.Secrets.Add(manifest.SecretData(resource.Unstructured)...)
+		r.report.Secrets.Spare(resource.GetName())
 	}
 	for _, path := range peekMemo(revision).Secrets {
 		r.report.Secrets.Add(revision.ValueAt(path)...)

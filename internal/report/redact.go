@@ -14,6 +14,9 @@ import (
 // ordinary words.
 const ShortestSecret = 6
 
+// longestName is the most characters that the name of an object may have.
+const longestName = 253
+
 // Redacted stands for a secret.
 const Redacted = "[redacted]"
 
@@ -23,6 +26,42 @@ type Secrets struct {
 	mu     sync.RWMutex
 	values map[string]bool
 	forms  finder
+	names  map[string]bool
+}
+
+// Spare leaves the names of objects whole where a secret is only a part of one, as the user
+// "elastic" is of "elasticsearch". The gap in a name that anyone can guess would give it away.
+func (s *Secrets) Spare(names ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.names == nil {
+		s.names = map[string]bool{}
+	}
+	for _, name := range names {
+		s.names[name] = true
+	}
+}
+
+// withinName reports whether a longer name that is spared holds the span. More may follow the
+// name after a dash, as in that of a pod.
+func (s *Secrets) withinName(text string, at span) bool {
+	ofName := func(i int) bool {
+		return i >= 0 && i < len(text) && (text[i] == '-' || 'a' <= text[i] && text[i] <= 'z' || '0' <= text[i] && text[i] <= '9')
+	}
+	from := at.from
+	for ofName(from-1) && at.to-from < longestName {
+		from--
+	}
+	for to := at.to; to-from <= longestName; to++ {
+		ends := !ofName(to) || text[to] == '-'
+		if ends && to-from > at.to-at.from && s.names[text[from:to]] {
+			return true
+		}
+		if !ofName(to) {
+			break
+		}
+	}
+	return false
 }
 
 // Add hides values from now on, and the passwords within them, in each of their forms.
@@ -59,7 +98,7 @@ var shapes = []*regexp.Regexp{
 // Redact returns the text without any of the values, and without what has the shape of a secret.
 func (s *Secrets) Redact(text string) string {
 	s.mu.RLock()
-	found := s.forms.find(text)
+	found := slices.DeleteFunc(s.forms.find(text), func(at span) bool { return s.withinName(text, at) })
 	s.mu.RUnlock()
 	for _, shape := range shapes {
 		for _, match := range shape.FindAllStringSubmatchIndex(text, -1) {

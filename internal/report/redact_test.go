@@ -90,6 +90,22 @@ func TestTheFormsOfASecret(t *testing.T) {
 	}
 }
 
+func TestANameStaysWholeIfASecretIsOnlyAPartOfIt(t *testing.T) {
+	var secrets Secrets
+	secrets.Add("elastic", "postgres", "open-sesame")
+	secrets.Spare("elasticsearch-master", "shop-elastic", "postgres", "open")
+	for text, want := range map[string]string{
+		"StatefulSet/elasticsearch-master: elasticsearch-master-0": "StatefulSet/elasticsearch-master: elasticsearch-master-0",
+		"elastic@shop-elastic.shop.svc":                            "[redacted]@shop-elastic.shop.svc",
+		"elasticsearch elasticsearch-masters my-shop-elastic":      "[redacted]search [redacted]search-masters my-shop-[redacted]",
+		"shop-elastic-elastic":                                     "shop-elastic-[redacted]",
+		"postgres postgres-0":                                      "[redacted] [redacted]-0",
+		"open-sesame":                                              "[redacted]",
+	} {
+		assert.Equal(t, want, secrets.Redact(text))
+	}
+}
+
 func TestSecretsThatOverlapAreRedactedAsOne(t *testing.T) {
 	assert.Equal(t, "<[redacted]>", redacted("<first-shared-second>", "first-shared", "shared-second"))
 }
