@@ -88,6 +88,7 @@ func (w *world) lifeGoesOn(way string) {
 
 	r := w.deploy(1, chaos, way, good, "--steps=1", "--set=verdict=fail")
 	w.Equal(report.TestFailed, r.Cause.Code)
+	w.Contains(r.Cause.Remedy, "--skip-test")
 	w.isAt("v1")
 	w.Equal(installed, w.charted())
 

@@ -137,7 +137,8 @@ func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) err
 			result.Result, result.Note = report.Fail, e.why()
 			r.Report.Bad("%s failed against %s (%s)", t.GetName(), result.Against(), result.Took())
 			r.Report.AddTest(result)
-			return r.explain(ctx, report.TestFailed, fmt.Sprintf("test %s failed against %s", t.GetName(), result.Against()), t.Hook, e)
+			return r.explain(ctx, report.TestFailed, fmt.Sprintf("test %s failed against %s", t.GetName(), result.Against()), t.Hook, e).
+				Try("if the test is at fault, leave it out with --skip-test")
 		}
 		result.Result = report.Flaky
 	}
