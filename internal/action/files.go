@@ -68,8 +68,6 @@ func (s *scratch) write(name, content string) {
 	}
 }
 
-var lineNumber = regexp.MustCompile(`^yaml:( line \d+)`)
-
 // checkValues names the input where the command would name a file of ours.
 func (in *inputs) checkValues(name string) {
 	text := []byte(in.given[name])
@@ -82,11 +80,7 @@ func (in *inputs) checkValues(name string) {
 		switch err := documents.Decode(&document); {
 		case errors.Is(err, io.EOF):
 		case err != nil:
-			var where string
-			if at := lineNumber.FindStringSubmatch(err.Error()); at != nil {
-				where = " at" + at[1]
-			}
-			in.refuse("the %s input is not valid YAML%s", name, where).
+			in.refuse("the %s input is not valid YAML%s", name, manifest.YAMLPlace(err)).
 				Try("%s", manifest.YAMLRemedy(text, "check its indentation, and put quotes around a value with special characters"))
 		case document.Content[0].Kind != yaml.MappingNode && document.Content[0].ShortTag() != "!!null":
 			in.refuse("the %s input is not a YAML mapping", name).Try("%s", manifest.YAMLRemedy(text, "write `key: value`; name files in value-files"))

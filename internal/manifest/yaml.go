@@ -68,3 +68,13 @@ func YAMLRemedy(text []byte, usual string) string {
 	}
 	return usual
 }
+
+var lineNumber = regexp.MustCompile(`^yaml:( line \d+)`)
+
+// YAMLPlace returns " at line N" for a syntax error, or "". The rest of its message may quote the text.
+func YAMLPlace(err error) string {
+	if at := lineNumber.FindStringSubmatch(err.Error()); at != nil {
+		return " at" + at[1]
+	}
+	return ""
+}

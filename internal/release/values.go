@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/url"
 	"os"
-	"regexp"
 	"strings"
 
 	yamlv2 "go.yaml.in/yaml/v2"
@@ -184,12 +183,10 @@ func merge(into, from map[string]any) {
 	}
 }
 
-var lineNumber = regexp.MustCompile(`^yaml:( line \d+)`)
-
 // withoutQuotes keeps only the position of a syntax error, as YAML's messages may quote the text.
 func withoutQuotes(err error) string {
-	if at := lineNumber.FindStringSubmatch(err.Error()); at != nil {
-		return "is not valid YAML at" + at[1]
+	if place := manifest.YAMLPlace(err); place != "" {
+		return "is not valid YAML" + place
 	}
 	return "is not a YAML mapping, or has a value that needs quotes"
 }
