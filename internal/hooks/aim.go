@@ -34,7 +34,7 @@ func (a Aim) since(otherwise time.Time) time.Time {
 // namedBy returns the routes of the Services that the test names.
 func (a Aim) namedBy(t plan.Test) Aim {
 	return slices.DeleteFunc(slices.Clone(a), func(route *Route) bool {
-		return !slices.ContainsFunc(route.aliases, func(alias alias) bool { return t.Hosts[plan.ServiceKey(alias.service)] != nil })
+		return !slices.ContainsFunc(route.aliases, func(alias alias) bool { return slices.Contains(t.Names, plan.ServiceKey(alias.service)) })
 	})
 }
 
@@ -75,7 +75,7 @@ func distinct(aims []Aim, t plan.Test) []Aim {
 		for _, route := range aim {
 			resolved := aim.ledBy(route)
 			reached := resolved
-			if len(t.Hosts) > 0 {
+			if len(t.Names) > 0 {
 				reached = resolved.namedBy(t)
 			}
 			if pods := strings.Join(reached.pods(), " "); !seen[pods] {

@@ -85,7 +85,7 @@ func TestATestRunsOnceForEachSetOfPodsThatItReaches(t *testing.T) {
 	route := func(i int, s *corev1.Service) *Route { return &Route{Pod: pods[i], aliases: []alias{{service: s}}} }
 	aims := []Aim{{route(0, front), route(2, store)}, {route(1, front), route(2, store)}}
 	calling := func(s *corev1.Service) plan.Test {
-		return plan.Test{Hosts: map[manifest.Key][]string{plan.ServiceKey(s): {s.Name}}}
+		return plan.Test{Names: []manifest.Key{plan.ServiceKey(s)}}
 	}
 	assert.Len(t, distinct(aims, calling(front)), 2)
 	assert.Len(t, distinct(aims, calling(store)), 1)

@@ -33,11 +33,7 @@ func (r ConfigRef) Covers(entry string) bool { return r.Entry == "" || r.Entry =
 
 // ConfigRefs returns the configuration that a pod in the namespace reads.
 func ConfigRefs(pod corev1.PodSpec, namespace string) []ConfigRef {
-	refs := MountRefs(pod, namespace)
-	for _, c := range Containers(pod) {
-		refs = append(refs, VariableRefs(c, namespace)...)
-	}
-	return refs
+	return append(MountRefs(pod, namespace), VariableRefs(namespace, Containers(pod)...)...)
 }
 
 // MountRefs returns the configuration that a pod in the namespace has as files.
@@ -70,26 +66,28 @@ func MountRefs(pod corev1.PodSpec, namespace string) []ConfigRef {
 	return refs
 }
 
-// VariableRefs returns the configuration that a container in the namespace has as variables.
-func VariableRefs(c corev1.Container, namespace string) []ConfigRef {
+// VariableRefs returns the configuration that containers in the namespace have as variables.
+func VariableRefs(namespace string, containers ...corev1.Container) []ConfigRef {
 	var refs []ConfigRef
 	add := func(kind schema.GroupKind, name, entry string) {
 		refs = append(refs, ConfigRef{NewKey(kind, namespace, name), entry})
 	}
-	for _, source := range c.EnvFrom {
-		if source.ConfigMapRef != nil {
-			add(ConfigMap, source.ConfigMapRef.Name, "")
-		} else if source.SecretRef != nil {
-			add(Secret, source.SecretRef.Name, "")
+	for _, c := range containers {
+		for _, source := range c.EnvFrom {
+			if source.ConfigMapRef != nil {
+				add(ConfigMap, source.ConfigMapRef.Name, "")
+			} else if source.SecretRef != nil {
+				add(Secret, source.SecretRef.Name, "")
+			}
 		}
-	}
-	for _, variable := range c.Env {
-		switch from := variable.ValueFrom; {
-		case from == nil:
-		case from.ConfigMapKeyRef != nil:
-			add(ConfigMap, from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key)
-		case from.SecretKeyRef != nil:
-			add(Secret, from.SecretKeyRef.Name, from.SecretKeyRef.Key)
+		for _, variable := range c.Env {
+			switch from := variable.ValueFrom; {
+			case from == nil:
+			case from.ConfigMapKeyRef != nil:
+				add(ConfigMap, from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key)
+			case from.SecretKeyRef != nil:
+				add(Secret, from.SecretKeyRef.Name, from.SecretKeyRef.Key)
+			}
 		}
 	}
 	return refs

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -46,18 +47,22 @@ func (t *Test) aim(around surroundings, workloads []*Workload) error {
 	t.Hosts = map[manifest.Key][]string{}
 	for _, service := range around.services {
 		hosts := t.hostsAmong(words, service)
+		if hosts == nil {
+			continue
+		}
+		t.Hosts[ServiceKey(service)] = hosts
 		// A workload's own files name its Services for its own ends, and a test may only check them.
-		if hosts != nil && t.hostsAmong(config.words(*pod, namespace, notMountedBehind(service, mounts, workloads)), service) != nil {
-			t.Hosts[ServiceKey(service)] = hosts
+		if t.hostsAmong(config.words(*pod, namespace, notMountedBehind(service, mounts, workloads)), service) != nil {
+			t.Names = append(t.Names, ServiceKey(service))
 		}
 	}
-	asksAPI := slices.Contains(words, "kubectl") || slices.ContainsFunc(manifest.Containers(*pod), isKubectl)
-	t.Sidesteps = asksAPI || slices.Contains(words, "nslookup") || slices.Contains(words, "dig")
+	t.Sidesteps = slices.ContainsFunc(words, func(word string) bool { return word == "kubectl" || word == "nslookup" || word == "dig" })
+	asksAPI := t.Sidesteps && asksAboutPods.MatchString(config.text(*pod, namespace, mounts))
 	_, chosen := t.Annotation(manifest.TestAnnotation)
 
 	for _, w := range workloads {
-		named := slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return t.Hosts[ServiceKey(s)] != nil })
-		mentioned := slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return t.hostsAmong(words, s) != nil })
+		named := slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return slices.Contains(t.Names, ServiceKey(s)) })
+		mentioned := slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return t.Hosts[ServiceKey(s)] != nil })
 		if mentioned {
 			t.Calls = append(t.Calls, w.Key())
 		}
@@ -69,7 +74,7 @@ func (t *Test) aim(around surroundings, workloads []*Workload) error {
 			t.Addresses = append(t.Addresses, w.Key())
 		}
 		// A test that names no Service may have any of them built into its image.
-		if mentioned || len(t.Hosts) == 0 && len(w.Services) > 0 {
+		if mentioned || len(t.Names) == 0 && len(w.Services) > 0 {
 			t.Needs = append(t.Needs, w.Key())
 		}
 		if word := t.unsteerable(words, w); word != "" {
@@ -112,11 +117,9 @@ func notMountedBehind(service *corev1.Service, mounts []manifest.ConfigRef, work
 	return mounts
 }
 
-// isKubectl reports whether the container has kubectl for its entry point.
-func isKubectl(c corev1.Container) bool {
-	name := c.Image[strings.LastIndex(c.Image, "/")+1:]
-	return len(c.Command) == 0 && (name == "kubectl" || strings.HasPrefix(name, "kubectl:") || strings.HasPrefix(name, "kubectl@"))
-}
+// asksAboutPods fits a kubectl command that is about pods or what makes them.
+var asksAboutPods = regexp.MustCompile(`(?i)\bkubectl\b(?:\\\n|\$\([^()\n]*\)|[^\n;|&)])*[\s,]` +
+	`(?:rollout|exec|logs|port-forward|all|po|pods?|deploy|deployments?|sts|statefulsets?|ds|daemonsets?|rs|replicasets?|ep|endpoints)(?:[^\w-]|$)`)
 
 // knownBy reports whether the words hold the workload's name, or a label's value by which
 // its pods can be listed.

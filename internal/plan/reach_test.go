@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/fixture"
@@ -34,6 +36,10 @@ func TestNamesThatAreBuiltFromVariables(t *testing.T) {
 		"env: [" + base + ", " + namespace + ", {name: URL, value: '$(BASE)-api.$(NS):80'}]":     {"app-api"},
 		"env: [{name: ARGS, value: '$(ARGS) app'}]":                                              {"app"},
 		"args: ['curl http://app$path ${scheme}app-api']":                                        {"app", "app-api"},
+		"args: ['curl $BASE.$UNKNOWN.svc'], env: [" + base + "]":                                 {"app"},
+		"args: ['echo Testing $BASE...; smoke'], env: [" + base + "]":                            {"app"},
+		"args: ['curl $H || echo No $H.'], env: [{name: H, value: app.shop.svc.cluster.local}]":  {"app"},
+		"args: ['curl $BASE.example.com shop-$BASE'], env: [" + base + "]":                       nil,
 		"args: ['curl ${APP_SERVICE_HOST}:80']":                                                  {"app"},
 		"args: ['curl $APP_SERVICE_HOST'], env: [{name: APP_SERVICE_HOST, value: shop.example}]": nil,
 		"args: ['curl ${other}-app ${tenant}.app app.${elsewhere}']":                             nil,
@@ -79,6 +85,9 @@ func TestATestThatAsksKubectlAboutAWorkloadRunsAtTheEnd(t *testing.T) {
 		"args: ['kubectl rollout status deployment/app']":                      Final,
 		"args: ['/bin/kubectl get pods -l version=v2 | wc -l']":                Final,
 		"image: 'example.com:5000/kubectl:1', args: [get, deployment, app]":    Final,
+		"command: [kubectl, -n, $(NS), get, 'pods,services', -l, app=app]":     Final,
+		`args: ["kubectl wait \\\n statefulset.apps/app"]`:                     Final,
+		"args: ['PW=$(kubectl get secret app-pod); curl -u $PW app/pods']":     Early,
 		"image: 'example.com/kubectl:1', command: [curl, app]":                 Early,
 		"args: ['kubectl apply -f widget.yaml && kubectl wait widget/sample']": Early,
 	} {
@@ -88,7 +97,7 @@ func TestATestThatAsksKubectlAboutAWorkloadRunsAtTheEnd(t *testing.T) {
 	}
 
 	in := input(t, "1", []app{{}})
-	in.Hooks = []manifest.Hook{testHook("check", "args: [kubectl get service app]")}
+	in.Hooks = []manifest.Hook{testHook("check", "args: [kubectl get deployment app]")}
 	in.Hooks[0].SetAnnotations(map[string]string{manifest.TestAnnotation: "early"})
 	run := build(t, in).Runs(false)[0]
 	assert.Equal(t, "1", run.Step, "the annotation has the last word")
@@ -117,5 +126,14 @@ func TestAWorkloadsOwnFilesDoNotShowThatATestReachesIt(t *testing.T) {
 		p := build(t, in)
 		assert.Equal(t, tc.want, p.Runs(false)[0].Reach, tc.why)
 		assert.Equal(t, []string{"app"}, namesOf(p.Tests[0].Needs), tc.why)
+		assert.Equal(t, strings.Contains(tc.test, "motd"), len(p.Tests[0].Hosts) == 0, "any name that it can read is steered: %s", tc.why)
 	}
+}
+
+func TestVariablesCannotBlowUpAText(t *testing.T) {
+	c := corev1.Container{
+		Args: []string{strings.Repeat("$A ", 50_000)},
+		Env:  []corev1.EnvVar{{Name: "A", Value: strings.Repeat("$B", 128)}, {Name: "B", Value: strings.Repeat("b", 256)}},
+	}
+	assert.Less(t, len(configuration{}.text(corev1.PodSpec{Containers: []corev1.Container{c}}, "shop", nil)), 1<<20)
 }

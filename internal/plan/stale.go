@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -23,7 +21,7 @@ func staleWarnings(changes []Change, renewed []*Workload, tests []Test) []string
 		}
 		for _, c := range changes {
 			if c.Fleet == nil || len(c.Fleet.Pods()) == 0 || slices.ContainsFunc(renewed, func(w *Workload) bool { return w.Key() == c.Key() }) ||
-				!slices.ContainsFunc(variableRefs(c.Fleet.Spec.Template.Spec, c.GetNamespace()), changed) {
+				!slices.ContainsFunc(manifest.VariableRefs(c.GetNamespace(), manifest.Containers(c.Fleet.Spec.Template.Spec)...), changed) {
 				continue
 			}
 			warning := fmt.Sprintf("%s gets no new pods, so its variables keep the old values of %s until something restarts it", c.Key(), config.Key())
@@ -48,13 +46,6 @@ func (c Change) changedEntries() (names []string) {
 		}
 	}
 	return names
-}
-
-func variableRefs(pod corev1.PodSpec, namespace string) (refs []manifest.ConfigRef) {
-	for _, c := range manifest.Containers(pod) {
-		refs = append(refs, manifest.VariableRefs(c, namespace)...)
-	}
-	return refs
 }
 
 // reads reports whether the test runs, with any such configuration.

@@ -52,6 +52,8 @@ type Test struct {
 	Calls []manifest.Key
 	// Hosts holds the names by which it calls each Service.
 	Hosts map[manifest.Key][]string
+	// Names holds those Services that it names outside their workloads' own files.
+	Names []manifest.Key
 	// Sidesteps is set if it may find pods without the hosts file, which steers it: by asking
 	// DNS or the API server.
 	Sidesteps bool

@@ -25,6 +25,13 @@ var (
 	hostLike   = regexp.MustCompile(`(?:` + blank + `|\w)(?:` + blank + `|[\w.-])*`)
 	firstLabel = regexp.MustCompile(`^((?:` + blank + `|[\w-])+)\.(.*)$`)
 	ordinal    = regexp.MustCompile(`^(?:\d+|` + blank + `)$`)
+
+	// What stands before and after a variable.
+	nameEnds   = regexp.MustCompile(`[\w)}][.-]$|\w$`)
+	nameGoesOn = regexp.MustCompile(`^(?:\.?\w|-)`)
+	fullStop   = regexp.MustCompile(`^\.(?:[^\w$]|$)`)
+
+	kubectlImage = regexp.MustCompile(`(?:^|/)kubectl(?:[:@][^/]*)?$`)
 )
 
 // configuration holds the entries of ConfigMaps and Secrets.
@@ -47,7 +54,14 @@ func configurationOf(objects []*unstructured.Unstructured, hooks []manifest.Hook
 // words returns, sorted, whatever may be a name in a pod's commands, in its environment, and
 // in the given ones of its mounts.
 func (config configuration) words(pod corev1.PodSpec, namespace string, mounts []manifest.ConfigRef) []string {
-	var files, words []string
+	words := wordsIn(config.text(pod, namespace, mounts))
+	slices.Sort(words)
+	return slices.Compact(words)
+}
+
+// text returns all of those, with the variables filled in.
+func (config configuration) text(pod corev1.PodSpec, namespace string, mounts []manifest.ConfigRef) string {
+	var files, texts []string
 	for _, ref := range mounts {
 		for name, text := range config[ref.Object] {
 			if ref.Covers(name) {
@@ -56,29 +70,36 @@ func (config configuration) words(pod corev1.PodSpec, namespace string, mounts [
 		}
 	}
 	for _, c := range manifest.Containers(pod) {
-		env := config.environment(c, namespace)
-		used := map[string]bool{}
-		texts := slices.Concat(c.Command, c.Args, files)
-		for i, text := range texts {
-			texts[i] = expand(text, env, used)
+		s := scope{env: config.environment(c, namespace), parts: map[string]bool{}, room: mostExpanded}
+		texts = append(texts, s.expand(commandLine(c)))
+		for _, file := range files {
+			texts = append(texts, s.expand(file))
 		}
 		values := map[string]string{}
-		for name, value := range env {
-			values[name] = expand(value, env, used)
+		for name, value := range s.env {
+			values[name] = s.expand(value)
 		}
-		// A variable that is used means what it does there: it may be only a part of a name.
-		maps.DeleteFunc(values, func(name, _ string) bool { return used[name] })
-		words = append(words, wordsIn(strings.Join(slices.AppendSeq(texts, maps.Values(values)), "\n"))...)
+		// BASE=web does not name the Service web if it is there for $BASE-api.
+		maps.DeleteFunc(values, func(name, _ string) bool { return s.parts[name] })
+		texts = slices.AppendSeq(texts, maps.Values(values))
 	}
-	slices.Sort(words)
-	return slices.Compact(words)
+	return strings.Join(texts, "\n")
+}
+
+// commandLine takes an image called kubectl to have that for its entry point.
+func commandLine(c corev1.Container) string {
+	command := c.Command
+	if len(command) == 0 && kubectlImage.MatchString(c.Image) {
+		command = []string{"kubectl"}
+	}
+	return strings.Join(slices.Concat(command, c.Args), " ")
 }
 
 // environment returns those of a container's variables that can be known before it starts.
 func (config configuration) environment(c corev1.Container, namespace string) map[string]string {
 	env := map[string]string{}
 	for _, source := range c.EnvFrom {
-		for _, ref := range manifest.VariableRefs(corev1.Container{EnvFrom: []corev1.EnvFromSource{source}}, namespace) {
+		for _, ref := range manifest.VariableRefs(namespace, corev1.Container{EnvFrom: []corev1.EnvFromSource{source}}) {
 			for name, value := range config[ref.Object] {
 				env[source.Prefix+name] = value
 			}
@@ -91,7 +112,7 @@ func (config configuration) environment(c corev1.Container, namespace string) ma
 		case from.FieldRef != nil && from.FieldRef.FieldPath == "metadata.namespace":
 			env[v.Name] = namespace
 		}
-		for _, ref := range manifest.VariableRefs(corev1.Container{Env: []corev1.EnvVar{v}}, namespace) {
+		for _, ref := range manifest.VariableRefs(namespace, corev1.Container{Env: []corev1.EnvVar{v}}) {
 			if value, known := config[ref.Object][ref.Entry]; known {
 				env[v.Name] = value
 			}
@@ -100,25 +121,44 @@ func (config configuration) environment(c corev1.Container, namespace string) ma
 	return env
 }
 
-// expand fills in the variables that are known, and notes them as used. It goes twice over the
-// text, as a variable is often made of others.
-func expand(text string, env map[string]string, used map[string]bool) string {
-	for range 2 {
-		text = variables.ReplaceAllStringFunc(text, func(reference string) string {
-			name := bare(reference)
-			value, known := env[name]
-			if !known || len(value) > longestExpanded || strings.Contains(value, reference) {
-				return reference
-			}
-			used[name] = true
-			return value
-		})
-	}
-	return text
+// scope fills in one container's variables.
+type scope struct {
+	env map[string]string
+	// parts holds those that have been used as a part of a longer name.
+	parts map[string]bool
+	// room is how many more bytes may be filled in.
+	room int
 }
 
-// longestExpanded keeps a text from growing without bound. A longer value is read on its own.
-const longestExpanded = 256
+// expand goes twice over the text, as a variable is often made of others.
+func (s *scope) expand(text string) string { return s.expandOnce(s.expandOnce(text)) }
+
+func (s *scope) expandOnce(text string) string {
+	var filled strings.Builder
+	done := 0
+	for _, at := range variables.FindAllStringIndex(text, -1) {
+		before, reference, after := text[max(at[0]-2, 0):at[0]], text[at[0]:at[1]], text[at[1]:]
+		name := bare(reference)
+		value, known := s.env[name]
+		if !known || len(value) > min(longestExpanded, s.room) || strings.Contains(value, reference) {
+			continue
+		}
+		s.room -= len(value)
+		s.parts[name] = s.parts[name] || nameEnds.MatchString(before) || nameGoesOn.MatchString(after)
+		if fullStop.MatchString(after) {
+			value += " "
+		}
+		filled.WriteString(text[done:at[0]] + value)
+		done = at[1]
+	}
+	return filled.String() + text[done:]
+}
+
+// These keep a text from growing without bound. A value that is not filled in is read on its own.
+const (
+	longestExpanded = 256
+	mostExpanded    = 256 << 10
+)
 
 func bare(reference string) string { return strings.Trim(reference, "$(){}%") }
 
