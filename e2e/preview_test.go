@@ -49,13 +49,21 @@ func TestUnderAQuotaThePreviewPodGoesFirst(t *testing.T) {
 	s := playedScene(t)
 	_, err := client.CoreV1().ResourceQuotas(s.namespace).Create(t.Context(), &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "any"}}, metav1.CreateOptions{})
 	s.NoError(err)
+	s.previewGoesFirst()
+}
+
+func TestBesideAnotherWorkloadThePreviewPodGoesFirst(t *testing.T) {
+	playedScene(t, "--set=worker=true").previewGoesFirst()
+}
+
+func (s *scene) previewGoesFirst() {
 	p, letGo := s.slowPreview()
 
 	p.says(" is stopping")
 	s.Equal("v1", s.deployment("web").Spec.Template.Labels["version"])
 	letGo()
 	p.expect(0)
-	s.has(10, "v2")
+	s.Len(s.pods("app=web,version=v2"), 10)
 }
 
 func TestNoOldPodIsGivenUpForTheRoomOfThePreviewPod(t *testing.T) {

@@ -78,6 +78,9 @@ func Build(in Input) (*Plan, error) {
 			workloads = append(workloads, w)
 		}
 	}
+	if len(workloads) == 1 {
+		workloads[0].Alone = !slices.ContainsFunc(in.Dropped, func(r manifest.Resource) bool { return r.Key().IsWorkload() })
+	}
 	if !in.Rollback {
 		if p.Tests, err = planTests(in, around, workloads); err != nil {
 			return nil, err

@@ -60,6 +60,8 @@ type Workload struct {
 	// partial are those that select only some of them, and so cannot be steered.
 	partial []*corev1.Service
 	Preview PreviewPod
+	// Alone is set if no other workload gets new pods, and none is dropped.
+	Alone bool
 }
 
 // Stepped reports whether the workload is held at its steps.

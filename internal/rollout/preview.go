@@ -109,10 +109,14 @@ func (r *Rollout) PreviewReady() Goal {
 }
 
 // makeWay deletes the preview pod. Like any old pod, it may stop while the next ones start, but not
-// under a quota: a controller that has been refused a pod is slow to ask again.
+// where its room would be missed: another workload would give up a pod for it, and a controller that
+// a quota has refused is slow to ask again.
 func (r *Rollout) makeWay(ctx context.Context) error {
 	if r.preview == nil {
 		return nil
+	}
+	if !r.Alone {
+		return r.endPreview(ctx)
 	}
 	if quotas, err := r.driver.Cluster.List(ctx, manifest.Quota, r.GetNamespace(), ""); err != nil || len(quotas) > 0 {
 		return r.endPreview(ctx)
@@ -124,7 +128,7 @@ func (r *Rollout) deletePreview(ctx context.Context) error {
 	if r.preview == nil {
 		return nil
 	}
-	r.preview, r.leaving = nil, &leaving{pod: r.preview}
+	r.preview, r.leaving = nil, &leaving{pod: r.preview, seen: time.Now()}
 	if err := r.driver.Cluster.DeletePod(ctx, r.leaving.pod); err != nil {
 		return fmt.Errorf("deleting the preview pod: %w", err)
 	}
