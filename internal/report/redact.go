@@ -54,7 +54,7 @@ func (s *Secrets) withinName(text string, at span) bool {
 	}
 	for to := at.to; to-from <= longestName; to++ {
 		ends := !ofName(to) || text[to] == '-'
-		if ends && to-from > at.to-at.from && s.names[text[from:to]] {
+		if name := text[from:to]; ends && len(name) > at.to-at.from && s.names[name] && !s.values[name] {
 			return true
 		}
 		if !ofName(to) {

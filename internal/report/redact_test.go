@@ -92,13 +92,15 @@ func TestTheFormsOfASecret(t *testing.T) {
 
 func TestANameStaysWholeIfASecretIsOnlyAPartOfIt(t *testing.T) {
 	var secrets Secrets
-	secrets.Add("elastic", "postgres", "open-sesame")
-	secrets.Spare("elasticsearch-master", "shop-elastic", "postgres", "open")
+	const long = "0b2b0cc1-93ef-58b1-3cf9-4051b4ea17da-a8bab4e0"
+	secrets.Add("elastic", "postgres", "open-sesame", long)
+	secrets.Spare("elasticsearch-master", "shop-elastic", "postgres", "open", long)
 	for text, want := range map[string]string{
 		"StatefulSet/elasticsearch-master: elasticsearch-master-0": "StatefulSet/elasticsearch-master: elasticsearch-master-0",
 		"elastic@shop-elastic.shop.svc":                            "[redacted]@shop-elastic.shop.svc",
 		"elasticsearch elasticsearch-masters my-shop-elastic":      "[redacted]search [redacted]search-masters my-shop-[redacted]",
 		"shop-elastic-elastic":                                     "shop-elastic-[redacted]",
+		long:                                                       "[redacted]",
 		"postgres postgres-0":                                      "[redacted] [redacted]-0",
 		"open-sesame":                                              "[redacted]",
 	} {
