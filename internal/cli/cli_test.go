@@ -125,6 +125,20 @@ func TestPlanOfflineNeedsNoClusterAndIsTheSameEachTime(t *testing.T) {
 	assert.Regexp(t, `^flowchart LR\n(?s).*n3 --> n4\n$`, graph)
 }
 
+func TestPlanOfflineKnowsTheHooksOfAFirstInstall(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, fstest.MapFS{
+		"Chart.yaml": {Data: []byte("{apiVersion: v2, name: c, version: 1.0.0}")},
+		"templates/all.yaml": {Data: []byte(`
+{apiVersion: v1, kind: Pod, metadata: {name: setup, annotations: {helm.sh/hook: post-install}}}
+---
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {template: {spec: {initContainers: [{args: [await, setup]}]}}}}`)},
+	}))
+	_, text, _ := run(t, "plan", "r", dir, "--offline")
+	assert.Contains(t, text, "names hook Pod/setup")
+	assert.NotContains(t, text, "a rollback does not undo", "no upgrade runs it")
+}
+
 func TestEveryViewIsWrittenEvenForARefusal(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
 	_, stdout, _ := run(t, "deploy", "r", chart, "--bogus", "-o", "yaml", "--report", dir+"/json", "--markdown", dir+"/md", "--junit", dir+"/xml")

@@ -31,6 +31,11 @@ func (d *deployment) describe(offline bool) (err error) {
 			}
 		}
 	}
+	for _, hook := range manifest.HooksFor(d.revision.Hooks, manifest.PostInstall) {
+		if offline && !d.NoHooks && !slices.ContainsFunc(hooks, func(h manifest.Hook) bool { return h.Key() == hook.Key() }) {
+			hooks = append(hooks, hook)
+		}
+	}
 	for _, risk := range slices.Concat(d.plan.Risks(hooks, d.installing() && !offline), d.packagingRisks(), d.rehearsal.risks()) {
 		d.report.Warn("%s", risk)
 	}

@@ -12,7 +12,7 @@ import (
 const HeldRisk = "while it is held, %s counts its new pods as unavailable, which can set off alerts; to end a hold use `abort`, never `kubectl rollout undo`"
 
 // Risks says what a reader of the plan should weigh, beyond its warnings. The hooks are
-// those that are to run.
+// those that are to run, and with no cluster also those that follow a first install.
 func (p *Plan) Risks(hooks []manifest.Hook, install bool) []string {
 	var risks []string
 	risk := func(names []string, format string) {
@@ -22,7 +22,7 @@ func (p *Plan) Risks(hooks []manifest.Hook, install bool) []string {
 	}
 	var configs, jobs, held, lost []string
 	for _, hook := range hooks {
-		if hook.Runs() && !install {
+		if hook.Runs() && !install && (slices.Contains(hook.Events, manifest.PreUpgrade) || slices.Contains(hook.Events, manifest.PostUpgrade)) {
 			jobs = append(jobs, "hook "+hook.Key().String())
 		}
 	}

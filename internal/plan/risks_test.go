@@ -26,6 +26,8 @@ func TestWaitsThatMayNeverEnd(t *testing.T) {
 	}{
 		{app{pod: waits}, post, "upgrade", "an init container of Deployment/app names hook Pod/setup"},
 		{app{pod: waits}, pre, "upgrade", ""},
+		{app{pod: waits}, []manifest.Event{manifest.PostInstall, manifest.PreUpgrade}, "install", "an init container of Deployment/app names hook Pod/setup"},
+		{app{pod: waits}, []manifest.Event{manifest.PostInstall, manifest.PreUpgrade}, "upgrade", ""},
 		{app{pod: waits, annotations: "progressive-helm.io/wait: after-hooks"}, post, "upgrade", ""},
 		{app{kind: "StatefulSet", service: published}, post, "install", "hook Pod/setup calls a pod of StatefulSet/app that need not be ready"},
 		{app{kind: "StatefulSet", service: published}, post, "offline", "hook Pod/setup calls a pod of StatefulSet/app that need not be ready"},

@@ -21,13 +21,13 @@ func (p *Plan) stalls(w *Workload, hooks []manifest.Hook) []string {
 	first := w.Fleet == nil || p.assumed
 	afterHooks := fmt.Sprintf(`annotate the workload "%s: after-hooks"`, manifest.WaitAnnotation)
 	for _, hook := range hooks {
-		postInstall := slices.Contains(hook.Events, manifest.PostInstall)
+		follows := first && slices.Contains(hook.Events, manifest.PostInstall)
 		switch {
-		case !hook.Runs() || slices.Contains(hook.Events, manifest.PreInstall) || slices.Contains(hook.Events, manifest.PreUpgrade):
+		case !hook.Runs() || slices.Contains(hook.Events, manifest.PreInstall) || slices.Contains(hook.Events, manifest.PreUpgrade) && !follows:
 		case w.initNames(hook, p.around):
 			risks = append(risks, fmt.Sprintf("an init container of %s names hook %s, which runs only once the workload is ready; if it waits for the hook, %s",
 				w.Key(), hook.Key(), afterHooks))
-		case first && postInstall && w.isCalledUnready(hook, p.around):
+		case follows && w.isCalledUnready(hook, p.around):
 			risks = append(risks, fmt.Sprintf("hook %s calls a pod of %s that need not be ready, but runs only once all are; if they need it to get ready, %s for the first install",
 				hook.Key(), w.Key(), afterHooks))
 		}

@@ -152,7 +152,7 @@ const runsUnready = " runs"
 // unready explains a container that runs.
 func (c container) unready() Verdict {
 	if c.init && c.spec.RestartPolicy == nil {
-		return c.verdict(c.Name+runsUnready, "has not finished", "read its log to see what it waits for")
+		return c.verdict(c.Name+" initializes", "has not finished", "read its log to see what it waits for")
 	}
 	name, probe := "readiness", c.spec.ReadinessProbe
 	if c.spec.StartupProbe != nil && (c.Started == nil || !*c.Started) {
