@@ -38,7 +38,7 @@ func TestTheManualsCommandsWork(t *testing.T) {
 			agrees := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
 			defer agrees.Close()
 			here := strings.NewReplacer("./chart", gradual, "examples/", "../examples/", "5m", "1s", "prod.yaml", w.file("prod.yaml", "replicas: 10"),
-				"tests.xml", filepath.Join(t.TempDir(), "tests.xml"),
+				"tests.xml", filepath.Join(w.dir, "tests.xml"),
 				"gates.yaml", w.file("gates.yaml", fmt.Sprintf("gates: [{name: smoke, webhook: {url: %q}}]", agrees.URL)))
 			run := func(command string, version int) {
 				args := strings.Fields(here.Replace(namespaceFlag.ReplaceAllString(command, "$1 "+w.namespace)))
