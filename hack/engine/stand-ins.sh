@@ -1,0 +1,92 @@
+# Stand-ins for the images that the engine cannot pull. Each write_ function fills a folder with an
+# image's files. Sourced by `engine`.
+
+source "$here/node.sh"
+
+# import_stand_in IMAGE
+import_stand_in() {
+  local path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin root=$state/image
+  local settings=('CMD ["sh"]')
+  echo "making a stand-in for $1" >&2
+  rm -rf "$state/image"
+  mkdir -m 755 "$root"
+  case $1 in
+  kindest/node:v*)
+    root=$(cached_node "${1#*:v}")
+    settings=('ENV container=docker' 'ENTRYPOINT ["/usr/local/bin/entrypoint","/sbin/init"]')
+    ;;
+  busybox:* | alpine:*) write_busybox "$root" ;;
+  postgres:15) write_postgres "$root" ;;
+  prom/prometheus:*) write_prometheus "$root" ;;
+  golang:*)
+    write_golang "$root"
+    path=/usr/local/go/bin:$path
+    settings+=('ENV GOPROXY=file:///modules GOSUMDB=off GOTOOLCHAIN=local')
+    ;;
+  *) die "there is no stand-in for the image $1, and this engine cannot pull it; start Docker to use that image" ;;
+  esac
+  settings+=("ENV PATH=$path")
+  tar -C "$root" -c . | docker import "${settings[@]/#/--change=}" - "$1" >/dev/null
+  rm -rf "$state/image"
+}
+
+# add_programs ROOT PROGRAM...: copy programs to ROOT/usr/local/bin, and their libraries to ROOT.
+add_programs() {
+  local root=$1 program
+  shift
+  mkdir -p "$root/usr/local/bin"
+  for program; do
+    program=$(command -v "$program") || die "a program for an image is missing, of: $*"
+    cp "$program" "$root/usr/local/bin/"
+    add_libraries "$root" "$program"
+  done
+}
+
+# Some programs that ldd calls static still need the loader, which ldd lists for /bin/true.
+add_libraries() {
+  { ldd "${@:2}" /bin/true 2>/dev/null || true; } | grep -oP '(?<=\s)/\S+' | sort -u | xargs cp -L --parents -t "$1"
+}
+
+write_busybox() {
+  local applet
+  add_programs "$1" busybox
+  mkdir -p "$1/bin" "$1/etc"
+  mkdir -m 1777 "$1/tmp"
+  for applet in $(busybox --list); do ln -s /usr/local/bin/busybox "$1/bin/$applet"; done
+}
+
+# The packages are only unpacked: installing them would set up a server on this machine.
+write_postgres() {
+  local root=$1 home=/usr/lib/postgresql/15 package program
+  debian_packages libpq5 libxml2 libicu72 libreadline8 tzdata
+  (cd "$root" && apt-get update -qq && apt-get download -qq -o APT::Sandbox::User=root postgresql-15 postgresql-client-15)
+  for package in "$root"/*.deb; do dpkg-deb --extract "$package" "$root"; done
+  rm -rf "$root"/*.deb "$root$home/lib/bitcode" "$root"/usr/share/{doc,locale}
+  write_busybox "$root"
+  for program in postgres initdb psql pg_isready; do
+    add_libraries "$root" "$root$home/bin/$program"
+    ln -s "$home/bin/$program" "$root/usr/local/bin/"
+  done
+  cp -a --parents /usr/share/zoneinfo "$root"
+  printf '%s\n' root:x:0:0::/:/bin/sh postgres:x:999:999::/tmp:/bin/sh >"$root/etc/passwd"
+}
+
+# conda-forge's Prometheus, as Debian's cannot discover pods.
+write_prometheus() {
+  local program
+  program=$("$here/../tool" prometheus)
+  write_busybox "$1"
+  add_programs "$1" "$program"
+}
+
+# This machine's Go and certificates, and a module proxy made of the project's modules.
+write_golang() {
+  local downloads
+  write_busybox "$1"
+  cp --parents /etc/ssl/certs/ca-certificates.crt "$1"
+  mkdir "$1/usr/local/go" "$1/modules"
+  cp -rL "$(go env GOROOT)"/{bin,go.env,pkg,src,VERSION} "$1/usr/local/go"
+  downloads=$(go env GOMODCACHE)/cache/download
+  (cd "$here/../.." && go mod download)
+  cp -r "$downloads/." "$1/modules"
+}
