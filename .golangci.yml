@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, unproven]
+  build-tags: [e2e]
 
 linters:
   default: standard
@@ -12,6 +12,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - forbidigo
     - gocritic
     - intrange
     - misspell
@@ -38,6 +39,10 @@ linters:
     errcheck:
       # It returns its receiver, for chaining.
       exclude-functions: ["(*github.com/progressive-helm/progressive-helm/internal/report.Cause).Try"]
+    forbidigo:
+      forbid:
+        - {pattern: '\.Skip(f|Now)?$', pkg: '^testing$', msg: 'no test skips: one that cannot run must fail'}
+      analyze-types: true
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -2,8 +2,8 @@
 
 package e2e
 
-// The action, from the image and on the host, with a stand-in for GitHub. No pod runs in
-// these tests: the understudy plays them.
+// The action, from the image and on the host, with a stand-in for GitHub. In most of
+// these tests the understudy plays the pods.
 
 import (
 	"encoding/json"
@@ -32,7 +32,7 @@ const hostile = "::set-output name=outcome::deployed\n  ::error::forged\rx ##[er
 
 // played returns a job whose pods the understudy plays.
 func played(t *testing.T, see ...func(*http.Request)) *job {
-	w := newWorld(t)
+	w := newWorldWithImage(t)
 	kubeconfig := w.understudy(func(r *http.Request) {
 		for _, see := range see {
 			see(r)
@@ -68,7 +68,7 @@ func (j *job) shows(s *step, e expectation, outcome, state, verdict string) {
 	j.Empty(slices.DeleteFunc(page.Live, func(live string) bool { return live == `<a href="https://shop.example.com">` }))
 	var warnings int
 	for _, command := range githubtest.Commands(s.log()) {
-		j.Regexp(`^::(error (file=chart/templates/tests/checkout.yaml,)?title=|warning::GitHub was not given .*`+e.unheard+`)`, command)
+		j.Regexp(`^::(add-mask::|error (file=chart/templates/tests/checkout.yaml,)?title=|warning::GitHub was not given .*`+e.unheard+`)`, command)
 		warnings += strings.Count(command, "::warning::")
 	}
 
@@ -138,7 +138,7 @@ func (j *job) wholeStory(e expectation) {
 	bad := j.run(1, release("v3", "fail"))
 	j.shows(bad, e, "rolled-back", "failure", `Caught on 1 of 4 pods in layer web, rolled back to revision 2 in`)
 	j.Subset(bad.Outputs(), with{"revision": "4", "previous-revision": "2", "cause": "test-failed", "url": ""})
-	j.Contains(githubtest.Commands(bad.log())[0], "::error file=chart/templates/tests/checkout.yaml,")
+	j.Regexp(`^(::add-mask::.*\n)*::error file=chart/templates/tests/checkout.yaml,`, strings.Join(githubtest.Commands(bad.log()), "\n"))
 	j.Regexp(`(?s)<img src=x> </details> @name #12\n.*GET /cart: 500\nflowchart LR`, githubtest.Render(bad.Summary()).Code)
 	j.serves("v2", "superseded", "superseded", "failed", "deployed")
 
@@ -279,13 +279,13 @@ func TestActionWithOurCommentOnTheThirdPage(t *testing.T) {
 	j.wholeStory(expectation{commit: githubtest.Head, others: 230})
 }
 
-func (j *job) tenMegabytesOfLog() {
+func TestActionWithPodsThatRunAndATenMegabyteLog(t *testing.T) {
+	w := newWorldWithImage(t)
+	j := w.job(with{"kubeconfig": w.kubeconfig(), "steps": "1"})
 	j.standing["check"], j.standing["set"] = "true", "noise=10000"
 	j.wholeStory(expectation{commit: githubtest.Head})
 	j.Regexp(`(?s)Earlier in the log.*\(cut\).*noise.*GET /cart: 500.*### Tests`, j.github.State().Checks[2].GetOutput().GetSummary())
 }
-
-func TestActionWithATenMegabyteLog(t *testing.T) { played(t).tenMegabytesOfLog() }
 
 func TestASecretValueStaysOutOfThePlansOfLaterRuns(t *testing.T) {
 	j := played(t)

@@ -13,7 +13,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 	"github.com/progressive-helm/progressive-helm/internal/gate"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -37,10 +36,8 @@ func (r result) gates() (gates []string) {
 }
 
 func TestPrometheusCatchesWhatTheTestsPass(t *testing.T) {
-	prometheusCatchesOneFailureInFive(playedScene(t))
-}
-
-func prometheusCatchesOneFailureInFive(s *scene) {
+	s := runningScene(t)
+	s.sendTraffic("web/cgi-bin/work")
 	address := s.prometheus()
 	errors := fmt.Sprintf(`name: errors, prometheus: {url: %q, query: '%s', max: 0.05}`, address, errorShare("$NEW_PODS"))
 	worse := fmt.Sprintf(`name: worse, prometheus: {url: %q, query: '%s - %s', max: 0.05}`, address, errorShare("$NEW_PODS"), errorShare("$OLD_PODS"))
@@ -64,7 +61,7 @@ func prometheusCatchesOneFailureInFive(s *scene) {
 }
 
 func TestAGateWithNoVerdictIsNeverAPass(t *testing.T) {
-	s := playedScene(t, "--set=replicas=2")
+	s := runningScene(t, "--set=replicas=2")
 	address, old := s.prometheus(), s.uids(appPods)
 	gate := func(address, query string) string {
 		return s.gates(fmt.Sprintf(`name: g, timeout: 2s, prometheus: {url: %q, query: '%s', max: 1}`, address, query))
@@ -89,7 +86,8 @@ func TestAGateWithNoVerdictIsNeverAPass(t *testing.T) {
 }
 
 func TestAGateDoesNotBlameAStatefulSetsPodForItsNamesake(t *testing.T) {
-	s := playedScene(t, "--set=kind=StatefulSet,replicas=2,failing=2")
+	s := runningScene(t, "--set=kind=StatefulSet,replicas=2,failing=2")
+	s.sendTraffic("web/cgi-bin/work")
 	address := s.prometheus()
 	s.until("Prometheus has seen the old pod fail", func() bool {
 		answer, err := http.Get(address + "/api/v1/query?query=" + url.QueryEscape(errorShare("web-1")+" > 0.4"))
@@ -104,15 +102,12 @@ func TestAGateDoesNotBlameAStatefulSetsPodForItsNamesake(t *testing.T) {
 }
 
 func TestPrometheusThroughTheServiceProxy(t *testing.T) {
-	if !testcluster.IsNative(t.Context(), cluster) {
-		t.Skip("only the native cluster's API server can reach this host")
-	}
-	s := playedScene(t, "--set=replicas=2")
-	s.behindService(s.prometheus())
+	s := runningScene(t, "--set=replicas=2")
+	s.prometheus()
 	gate := func(service string) string {
 		return s.gates(fmt.Sprintf(`name: g, timeout: 2s, prometheus: {service: %q, query: 'vector(0.5)', min: 0.4, max: 0.6}`, service))
 	}
-	editor := []string{"--kubeconfig=" + cluster.Kubeconfig(), s.asEditor(), "--steps=1", "--no-tests"}
+	editor := []string{s.asEditor(), "--steps=1", "--no-tests"}
 
 	r := s.deploy(0, gradual, append(editor, good, gate(s.namespace+"/prometheus:9090"))...)
 	s.Equal([]string{"g 1 passed", "g 100% passed"}, r.gates())

@@ -1,10 +1,9 @@
-//go:build e2e && !nodeless
+//go:build e2e
 
 package e2e
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -101,11 +100,7 @@ func TestWholeLifecycleMatchesHelms(t *testing.T) {
 func TestHelmCreateScaffold(t *testing.T) {
 	w := newWorld(t)
 	for _, tag := range []string{"1", "2"} {
-		err := cluster.DeriveImage(t.Context(), "scaffold.test/web:"+tag, "sh", "-c", "cd /tmp; echo "+tag+" > index.html; httpd -f -p 8080 & trap exit TERM; wait")
-		if errors.Is(err, testcluster.ErrNoImages) {
-			t.Skip(err)
-		}
-		w.NoError(err)
+		w.deriveImage("scaffold.test/web:"+tag, "cd /tmp; echo "+tag+" > index.html; httpd -f -p 8080 & trap exit TERM; wait")
 	}
 	chart := filepath.Join(w.dir, "scaffold")
 	w.helm(helm3, "create", chart)

@@ -5,63 +5,65 @@ package e2e
 // The ways to get the program. No pod runs in these tests.
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
 )
 
-func (w *world) kubeconfig() []byte {
-	data, err := os.ReadFile(cluster.Kubeconfig())
+func (w *world) kubeconfig() string {
+	data, err := os.ReadFile(cluster.Kubeconfig)
 	w.NoError(err)
-	return data
+	return string(data)
 }
 
 func TestTheImageIsSmallAndNeedsNeitherRootNorAWritableDisk(t *testing.T) {
-	w := newWorld(t)
-	size, err := strconv.Atoi(w.engine("image", "inspect", "--format={{.Size}}", imageName).output())
+	w := newWorldWithImage(t)
+	image := w.image()
+	size, err := strconv.Atoi(w.docker("image", "inspect", "--format={{.Size}}", image).output())
 	w.NoError(err)
 	w.Logf("the image has %d bytes", size)
 	w.Less(size, 120_000_000)
 	run := func(args ...string) *process {
-		return w.engine(append([]string{"run", "--pull=never", "--rm", "--read-only", "--user=12345", "--cap-drop=all"}, args...)...)
+		return w.docker(append([]string{"run", "--pull=never", "--rm", "--read-only", "--user=12345", "--cap-drop=all"}, args...)...)
 	}
 
 	// GitLab starts a shell in place of the entrypoint.
-	w.Contains(run("--network=none", "--entrypoint=", imageName, "/bin/sh", "-c",
+	w.Contains(run("--network=none", "--entrypoint=", image, "/bin/sh", "-c",
 		"grep -q CERTIFICATE /etc/ssl/certs/ca-certificates.crt && progressive-helm version").output(), shippedVersion)
-	w.Contains(run("--network=none", imageName).output(), "Usage:")
+	w.Contains(run("--network=none", image).output(), "Usage:")
 
-	registry := w.push(w.pack())
-	var inputs []string
-	for _, input := range []string{
-		"RELEASE=r", "NAMESPACE=" + w.namespace, "CHART=oci://" + registry + "/charts/echo", "CHART_VERSION=1.0.0", "PLAIN-HTTP=true", "VALUES=a: b",
-		"REGISTRY_LOGINS=other.example.com a b\noci://" + registry + "/charts reader open-sesame", "KUBECONFIG=" + base64.StdEncoding.EncodeToString(w.kubeconfig()),
-	} {
-		inputs = append(inputs, "--env=INPUT_"+input)
+	registry := w.fromContainer(w.push(w.pack()))
+	deploy := func(network, kubeconfig string) *process {
+		args := []string{"--network=" + network}
+		for _, input := range []string{
+			"RELEASE=r", "NAMESPACE=" + w.namespace, "CHART=oci://" + registry + "/charts/echo", "CHART_VERSION=1.0.0", "PLAIN-HTTP=true", "VALUES=a: b",
+			"REGISTRY_LOGINS=other.example.com a b\noci://" + registry + "/charts reader open-sesame", "KUBECONFIG=" + base64.StdEncoding.EncodeToString([]byte(kubeconfig)),
+		} {
+			args = append(args, "--env=INPUT_"+input)
+		}
+		return run(append(args, image)...)
 	}
-	inputs = append(inputs, imageName)
 
-	apart := run(append([]string{"--network=none"}, inputs...)...)
+	apart := deploy("none", w.kubeconfig())
 	w.NoError(apart.Start())
 	w.Equal(2, apart.wait())
 	w.Contains(apart.stderr.String(), "the container has a loopback of its own")
 
-	w.Contains(run(append([]string{"--network=host"}, inputs...)...).output(), "Deployed r as revision 1")
+	w.Contains(deploy("kind", w.fromContainer(w.kubeconfig())).output(), "Deployed r as revision 1")
 	w.Subset(w.echoed(), with{"chart": "1.0.0", "values": `{"a":"b","fromChart":"default"}`})
 }
 
 func TestTheHostActionRunsAnExecPluginThatTheContainerLacks(t *testing.T) {
-	w := newWorld(t)
-	if config.BearerToken == "" && len(config.KeyData) == 0 {
-		w.FailNow("the test cluster's kubeconfig must hold a token or a key")
-	}
+	w := newWorldWithImage(t)
 	plugin := w.file("cloud-login", fmt.Sprintf("#!/bin/sh\ncat <<'END'\n"+`{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
-		"status": {"token": %q, "clientCertificateData": %q, "clientKeyData": %q}}`+"\nEND\n", config.BearerToken, config.CertData, config.KeyData))
+		"status": {"clientCertificateData": %q, "clientKeyData": %q}}`+"\nEND\n", config.CertData, config.KeyData))
 	j := w.job(with{"chart": "echo", "kubeconfig": fmt.Sprintf(`{current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
 		clusters: [{name: c, cluster: {server: %q, certificate-authority-data: %q}}],
 		users: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1, command: %q, interactiveMode: Never}}}]}`,
@@ -79,7 +81,7 @@ func TestTheHostActionRunsAnExecPluginThatTheContainerLacks(t *testing.T) {
 func (w *world) deploysWith(command ...string) {
 	w.Helper()
 	chart := w.chart("c", map[string]string{"templates/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: echo}, data: {a: {{ .Values.a }} }}"})
-	p := w.command(command[0], append(command[1:], "deploy", "r", chart, "--set", "a=$HOME", "-n", w.namespace, "--kubeconfig", cluster.Kubeconfig())...)
+	p := w.command(command[0], append(command[1:], "deploy", "r", chart, "--set", "a=$HOME", "-n", w.namespace, "--kubeconfig", cluster.Kubeconfig)...)
 	p.Dir, p.Env = w.dir, append(p.Env, "KUBECONFIG="+os.DevNull, "HELM_NAMESPACE=another")
 	w.Contains(p.output(), "Deployed r as revision 1")
 	w.Equal("$HOME", w.echoed()["a"])
@@ -87,9 +89,13 @@ func (w *world) deploysWith(command ...string) {
 
 func TestInstalledFromAnArchive(t *testing.T) {
 	w := newWorld(t)
-	check := w.command("sh", "-ec", `sha256sum -c checksums.txt; tar -xzf progressive-helm_1.2.3_*.tar.gz -C "$0"`, w.dir)
-	check.Dir = archives()
-	check.output()
+	name := fmt.Sprintf("progressive-helm_1.2.3_%s_%s.tar.gz", runtime.GOOS, runtime.GOARCH)
+	archive, err := os.ReadFile(filepath.Join(archives(), name))
+	w.NoError(err)
+	checksums, err := os.ReadFile(filepath.Join(archives(), "checksums.txt"))
+	w.NoError(err)
+	w.Equal(fmt.Sprintf("%x  %s\n", sha256.Sum256(archive), name), string(checksums))
+	w.command("tar", "-xzf", filepath.Join(archives(), name), "-C", w.dir).output()
 	installed := filepath.Join(w.dir, "progressive-helm")
 	w.Contains(w.command(installed, "version").output(), shippedVersion)
 	w.Contains(w.read("LICENSE"), "Apache License")
@@ -98,8 +104,9 @@ func TestInstalledFromAnArchive(t *testing.T) {
 
 func TestInstalledWithGo(t *testing.T) {
 	w := newWorld(t)
-	install := w.command("go", "install", "../cmd/progressive-helm")
-	install.Env = append(install.Env, "GOBIN="+w.dir)
+	// With the archive's flags, so that nothing is compiled again.
+	install := w.command("go", "install", "-trimpath", "../cmd/progressive-helm")
+	install.Env = append(install.Env, "GOBIN="+w.dir, "CGO_ENABLED=0")
 	install.output()
 	w.deploysWith(filepath.Join(w.dir, "progressive-helm"))
 }

@@ -10,16 +10,13 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 )
@@ -47,39 +44,38 @@ func TestMain(m *testing.M) {
 
 func runAll(m *testing.M) (code int, err error) {
 	ctx := context.Background()
+	if cluster, err = testcluster.Find(); err != nil {
+		return 0, err
+	}
+	config = cluster.Config
+	client, anyKind = kubernetes.NewForConfigOrDie(config), dynamic.NewForConfigOrDie(config)
+
 	if common, err = os.MkdirTemp("", "progressive-helm-e2e-"); err != nil {
 		return 0, err
 	}
 	defer os.RemoveAll(common)
-	defer func() { err = errors.Join(err, removeImage(ctx)) }()
+	defer func() { err = errors.Join(err, removeImages(ctx)) }()
 	program = filepath.Join(common, "progressive-helm")
-	_, errBuild := setUp(ctx, "go", "build", "-o", program, "../cmd/action")
+	_, errBuild := setUp(ctx, "go", "build", "-race", "-trimpath", "-o", program, "../cmd/action")
 	var err3, err4 error
 	helm3, err3 = setUp(ctx, "../hack/tool", "helm3")
 	helm4, err4 = setUp(ctx, "../hack/tool", "helm4")
-	if err := errors.Join(errBuild, err3, err4, buildArchive(ctx)); err != nil {
+	// A race must fail the tests even in a run that is killed, or that is expected to fail.
+	errRace := os.Setenv("GORACE", "atexit_sleep_ms=0 log_path="+filepath.Join(common, "race"))
+	if err := errors.Join(errBuild, err3, err4, errRace, buildArchive(ctx)); err != nil {
 		return 0, err
 	}
+	return m.Run(), races()
+}
 
-	if cluster, err = testcluster.Start(ctx, os.Stderr); err != nil {
-		return 0, err
+// races returns what the race detector has found in any run of the program.
+func races() error {
+	logs, err := filepath.Glob(filepath.Join(common, "race.*"))
+	for _, path := range logs {
+		text, errRead := os.ReadFile(path)
+		err = errors.Join(err, errRead, fmt.Errorf("the program has a data race:\n%s", text))
 	}
-	defer func() { err = errors.Join(err, cluster.Stop(ctx)) }()
-	interrupted := make(chan os.Signal, 1)
-	signal.Notify(interrupted, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		<-interrupted
-		fmt.Fprintln(os.Stderr, "e2e: interrupted; stopping the cluster:", cluster.Stop(ctx))
-		os.Exit(1)
-	}()
-
-	if config, err = clientcmd.BuildConfigFromFlags("", cluster.Kubeconfig()); err != nil {
-		return 0, err
-	}
-	config.QPS = -1
-	client, anyKind = kubernetes.NewForConfigOrDie(config), dynamic.NewForConfigOrDie(config)
-	fmt.Fprintln(os.Stderr, "Testing on", cluster)
-	return m.Run(), nil
+	return err
 }
 
 func setUp(ctx context.Context, name string, args ...string) (string, error) {

@@ -22,14 +22,12 @@ import (
 
 const pausing = "--steps=1,pause"
 
-func TestPausedWorkloadsStayHeld(t *testing.T) { pausedWorkloadsStayHeld(t, playedScene) }
-
-func pausedWorkloadsStayHeld(t *testing.T, begin func(*testing.T, ...string) *scene) {
+func TestPausedWorkloadsStayHeld(t *testing.T) {
 	t.Parallel()
 	for _, kind := range kinds {
 		for _, end := range []string{"promote", "abort"} {
 			t.Run(kind+" then "+end, func(t *testing.T) {
-				s := begin(t, "--set=kind="+kind, "--set=replicas=4")
+				s := runningScene(t, "--set=kind="+kind, "--set=replicas=4")
 				size := s.census()["v1"]
 				held := map[string]map[string]int{"Deployment": {"v1": 4, "v2": 1}}[kind]
 				if held == nil {
@@ -339,9 +337,8 @@ func TestAPauseInANewerFormatIsRefused(t *testing.T) {
 	s.NotRegexp(ourTraces, s.helm(helm3, "get", "manifest", "r", "--revision=2"))
 }
 
-func TestAHoldCatchesACrashAfter15Seconds(t *testing.T) { holdCatchesACrash(playedScene(t)) }
-
-func holdCatchesACrash(s *scene) {
+func TestAHoldCatchesACrashAfter15Seconds(t *testing.T) {
+	s := runningScene(t)
 	old, pods := s.uids(appPods), s.watchPods(appPods)
 	r := s.deploy(1, gradual, good, "--set=crashAfter=15", "--steps=1,30s")
 	s.Regexp("pod web-.* (restarted|turned unready) during the 30s hold", r.Cause.Message)

@@ -29,7 +29,7 @@ func TestThePostStepFinishesForAMainStepThatDied(t *testing.T) {
 			j.standing["check"], j.standing["lock-timeout"] = "true", "1s"
 			j.run(0, nil)
 			s := j.startHanging(nil)
-			blow := j.engine(tc.blow(s.container)...)
+			blow := j.docker(tc.blow(s.container)...)
 			j.NoError(blow.Start())
 			blow.wait() // the container may end before it does
 			s.ends(tc.exit)
@@ -59,7 +59,7 @@ func TestThePostStepLeavesAHoldThatWasAskedForOrIsAnothers(t *testing.T) {
 	j.Len(j.pods("app=web,version=v2"), 1)
 
 	killed := j.startHanging(with{"on-failure": "keep"})
-	j.engine("kill", killed.container).output()
+	j.docker("kill", killed.container).output()
 	j.shows(killed.ends(137).post(0), expectation{commit: githubtest.Head}, "held", "error", "The run died, and kept as it is")
 	j.Len(j.pods("app=web,version=v4"), 1)
 }
@@ -68,7 +68,7 @@ func TestThePostStepSparesAWorkloadThatMayNotBeDowngraded(t *testing.T) {
 	j := played(t)
 	j.run(0, nil)
 	s := j.startHanging(with{"set-json": `annotations={"progressive-helm.io/on-failure": "keep"}`})
-	j.engine("kill", s.container).output()
+	j.docker("kill", s.container).output()
 	j.Contains(s.ends(137).post(3).log(), "asks not to be rolled back")
 	j.Len(j.pods("app=web,version=v4"), 1)
 }

@@ -105,8 +105,8 @@ func (s *step) post(exit int) *step {
 	return post.startOnHost("post").ends(exit)
 }
 
-// startContainer gives Docker the runner's command line, less its socket. The host's network
-// is added, as the cluster and GitHub are on loopback.
+// startContainer gives Docker the runner's command line, less its socket. The container
+// joins kind's network, as it would join that of a job with services.
 func (s *step) startContainer(flags ...string) *step {
 	temp := s.job.github.Temp
 	mounts := [][2]string{
@@ -114,19 +114,18 @@ func (s *step) startContainer(flags ...string) *step {
 		{temp + "/_runner_file_commands", "/github/file_commands"}, {temp, "/github/runner_temp"}, {s.job.github.Workspace, "/github/workspace"},
 	}
 	s.container = "e2e-" + strings.ToLower(rand.Text())
-	args := slices.Concat([]string{"run", "--pull=never", "--network=host", "--name", s.container, "--label", "e2e", "--workdir", "/github/workspace", "--rm"}, flags)
-	var environ []string
+	args := slices.Concat([]string{"run", "--pull=never", "--network=kind", "--name", s.container, "--label", "e2e", "--workdir", "/github/workspace", "--rm"}, flags)
 	for name, value := range s.Variables() {
 		if i := slices.IndexFunc(mounts, func(m [2]string) bool { return strings.HasPrefix(value, m[0]) }); i >= 0 {
 			value = mounts[i][1] + strings.TrimPrefix(value, mounts[i][0])
 		}
-		args, environ = append(args, "-e", name), append(environ, name+"="+value)
+		// The runner sets these for the client instead, but with another HOME the client loses its context.
+		args = append(args, "-e", name+"="+s.job.fromContainer(value))
 	}
 	for _, m := range mounts {
 		args = append(args, "-v", m[0]+":"+m[1])
 	}
-	s.process = s.job.engine(append(args, imageName)...)
-	s.Cmd.Env = append(s.Cmd.Env, environ...)
+	s.process = s.job.docker(append(args, s.job.image())...)
 	s.job.NoError(s.Start())
 	return s
 }

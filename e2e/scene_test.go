@@ -23,18 +23,20 @@ const gradual = "testdata/gradual"
 type scene struct {
 	*world
 
-	// way is the flag that leads to the cluster, and real is set if pods run there.
-	way  string
-	real bool
+	// way is the flag that leads to the cluster.
+	way string
 }
 
-// playedScene returns one whose pods are the understudy's. Each deploy gets the flags.
+// runningScene returns a scene whose pods run. Each deploy gets the flags.
+func runningScene(t *testing.T, flags ...string) *scene {
+	s := &scene{world: newWorld(t), way: "--kubeconfig=" + cluster.Kubeconfig}
+	return s.install(append(flags, "--set=understudy=false")...)
+}
+
+// playedScene returns a scene whose pods the understudy plays.
 func playedScene(t *testing.T, flags ...string) *scene {
 	w := newWorld(t)
 	s := &scene{world: w, way: "--kubeconfig=" + w.file("understudy", w.understudy(func(*http.Request) {}))}
-	if slices.Contains(flags, "--set=kind=DaemonSet") {
-		w.paperNodes(4)
-	}
 	return s.install(flags...)
 }
 
@@ -42,22 +44,6 @@ func (s *scene) install(flags ...string) *scene {
 	s.standing = append([]string{s.way}, flags...)
 	s.deploy(0, gradual, "--no-tests")
 	return s
-}
-
-// paperNodes stores Node objects for a DaemonSet's controller to count. Nothing runs behind them,
-// and their taint keeps every other pod away.
-func (w *world) paperNodes(n int) {
-	const mark = "example.com/stage"
-	for range n {
-		node, err := client.CoreV1().Nodes().Create(w.Context(), &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{GenerateName: w.namespace + "-", Labels: map[string]string{mark: w.namespace}},
-			Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: mark, Effect: corev1.TaintEffectNoSchedule}}},
-		}, metav1.CreateOptions{})
-		w.NoError(err)
-		w.Cleanup(func() {
-			w.NoError(client.CoreV1().Nodes().Delete(context.Background(), node.Name, metav1.DeleteOptions{}))
-		})
-	}
 }
 
 // elsewhere runs a command on the release from an empty folder, with a home of its own.

@@ -2,52 +2,19 @@
 
 package e2e
 
-// What a release ships: the image and an archive, each built once, and a checkout.
+// What a release ships beside the image: an archive, which is built once, and a checkout.
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
-	"sync"
-	"sync/atomic"
 )
 
 const shippedVersion = "v1.2.3"
-
-var (
-	imageName  = fmt.Sprintf("localhost/progressive-helm-e2e:%d", os.Getpid())
-	imageTried atomic.Bool
-)
-
-func engineArgs(args ...string) []string {
-	return append([]string{filepath.Join(common, "engine")}, args...)
-}
-
-var buildImage = sync.OnceValue(func() error {
-	imageTried.Store(true)
-	_, err := setUp(context.Background(), "./engine.sh", engineArgs("build-image", imageName, "--build-arg", "VERSION="+shippedVersion)...)
-	return err
-})
-
-func removeImage(ctx context.Context) (err error) {
-	if imageTried.Load() {
-		_, err = setUp(ctx, "./engine.sh", engineArgs("remove-image", imageName)...)
-	}
-	return err
-}
-
-// engine prepares a command of Docker's, once the image has been built.
-func (w *world) engine(args ...string) *process {
-	w.NoError(buildImage())
-	p := w.command("./engine.sh", engineArgs(args...)...)
-	p.Env = os.Environ()
-	return p
-}
 
 // output runs a command that must succeed.
 func (p *process) output() string {

@@ -2,8 +2,8 @@
 
 package e2e
 
-// The understudy plays the kubelet for the pods of the charts stage, chaos and gradual: it gives them a status,
-// a log and metrics, and runs nothing. The API server and the controllers are the real ones.
+// The understudy plays the kubelet for the pods of the charts stage, chaos and gradual: it gives them a status
+// and a log, and runs nothing. The API server and the controllers are the real ones.
 
 import (
 	"cmp"
@@ -33,12 +33,7 @@ func (w *world) understudy(see func(*http.Request)) (kubeconfig string) {
 	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(o any) {
 		if pod, is := o.(*corev1.Pod); is {
 			// It may have gone already; otherwise the test fails by its own checks.
-			time.AfterFunc(understudy.Sleep(pod), func() {
-				understudy.Set(w.Context(), client, pod, stateOf(pod, addresses.Add(1)))
-				if seconds, _ := strconv.Atoi(variable(pod, "CRASH_AFTER")); seconds > 0 {
-					time.AfterFunc(time.Duration(seconds)*time.Second, func() { w.disturb(pod, 1, time.Now(), true) })
-				}
-			})
+			time.AfterFunc(understudy.Sleep(pod), func() { understudy.Set(w.Context(), client, pod, stateOf(pod, addresses.Add(1))) })
 		}
 	}})
 	w.NoError(err)
@@ -55,23 +50,6 @@ func (w *world) understudy(see func(*http.Request)) (kubeconfig string) {
 // disturb gives a pod a number of restarts, and makes it ready or not since the last.
 func (w *world) disturb(pod *corev1.Pod, restarts int, at time.Time, ready bool) {
 	understudy.Set(w.Context(), client, pod, understudy.State{Phase: corev1.PodRunning, Ready: ready, Since: at, Restarts: int32(restarts)})
-}
-
-// withMetrics answers for the gradual chart's pods, as if each had had 100 requests a second.
-func (w *world) withMetrics(cluster http.Handler) http.Handler {
-	return http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
-		name, scraped := strings.CutSuffix(r.URL.Path, ":8080/proxy/cgi-bin/metrics")
-		if !scraped {
-			cluster.ServeHTTP(rw, r)
-		} else if pod, err := client.CoreV1().Pods(w.namespace).Get(r.Context(), path.Base(name), metav1.GetOptions{}); err == nil {
-			requests, failed := int(time.Since(pod.CreationTimestamp.Time)/(10*time.Millisecond)), 0
-			if nth, _ := strconv.Atoi(variable(pod, "FAILING")); nth > 0 {
-				failed = requests / nth
-			}
-			rw.Header().Set("Content-Type", "text/plain; version=0.0.4")
-			fmt.Fprintf(rw, "requests_total{code=\"200\"} %d\nrequests_total{code=\"500\"} %d\n", requests-failed, failed)
-		}
-	})
 }
 
 // withLogs answers for the logs of the understudy's pods.
@@ -99,6 +77,6 @@ func variable(pod *corev1.Pod, name string) string {
 // stateOf returns what a pod would come to.
 func stateOf(pod *corev1.Pod, number int32) understudy.State {
 	phase := cmp.Or(map[string]corev1.PodPhase{"pass": corev1.PodSucceeded, "fail": corev1.PodFailed}[variable(pod, "VERDICT")], corev1.PodRunning)
-	address := cmp.Or(variable(pod, "ADDRESS"), fmt.Sprint("192.0.2.", number%250+1))
+	address := fmt.Sprint("192.0.2.", number%250+1)
 	return understudy.State{Phase: phase, Address: address, Ready: phase == corev1.PodRunning, Since: pod.CreationTimestamp.Time}
 }

@@ -138,7 +138,7 @@ func (w *world) command(path string, args ...string) *process {
 	ctx, cancel := context.WithTimeout(w.Context(), patience)
 	w.Cleanup(cancel)
 	p := &process{Cmd: exec.CommandContext(ctx, path, args...), w: w}
-	p.Env = append(testcluster.Environment(cluster.Kubeconfig()), "HELM_NAMESPACE="+w.namespace,
+	p.Env = append(testcluster.Environment(cluster.Kubeconfig), "HELM_NAMESPACE="+w.namespace,
 		"HELM_CACHE_HOME="+w.dir, "HELM_CONFIG_HOME="+w.dir, "HELM_DATA_HOME="+w.dir+"/data", "DOCKER_CONFIG="+w.dir)
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
 	return p

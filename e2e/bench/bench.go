@@ -7,13 +7,9 @@ import (
 	"os"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-
-	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 )
 
 // patience bounds every command and every wait.
@@ -25,29 +21,7 @@ type bench struct {
 
 	config *rest.Config
 	client kubernetes.Interface
-	pods   pods
 }
-
-func newBench(ctx context.Context, cluster testcluster.Cluster, o options) (b *bench, err error) {
-	b = &bench{options: o}
-	if b.config, err = clientcmd.BuildConfigFromFlags("", cluster.Kubeconfig()); err != nil {
-		return nil, err
-	}
-	b.config.QPS = -1
-	if b.client, err = kubernetes.NewForConfig(b.config); err != nil {
-		return nil, err
-	}
-	nodes, err := b.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: "!" + simulatedLabel})
-	if err != nil {
-		return nil, err
-	}
-	if b.pods = (realPods{b.client}); len(nodes.Items) == 0 {
-		b.pods, err = simulate(ctx, b.client)
-	}
-	return b, err
-}
-
-func (b *bench) close(ctx context.Context) error { return b.pods.close(ctx) }
 
 // compare has the contenders do the work in turn, each in a namespace of its own.
 func (b *bench) compare(ctx context.Context, w work) (c comparison, err error) {

@@ -13,19 +13,18 @@ var panels = []struct {
 	figure figure
 }{
 	{bad20, untilRestored}, {bad20, failedRequests},
-	{bad100, untilRestored}, {bad100, failedRequests},
-	{good20, totalTime}, {good100, totalTime},
-	{unchanged100, totalTime}, {unchanged1000, totalTime},
+	{bad20, badPods}, {bad20, totalTime},
+	{good20, totalTime}, {unchanged1000, totalTime},
 }
 
 // draw returns an SVG of the medians, with a pair of bars for each panel.
-func (r results) draw(pods string) string {
+func (r results) draw() string {
 	const margin, top, panelWidth, panelHeight, nameWidth, barWidth = 20, 60, 400, 76, 112, 200
 	var svg strings.Builder
 	text := func(x, y int, weight, content string) {
 		fmt.Fprintf(&svg, `<text x="%d" y="%d" font-weight="%s">%s</text>`+"\n", x, y, weight, html.EscapeString(content))
 	}
-	text(margin, margin+8, "normal", "Medians, with "+pods+". Shorter is better.")
+	text(margin, margin+8, "normal", "Medians, with real pods and traffic on kind. Shorter is better.")
 	drawn := 0
 	for _, p := range panels {
 		median := func(who contender) float64 { return r[p.work].spread(who, p.figure).median }

@@ -44,14 +44,10 @@ func (b *bench) newLane(ctx context.Context, who contender) (*lane, error) {
 		return nil, err
 	}
 	l := &lane{bench: b, who: who, namespace: namespace.Name}
-	// A simulated pod needs the watch in order to go.
-	watching, unwatch := context.WithCancel(context.WithoutCancel(ctx))
+	watching, unwatch := context.WithCancel(ctx)
 	l.unwatch = unwatch
 	watches := informers.NewSharedInformerFactoryWithOptions(b.client, 0, informers.WithNamespace(l.namespace))
 	if l.witness, err = newWitness(watches); err != nil {
-		return l, err
-	}
-	if err := b.pods.attend(watching, l.namespace, watches); err != nil {
 		return l, err
 	}
 	watches.Start(watching.Done())
@@ -66,7 +62,7 @@ func (l *lane) openProxy() (err error) {
 	var kubeconfig string
 	l.proxy, kubeconfig, err = testcluster.Front(l.config, func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
 		l.witness.asked(r)
-		l.pods.withLogs(cluster).ServeHTTP(rw, r)
+		cluster.ServeHTTP(rw, r)
 	})
 	if err == nil {
 		l.home, err = os.MkdirTemp("", "progressive-helm-bench-")

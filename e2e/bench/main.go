@@ -12,6 +12,8 @@ import (
 	"regexp"
 	"syscall"
 
+	"k8s.io/client-go/kubernetes"
+
 	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 )
 
@@ -45,23 +47,22 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, o options) (err error) {
+func run(ctx context.Context, o options) error {
 	chosen, err := o.choose()
 	if err != nil {
 		return err
 	}
-	cluster, err := testcluster.Start(ctx, os.Stderr)
+	cluster, err := testcluster.Find()
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, cluster.Stop(context.WithoutCancel(ctx))) }()
-	b, err := newBench(ctx, cluster, o)
+	b := &bench{options: o, config: cluster.Config, client: kubernetes.NewForConfigOrDie(cluster.Config)}
+	version, err := b.client.Discovery().ServerVersion()
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, b.close(context.WithoutCancel(ctx))) }()
 
-	fmt.Printf("On %s, with %s. Each figure is the median of %d, with the least and the greatest.\n", cluster, b.pods, o.runs)
+	fmt.Printf("On kind, with Kubernetes %s. Each figure is the median of %d, with the least and the greatest.\n", version, o.runs)
 	all := results{}
 	for _, w := range chosen {
 		if all[w.name], err = b.compare(ctx, w); err != nil {
@@ -72,7 +73,7 @@ func run(ctx context.Context, o options) (err error) {
 	table, missed := all.judge()
 	fmt.Print("\n", table)
 	if o.chart != "" {
-		err = os.WriteFile(o.chart, []byte(all.draw(b.pods.String())), 0o644)
+		err = os.WriteFile(o.chart, []byte(all.draw()), 0o644)
 	}
 	if missed > 0 {
 		err = errors.Join(err, fmt.Errorf("targets missed: %d", missed))

@@ -48,11 +48,11 @@ func TestTheChartsBarsAreToScale(t *testing.T) {
 		} `xml:"rect"`
 		Texts []string `xml:"text"`
 	}
-	require.NoError(t, xml.Unmarshal([]byte(measured.draw("<some> pods")), &svg))
+	require.NoError(t, xml.Unmarshal([]byte(measured.draw()), &svg))
 	var widths []string
 	for _, bar := range svg.Bars[1:] {
 		widths = append(widths, bar.Width)
 	}
 	assert.Equal(t, []string{"20", "200", "0", "200"}, widths)
-	assert.Contains(t, svg.Texts[0], "<some> pods")
+	assert.Contains(t, svg.Texts, "bad release, 20 replicas: failed requests")
 }

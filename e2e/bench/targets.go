@@ -26,10 +26,9 @@ func (r results) targets() []target {
 	return []target{
 		worst(bad20, failedRequests, 0),
 		toHelms(bad20, untilRestored, 0.1),
-		worst(bad100, badPods, 1),
-		growth(bad100, bad20, untilRestored, 1.5),
+		worst(bad60, badPods, 1),
+		growth(bad60, bad20, untilRestored, 1.5),
 		toHelms(good20, totalTime, 1.25),
-		toHelms(good100, totalTime, 1.1),
 		{twoBranches, totalTime.String() + ", to the critical path", median(twoBranches, totalTime) / median(twoBranches, criticalPath), 1.25},
 		toHelms(unchanged100, totalTime, 1),
 		toHelms(unchanged1000, totalTime, 1),

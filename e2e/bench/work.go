@@ -6,14 +6,18 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 )
 
 const (
 	web        = "examples/web"
 	webService = "r-web"
 
-	bad20, bad100                  = "bad release, 20 replicas", "bad release, 100 replicas"
-	good20, good100                = "good release, 20 replicas", "good release, 100 replicas"
+	bad20, bad60                   = "bad release, 20 replicas", "bad release, 60 replicas"
+	good20                         = "good release, 20 replicas"
 	unchanged100, unchanged1000    = "unchanged, 100 resources", "unchanged, 1,000 resources"
 	twoBranches, waitingAndHolding = "two branches of layers", "waiting and holding"
 )
@@ -30,7 +34,7 @@ type work struct {
 func everyWork() []work {
 	return []work{
 		unchanged(unchanged100, 100), unchanged(unchanged1000, 1000), branches(), waiting(),
-		badRelease(bad20, 20), goodRelease(good20, 20), badRelease(bad100, 100), goodRelease(good100, 100),
+		badRelease(bad20, 20, ours, helm), goodRelease(good20, 20), badRelease(bad60, 60, ours),
 	}
 }
 
@@ -42,6 +46,7 @@ func (l *lane) upgrade(chart string, flags ...string) command {
 	return command{args: slices.Concat([]string{"deploy", "r", chart}, flags)}
 }
 
+// uninstall also keeps one contender's pods from slowing the other contender's run.
 func uninstall(ctx context.Context, l *lane) error {
 	_, _, err := l.timed(ctx, 0, "", command{args: []string{"uninstall", "r", "--ignore-not-found"}})
 	return err
@@ -72,7 +77,8 @@ func (l *lane) timed(ctx context.Context, pods int, version string, commands ...
 
 // underTraffic is timed while users ask the Service of examples/web.
 func (l *lane) underTraffic(ctx context.Context, pods int, version string, commands ...command) (sample, timeline, error) {
-	answers, stop, err := l.pods.traffic(ctx, l.namespace, webService)
+	api := l.client.CoreV1().Pods(l.namespace)
+	answers, err := testcluster.SendTraffic(ctx, api, webService, patience)
 	if err != nil {
 		return nil, timeline{}, err
 	}
@@ -82,7 +88,7 @@ func (l *lane) underTraffic(ctx context.Context, pods int, version string, comma
 		err = errors.New("no request was answered")
 	}
 	s[failedRequests] = float64(failed)
-	return s, seen, errors.Join(err, errAnswers, stop())
+	return s, seen, errors.Join(err, errAnswers, api.Delete(ctx, testcluster.TrafficPod, metav1.DeleteOptions{}))
 }
 
 func fleetOf(replicas int) string {
@@ -90,7 +96,7 @@ func fleetOf(replicas int) string {
 }
 
 // badRelease is one whose pods get ready and answer 404.
-func badRelease(name string, replicas int) work {
+func badRelease(name string, replicas int, contenders ...contender) work {
 	measure := func(ctx context.Context, l *lane) (sample, error) {
 		commands := []command{l.upgrade(web, fleetOf(replicas), "--set=version=v2,fault=wrong-answer")}
 		if l.who == helm {
@@ -103,9 +109,9 @@ func badRelease(name string, replicas int) work {
 			return nil, err
 		}
 		s[badPods], s[oldRestarted], s[untilRestored] = float64(len(seen.made("v2"))), float64(seen.restarted()), seen.restored("v2").Seconds()
-		return s, nil
+		return s, uninstall(ctx, l)
 	}
-	return work{name, []contender{ours, helm}, install(web, replicas, fleetOf(replicas)), measure}
+	return work{name, contenders, install(web, replicas, fleetOf(replicas)), measure}
 }
 
 func goodRelease(name string, replicas int) work {
@@ -119,7 +125,7 @@ func goodRelease(name string, replicas int) work {
 			return nil, err
 		}
 		s[untilAllNew] = seen.rolledOut("v2").Seconds()
-		return s, nil
+		return s, uninstall(ctx, l)
 	}
 	return work{name, []contender{ours, helm}, install(web, replicas, fleetOf(replicas)), measure}
 }

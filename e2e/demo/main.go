@@ -1,10 +1,9 @@
-// The demo starts a cluster, installs the example chart, shows a good upgrade and
-// a bad one that is caught early, and cleans up. `make demo` runs it.
+// The demo installs the example chart, shows a good upgrade and a bad one that is
+// caught early, and cleans up. `make demo` runs it on kind.
 package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -14,7 +13,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 )
@@ -34,25 +32,19 @@ type demo struct {
 	client                kubernetes.Interface
 }
 
-func run(ctx context.Context) (err error) {
-	cluster, err := testcluster.Start(ctx, os.Stdout)
+func run(ctx context.Context) error {
+	cluster, err := testcluster.Find()
 	if err != nil {
 		return err
 	}
-	cleanup := context.WithoutCancel(ctx)
-	defer func() { err = errors.Join(err, cluster.Stop(cleanup)) }()
-
-	d := demo{kubeconfig: cluster.Kubeconfig(), namespace: fmt.Sprintf("demo-%d", os.Getpid())}
-	config, err := clientcmd.BuildConfigFromFlags("", d.kubeconfig)
+	client, err := kubernetes.NewForConfig(cluster.Config)
 	if err != nil {
 		return err
 	}
-	if d.client, err = kubernetes.NewForConfig(config); err != nil {
-		return err
-	}
+	d := demo{kubeconfig: cluster.Kubeconfig, namespace: fmt.Sprintf("demo-%d", os.Getpid()), client: client}
 	defer func() {
 		fmt.Println("\n== Cleaning up")
-		_ = d.client.CoreV1().Namespaces().Delete(cleanup, d.namespace, metav1.DeleteOptions{}) // it may not have been made
+		_ = client.CoreV1().Namespaces().Delete(context.WithoutCancel(ctx), d.namespace, metav1.DeleteOptions{}) // it may not have been made
 	}()
 	return d.show(ctx)
 }

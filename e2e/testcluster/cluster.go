@@ -1,67 +1,45 @@
-// Package testcluster gives the end-to-end tests and the demo a real Kubernetes
-// cluster. It never reads KUBECONFIG or the user's current context.
+// Package testcluster is how the end-to-end tests, the demo and the benchmark use the kind cluster
+// that hack/cluster starts for them. It never reads KUBECONFIG or the user's current context.
 package testcluster
 
 import (
-	"bytes"
-	"context"
 	"errors"
-	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 )
 
-// BaseImage is the one image that every cluster can run.
-const BaseImage = "busybox:1.35"
+// The images that hack/cluster loads into the workers.
+const (
+	BaseImage       = "busybox:1.35"
+	PrometheusImage = "prom/prometheus:v2.34.0"
+)
 
-// PostgresImage has PostgreSQL's programs on its path, and a user 999.
-const PostgresImage = "postgres:15"
-
-// ErrNoImages says that the cluster cannot be given images.
-var ErrNoImages = errors.New("images cannot be loaded into a cluster named by E2E_KUBECONFIG")
-
-// Cluster is a running cluster with at least two nodes that take pods.
-type Cluster interface {
-	// String says what kind of cluster it is.
-	fmt.Stringer
-	// Kubeconfig returns the path of a kubeconfig for this cluster alone.
-	Kubeconfig() string
-	// DeriveImage gives the nodes an image that is BaseImage with another command.
-	DeriveImage(ctx context.Context, name string, command ...string) error
-	// LoadPostgres gives the nodes PostgresImage.
-	LoadPostgres(ctx context.Context) error
-	// Stop removes the cluster, if Start made it.
-	Stop(ctx context.Context) error
+// Cluster is a running kind cluster, with a control plane and two workers.
+type Cluster struct {
+	Name string
+	// Kubeconfig is the path of a kubeconfig for this cluster alone.
+	Kubeconfig string
+	// Config is that kubeconfig's, with no limit on the rate of requests.
+	Config *rest.Config
 }
 
-// Start returns the cluster that E2E_KUBECONFIG names. Without that variable it
-// starts one: kind where Docker runs, else the native one. E2E_CLUSTER, set to
-// kind or native, overrides the choice.
-func Start(ctx context.Context, log io.Writer) (Cluster, error) {
-	if path := os.Getenv("E2E_KUBECONFIG"); path != "" {
-		return useExisting(path)
+// Find returns the cluster that hack/cluster has given to this process.
+func Find() (Cluster, error) {
+	c := Cluster{Name: os.Getenv("E2E_CLUSTER"), Kubeconfig: os.Getenv("E2E_KUBECONFIG")}
+	if c.Name == "" || c.Kubeconfig == "" {
+		return c, errors.New("there is no cluster: use make, or put `hack/cluster run --all-images` before this command")
 	}
-	switch choice := os.Getenv("E2E_CLUSTER"); choice {
-	case "kind":
-		return startKind(ctx, log)
-	case "native":
-		return startNative(ctx, log)
-	case "":
-	default:
-		return nil, fmt.Errorf("E2E_CLUSTER is %q; use kind or native", choice)
-	}
-	noDocker := dockerRuns(ctx)
-	if noDocker == nil {
-		return startKind(ctx, log)
-	}
-	cluster, err := startNative(ctx, log)
+	config, err := clientcmd.BuildConfigFromFlags("", c.Kubeconfig)
 	if err != nil {
-		return nil, fmt.Errorf("no cluster could be started; start Docker, or name a cluster with E2E_KUBECONFIG\n  %w\n  %w", noDocker, err)
+		return c, err
 	}
-	return cluster, nil
+	config.QPS = -1
+	c.Config = config
+	return c, nil
 }
 
 // Environment returns this process's environment for a command that must use only
@@ -69,15 +47,4 @@ func Start(ctx context.Context, log io.Writer) (Cluster, error) {
 func Environment(kubeconfig string) []string {
 	env := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "HELM_") })
 	return append(env, "KUBECONFIG="+kubeconfig)
-}
-
-// output runs a command and returns what it printed. Its errors quote stderr.
-func output(command *exec.Cmd) (string, error) {
-	var stderr bytes.Buffer
-	command.Stderr = &stderr
-	stdout, err := command.Output()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", strings.TrimSpace(stderr.String()), err)
-	}
-	return strings.TrimSpace(string(stdout)), nil
 }

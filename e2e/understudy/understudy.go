@@ -1,5 +1,5 @@
-// Package understudy writes what a kubelet would say of a pod, and runs nothing. With it, the
-// real API server and controllers can be used on a control plane that has no nodes.
+// Package understudy writes what a kubelet would say of a pod, and runs nothing. Tests
+// that are about writes to the API use it with the real API server and controllers.
 package understudy
 
 import (
@@ -62,12 +62,9 @@ func (s State) status(pod *corev1.Pod) corev1.PodStatus {
 	}
 }
 
-// Script returns the arguments of the pod's container.
-func Script(pod *corev1.Pod) string { return strings.Join(pod.Spec.Containers[0].Args, " ") }
-
 // Sleep returns how long the pod's script sleeps before it does anything else.
 func Sleep(pod *corev1.Pod) time.Duration {
 	var seconds float64
-	_, _ = fmt.Sscanf(Script(pod), "sleep %g", &seconds)
+	_, _ = fmt.Sscanf(strings.Join(pod.Spec.Containers[0].Args, " "), "sleep %g", &seconds)
 	return time.Duration(seconds * float64(time.Second))
 }

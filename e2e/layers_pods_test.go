@@ -1,4 +1,4 @@
-//go:build e2e && unproven
+//go:build e2e
 
 package e2e
 
@@ -6,7 +6,6 @@ package e2e
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -104,13 +103,10 @@ func (w *world) issuing(early *atomic.Int64) {
 func TestShopExample(t *testing.T) {
 	const shop = "../examples/shop"
 	w := newWorld(t)
-	if err := cluster.LoadPostgres(t.Context()); !errors.Is(err, testcluster.ErrNoImages) {
-		w.NoError(err)
-	}
 	w.create(resource("v1", "persistentvolumes"), "", fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {
 		accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, claimRef: {namespace: %[1]s, name: data-r-db-0}, hostPath: {path: %[2]q, type: DirectoryOrCreate},
 		nodeAffinity: {required: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [%[3]s]}]}]}}}}`,
-		w.namespace, w.dir+"/data", w.worker()))
+		w.namespace, "/var/local/"+w.namespace, w.worker()))
 	var early atomic.Int64
 	w.issuing(&early)
 	lives := w.lives()
