@@ -1,5 +1,6 @@
 # The last stage runs no command, so any platform can be built without emulation.
-FROM --platform=$BUILDPLATFORM golang:1.26-alpine AS build
+# Only BuildKit sets BUILDPLATFORM and the TARGET arguments. Without it, the image is for this machine.
+FROM --platform=${BUILDPLATFORM:-linux} golang:1.26-alpine AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -192,6 +193,31 @@ func TestActionOnTheHost(t *testing.T) {
 	j := played(t)
 	j.host = j.releasedCheckout() + "/host"
 	j.wholeStory(expectation{commit: githubtest.Head})
+}
+
+func TestNeitherActionShowsASecretThatNeedsEscaping(t *testing.T) {
+	const secret = `open"sesame\now`
+	j := played(t)
+	j.github.Secrets = []string{secret}
+	inputs := with{"secret-values": "password: " + strconv.Quote(secret)} // as toJSON(secrets.PASSWORD) gives it
+	j.Contains(j.github.Mask(strconv.Quote(inputs["secret-values"])), "sesame", "the runner misses what is escaped twice")
+
+	for _, j.host = range []string{"", j.releasedCheckout() + "/host"} {
+		main := j.run(0, inputs)
+		for _, s := range []*step{main, main.post(0)} {
+			j.Contains(s.shown(), `password: "***"`)
+			j.NotContains(s.shown(), "sesame")
+		}
+		j.Contains(j.helm(helm3, "get", "values", "r"), secret)
+	}
+}
+
+func TestTheHostActionRefusesAMisspeltInput(t *testing.T) {
+	w := newWorld(t)
+	j := w.job(with{"kubeconfig": w.kubeconfig()})
+	j.host = j.releasedCheckout() + "/host"
+	j.Contains(j.run(2, with{"value-file": "production.yaml"}).log(), "an input that the action does not know")
+	j.Empty(j.objects(chartKinds[3]))
 }
 
 func TestActionOnOtherEvents(t *testing.T) {

@@ -42,6 +42,18 @@ func TestThePostStepFinishesForAMainStepThatDied(t *testing.T) {
 	}
 }
 
+// In a job with `container:`, the runner's signals end only `docker exec`.
+func TestTheHostsPostStepStopsAMainStepThatGotNoSignal(t *testing.T) {
+	j := played(t)
+	j.host = j.releasedCheckout() + "/host"
+	j.run(0, nil)
+	main := j.startHanging(nil)
+
+	j.shows(main.post(0), expectation{commit: githubtest.Head}, "rolled-back", "error", "Cancelled, rolled back to revision 1")
+	main.ends(3)
+	j.serves("v1", "superseded", "failed", "deployed")
+}
+
 func TestThePostStepLeavesAHoldThatWasAskedForOrIsAnothers(t *testing.T) {
 	j := played(t)
 	j.run(0, nil)

@@ -6,7 +6,6 @@ package e2e
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"maps"
 	"os"
 	"path/filepath"
@@ -66,6 +65,8 @@ type step struct {
 	container string
 	// installed holds the outputs of the host action's first step.
 	installed with
+	// header is what the runner prints of a step's inputs or env before it starts the step.
+	header string
 }
 
 func (j *job) startStep(inputs with) *step {
@@ -95,6 +96,17 @@ func (s *step) ends(exit int) *step {
 
 func (s *step) log() string { return s.stdout.String() + s.stderr.String() }
 
+// shown is the step's part of the job's log, as a reader of the job sees it.
+func (s *step) shown() string { return s.job.github.Mask(s.header + s.log()) }
+
+func header(title string, variables with) string {
+	text := title + ":\n"
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		text += "  " + name + ": " + variables[name] + "\n"
+	}
+	return text
+}
+
 // post runs the step's post step.
 func (s *step) post(exit int) *step {
 	s.job.Helper()
@@ -113,6 +125,7 @@ func (s *step) startContainer(flags ...string) *step {
 		{temp + "/_github_home", "/github/home"}, {temp + "/_github_workflow", "/github/workflow"},
 		{temp + "/_runner_file_commands", "/github/file_commands"}, {temp, "/github/runner_temp"}, {s.job.github.Workspace, "/github/workspace"},
 	}
+	s.header = header("with", s.Inputs)
 	s.container = "e2e-" + strings.ToLower(rand.Text())
 	args := slices.Concat([]string{"run", "--pull=never", "--network=kind", "--name", s.container, "--label", "e2e", "--workdir", "/github/workspace", "--rm"}, flags)
 	for name, value := range s.Variables() {
@@ -132,14 +145,23 @@ func (s *step) startContainer(flags ...string) *step {
 
 var expression = regexp.MustCompile(`\$\{\{ (.*?) }}`)
 
+// evaluate gives the value of an expression in the host action.
+func (s *step) evaluate(text string) string {
+	text = expression.FindStringSubmatch(text)[1]
+	if name, is := strings.CutPrefix(text, "inputs."); is {
+		return s.Inputs[name]
+	}
+	if separator, is := strings.CutPrefix(text, "join(inputs.*, '"); is {
+		return strings.Join(slices.Collect(maps.Values(s.Inputs)), strings.TrimSuffix(separator, "')"))
+	}
+	name, is := strings.CutPrefix(text, "steps.install.outputs.")
+	s.job.True(is, "the stand-in cannot evaluate %s", text)
+	s.job.Contains(s.installed, name)
+	return s.installed[name]
+}
+
 // startOnHost starts one of the composite action's steps.
 func (s *step) startOnHost(id string) *step {
-	inputs, err := json.MarshalIndent(s.Inputs, "", "  ")
-	s.job.NoError(err)
-	known := with{"toJSON(inputs)": string(inputs)}
-	for name, value := range s.installed {
-		known["steps.install.outputs."+name] = value
-	}
 	for _, own := range s.job.readAction(s.job.host + "/action.yml").Runs.Steps {
 		if own.ID != id {
 			continue
@@ -149,11 +171,10 @@ func (s *step) startOnHost(id string) *step {
 		maps.Copy(variables, s.Env)
 		delete(variables, "STATE_step") // a composite action's steps get no state
 		for name, value := range own.Env {
-			variables[name] = expression.ReplaceAllStringFunc(value, func(text string) string {
-				s.job.Contains(known, expression.FindStringSubmatch(text)[1])
-				return known[expression.FindStringSubmatch(text)[1]]
-			})
+			own.Env[name] = expression.ReplaceAllStringFunc(value, s.evaluate)
 		}
+		maps.Copy(variables, own.Env)
+		s.header = header("with", s.Inputs) + header("env", own.Env)
 		for name, value := range variables {
 			s.Cmd.Env = append(s.Cmd.Env, name+"="+value)
 		}

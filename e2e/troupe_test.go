@@ -40,10 +40,9 @@ func anotherStage(t *testing.T, versions ...string) *world {
 
 // through returns the flag that leads a run through a meddler, and then to the understudy's logs.
 func (w *world) through(meddle testcluster.Meddler) string {
-	_, kubeconfig := w.front(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
+	return w.meddling(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
 		meddle(rw, r, w.withLogs(cluster))
 	})
-	return "--kubeconfig=" + strings.TrimPrefix(w.values(kubeconfig), "--values=")
 }
 
 // writes reports whether a request may change the cluster.

@@ -233,6 +233,12 @@ func (w *world) front(meddle testcluster.Meddler) (*httptest.Server, string) {
 	return server, kubeconfig
 }
 
+// meddling returns the flag that leads through a front.
+func (w *world) meddling(meddle testcluster.Meddler) string {
+	_, kubeconfig := w.front(meddle)
+	return "--kubeconfig=" + strings.TrimPrefix(w.values(kubeconfig), "--values=")
+}
+
 // says waits until the process has printed the text for people.
 func (p *process) says(text string) {
 	p.w.Helper()

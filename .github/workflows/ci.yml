@@ -12,18 +12,22 @@ permissions:
 
 jobs:
   test:
-    name: Lint, and test on kind
+    name: Lint, and test on Kubernetes ${{ matrix.kubernetes }}
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        kubernetes: [v1.34.3, v1.37.0] # the oldest and the newest that the README claims
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
-      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends prometheus
+          go-version: 1.26.x
+          check-latest: true
       - run: .ci/run
         env:
-          E2E_CLUSTER: kind
+          KIND_NODE_IMAGE: kindest/node:${{ matrix.kubernetes }}
 
   action:
     name: Use the action
@@ -37,7 +41,8 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          go-version: 1.26.x
+          check-latest: true
 
       - name: Plan in the container
         uses: ./
@@ -47,7 +52,8 @@ jobs:
           chart: examples/shop
           offline: true
 
-      - run: go run sigs.k8s.io/kind@v0.33.0 create cluster --wait 5m
+      - name: Start a cluster
+        run: '"$(hack/tool kind)" create cluster --image kindest/node:v1.37.0 --wait 5m'
 
       - name: Deploy a good release on the host
         uses: ./host

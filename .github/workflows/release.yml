@@ -36,7 +36,8 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          go-version: 1.26.x
+          check-latest: true
       - uses: docker/setup-buildx-action@v3
 
       - name: Check the request
@@ -60,7 +61,14 @@ jobs:
           echo "PINNED=$IMAGE@$(jq -r '."containerimage.digest"' dist/image.json)" >>"$GITHUB_ENV"
 
       - name: See that it runs with no login, as a runner will have none
-        run: DOCKER_CONFIG=$(mktemp -d) docker run --rm "$PINNED" version | grep -F "$VERSION"
+        run: |
+          DOCKER_CONFIG=$(mktemp -d)
+          export DOCKER_CONFIG
+          if ! docker pull "$PINNED"; then
+            echo "::error::$IMAGE cannot be pulled without a login. A new package is private: make it public in its settings, and run this workflow again. Nothing has been tagged."
+            exit 1
+          fi
+          docker run --rm "$PINNED" version | grep -F "$VERSION"
 
       - name: Tag a commit that pins them, beside main
         env:

@@ -21,7 +21,7 @@ import_stand_in() {
   golang:*)
     write_golang "$root"
     path=/usr/local/go/bin:$path
-    settings+=('ENV GOPROXY=file:///modules GOSUMDB=off GOTOOLCHAIN=local')
+    settings+=('ENV GOPROXY=file:///modules GOCACHE=/cache GOSUMDB=off GOTOOLCHAIN=local')
     ;;
   *) die "there is no stand-in for the image $1, and this engine cannot pull it; start Docker to use that image" ;;
   esac
@@ -79,14 +79,18 @@ write_prometheus() {
   add_programs "$1" "$program"
 }
 
-# This machine's Go and certificates, and a module proxy made of the project's modules.
-write_golang() {
-  local downloads
-  write_busybox "$1"
-  cp --parents /etc/ssl/certs/ca-certificates.crt "$1"
-  mkdir "$1/usr/local/go" "$1/modules"
-  cp -rL "$(go env GOROOT)"/{bin,go.env,pkg,src,VERSION} "$1/usr/local/go"
-  downloads=$(go env GOMODCACHE)/cache/download
-  (cd "$here/../.." && go mod download)
-  cp -r "$downloads/." "$1/modules"
-}
+# This machine's Go and certificates, and a module proxy made of this machine's modules.
+write_golang() (
+  root=$1
+  cd "$here/../.."
+  write_busybox "$root"
+  cp --parents /etc/ssl/certs/ca-certificates.crt "$root"
+  mkdir "$root"/{usr/local/go,modules,cache}
+  cp -rL "$(go env GOROOT)"/{bin,go.env,pkg,src,VERSION} "$root/usr/local/go"
+  go mod download
+  cp -r "$(go env GOMODCACHE)/cache/download/." "$root/modules"
+  # The program's compiled packages, with the cache's index, save the image's build some minutes.
+  packages=$(CGO_ENABLED=0 go list -trimpath -export -deps -f '{{.Export}}' ./cmd/action)
+  cd "$(go env GOCACHE)"
+  { echo "${packages//$PWD/.}" && find . -name '*-a'; } | xargs cp --parents -t "$root/cache"
+)

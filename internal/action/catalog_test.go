@@ -84,6 +84,17 @@ func metadata(t *testing.T, composite bool) string {
 	return out.String()
 }
 
+var hostVariableLines = regexp.MustCompile(`(?m)(^ +` + hostPrefix + `.*\n)+`)
+
+// hostVariables returns the entries of a step's env that pass each input on.
+func hostVariables(t *testing.T) string {
+	var out strings.Builder
+	for _, in := range allInputs(cli.Commands(t.Context())) {
+		fmt.Fprintf(&out, "        %s%s: ${{ inputs.%s }}\n", hostPrefix, strings.ToUpper(strings.ReplaceAll(in.name, "-", "_")), in.name)
+	}
+	return out.String()
+}
+
 func read(t *testing.T, path string) string {
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)
@@ -94,7 +105,7 @@ func TestBothActionsDescribeEveryInputAndOutput(t *testing.T) {
 	for path, composite := range map[string]bool{"../../action.yml": false, "../../host/action.yml": true} {
 		head, _, found := strings.Cut(read(t, path), generated)
 		require.True(t, found)
-		want := head + generated + metadata(t, composite)
+		want := hostVariableLines.ReplaceAllLiteralString(head, hostVariables(t)) + generated + metadata(t, composite)
 		if os.Getenv("UPDATE_GOLDEN") != "" {
 			require.NoError(t, os.WriteFile(path, []byte(want), 0o644))
 		}

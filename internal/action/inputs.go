@@ -2,7 +2,6 @@ package action
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,9 +17,13 @@ import (
 
 const (
 	inputPrefix = "INPUT_"
-	// packedInputs holds them all as JSON. A composite action has no other way to pass them
-	// on, short of naming each.
-	packedInputs = "PROGRESSIVE_HELM_INPUTS"
+	// hostPrefix begins the variables in which the host action passes its inputs on, one in each.
+	// The runner prints them, and would not mask a secret in a JSON object of them all.
+	hostPrefix = "PROGRESSIVE_HELM_INPUT_"
+	// hostValues has the values of all that the host action was given, with valueSeparator between
+	// them. Nothing else shows that there is an input which the action does not know.
+	hostValues     = "PROGRESSIVE_HELM_ALL_INPUTS"
+	valueSeparator = "<|>"
 )
 
 // inputs holds those that are not empty, by name. It gathers what is wrong with them, so
@@ -31,26 +34,42 @@ type inputs struct {
 }
 
 func hasInputs(environ []string) bool {
-	return slices.ContainsFunc(environ, func(variable string) bool {
-		return strings.HasPrefix(variable, inputPrefix) || strings.HasPrefix(variable, packedInputs+"=")
-	})
+	return len(withPrefix(environ, inputPrefix))+len(withPrefix(environ, hostPrefix)) > 0
+}
+
+// withPrefix returns the variables whose names have the prefix, by the rest of their names.
+func withPrefix(environ []string, prefix string) map[string]string {
+	found := map[string]string{}
+	for _, variable := range environ {
+		if rest, has := strings.CutPrefix(variable, prefix); has {
+			name, value, _ := strings.Cut(rest, "=")
+			found[name] = value
+		}
+	}
+	return found
+}
+
+// countValues counts the parts of the texts, between separators, that are not blank.
+func countValues(texts map[string]string) (count int) {
+	for _, text := range texts {
+		for value := range strings.SplitSeq(text, valueSeparator) {
+			if strings.TrimSpace(value) != "" {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 func readInputs(environ []string) *inputs {
 	in := &inputs{given: map[string]string{}}
-	found := map[string]string{}
-	for _, variable := range environ {
-		name, value, _ := strings.Cut(variable, "=")
-		if name == packedInputs {
-			clear(found)
-			if json.Unmarshal([]byte(value), &found) != nil {
-				in.refuse("%s is not a JSON object of texts", packedInputs).Try("unset it, and use INPUT_* variables")
-			}
-			break
-		}
-		if name, is := strings.CutPrefix(name, inputPrefix); is {
-			found[name] = value
-		}
+	// In a step of the host action, any INPUT_* variable is another action's.
+	found := withPrefix(environ, hostPrefix)
+	if len(found) == 0 {
+		found = withPrefix(environ, inputPrefix)
+	} else if countValues(withPrefix(environ, hostValues)) > countValues(found) {
+		in.refuse("the step has an input that the action does not know").
+			Try(`correct the one that the runner's warning "Unexpected input(s)" names; action.yml has those that there are`)
 	}
 	// The runner spells a name with hyphens, and may have filled in a default: the spelling
 	// with underscores is always the user's, and sorts later.

@@ -1,7 +1,6 @@
 package action
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -9,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -29,6 +29,8 @@ type memory struct {
 	Report *report.Report `json:"report"`
 	// Owed holds what GitHub may still lack of that report.
 	Owed []github.Topic `json:"owed"`
+	// PID is the main step's process in the host action, whose post step can signal it. Otherwise it is 0.
+	PID int `json:"pid,omitempty"`
 
 	id string
 	// lock is held for as long as the main step lives.
@@ -46,7 +48,13 @@ func memoryOf(id string) *memory {
 
 // newMemory is that of a main step.
 func newMemory() *memory {
-	return memoryOf(cmp.Or(os.Getenv("STATE_"+stateKey), strings.ToLower(rand.Text()[:12])))
+	id := os.Getenv("STATE_" + stateKey)
+	if id == "" {
+		return memoryOf(strings.ToLower(rand.Text()[:12]))
+	}
+	m := memoryOf(id)
+	m.PID = os.Getpid()
+	return m
 }
 
 func (m *memory) path(extension string) string { return jobFile(m.id + extension) }
@@ -75,9 +83,17 @@ func (m *memory) save() error {
 // recall waits a while for the main step to end, and reads what it has left. If that lives
 // on, the release's lock keeps the two apart.
 func (m *memory) recall(ctx context.Context) error {
+	// In a job with `container:`, a cancel ends only `docker exec`, and the main step gets no signal.
+	if ended, err := m.lock.TryLock(); err == nil && !ended && m.load() == nil && m.PID > 0 {
+		_ = syscall.Kill(m.PID, syscall.SIGINT) // it may have ended just now
+	}
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
 	_, _ = m.lock.TryLockContext(ctx, 100*time.Millisecond)
+	return m.load()
+}
+
+func (m *memory) load() error {
 	data, err := os.ReadFile(m.path(".json"))
 	if err != nil {
 		return err

@@ -289,12 +289,24 @@ func TestOutsideGitHubThereAreOnlyInputs(t *testing.T) {
 	}
 	for _, variables := range []with{
 		{"INPUT_COMMAND": "plan", "INPUT_RELEASE": "shop", "INPUT_CHART": "chart", "INPUT_OFFLINE": "1", "INPUT_NO-TESTS": "maybe", "INPUT_NO_TESTS": "1"},
-		{packedInputs: `{"command": "plan", "release": "shop", "chart": "chart", "offline": "true", "set": ""}`, "INPUT_OF_ANOTHER": "action"},
+		{hostPrefix + "COMMAND": "plan", hostPrefix + "RELEASE": "shop", hostPrefix + "CHART": "chart", hostPrefix + "OFFLINE": "true", "INPUT_OF_ANOTHER": "action"},
 	} {
 		variables["INPUT_KUBECONFIG"] = kubeconfig(closed(), "token: cluster-token")
 		step := j.runWith(nil, variables, Run)
 		assert.Zero(t, step.code, step.log)
 		assert.NotContains(t, step.log, "cluster-token")
+	}
+}
+
+func TestTheHostActionRefusesAnInputThatItDoesNotPassOn(t *testing.T) {
+	for all, refused := range map[string]bool{
+		"shop<|>a<|>b<|>":                   false,
+		"<|> \n<|>a<|>b<|>shop<|>":          false,
+		"shop<|>a<|>b<|><|>production.yaml": true,
+	} {
+		in := readInputs([]string{hostValues + "=" + all, hostPrefix + "RELEASE=shop", hostPrefix + "SET_STRING=a<|>b", hostPrefix + "CHART="})
+		assert.Equal(t, with{"release": "shop", "set-string": "a<|>b"}, in.given)
+		assert.Equal(t, refused, in.refusal() != nil, all)
 	}
 }
 

@@ -3,6 +3,7 @@ package github
 import (
 	"context"
 	"encoding/json"
+	"math"
 
 	gh "github.com/google/go-github/v60/github"
 )
@@ -10,51 +11,68 @@ import (
 // deploymentPayload tells whose a deployment is.
 type deploymentPayload struct {
 	Step string `json:"step"`
+	// Cluster is a digest of the cluster's identity. A deployment without one may be any cluster's.
+	Cluster string `json:"cluster,omitempty"`
+}
+
+func payloadOf(d *gh.Deployment) (payload deploymentPayload) {
+	_ = json.Unmarshal(d.Payload, &payload) // another program's may be anything
+	return payload
 }
 
 func (r *Reporter) beginDeployment(ctx context.Context) error {
-	return r.setDeployment(ctx, gh.DeploymentStatusRequest{State: new("in_progress"), Description: new(underWay)})
+	_, err := r.setDeployment(ctx, gh.DeploymentStatusRequest{State: new("in_progress"), Description: new(underWay)})
+	return err
 }
 
 func (r *Reporter) finishDeployment(ctx context.Context, result Result) error {
-	return r.setDeployment(ctx, gh.DeploymentStatusRequest{
-		State: new(result.state(r.subject.Command == "deploy")), Description: new(result.description()), EnvironmentURL: optional(result.URL),
-	})
+	state := result.state(r.subject.Command == "deploy")
+	ours, err := r.setDeployment(ctx, gh.DeploymentStatusRequest{State: &state, Description: new(result.description()), EnvironmentURL: optional(result.URL)})
+	if err != nil || state != "success" {
+		return err
+	}
+	return r.retireBefore(ctx, ours.GetID(), "A later deployment has taken its place")
 }
 
 // setDeployment gives the step's deployment a status, and first makes it if there is none yet.
-func (r *Reporter) setDeployment(ctx context.Context, status gh.DeploymentStatusRequest) error {
-	ours, err := find(r.deployments(ctx, r.run.Commit), func(d *gh.Deployment) bool {
-		var payload deploymentPayload
-		return json.Unmarshal(d.Payload, &payload) == nil && payload.Step == r.subject.ID
-	})
+func (r *Reporter) setDeployment(ctx context.Context, status gh.DeploymentStatusRequest) (*gh.Deployment, error) {
+	ours, err := find(r.deployments(ctx, r.run.Commit), func(d *gh.Deployment) bool { return payloadOf(d).Step == r.subject.ID })
 	if ours == nil && err == nil {
 		ours, _, err = r.api.Repositories.CreateDeployment(ctx, r.run.Owner, r.run.Repository, &gh.DeploymentRequest{
-			Ref: &r.run.Commit, Task: new(r.task()), Environment: &r.options.Environment, Payload: deploymentPayload{Step: r.subject.ID},
+			Ref: &r.run.Commit, Task: new(r.task()), Environment: &r.options.Environment,
+			Payload: deploymentPayload{Step: r.subject.ID, Cluster: digest(r.subject.Cluster)},
 			// By default GitHub would merge into the branch, and wait for our own pending status.
 			AutoMerge: new(false), RequiredContexts: &[]string{},
 		})
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return r.addDeploymentStatus(ctx, ours, status)
+	return ours, r.addDeploymentStatus(ctx, ours, status)
 }
 
 // retireDeployment marks the deployment that was in service as gone, after an uninstall.
 func (r *Reporter) retireDeployment(ctx context.Context, result Result) error {
-	const mostFailures = 20
 	if result.ExitCode() != 0 {
 		return nil
 	}
+	return r.retireBefore(ctx, math.MaxInt64, result.description())
+}
+
+// retireBefore marks as inactive the release's last successful deployment before the one with the ID.
+func (r *Reporter) retireBefore(ctx context.Context, id int64, why string) error {
+	const mostFailures = 20
 	newest, _, err := r.deployments(ctx, "")(gh.ListOptions{PerPage: mostFailures})
 	for _, d := range newest {
+		if cluster := payloadOf(d).Cluster; d.GetID() >= id || cluster != "" && cluster != digest(r.subject.Cluster) {
+			continue
+		}
 		states, _, err := r.api.Repositories.ListDeploymentStatuses(ctx, r.run.Owner, r.run.Repository, d.GetID(), &gh.ListOptions{PerPage: 1})
 		switch {
 		case err != nil, len(states) > 0 && states[0].GetState() == "inactive":
 			return err
 		case len(states) > 0 && states[0].GetState() == "success":
-			return r.addDeploymentStatus(ctx, d, gh.DeploymentStatusRequest{State: new("inactive"), Description: new(result.description())})
+			return r.addDeploymentStatus(ctx, d, gh.DeploymentStatusRequest{State: new("inactive"), Description: &why})
 		}
 	}
 	return err
@@ -72,6 +90,8 @@ func (r *Reporter) task() string { return "deploy:" + r.subject.Namespace + "/" 
 
 func (r *Reporter) addDeploymentStatus(ctx context.Context, d *gh.Deployment, status gh.DeploymentStatusRequest) error {
 	status.LogURL = r.link()
+	// By default a success would retire the deployments of every other release in the environment.
+	status.AutoInactive = new(false)
 	_, _, err := r.api.Repositories.CreateDeploymentStatus(ctx, r.run.Owner, r.run.Repository, d.GetID(), &status)
 	return err
 }

@@ -114,6 +114,24 @@ func TestEveryReportGoesFromPendingToItsResult(t *testing.T) {
 	assert.Equal(t, []string{"in_progress", "failure"}, states(state.Deployments[1]))
 }
 
+func TestASuccessRetiresOnlyTheEarlierDeploymentOfItsOwnRelease(t *testing.T) {
+	s := newScene(t)
+	first := s.subject
+	s.mustReport(deployed)
+	s.mustReport(caught)
+	for _, part := range []*string{&s.subject.Release, &s.subject.Namespace, &s.subject.Cluster} {
+		*part += "-2"
+		s.mustReport(deployed)
+		s.subject.Release, s.subject.Namespace, s.subject.Cluster = first.Release, first.Namespace, first.Cluster
+	}
+
+	var last []string
+	for _, d := range s.mustReport(deployed).Deployments {
+		last = append(last, d.Statuses[len(d.Statuses)-1].GetState())
+	}
+	assert.Equal(t, []string{"inactive", "failure", "success", "success", "success", "success"}, last)
+}
+
 func TestOneCommentForEachReleaseNamespaceAndCluster(t *testing.T) {
 	s := newScene(t)
 	s.mustReport(deployed)

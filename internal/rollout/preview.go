@@ -128,10 +128,10 @@ func (r *Rollout) deletePreview(ctx context.Context) error {
 	if r.preview == nil {
 		return nil
 	}
-	r.preview, r.leaving = nil, &leaving{pod: r.preview, seen: time.Now()}
-	if err := r.driver.Cluster.DeletePod(ctx, r.leaving.pod); err != nil {
+	if err := r.driver.Cluster.DeletePod(ctx, r.preview); err != nil {
 		return fmt.Errorf("deleting the preview pod: %w", err)
 	}
+	r.preview, r.leaving = nil, &leaving{pod: r.preview, seen: time.Now()}
 	return nil
 }
 

@@ -89,6 +89,7 @@ func (r *Rollout) Begin(ctx context.Context) error {
 }
 
 // Lift hands the rollout over to its controller, with the chart's own settings.
+// After an error, it can be called again.
 func (r *Rollout) Lift(ctx context.Context) error {
 	if err := r.Begin(ctx); err != nil {
 		return err
@@ -100,8 +101,11 @@ func (r *Rollout) Lift(ctx context.Context) error {
 			own[name] = valueOf(r.After, name)
 		}
 	}
+	if err := r.driver.make(ctx, r.Key(), move{set: own}); err != nil {
+		return err
+	}
 	r.held = nil
-	return r.driver.make(ctx, r.Key(), move{set: own})
+	return nil
 }
 
 // valueOf returns a field of the spec. One that is absent is nil, which the API
@@ -160,11 +164,19 @@ func (r *Rollout) Complete() Goal {
 		case v.State != readiness.Ready:
 			v.Steady = v.Steady || tidying && !f.Observed() // that write changes no pod
 			return r.driver.help(ctx, r.Key(), v, unblock(f, clock.Now))
+		case r.stillHeld(f):
+			return readiness.Verdict{Reason: "it still has the hold that stops its rollout", Remedy: "find out what undoes changes to its spec, such as a mutating webhook"}, nil
 		default:
 			v.Steady, tidying = true, true
 			return r.driver.tidy(ctx, f, v, r.Next.Spec.ProgressDeadlineSeconds)
 		}
 	})
+}
+
+// stillHeld reports whether the live workload has a hold of this rollout. A held StatefulSet or
+// DaemonSet looks ready, though some of its pods are old.
+func (r *Rollout) stillHeld(f readiness.Fleet) bool {
+	return r.Stepped() && Holding(f.Workload, r.Next)
 }
 
 // tidy removes the last traces of a hold from a Deployment that has settled. The
@@ -219,7 +231,11 @@ func (r *Rollout) Written() bool { return r.written }
 // Done reports whether its rollout has ended, and it is ready.
 func (r *Rollout) Done(ctx context.Context) bool {
 	s, err := r.driver.Cluster.Look(ctx, r.Key())
-	return r.written && r.held == nil && err == nil && readiness.Judge(s, r.Policy, readiness.Clock{Now: time.Now()}).State == readiness.Ready
+	if !r.written || r.held != nil || err != nil || s.Object == nil {
+		return false
+	}
+	ready := readiness.Judge(s, r.Policy, readiness.Clock{Now: time.Now()}).State == readiness.Ready
+	return ready && !r.stillHeld(readiness.NewFleet(s))
 }
 
 // Share returns how many of the workload's pods are new, and how many it wants.

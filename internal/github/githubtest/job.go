@@ -2,11 +2,14 @@ package githubtest
 
 import (
 	"crypto/rand"
+	"encoding/base64"
 	"fmt"
 	"maps"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -37,6 +40,8 @@ type Job struct {
 
 	Event           Event
 	Workspace, Temp string
+	// Secrets holds the values of the workflow's secrets.
+	Secrets []string
 
 	t testing.TB
 	// defaults are those of the action's inputs.
@@ -59,6 +64,23 @@ func NewJob(t testing.TB, actionFile string) *Job {
 		j.defaults[name] = strings.ReplaceAll(input.Default, "${{ github.token }}", Token)
 	}
 	return j
+}
+
+// Mask hides the job's secrets in a log as the runner does: each one whole, and each of its lines,
+// as they are, in base64, and escaped once for JSON or for a URL.
+func (j *Job) Mask(log string) string {
+	for _, secret := range append([]string{Token}, j.Secrets...) {
+		for _, part := range append([]string{secret}, strings.Split(secret, "\n")...) {
+			if part = strings.TrimSpace(part); part == "" {
+				continue
+			}
+			quoted := strconv.Quote(part)
+			for _, form := range []string{part, quoted[1 : len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(part)), url.QueryEscape(part)} {
+				log = strings.ReplaceAll(log, form, "***")
+			}
+		}
+	}
+	return log
 }
 
 // Step is one step of a job, before and after it has run.

@@ -178,6 +178,13 @@ func createDeploymentStatus(s *State, r request, status *gh.DeploymentStatusRequ
 	case !slices.Contains([]string{"pending", "in_progress", "success", "failure", "error", "inactive"}, status.GetState()) || badDescription(status.GetDescription()):
 		return invalid("Validation Failed")
 	}
+	if status.GetState() == "success" && (status.AutoInactive == nil || *status.AutoInactive) {
+		for _, earlier := range s.Deployments[:d.GetID()-1] {
+			if n := len(earlier.Statuses); earlier.GetEnvironment() == d.GetEnvironment() && n > 0 && earlier.Statuses[n-1].GetState() == "success" {
+				earlier.Statuses = append(earlier.Statuses, &gh.DeploymentStatusRequest{State: new("inactive")})
+			}
+		}
+	}
 	d.Statuses = append(d.Statuses, status)
 	return status
 }
