@@ -11,7 +11,7 @@ FUZZ_FLAGS ?=
 # Flags for the benchmark, such as BENCH_FLAGS='-only unchanged -runs 9'.
 BENCH_FLAGS ?=
 # How many end-to-end tests run at once.
-E2E_PARALLEL ?= 8
+E2E_PARALLEL ?= 7
 
 # Everything is compiled in one of two ways, so that Go's cache serves each later step: as the
 # program that is shipped, or with the race detector. `make lint` has already vetted the tests.

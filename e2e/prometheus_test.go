@@ -32,7 +32,7 @@ scrape_configs:
 	w.create(resource("v1", "services"), w.namespace, `{apiVersion: v1, kind: Service, metadata: {name: prometheus},
 		spec: {selector: {server: prometheus}, ports: [{name: web, port: 9090}]}}`)
 	w.create(resource("v1", "pods"), w.namespace, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: prometheus, labels: {server: prometheus}}, spec: {
-		restartPolicy: Never, terminationGracePeriodSeconds: 1,
+		restartPolicy: Never, automountServiceAccountToken: true, terminationGracePeriodSeconds: 1,
 		containers: [{name: main, image: %q, env: [{name: SETTINGS, value: %q}],
 			command: [sh, -ec, 'cd /tmp; echo "$SETTINGS" > prometheus.yml; exec prometheus']}]}}`, testcluster.PrometheusImage, settings))
 

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -67,9 +66,8 @@ func TestStatusOfAHeldRelease(t *testing.T) {
 	w.Contains(r.Next, "progressive-helm abort r")
 }
 
-// It runs alone, as it is timed.
-func TestStatusOf200Resources(t *testing.T) {
-	w := anotherWorld(t)
+func TestStatusOf200ResourcesTakesFewRequests(t *testing.T) {
+	w := newWorld(t)
 	lines := []string{"workloads:"}
 	for i := range 30 {
 		lines = append(lines, fmt.Sprintf(`  app%d: {replicas: "0"}`, i)) // each with its Service
@@ -80,15 +78,10 @@ func TestStatusOf200Resources(t *testing.T) {
 	}
 	w.deploy(0, fleet, w.values(strings.Join(lines, "\n")))
 
-	var times []time.Duration
-	for range 5 {
-		start := time.Now()
-		w.Len(w.status(0).Resources, 200)
-		times = append(times, time.Since(start))
-	}
-	slices.Sort(times)
-	w.Logf("status took %v", times)
-	w.Less(times[2], 2*time.Second)
+	var requests atomic.Int32
+	_, way := w.proxy(func(*http.Request) { requests.Add(1) })
+	w.Len(w.status(0, way).Resources, 200)
+	w.Less(requests.Load(), int32(50))
 }
 
 func (w *world) startWatch(flags ...string) *process {

@@ -17,9 +17,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 	"github.com/progressive-helm/progressive-helm/e2e/understudy"
 )
 
@@ -29,7 +29,7 @@ const stage = "testdata/stage"
 // shows each request to the function.
 func (w *world) understudy(see func(*http.Request)) (kubeconfig string) {
 	var addresses atomic.Int32
-	pods := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithNamespace(w.namespace)).Core().V1().Pods().Informer()
+	pods := testcluster.Informer(client, w.namespace, "pods", &corev1.Pod{})
 	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(o any) {
 		if pod, is := o.(*corev1.Pod); is {
 			// It may have gone already; otherwise the test fails by its own checks.

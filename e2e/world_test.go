@@ -20,6 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -65,8 +66,10 @@ func anotherWorld(t *testing.T, standing ...string) *world {
 	t.Cleanup(func() {
 		w.NoError(client.CoreV1().Namespaces().Delete(context.Background(), w.namespace, metav1.DeleteOptions{}))
 	})
+	// A token takes a good part of the work of starting a pod, and few of these pods have a use for one.
 	w.until("the namespace has its service account", func() bool {
-		_, err := client.CoreV1().ServiceAccounts(w.namespace).Get(t.Context(), "default", metav1.GetOptions{})
+		_, err := client.CoreV1().ServiceAccounts(w.namespace).Patch(t.Context(), "default", types.MergePatchType,
+			[]byte(`{"automountServiceAccountToken": false}`), metav1.PatchOptions{})
 		return err == nil
 	})
 	return w

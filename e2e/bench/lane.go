@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/informers"
 
 	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 )
@@ -46,12 +45,9 @@ func (b *bench) newLane(ctx context.Context, who contender) (*lane, error) {
 	l := &lane{bench: b, who: who, namespace: namespace.Name}
 	watching, unwatch := context.WithCancel(ctx)
 	l.unwatch = unwatch
-	watches := informers.NewSharedInformerFactoryWithOptions(b.client, 0, informers.WithNamespace(l.namespace))
-	if l.witness, err = newWitness(watches); err != nil {
+	if l.witness, err = startWitness(watching, b.client, l.namespace); err != nil {
 		return l, err
 	}
-	watches.Start(watching.Done())
-	watches.WaitForCacheSync(ctx.Done())
 	return l, errors.Join(l.openProxy(), until(ctx, "the namespace has its service account", func() bool {
 		_, err := b.client.CoreV1().ServiceAccounts(l.namespace).Get(ctx, "default", metav1.GetOptions{})
 		return err == nil

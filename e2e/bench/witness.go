@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"strings"
@@ -9,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
@@ -26,15 +27,21 @@ type witness struct {
 	present map[types.UID]int
 }
 
-func newWitness(watches informers.SharedInformerFactory) (*witness, error) {
+// startWitness watches a namespace until the context ends.
+func startWitness(ctx context.Context, client kubernetes.Interface, namespace string) (*witness, error) {
 	w := &witness{present: map[types.UID]int{}}
-	_, errPods := watches.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+	pods := testcluster.Informer(client, namespace, "pods", &corev1.Pod{})
+	secrets := testcluster.Informer(client, namespace, "secrets", &corev1.Secret{})
+	_, errPods := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: w.sawPod, UpdateFunc: func(_, o any) { w.sawPod(o) }, DeleteFunc: w.lostPod,
 	})
-	_, errRecords := watches.Core().V1().Secrets().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+	_, errRecords := secrets.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: w.sawSecret, UpdateFunc: func(_, o any) { w.sawSecret(o) },
 	})
-	return w, errors.Join(errPods, errRecords)
+	go pods.RunWithContext(ctx)
+	go secrets.RunWithContext(ctx)
+	cache.WaitForCacheSync(ctx.Done(), pods.HasSynced, secrets.HasSynced)
+	return w, errors.Join(errPods, errRecords, ctx.Err())
 }
 
 func (w *witness) sawPod(o any) {

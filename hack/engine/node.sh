@@ -61,10 +61,12 @@ write_debian() {
     bookworm "$root" "$mirror" >/dev/null
   rm -rf "$root"/var/cache/apt/* "$root"/var/lib/apt/lists/* "$root"/usr/share/{doc,locale,man} "$root/etc/apt/sources.list"
   find "$root"/{lib,etc}/systemd/system -path '*.wants/*' ! -name '*journald*' -delete
+  echo DefaultEnvironment=GOGC=400 >>"$root/etc/systemd/system.conf"
   echo ReadKMsg=no >>"$root/etc/systemd/journald.conf"
 }
 
 # write_system_images FOLDER VERSION: the images that kubeadm asks for, under its own names for them.
+# GOGC gives memory for processor time, of which the tests have too little.
 write_system_images() {
   local image program root=$state/system-image entrypoint link
   for image in $(kubeadm config images list --kubernetes-version "v$2"); do
@@ -88,7 +90,7 @@ write_system_images() {
       ;;
     *) add_programs "$root" "$program" ;;
     esac
-    tar -C "$root" -c . | docker import --change='ENV PATH=/usr/local/bin' --change="ENTRYPOINT $entrypoint" - "$image" >/dev/null
+    tar -C "$root" -c . | docker import --change='ENV PATH=/usr/local/bin GOGC=400' --change="ENTRYPOINT $entrypoint" - "$image" >/dev/null
     docker save --output "$1/$program.tar" "$image"
     rm -rf "$root"
   done

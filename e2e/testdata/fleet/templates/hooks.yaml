@@ -7,6 +7,7 @@ metadata:
   name: {{ $name }}
   annotations: {{ merge (deepCopy ($h.annotations | default dict)) (dict "helm.sh/hook" $event) | toJson }}
 spec:
+  hostname: hook # the pod's own name would hide a Service of that name
   restartPolicy: Never
   terminationGracePeriodSeconds: 1
   containers:
