@@ -10,8 +10,9 @@ FUZZ_TIME ?= 1m
 FUZZ_FLAGS ?=
 # Flags for the benchmark, such as BENCH_FLAGS='-only unchanged -runs 9'.
 BENCH_FLAGS ?=
-# How many end-to-end tests run at once.
+# How many end-to-end tests run at once, and how long they may take in all.
 E2E_PARALLEL ?= 7
+E2E_TIMEOUT ?= 60m
 
 # Everything is compiled in one of two ways, so that Go's cache serves each later step: as the
 # program that is shipped, or with the race detector. `make lint` has already vetted the tests.
@@ -40,7 +41,7 @@ fuzz: need-go
 	done
 
 e2e: downloads
-	$(E2E) -parallel $(E2E_PARALLEL) $(E2E_FLAGS) -args -test.timeout=60m
+	$(E2E) -parallel $(E2E_PARALLEL) $(E2E_FLAGS) -args -test.timeout=$(E2E_TIMEOUT)
 
 # Kills runs at every one of their writes; `make e2e` takes a sample. Most of it is waiting for locks.
 chaos: downloads

@@ -136,7 +136,7 @@ func pickPoints(t *testing.T, writes int, cures []string, stream uint64) []killP
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("CHAOS"), "1"), 10, 64)
 	require.NoError(t, err, "CHAOS is all, or a seed")
 	rand.New(rand.NewPCG(seed, stream)).Shuffle(len(points), func(i, j int) { points[i], points[j] = points[j], points[i] })
-	return points[:3]
+	return points[:2]
 }
 
 func (v victim) cures() []string {

@@ -21,19 +21,14 @@ import (
 	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 )
 
-// ourImages marks what this process builds, for removeImages.
-var ourImages = fmt.Sprintf("progressive-helm-e2e=%d", os.Getpid())
+// imageLabel marks an image that hack/cluster is to remove with the cluster.
+func imageLabel() string { return "--label=e2e-cluster=" + cluster.Name }
 
 var buildImage = sync.OnceValues(func() (string, error) {
 	name := fmt.Sprintf("progressive-helm-e2e:%d", os.Getpid())
-	_, err := setUp(context.Background(), "docker", "build", "--quiet", "--label", ourImages, "--tag", name, "--build-arg", "VERSION="+shippedVersion, "..")
+	_, err := setUp(context.Background(), "docker", "build", "--quiet", imageLabel(), "--tag", name, "--build-arg", "VERSION="+shippedVersion, "..")
 	return name, err
 })
-
-func removeImages(ctx context.Context) error {
-	_, err := setUp(ctx, "docker", "image", "prune", "--all", "--force", "--filter", "label="+ourImages)
-	return err
-}
 
 // newWorldWithImage builds the image before the parallel tests start, as the build takes every core.
 func newWorldWithImage(t *testing.T) *world {
@@ -58,7 +53,7 @@ func (w *world) docker(args ...string) *process {
 
 // deriveImage gives the workers an image that runs a script in the base image.
 func (w *world) deriveImage(name, script string) {
-	build := w.docker("build", "--quiet", "--label", ourImages, "--tag", name, "-")
+	build := w.docker("build", "--quiet", imageLabel(), "--tag", name, "-")
 	build.Stdin = strings.NewReader(fmt.Sprintf("FROM %s\nCMD [\"sh\", \"-c\", %q]\n", testcluster.BaseImage, script))
 	build.output()
 	load := w.command("../hack/cluster", "load", name)

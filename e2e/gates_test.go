@@ -43,8 +43,8 @@ func TestPrometheusCatchesWhatTheTestsPass(t *testing.T) {
 	worse := fmt.Sprintf(`name: worse, prometheus: {url: %q, query: '%s - %s', max: 0.05}`, address, errorShare("$NEW_PODS"), errorShare("$OLD_PODS"))
 
 	// This query has no data until the new pod has had ten requests, as its first four succeed.
-	const all = `sum(requests_total{pod=~"$NEW_PODS"})`
-	ofTen := fmt.Sprintf(`name: errors, prometheus: {url: %q, query: 'sum(requests_total{pod=~"$NEW_PODS",code="500"}) / (%s >= 10)', max: 0.05}`, address, all)
+	const query = `sum(requests_total{pod=~"$NEW_PODS",code="500"}) / (sum(requests_total{pod=~"$NEW_PODS"}) >= 10)`
+	ofTen := fmt.Sprintf(`name: errors, prometheus: {url: %q, query: '%s', max: 0.05}`, address, query)
 
 	old, pods := s.uids(appPods), s.watchPods(appPods)
 	r := s.deploy(1, gradual, good, "--set=failing=5", "--steps=10%,50%", s.gates(ofTen))

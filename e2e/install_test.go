@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"strings"
 	"testing"
 )
@@ -26,10 +25,11 @@ func (w *world) kubeconfig() string {
 func TestTheImageIsSmallAndNeedsNeitherRootNorAWritableDisk(t *testing.T) {
 	w := newWorldWithImage(t)
 	image := w.image()
-	size, err := strconv.Atoi(w.docker("image", "inspect", "--format={{.Size}}", image).output())
+	// What Docker gives as an image's size depends on how it stores images.
+	var kibibytes int
+	_, err := fmt.Sscan(w.docker("run", "--pull=never", "--rm", "--entrypoint=du", image, "-skx", "/").output(), &kibibytes)
 	w.NoError(err)
-	w.Logf("the image has %d bytes", size)
-	w.Less(size, 120_000_000)
+	w.Less(kibibytes*1024, 120_000_000)
 	run := func(args ...string) *process {
 		return w.docker(append([]string{"run", "--pull=never", "--rm", "--read-only", "--user=12345", "--cap-drop=all"}, args...)...)
 	}

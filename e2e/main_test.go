@@ -54,7 +54,6 @@ func runAll(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer os.RemoveAll(common)
-	defer func() { err = errors.Join(err, removeImages(ctx)) }()
 	program = filepath.Join(common, "progressive-helm")
 	_, errBuild := setUp(ctx, "go", "build", "-race", "-trimpath", "-o", program, "../cmd/action")
 	var err3, err4 error

@@ -5,6 +5,7 @@ package e2e
 // A stand-in for GitHub's runner, which starts the two actions as their action.yml files say.
 
 import (
+	"cmp"
 	"crypto/rand"
 	"maps"
 	"os"
@@ -143,11 +144,13 @@ func (s *step) startContainer(flags ...string) *step {
 	return s
 }
 
-var expression = regexp.MustCompile(`\$\{\{ (.*?) }}`)
+var expression = regexp.MustCompile(`\$\{\{ .*? }}`)
 
 // evaluate gives the value of an expression in the host action.
 func (s *step) evaluate(text string) string {
-	text = expression.FindStringSubmatch(text)[1]
+	if first, second, is := strings.Cut(text, " || "); is {
+		return cmp.Or(s.evaluate(first), s.evaluate(second))
+	}
 	if name, is := strings.CutPrefix(text, "inputs."); is {
 		return s.Inputs[name]
 	}
@@ -171,7 +174,7 @@ func (s *step) startOnHost(id string) *step {
 		maps.Copy(variables, s.Env)
 		delete(variables, "STATE_step") // a composite action's steps get no state
 		for name, value := range own.Env {
-			own.Env[name] = expression.ReplaceAllStringFunc(value, s.evaluate)
+			own.Env[name] = expression.ReplaceAllStringFunc(value, func(text string) string { return s.evaluate(strings.Trim(text, "${} ")) })
 		}
 		maps.Copy(variables, own.Env)
 		s.header = header("with", s.Inputs) + header("env", own.Env)

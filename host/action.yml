@@ -23,124 +23,124 @@ runs:
         PROGRESSIVE_HELM_INPUT_COMMAND: ${{ inputs.command }}
         PROGRESSIVE_HELM_INPUT_RELEASE: ${{ inputs.release }}
         PROGRESSIVE_HELM_INPUT_CHART: ${{ inputs.chart }}
-        PROGRESSIVE_HELM_INPUT_CHART_VERSION: ${{ inputs.chart-version }}
+        PROGRESSIVE_HELM_INPUT_CHART_VERSION: ${{ inputs.chart_version || inputs.chart-version }}
         PROGRESSIVE_HELM_INPUT_REPOSITORY: ${{ inputs.repository }}
-        PROGRESSIVE_HELM_INPUT_VALUE_FILES: ${{ inputs.value-files }}
+        PROGRESSIVE_HELM_INPUT_VALUE_FILES: ${{ inputs.value_files || inputs.value-files }}
         PROGRESSIVE_HELM_INPUT_VALUES: ${{ inputs.values }}
-        PROGRESSIVE_HELM_INPUT_SECRET_VALUES: ${{ inputs.secret-values }}
+        PROGRESSIVE_HELM_INPUT_SECRET_VALUES: ${{ inputs.secret_values || inputs.secret-values }}
         PROGRESSIVE_HELM_INPUT_KUBECONFIG: ${{ inputs.kubeconfig }}
-        PROGRESSIVE_HELM_INPUT_REGISTRY_LOGINS: ${{ inputs.registry-logins }}
+        PROGRESSIVE_HELM_INPUT_REGISTRY_LOGINS: ${{ inputs.registry_logins || inputs.registry-logins }}
         PROGRESSIVE_HELM_INPUT_TOKEN: ${{ inputs.token }}
         PROGRESSIVE_HELM_INPUT_COMMENT: ${{ inputs.comment }}
         PROGRESSIVE_HELM_INPUT_STATUS: ${{ inputs.status }}
         PROGRESSIVE_HELM_INPUT_CHECK: ${{ inputs.check }}
         PROGRESSIVE_HELM_INPUT_DEPLOYMENT: ${{ inputs.deployment }}
-        PROGRESSIVE_HELM_INPUT_STATUS_NAME: ${{ inputs.status-name }}
-        PROGRESSIVE_HELM_INPUT_CLUSTER_NAME: ${{ inputs.cluster-name }}
-        PROGRESSIVE_HELM_INPUT_PULL_REQUEST: ${{ inputs.pull-request }}
+        PROGRESSIVE_HELM_INPUT_STATUS_NAME: ${{ inputs.status_name || inputs.status-name }}
+        PROGRESSIVE_HELM_INPUT_CLUSTER_NAME: ${{ inputs.cluster_name || inputs.cluster-name }}
+        PROGRESSIVE_HELM_INPUT_PULL_REQUEST: ${{ inputs.pull_request || inputs.pull-request }}
         PROGRESSIVE_HELM_INPUT_COMMIT: ${{ inputs.commit }}
-        PROGRESSIVE_HELM_INPUT_REPORT_TIMEOUT: ${{ inputs.report-timeout }}
-        PROGRESSIVE_HELM_INPUT_ALLOW_FORK: ${{ inputs.allow-fork }}
-        PROGRESSIVE_HELM_INPUT_API_VERSIONS: ${{ inputs.api-versions }}
+        PROGRESSIVE_HELM_INPUT_REPORT_TIMEOUT: ${{ inputs.report_timeout || inputs.report-timeout }}
+        PROGRESSIVE_HELM_INPUT_ALLOW_FORK: ${{ inputs.allow_fork || inputs.allow-fork }}
+        PROGRESSIVE_HELM_INPUT_API_VERSIONS: ${{ inputs.api_versions || inputs.api-versions }}
         PROGRESSIVE_HELM_INPUT_ATOMIC: ${{ inputs.atomic }}
-        PROGRESSIVE_HELM_INPUT_BURST_LIMIT: ${{ inputs.burst-limit }}
-        PROGRESSIVE_HELM_INPUT_CA_FILE: ${{ inputs.ca-file }}
+        PROGRESSIVE_HELM_INPUT_BURST_LIMIT: ${{ inputs.burst_limit || inputs.burst-limit }}
+        PROGRESSIVE_HELM_INPUT_CA_FILE: ${{ inputs.ca_file || inputs.ca-file }}
         PROGRESSIVE_HELM_INPUT_CASCADE: ${{ inputs.cascade }}
-        PROGRESSIVE_HELM_INPUT_CERT_FILE: ${{ inputs.cert-file }}
-        PROGRESSIVE_HELM_INPUT_CLEANUP_ON_FAIL: ${{ inputs.cleanup-on-fail }}
+        PROGRESSIVE_HELM_INPUT_CERT_FILE: ${{ inputs.cert_file || inputs.cert-file }}
+        PROGRESSIVE_HELM_INPUT_CLEANUP_ON_FAIL: ${{ inputs.cleanup_on_fail || inputs.cleanup-on-fail }}
         PROGRESSIVE_HELM_INPUT_COLOR: ${{ inputs.color }}
         PROGRESSIVE_HELM_INPUT_COLOUR: ${{ inputs.colour }}
         PROGRESSIVE_HELM_INPUT_CONFIG: ${{ inputs.config }}
-        PROGRESSIVE_HELM_INPUT_CONTENT_CACHE: ${{ inputs.content-cache }}
-        PROGRESSIVE_HELM_INPUT_CREATE_NAMESPACE: ${{ inputs.create-namespace }}
+        PROGRESSIVE_HELM_INPUT_CONTENT_CACHE: ${{ inputs.content_cache || inputs.content-cache }}
+        PROGRESSIVE_HELM_INPUT_CREATE_NAMESPACE: ${{ inputs.create_namespace || inputs.create-namespace }}
         PROGRESSIVE_HELM_INPUT_DEADLINE: ${{ inputs.deadline }}
         PROGRESSIVE_HELM_INPUT_DEBUG: ${{ inputs.debug }}
-        PROGRESSIVE_HELM_INPUT_DEPENDENCY_UPDATE: ${{ inputs.dependency-update }}
+        PROGRESSIVE_HELM_INPUT_DEPENDENCY_UPDATE: ${{ inputs.dependency_update || inputs.dependency-update }}
         PROGRESSIVE_HELM_INPUT_DESCRIPTION: ${{ inputs.description }}
         PROGRESSIVE_HELM_INPUT_DEVEL: ${{ inputs.devel }}
-        PROGRESSIVE_HELM_INPUT_DISABLE_OPENAPI_VALIDATION: ${{ inputs.disable-openapi-validation }}
-        PROGRESSIVE_HELM_INPUT_DRY_RUN: ${{ inputs.dry-run }}
-        PROGRESSIVE_HELM_INPUT_ENABLE_DNS: ${{ inputs.enable-dns }}
-        PROGRESSIVE_HELM_INPUT_FINAL_TEST: ${{ inputs.final-test }}
+        PROGRESSIVE_HELM_INPUT_DISABLE_OPENAPI_VALIDATION: ${{ inputs.disable_openapi_validation || inputs.disable-openapi-validation }}
+        PROGRESSIVE_HELM_INPUT_DRY_RUN: ${{ inputs.dry_run || inputs.dry-run }}
+        PROGRESSIVE_HELM_INPUT_ENABLE_DNS: ${{ inputs.enable_dns || inputs.enable-dns }}
+        PROGRESSIVE_HELM_INPUT_FINAL_TEST: ${{ inputs.final_test || inputs.final-test }}
         PROGRESSIVE_HELM_INPUT_FORCE: ${{ inputs.force }}
-        PROGRESSIVE_HELM_INPUT_FORCE_CONFLICTS: ${{ inputs.force-conflicts }}
-        PROGRESSIVE_HELM_INPUT_FORCE_REPLACE: ${{ inputs.force-replace }}
+        PROGRESSIVE_HELM_INPUT_FORCE_CONFLICTS: ${{ inputs.force_conflicts || inputs.force-conflicts }}
+        PROGRESSIVE_HELM_INPUT_FORCE_REPLACE: ${{ inputs.force_replace || inputs.force-replace }}
         PROGRESSIVE_HELM_INPUT_FULL: ${{ inputs.full }}
-        PROGRESSIVE_HELM_INPUT_HIDE_NOTES: ${{ inputs.hide-notes }}
-        PROGRESSIVE_HELM_INPUT_HIDE_SECRET: ${{ inputs.hide-secret }}
-        PROGRESSIVE_HELM_INPUT_HISTORY_MAX: ${{ inputs.history-max }}
-        PROGRESSIVE_HELM_INPUT_IGNORE_NOT_FOUND: ${{ inputs.ignore-not-found }}
-        PROGRESSIVE_HELM_INPUT_INSECURE_SKIP_TLS_VERIFY: ${{ inputs.insecure-skip-tls-verify }}
+        PROGRESSIVE_HELM_INPUT_HIDE_NOTES: ${{ inputs.hide_notes || inputs.hide-notes }}
+        PROGRESSIVE_HELM_INPUT_HIDE_SECRET: ${{ inputs.hide_secret || inputs.hide-secret }}
+        PROGRESSIVE_HELM_INPUT_HISTORY_MAX: ${{ inputs.history_max || inputs.history-max }}
+        PROGRESSIVE_HELM_INPUT_IGNORE_NOT_FOUND: ${{ inputs.ignore_not_found || inputs.ignore-not-found }}
+        PROGRESSIVE_HELM_INPUT_INSECURE_SKIP_TLS_VERIFY: ${{ inputs.insecure_skip_tls_verify || inputs.insecure-skip-tls-verify }}
         PROGRESSIVE_HELM_INPUT_INSTALL: ${{ inputs.install }}
         PROGRESSIVE_HELM_INPUT_JUNIT: ${{ inputs.junit }}
-        PROGRESSIVE_HELM_INPUT_KEEP_HISTORY: ${{ inputs.keep-history }}
-        PROGRESSIVE_HELM_INPUT_KEY_FILE: ${{ inputs.key-file }}
+        PROGRESSIVE_HELM_INPUT_KEEP_HISTORY: ${{ inputs.keep_history || inputs.keep-history }}
+        PROGRESSIVE_HELM_INPUT_KEY_FILE: ${{ inputs.key_file || inputs.key-file }}
         PROGRESSIVE_HELM_INPUT_KEYRING: ${{ inputs.keyring }}
-        PROGRESSIVE_HELM_INPUT_KUBE_APISERVER: ${{ inputs.kube-apiserver }}
-        PROGRESSIVE_HELM_INPUT_KUBE_AS_GROUP: ${{ inputs.kube-as-group }}
-        PROGRESSIVE_HELM_INPUT_KUBE_AS_USER: ${{ inputs.kube-as-user }}
-        PROGRESSIVE_HELM_INPUT_KUBE_CA_FILE: ${{ inputs.kube-ca-file }}
-        PROGRESSIVE_HELM_INPUT_KUBE_CONTEXT: ${{ inputs.kube-context }}
-        PROGRESSIVE_HELM_INPUT_KUBE_INSECURE_SKIP_TLS_VERIFY: ${{ inputs.kube-insecure-skip-tls-verify }}
-        PROGRESSIVE_HELM_INPUT_KUBE_TLS_SERVER_NAME: ${{ inputs.kube-tls-server-name }}
-        PROGRESSIVE_HELM_INPUT_KUBE_TOKEN: ${{ inputs.kube-token }}
-        PROGRESSIVE_HELM_INPUT_KUBE_VERSION: ${{ inputs.kube-version }}
+        PROGRESSIVE_HELM_INPUT_KUBE_APISERVER: ${{ inputs.kube_apiserver || inputs.kube-apiserver }}
+        PROGRESSIVE_HELM_INPUT_KUBE_AS_GROUP: ${{ inputs.kube_as_group || inputs.kube-as-group }}
+        PROGRESSIVE_HELM_INPUT_KUBE_AS_USER: ${{ inputs.kube_as_user || inputs.kube-as-user }}
+        PROGRESSIVE_HELM_INPUT_KUBE_CA_FILE: ${{ inputs.kube_ca_file || inputs.kube-ca-file }}
+        PROGRESSIVE_HELM_INPUT_KUBE_CONTEXT: ${{ inputs.kube_context || inputs.kube-context }}
+        PROGRESSIVE_HELM_INPUT_KUBE_INSECURE_SKIP_TLS_VERIFY: ${{ inputs.kube_insecure_skip_tls_verify || inputs.kube-insecure-skip-tls-verify }}
+        PROGRESSIVE_HELM_INPUT_KUBE_TLS_SERVER_NAME: ${{ inputs.kube_tls_server_name || inputs.kube-tls-server-name }}
+        PROGRESSIVE_HELM_INPUT_KUBE_TOKEN: ${{ inputs.kube_token || inputs.kube-token }}
+        PROGRESSIVE_HELM_INPUT_KUBE_VERSION: ${{ inputs.kube_version || inputs.kube-version }}
         PROGRESSIVE_HELM_INPUT_LABELS: ${{ inputs.labels }}
-        PROGRESSIVE_HELM_INPUT_LOCK_TIMEOUT: ${{ inputs.lock-timeout }}
+        PROGRESSIVE_HELM_INPUT_LOCK_TIMEOUT: ${{ inputs.lock_timeout || inputs.lock-timeout }}
         PROGRESSIVE_HELM_INPUT_MARKDOWN: ${{ inputs.markdown }}
         PROGRESSIVE_HELM_INPUT_NAMESPACE: ${{ inputs.namespace }}
-        PROGRESSIVE_HELM_INPUT_NO_HOOKS: ${{ inputs.no-hooks }}
-        PROGRESSIVE_HELM_INPUT_NO_SHARED_DEPS: ${{ inputs.no-shared-deps }}
-        PROGRESSIVE_HELM_INPUT_NO_TESTS: ${{ inputs.no-tests }}
-        PROGRESSIVE_HELM_INPUT_NO_WEIGHTS: ${{ inputs.no-weights }}
+        PROGRESSIVE_HELM_INPUT_NO_HOOKS: ${{ inputs.no_hooks || inputs.no-hooks }}
+        PROGRESSIVE_HELM_INPUT_NO_SHARED_DEPS: ${{ inputs.no_shared_deps || inputs.no-shared-deps }}
+        PROGRESSIVE_HELM_INPUT_NO_TESTS: ${{ inputs.no_tests || inputs.no-tests }}
+        PROGRESSIVE_HELM_INPUT_NO_WEIGHTS: ${{ inputs.no_weights || inputs.no-weights }}
         PROGRESSIVE_HELM_INPUT_OFFLINE: ${{ inputs.offline }}
-        PROGRESSIVE_HELM_INPUT_ON_DELETE: ${{ inputs.on-delete }}
-        PROGRESSIVE_HELM_INPUT_ON_FAILURE: ${{ inputs.on-failure }}
-        PROGRESSIVE_HELM_INPUT_OPTIONAL_DEPS: ${{ inputs.optional-deps }}
-        PROGRESSIVE_HELM_INPUT_ORDER_BY: ${{ inputs.order-by }}
+        PROGRESSIVE_HELM_INPUT_ON_DELETE: ${{ inputs.on_delete || inputs.on-delete }}
+        PROGRESSIVE_HELM_INPUT_ON_FAILURE: ${{ inputs.on_failure || inputs.on-failure }}
+        PROGRESSIVE_HELM_INPUT_OPTIONAL_DEPS: ${{ inputs.optional_deps || inputs.optional-deps }}
+        PROGRESSIVE_HELM_INPUT_ORDER_BY: ${{ inputs.order_by || inputs.order-by }}
         PROGRESSIVE_HELM_INPUT_OUTPUT: ${{ inputs.output }}
-        PROGRESSIVE_HELM_INPUT_OVERWRITE_EDITS: ${{ inputs.overwrite-edits }}
+        PROGRESSIVE_HELM_INPUT_OVERWRITE_EDITS: ${{ inputs.overwrite_edits || inputs.overwrite-edits }}
         PROGRESSIVE_HELM_INPUT_PARALLEL: ${{ inputs.parallel }}
-        PROGRESSIVE_HELM_INPUT_PASS_CREDENTIALS: ${{ inputs.pass-credentials }}
+        PROGRESSIVE_HELM_INPUT_PASS_CREDENTIALS: ${{ inputs.pass_credentials || inputs.pass-credentials }}
         PROGRESSIVE_HELM_INPUT_PASSWORD: ${{ inputs.password }}
         PROGRESSIVE_HELM_INPUT_PAUSE: ${{ inputs.pause }}
-        PROGRESSIVE_HELM_INPUT_PLAIN_HTTP: ${{ inputs.plain-http }}
-        PROGRESSIVE_HELM_INPUT_POST_RENDERER: ${{ inputs.post-renderer }}
-        PROGRESSIVE_HELM_INPUT_POST_RENDERER_ARGS: ${{ inputs.post-renderer-args }}
+        PROGRESSIVE_HELM_INPUT_PLAIN_HTTP: ${{ inputs.plain_http || inputs.plain-http }}
+        PROGRESSIVE_HELM_INPUT_POST_RENDERER: ${{ inputs.post_renderer || inputs.post-renderer }}
+        PROGRESSIVE_HELM_INPUT_POST_RENDERER_ARGS: ${{ inputs.post_renderer_args || inputs.post-renderer-args }}
         PROGRESSIVE_HELM_INPUT_QPS: ${{ inputs.qps }}
-        PROGRESSIVE_HELM_INPUT_RECREATE_PODS: ${{ inputs.recreate-pods }}
-        PROGRESSIVE_HELM_INPUT_REGISTRY_CONFIG: ${{ inputs.registry-config }}
-        PROGRESSIVE_HELM_INPUT_RENDER_SUBCHART_NOTES: ${{ inputs.render-subchart-notes }}
+        PROGRESSIVE_HELM_INPUT_RECREATE_PODS: ${{ inputs.recreate_pods || inputs.recreate-pods }}
+        PROGRESSIVE_HELM_INPUT_REGISTRY_CONFIG: ${{ inputs.registry_config || inputs.registry-config }}
+        PROGRESSIVE_HELM_INPUT_RENDER_SUBCHART_NOTES: ${{ inputs.render_subchart_notes || inputs.render-subchart-notes }}
         PROGRESSIVE_HELM_INPUT_REPORT: ${{ inputs.report }}
-        PROGRESSIVE_HELM_INPUT_REPOSITORY_CACHE: ${{ inputs.repository-cache }}
-        PROGRESSIVE_HELM_INPUT_REPOSITORY_CONFIG: ${{ inputs.repository-config }}
-        PROGRESSIVE_HELM_INPUT_REQUIRE_TESTS: ${{ inputs.require-tests }}
-        PROGRESSIVE_HELM_INPUT_RESET_THEN_REUSE_VALUES: ${{ inputs.reset-then-reuse-values }}
-        PROGRESSIVE_HELM_INPUT_RESET_VALUES: ${{ inputs.reset-values }}
-        PROGRESSIVE_HELM_INPUT_REUSE_VALUES: ${{ inputs.reuse-values }}
+        PROGRESSIVE_HELM_INPUT_REPOSITORY_CACHE: ${{ inputs.repository_cache || inputs.repository-cache }}
+        PROGRESSIVE_HELM_INPUT_REPOSITORY_CONFIG: ${{ inputs.repository_config || inputs.repository-config }}
+        PROGRESSIVE_HELM_INPUT_REQUIRE_TESTS: ${{ inputs.require_tests || inputs.require-tests }}
+        PROGRESSIVE_HELM_INPUT_RESET_THEN_REUSE_VALUES: ${{ inputs.reset_then_reuse_values || inputs.reset-then-reuse-values }}
+        PROGRESSIVE_HELM_INPUT_RESET_VALUES: ${{ inputs.reset_values || inputs.reset-values }}
+        PROGRESSIVE_HELM_INPUT_REUSE_VALUES: ${{ inputs.reuse_values || inputs.reuse-values }}
         PROGRESSIVE_HELM_INPUT_REVISION: ${{ inputs.revision }}
-        PROGRESSIVE_HELM_INPUT_ROLLBACK_ON_FAILURE: ${{ inputs.rollback-on-failure }}
-        PROGRESSIVE_HELM_INPUT_SERVER_SIDE: ${{ inputs.server-side }}
+        PROGRESSIVE_HELM_INPUT_ROLLBACK_ON_FAILURE: ${{ inputs.rollback_on_failure || inputs.rollback-on-failure }}
+        PROGRESSIVE_HELM_INPUT_SERVER_SIDE: ${{ inputs.server_side || inputs.server-side }}
         PROGRESSIVE_HELM_INPUT_SET: ${{ inputs.set }}
-        PROGRESSIVE_HELM_INPUT_SET_FILE: ${{ inputs.set-file }}
-        PROGRESSIVE_HELM_INPUT_SET_JSON: ${{ inputs.set-json }}
-        PROGRESSIVE_HELM_INPUT_SET_LITERAL: ${{ inputs.set-literal }}
-        PROGRESSIVE_HELM_INPUT_SET_STRING: ${{ inputs.set-string }}
-        PROGRESSIVE_HELM_INPUT_SKIP_CRDS: ${{ inputs.skip-crds }}
-        PROGRESSIVE_HELM_INPUT_SKIP_SCHEMA_VALIDATION: ${{ inputs.skip-schema-validation }}
-        PROGRESSIVE_HELM_INPUT_SKIP_TEST: ${{ inputs.skip-test }}
-        PROGRESSIVE_HELM_INPUT_SPARE_KEPT: ${{ inputs.spare-kept }}
+        PROGRESSIVE_HELM_INPUT_SET_FILE: ${{ inputs.set_file || inputs.set-file }}
+        PROGRESSIVE_HELM_INPUT_SET_JSON: ${{ inputs.set_json || inputs.set-json }}
+        PROGRESSIVE_HELM_INPUT_SET_LITERAL: ${{ inputs.set_literal || inputs.set-literal }}
+        PROGRESSIVE_HELM_INPUT_SET_STRING: ${{ inputs.set_string || inputs.set-string }}
+        PROGRESSIVE_HELM_INPUT_SKIP_CRDS: ${{ inputs.skip_crds || inputs.skip-crds }}
+        PROGRESSIVE_HELM_INPUT_SKIP_SCHEMA_VALIDATION: ${{ inputs.skip_schema_validation || inputs.skip-schema-validation }}
+        PROGRESSIVE_HELM_INPUT_SKIP_TEST: ${{ inputs.skip_test || inputs.skip-test }}
+        PROGRESSIVE_HELM_INPUT_SPARE_KEPT: ${{ inputs.spare_kept || inputs.spare-kept }}
         PROGRESSIVE_HELM_INPUT_STEPS: ${{ inputs.steps }}
         PROGRESSIVE_HELM_INPUT_SUPERSEDE: ${{ inputs.supersede }}
-        PROGRESSIVE_HELM_INPUT_TAKE_OWNERSHIP: ${{ inputs.take-ownership }}
-        PROGRESSIVE_HELM_INPUT_TEST_RETRIES: ${{ inputs.test-retries }}
+        PROGRESSIVE_HELM_INPUT_TAKE_OWNERSHIP: ${{ inputs.take_ownership || inputs.take-ownership }}
+        PROGRESSIVE_HELM_INPUT_TEST_RETRIES: ${{ inputs.test_retries || inputs.test-retries }}
         PROGRESSIVE_HELM_INPUT_TIMEOUT: ${{ inputs.timeout }}
-        PROGRESSIVE_HELM_INPUT_UNLESS_PAUSED: ${{ inputs.unless-paused }}
-        PROGRESSIVE_HELM_INPUT_UPGRADE_SHARED: ${{ inputs.upgrade-shared }}
+        PROGRESSIVE_HELM_INPUT_UNLESS_PAUSED: ${{ inputs.unless_paused || inputs.unless-paused }}
+        PROGRESSIVE_HELM_INPUT_UPGRADE_SHARED: ${{ inputs.upgrade_shared || inputs.upgrade-shared }}
         PROGRESSIVE_HELM_INPUT_USERNAME: ${{ inputs.username }}
         PROGRESSIVE_HELM_INPUT_VERIFY: ${{ inputs.verify }}
         PROGRESSIVE_HELM_INPUT_WAIT: ${{ inputs.wait }}
-        PROGRESSIVE_HELM_INPUT_WAIT_FOR_JOBS: ${{ inputs.wait-for-jobs }}
+        PROGRESSIVE_HELM_INPUT_WAIT_FOR_JOBS: ${{ inputs.wait_for_jobs || inputs.wait-for-jobs }}
         PROGRESSIVE_HELM_INPUT_WATCH: ${{ inputs.watch }}
 
     # A composite action has no post step, so this stands in for one.
@@ -154,124 +154,124 @@ runs:
         PROGRESSIVE_HELM_INPUT_COMMAND: ${{ inputs.command }}
         PROGRESSIVE_HELM_INPUT_RELEASE: ${{ inputs.release }}
         PROGRESSIVE_HELM_INPUT_CHART: ${{ inputs.chart }}
-        PROGRESSIVE_HELM_INPUT_CHART_VERSION: ${{ inputs.chart-version }}
+        PROGRESSIVE_HELM_INPUT_CHART_VERSION: ${{ inputs.chart_version || inputs.chart-version }}
         PROGRESSIVE_HELM_INPUT_REPOSITORY: ${{ inputs.repository }}
-        PROGRESSIVE_HELM_INPUT_VALUE_FILES: ${{ inputs.value-files }}
+        PROGRESSIVE_HELM_INPUT_VALUE_FILES: ${{ inputs.value_files || inputs.value-files }}
         PROGRESSIVE_HELM_INPUT_VALUES: ${{ inputs.values }}
-        PROGRESSIVE_HELM_INPUT_SECRET_VALUES: ${{ inputs.secret-values }}
+        PROGRESSIVE_HELM_INPUT_SECRET_VALUES: ${{ inputs.secret_values || inputs.secret-values }}
         PROGRESSIVE_HELM_INPUT_KUBECONFIG: ${{ inputs.kubeconfig }}
-        PROGRESSIVE_HELM_INPUT_REGISTRY_LOGINS: ${{ inputs.registry-logins }}
+        PROGRESSIVE_HELM_INPUT_REGISTRY_LOGINS: ${{ inputs.registry_logins || inputs.registry-logins }}
         PROGRESSIVE_HELM_INPUT_TOKEN: ${{ inputs.token }}
         PROGRESSIVE_HELM_INPUT_COMMENT: ${{ inputs.comment }}
         PROGRESSIVE_HELM_INPUT_STATUS: ${{ inputs.status }}
         PROGRESSIVE_HELM_INPUT_CHECK: ${{ inputs.check }}
         PROGRESSIVE_HELM_INPUT_DEPLOYMENT: ${{ inputs.deployment }}
-        PROGRESSIVE_HELM_INPUT_STATUS_NAME: ${{ inputs.status-name }}
-        PROGRESSIVE_HELM_INPUT_CLUSTER_NAME: ${{ inputs.cluster-name }}
-        PROGRESSIVE_HELM_INPUT_PULL_REQUEST: ${{ inputs.pull-request }}
+        PROGRESSIVE_HELM_INPUT_STATUS_NAME: ${{ inputs.status_name || inputs.status-name }}
+        PROGRESSIVE_HELM_INPUT_CLUSTER_NAME: ${{ inputs.cluster_name || inputs.cluster-name }}
+        PROGRESSIVE_HELM_INPUT_PULL_REQUEST: ${{ inputs.pull_request || inputs.pull-request }}
         PROGRESSIVE_HELM_INPUT_COMMIT: ${{ inputs.commit }}
-        PROGRESSIVE_HELM_INPUT_REPORT_TIMEOUT: ${{ inputs.report-timeout }}
-        PROGRESSIVE_HELM_INPUT_ALLOW_FORK: ${{ inputs.allow-fork }}
-        PROGRESSIVE_HELM_INPUT_API_VERSIONS: ${{ inputs.api-versions }}
+        PROGRESSIVE_HELM_INPUT_REPORT_TIMEOUT: ${{ inputs.report_timeout || inputs.report-timeout }}
+        PROGRESSIVE_HELM_INPUT_ALLOW_FORK: ${{ inputs.allow_fork || inputs.allow-fork }}
+        PROGRESSIVE_HELM_INPUT_API_VERSIONS: ${{ inputs.api_versions || inputs.api-versions }}
         PROGRESSIVE_HELM_INPUT_ATOMIC: ${{ inputs.atomic }}
-        PROGRESSIVE_HELM_INPUT_BURST_LIMIT: ${{ inputs.burst-limit }}
-        PROGRESSIVE_HELM_INPUT_CA_FILE: ${{ inputs.ca-file }}
+        PROGRESSIVE_HELM_INPUT_BURST_LIMIT: ${{ inputs.burst_limit || inputs.burst-limit }}
+        PROGRESSIVE_HELM_INPUT_CA_FILE: ${{ inputs.ca_file || inputs.ca-file }}
         PROGRESSIVE_HELM_INPUT_CASCADE: ${{ inputs.cascade }}
-        PROGRESSIVE_HELM_INPUT_CERT_FILE: ${{ inputs.cert-file }}
-        PROGRESSIVE_HELM_INPUT_CLEANUP_ON_FAIL: ${{ inputs.cleanup-on-fail }}
+        PROGRESSIVE_HELM_INPUT_CERT_FILE: ${{ inputs.cert_file || inputs.cert-file }}
+        PROGRESSIVE_HELM_INPUT_CLEANUP_ON_FAIL: ${{ inputs.cleanup_on_fail || inputs.cleanup-on-fail }}
         PROGRESSIVE_HELM_INPUT_COLOR: ${{ inputs.color }}
         PROGRESSIVE_HELM_INPUT_COLOUR: ${{ inputs.colour }}
         PROGRESSIVE_HELM_INPUT_CONFIG: ${{ inputs.config }}
-        PROGRESSIVE_HELM_INPUT_CONTENT_CACHE: ${{ inputs.content-cache }}
-        PROGRESSIVE_HELM_INPUT_CREATE_NAMESPACE: ${{ inputs.create-namespace }}
+        PROGRESSIVE_HELM_INPUT_CONTENT_CACHE: ${{ inputs.content_cache || inputs.content-cache }}
+        PROGRESSIVE_HELM_INPUT_CREATE_NAMESPACE: ${{ inputs.create_namespace || inputs.create-namespace }}
         PROGRESSIVE_HELM_INPUT_DEADLINE: ${{ inputs.deadline }}
         PROGRESSIVE_HELM_INPUT_DEBUG: ${{ inputs.debug }}
-        PROGRESSIVE_HELM_INPUT_DEPENDENCY_UPDATE: ${{ inputs.dependency-update }}
+        PROGRESSIVE_HELM_INPUT_DEPENDENCY_UPDATE: ${{ inputs.dependency_update || inputs.dependency-update }}
         PROGRESSIVE_HELM_INPUT_DESCRIPTION: ${{ inputs.description }}
         PROGRESSIVE_HELM_INPUT_DEVEL: ${{ inputs.devel }}
-        PROGRESSIVE_HELM_INPUT_DISABLE_OPENAPI_VALIDATION: ${{ inputs.disable-openapi-validation }}
-        PROGRESSIVE_HELM_INPUT_DRY_RUN: ${{ inputs.dry-run }}
-        PROGRESSIVE_HELM_INPUT_ENABLE_DNS: ${{ inputs.enable-dns }}
-        PROGRESSIVE_HELM_INPUT_FINAL_TEST: ${{ inputs.final-test }}
+        PROGRESSIVE_HELM_INPUT_DISABLE_OPENAPI_VALIDATION: ${{ inputs.disable_openapi_validation || inputs.disable-openapi-validation }}
+        PROGRESSIVE_HELM_INPUT_DRY_RUN: ${{ inputs.dry_run || inputs.dry-run }}
+        PROGRESSIVE_HELM_INPUT_ENABLE_DNS: ${{ inputs.enable_dns || inputs.enable-dns }}
+        PROGRESSIVE_HELM_INPUT_FINAL_TEST: ${{ inputs.final_test || inputs.final-test }}
         PROGRESSIVE_HELM_INPUT_FORCE: ${{ inputs.force }}
-        PROGRESSIVE_HELM_INPUT_FORCE_CONFLICTS: ${{ inputs.force-conflicts }}
-        PROGRESSIVE_HELM_INPUT_FORCE_REPLACE: ${{ inputs.force-replace }}
+        PROGRESSIVE_HELM_INPUT_FORCE_CONFLICTS: ${{ inputs.force_conflicts || inputs.force-conflicts }}
+        PROGRESSIVE_HELM_INPUT_FORCE_REPLACE: ${{ inputs.force_replace || inputs.force-replace }}
         PROGRESSIVE_HELM_INPUT_FULL: ${{ inputs.full }}
-        PROGRESSIVE_HELM_INPUT_HIDE_NOTES: ${{ inputs.hide-notes }}
-        PROGRESSIVE_HELM_INPUT_HIDE_SECRET: ${{ inputs.hide-secret }}
-        PROGRESSIVE_HELM_INPUT_HISTORY_MAX: ${{ inputs.history-max }}
-        PROGRESSIVE_HELM_INPUT_IGNORE_NOT_FOUND: ${{ inputs.ignore-not-found }}
-        PROGRESSIVE_HELM_INPUT_INSECURE_SKIP_TLS_VERIFY: ${{ inputs.insecure-skip-tls-verify }}
+        PROGRESSIVE_HELM_INPUT_HIDE_NOTES: ${{ inputs.hide_notes || inputs.hide-notes }}
+        PROGRESSIVE_HELM_INPUT_HIDE_SECRET: ${{ inputs.hide_secret || inputs.hide-secret }}
+        PROGRESSIVE_HELM_INPUT_HISTORY_MAX: ${{ inputs.history_max || inputs.history-max }}
+        PROGRESSIVE_HELM_INPUT_IGNORE_NOT_FOUND: ${{ inputs.ignore_not_found || inputs.ignore-not-found }}
+        PROGRESSIVE_HELM_INPUT_INSECURE_SKIP_TLS_VERIFY: ${{ inputs.insecure_skip_tls_verify || inputs.insecure-skip-tls-verify }}
         PROGRESSIVE_HELM_INPUT_INSTALL: ${{ inputs.install }}
         PROGRESSIVE_HELM_INPUT_JUNIT: ${{ inputs.junit }}
-        PROGRESSIVE_HELM_INPUT_KEEP_HISTORY: ${{ inputs.keep-history }}
-        PROGRESSIVE_HELM_INPUT_KEY_FILE: ${{ inputs.key-file }}
+        PROGRESSIVE_HELM_INPUT_KEEP_HISTORY: ${{ inputs.keep_history || inputs.keep-history }}
+        PROGRESSIVE_HELM_INPUT_KEY_FILE: ${{ inputs.key_file || inputs.key-file }}
         PROGRESSIVE_HELM_INPUT_KEYRING: ${{ inputs.keyring }}
-        PROGRESSIVE_HELM_INPUT_KUBE_APISERVER: ${{ inputs.kube-apiserver }}
-        PROGRESSIVE_HELM_INPUT_KUBE_AS_GROUP: ${{ inputs.kube-as-group }}
-        PROGRESSIVE_HELM_INPUT_KUBE_AS_USER: ${{ inputs.kube-as-user }}
-        PROGRESSIVE_HELM_INPUT_KUBE_CA_FILE: ${{ inputs.kube-ca-file }}
-        PROGRESSIVE_HELM_INPUT_KUBE_CONTEXT: ${{ inputs.kube-context }}
-        PROGRESSIVE_HELM_INPUT_KUBE_INSECURE_SKIP_TLS_VERIFY: ${{ inputs.kube-insecure-skip-tls-verify }}
-        PROGRESSIVE_HELM_INPUT_KUBE_TLS_SERVER_NAME: ${{ inputs.kube-tls-server-name }}
-        PROGRESSIVE_HELM_INPUT_KUBE_TOKEN: ${{ inputs.kube-token }}
-        PROGRESSIVE_HELM_INPUT_KUBE_VERSION: ${{ inputs.kube-version }}
+        PROGRESSIVE_HELM_INPUT_KUBE_APISERVER: ${{ inputs.kube_apiserver || inputs.kube-apiserver }}
+        PROGRESSIVE_HELM_INPUT_KUBE_AS_GROUP: ${{ inputs.kube_as_group || inputs.kube-as-group }}
+        PROGRESSIVE_HELM_INPUT_KUBE_AS_USER: ${{ inputs.kube_as_user || inputs.kube-as-user }}
+        PROGRESSIVE_HELM_INPUT_KUBE_CA_FILE: ${{ inputs.kube_ca_file || inputs.kube-ca-file }}
+        PROGRESSIVE_HELM_INPUT_KUBE_CONTEXT: ${{ inputs.kube_context || inputs.kube-context }}
+        PROGRESSIVE_HELM_INPUT_KUBE_INSECURE_SKIP_TLS_VERIFY: ${{ inputs.kube_insecure_skip_tls_verify || inputs.kube-insecure-skip-tls-verify }}
+        PROGRESSIVE_HELM_INPUT_KUBE_TLS_SERVER_NAME: ${{ inputs.kube_tls_server_name || inputs.kube-tls-server-name }}
+        PROGRESSIVE_HELM_INPUT_KUBE_TOKEN: ${{ inputs.kube_token || inputs.kube-token }}
+        PROGRESSIVE_HELM_INPUT_KUBE_VERSION: ${{ inputs.kube_version || inputs.kube-version }}
         PROGRESSIVE_HELM_INPUT_LABELS: ${{ inputs.labels }}
-        PROGRESSIVE_HELM_INPUT_LOCK_TIMEOUT: ${{ inputs.lock-timeout }}
+        PROGRESSIVE_HELM_INPUT_LOCK_TIMEOUT: ${{ inputs.lock_timeout || inputs.lock-timeout }}
         PROGRESSIVE_HELM_INPUT_MARKDOWN: ${{ inputs.markdown }}
         PROGRESSIVE_HELM_INPUT_NAMESPACE: ${{ inputs.namespace }}
-        PROGRESSIVE_HELM_INPUT_NO_HOOKS: ${{ inputs.no-hooks }}
-        PROGRESSIVE_HELM_INPUT_NO_SHARED_DEPS: ${{ inputs.no-shared-deps }}
-        PROGRESSIVE_HELM_INPUT_NO_TESTS: ${{ inputs.no-tests }}
-        PROGRESSIVE_HELM_INPUT_NO_WEIGHTS: ${{ inputs.no-weights }}
+        PROGRESSIVE_HELM_INPUT_NO_HOOKS: ${{ inputs.no_hooks || inputs.no-hooks }}
+        PROGRESSIVE_HELM_INPUT_NO_SHARED_DEPS: ${{ inputs.no_shared_deps || inputs.no-shared-deps }}
+        PROGRESSIVE_HELM_INPUT_NO_TESTS: ${{ inputs.no_tests || inputs.no-tests }}
+        PROGRESSIVE_HELM_INPUT_NO_WEIGHTS: ${{ inputs.no_weights || inputs.no-weights }}
         PROGRESSIVE_HELM_INPUT_OFFLINE: ${{ inputs.offline }}
-        PROGRESSIVE_HELM_INPUT_ON_DELETE: ${{ inputs.on-delete }}
-        PROGRESSIVE_HELM_INPUT_ON_FAILURE: ${{ inputs.on-failure }}
-        PROGRESSIVE_HELM_INPUT_OPTIONAL_DEPS: ${{ inputs.optional-deps }}
-        PROGRESSIVE_HELM_INPUT_ORDER_BY: ${{ inputs.order-by }}
+        PROGRESSIVE_HELM_INPUT_ON_DELETE: ${{ inputs.on_delete || inputs.on-delete }}
+        PROGRESSIVE_HELM_INPUT_ON_FAILURE: ${{ inputs.on_failure || inputs.on-failure }}
+        PROGRESSIVE_HELM_INPUT_OPTIONAL_DEPS: ${{ inputs.optional_deps || inputs.optional-deps }}
+        PROGRESSIVE_HELM_INPUT_ORDER_BY: ${{ inputs.order_by || inputs.order-by }}
         PROGRESSIVE_HELM_INPUT_OUTPUT: ${{ inputs.output }}
-        PROGRESSIVE_HELM_INPUT_OVERWRITE_EDITS: ${{ inputs.overwrite-edits }}
+        PROGRESSIVE_HELM_INPUT_OVERWRITE_EDITS: ${{ inputs.overwrite_edits || inputs.overwrite-edits }}
         PROGRESSIVE_HELM_INPUT_PARALLEL: ${{ inputs.parallel }}
-        PROGRESSIVE_HELM_INPUT_PASS_CREDENTIALS: ${{ inputs.pass-credentials }}
+        PROGRESSIVE_HELM_INPUT_PASS_CREDENTIALS: ${{ inputs.pass_credentials || inputs.pass-credentials }}
         PROGRESSIVE_HELM_INPUT_PASSWORD: ${{ inputs.password }}
         PROGRESSIVE_HELM_INPUT_PAUSE: ${{ inputs.pause }}
-        PROGRESSIVE_HELM_INPUT_PLAIN_HTTP: ${{ inputs.plain-http }}
-        PROGRESSIVE_HELM_INPUT_POST_RENDERER: ${{ inputs.post-renderer }}
-        PROGRESSIVE_HELM_INPUT_POST_RENDERER_ARGS: ${{ inputs.post-renderer-args }}
+        PROGRESSIVE_HELM_INPUT_PLAIN_HTTP: ${{ inputs.plain_http || inputs.plain-http }}
+        PROGRESSIVE_HELM_INPUT_POST_RENDERER: ${{ inputs.post_renderer || inputs.post-renderer }}
+        PROGRESSIVE_HELM_INPUT_POST_RENDERER_ARGS: ${{ inputs.post_renderer_args || inputs.post-renderer-args }}
         PROGRESSIVE_HELM_INPUT_QPS: ${{ inputs.qps }}
-        PROGRESSIVE_HELM_INPUT_RECREATE_PODS: ${{ inputs.recreate-pods }}
-        PROGRESSIVE_HELM_INPUT_REGISTRY_CONFIG: ${{ inputs.registry-config }}
-        PROGRESSIVE_HELM_INPUT_RENDER_SUBCHART_NOTES: ${{ inputs.render-subchart-notes }}
+        PROGRESSIVE_HELM_INPUT_RECREATE_PODS: ${{ inputs.recreate_pods || inputs.recreate-pods }}
+        PROGRESSIVE_HELM_INPUT_REGISTRY_CONFIG: ${{ inputs.registry_config || inputs.registry-config }}
+        PROGRESSIVE_HELM_INPUT_RENDER_SUBCHART_NOTES: ${{ inputs.render_subchart_notes || inputs.render-subchart-notes }}
         PROGRESSIVE_HELM_INPUT_REPORT: ${{ inputs.report }}
-        PROGRESSIVE_HELM_INPUT_REPOSITORY_CACHE: ${{ inputs.repository-cache }}
-        PROGRESSIVE_HELM_INPUT_REPOSITORY_CONFIG: ${{ inputs.repository-config }}
-        PROGRESSIVE_HELM_INPUT_REQUIRE_TESTS: ${{ inputs.require-tests }}
-        PROGRESSIVE_HELM_INPUT_RESET_THEN_REUSE_VALUES: ${{ inputs.reset-then-reuse-values }}
-        PROGRESSIVE_HELM_INPUT_RESET_VALUES: ${{ inputs.reset-values }}
-        PROGRESSIVE_HELM_INPUT_REUSE_VALUES: ${{ inputs.reuse-values }}
+        PROGRESSIVE_HELM_INPUT_REPOSITORY_CACHE: ${{ inputs.repository_cache || inputs.repository-cache }}
+        PROGRESSIVE_HELM_INPUT_REPOSITORY_CONFIG: ${{ inputs.repository_config || inputs.repository-config }}
+        PROGRESSIVE_HELM_INPUT_REQUIRE_TESTS: ${{ inputs.require_tests || inputs.require-tests }}
+        PROGRESSIVE_HELM_INPUT_RESET_THEN_REUSE_VALUES: ${{ inputs.reset_then_reuse_values || inputs.reset-then-reuse-values }}
+        PROGRESSIVE_HELM_INPUT_RESET_VALUES: ${{ inputs.reset_values || inputs.reset-values }}
+        PROGRESSIVE_HELM_INPUT_REUSE_VALUES: ${{ inputs.reuse_values || inputs.reuse-values }}
         PROGRESSIVE_HELM_INPUT_REVISION: ${{ inputs.revision }}
-        PROGRESSIVE_HELM_INPUT_ROLLBACK_ON_FAILURE: ${{ inputs.rollback-on-failure }}
-        PROGRESSIVE_HELM_INPUT_SERVER_SIDE: ${{ inputs.server-side }}
+        PROGRESSIVE_HELM_INPUT_ROLLBACK_ON_FAILURE: ${{ inputs.rollback_on_failure || inputs.rollback-on-failure }}
+        PROGRESSIVE_HELM_INPUT_SERVER_SIDE: ${{ inputs.server_side || inputs.server-side }}
         PROGRESSIVE_HELM_INPUT_SET: ${{ inputs.set }}
-        PROGRESSIVE_HELM_INPUT_SET_FILE: ${{ inputs.set-file }}
-        PROGRESSIVE_HELM_INPUT_SET_JSON: ${{ inputs.set-json }}
-        PROGRESSIVE_HELM_INPUT_SET_LITERAL: ${{ inputs.set-literal }}
-        PROGRESSIVE_HELM_INPUT_SET_STRING: ${{ inputs.set-string }}
-        PROGRESSIVE_HELM_INPUT_SKIP_CRDS: ${{ inputs.skip-crds }}
-        PROGRESSIVE_HELM_INPUT_SKIP_SCHEMA_VALIDATION: ${{ inputs.skip-schema-validation }}
-        PROGRESSIVE_HELM_INPUT_SKIP_TEST: ${{ inputs.skip-test }}
-        PROGRESSIVE_HELM_INPUT_SPARE_KEPT: ${{ inputs.spare-kept }}
+        PROGRESSIVE_HELM_INPUT_SET_FILE: ${{ inputs.set_file || inputs.set-file }}
+        PROGRESSIVE_HELM_INPUT_SET_JSON: ${{ inputs.set_json || inputs.set-json }}
+        PROGRESSIVE_HELM_INPUT_SET_LITERAL: ${{ inputs.set_literal || inputs.set-literal }}
+        PROGRESSIVE_HELM_INPUT_SET_STRING: ${{ inputs.set_string || inputs.set-string }}
+        PROGRESSIVE_HELM_INPUT_SKIP_CRDS: ${{ inputs.skip_crds || inputs.skip-crds }}
+        PROGRESSIVE_HELM_INPUT_SKIP_SCHEMA_VALIDATION: ${{ inputs.skip_schema_validation || inputs.skip-schema-validation }}
+        PROGRESSIVE_HELM_INPUT_SKIP_TEST: ${{ inputs.skip_test || inputs.skip-test }}
+        PROGRESSIVE_HELM_INPUT_SPARE_KEPT: ${{ inputs.spare_kept || inputs.spare-kept }}
         PROGRESSIVE_HELM_INPUT_STEPS: ${{ inputs.steps }}
         PROGRESSIVE_HELM_INPUT_SUPERSEDE: ${{ inputs.supersede }}
-        PROGRESSIVE_HELM_INPUT_TAKE_OWNERSHIP: ${{ inputs.take-ownership }}
-        PROGRESSIVE_HELM_INPUT_TEST_RETRIES: ${{ inputs.test-retries }}
+        PROGRESSIVE_HELM_INPUT_TAKE_OWNERSHIP: ${{ inputs.take_ownership || inputs.take-ownership }}
+        PROGRESSIVE_HELM_INPUT_TEST_RETRIES: ${{ inputs.test_retries || inputs.test-retries }}
         PROGRESSIVE_HELM_INPUT_TIMEOUT: ${{ inputs.timeout }}
-        PROGRESSIVE_HELM_INPUT_UNLESS_PAUSED: ${{ inputs.unless-paused }}
-        PROGRESSIVE_HELM_INPUT_UPGRADE_SHARED: ${{ inputs.upgrade-shared }}
+        PROGRESSIVE_HELM_INPUT_UNLESS_PAUSED: ${{ inputs.unless_paused || inputs.unless-paused }}
+        PROGRESSIVE_HELM_INPUT_UPGRADE_SHARED: ${{ inputs.upgrade_shared || inputs.upgrade-shared }}
         PROGRESSIVE_HELM_INPUT_USERNAME: ${{ inputs.username }}
         PROGRESSIVE_HELM_INPUT_VERIFY: ${{ inputs.verify }}
         PROGRESSIVE_HELM_INPUT_WAIT: ${{ inputs.wait }}
-        PROGRESSIVE_HELM_INPUT_WAIT_FOR_JOBS: ${{ inputs.wait-for-jobs }}
+        PROGRESSIVE_HELM_INPUT_WAIT_FOR_JOBS: ${{ inputs.wait_for_jobs || inputs.wait-for-jobs }}
         PROGRESSIVE_HELM_INPUT_WATCH: ${{ inputs.watch }}
 
 # `make generate` writes the rest, from the program's flags.

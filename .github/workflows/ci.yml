@@ -14,7 +14,7 @@ jobs:
   test:
     name: Lint, and test on Kubernetes ${{ matrix.kubernetes }}
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:

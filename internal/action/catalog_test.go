@@ -90,7 +90,11 @@ var hostVariableLines = regexp.MustCompile(`(?m)(^ +` + hostPrefix + `.*\n)+`)
 func hostVariables(t *testing.T) string {
 	var out strings.Builder
 	for _, in := range allInputs(cli.Commands(t.Context())) {
-		fmt.Fprintf(&out, "        %s%s: ${{ inputs.%s }}\n", hostPrefix, strings.ToUpper(strings.ReplaceAll(in.name, "-", "_")), in.name)
+		underscored, value := strings.ReplaceAll(in.name, "-", "_"), "inputs."+in.name
+		if underscored != in.name {
+			value = "inputs." + underscored + " || " + value // as in the container, either spelling works
+		}
+		fmt.Fprintf(&out, "        %s%s: ${{ %s }}\n", hostPrefix, strings.ToUpper(underscored), value)
 	}
 	return out.String()
 }

@@ -84,8 +84,9 @@ func (m *memory) save() error {
 // on, the release's lock keeps the two apart.
 func (m *memory) recall(ctx context.Context) error {
 	// In a job with `container:`, a cancel ends only `docker exec`, and the main step gets no signal.
-	if ended, err := m.lock.TryLock(); err == nil && !ended && m.load() == nil && m.PID > 0 {
-		_ = syscall.Kill(m.PID, syscall.SIGINT) // it may have ended just now
+	running := memoryOf(m.id)
+	if ended, err := m.lock.TryLock(); err == nil && !ended && running.load() == nil && running.PID > 0 {
+		_ = syscall.Kill(running.PID, syscall.SIGINT) // it may have ended just now
 	}
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()

@@ -11,7 +11,7 @@ import (
 // deploymentPayload tells whose a deployment is.
 type deploymentPayload struct {
 	Step string `json:"step"`
-	// Cluster is a digest of the cluster's identity. A deployment without one may be any cluster's.
+	// Cluster is the cluster-name input. A deployment without one may be any cluster's.
 	Cluster string `json:"cluster,omitempty"`
 }
 
@@ -40,7 +40,7 @@ func (r *Reporter) setDeployment(ctx context.Context, status gh.DeploymentStatus
 	if ours == nil && err == nil {
 		ours, _, err = r.api.Repositories.CreateDeployment(ctx, r.run.Owner, r.run.Repository, &gh.DeploymentRequest{
 			Ref: &r.run.Commit, Task: new(r.task()), Environment: &r.options.Environment,
-			Payload: deploymentPayload{Step: r.subject.ID, Cluster: digest(r.subject.Cluster)},
+			Payload: deploymentPayload{Step: r.subject.ID, Cluster: r.subject.ClusterName},
 			// By default GitHub would merge into the branch, and wait for our own pending status.
 			AutoMerge: new(false), RequiredContexts: &[]string{},
 		})
@@ -59,20 +59,24 @@ func (r *Reporter) retireDeployment(ctx context.Context, result Result) error {
 	return r.retireBefore(ctx, math.MaxInt64, result.description())
 }
 
-// retireBefore marks as inactive the release's last successful deployment before the one with the ID.
+// retireBefore marks as inactive the release's successful deployments before the one with the ID,
+// back to the last that is inactive already.
 func (r *Reporter) retireBefore(ctx context.Context, id int64, why string) error {
 	const mostFailures = 20
 	newest, _, err := r.deployments(ctx, "")(gh.ListOptions{PerPage: mostFailures})
 	for _, d := range newest {
-		if cluster := payloadOf(d).Cluster; d.GetID() >= id || cluster != "" && cluster != digest(r.subject.Cluster) {
+		theirs, ours := payloadOf(d).Cluster, r.subject.ClusterName
+		if d.GetID() >= id || theirs != "" && ours != "" && theirs != ours {
 			continue
 		}
 		states, _, err := r.api.Repositories.ListDeploymentStatuses(ctx, r.run.Owner, r.run.Repository, d.GetID(), &gh.ListOptions{PerPage: 1})
-		switch {
-		case err != nil, len(states) > 0 && states[0].GetState() == "inactive":
+		if err != nil || len(states) > 0 && states[0].GetState() == "inactive" {
 			return err
-		case len(states) > 0 && states[0].GetState() == "success":
-			return r.addDeploymentStatus(ctx, d, gh.DeploymentStatusRequest{State: new("inactive"), Description: &why})
+		}
+		if len(states) > 0 && states[0].GetState() == "success" {
+			if err := r.addDeploymentStatus(ctx, d, gh.DeploymentStatusRequest{State: new("inactive"), Description: &why}); err != nil {
+				return err
+			}
 		}
 	}
 	return err

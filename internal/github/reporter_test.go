@@ -116,13 +116,14 @@ func TestEveryReportGoesFromPendingToItsResult(t *testing.T) {
 
 func TestASuccessRetiresOnlyTheEarlierDeploymentOfItsOwnRelease(t *testing.T) {
 	s := newScene(t)
+	s.subject.ClusterName = "eu"
 	first := s.subject
 	s.mustReport(deployed)
 	s.mustReport(caught)
-	for _, part := range []*string{&s.subject.Release, &s.subject.Namespace, &s.subject.Cluster} {
+	for _, part := range []*string{&s.subject.Release, &s.subject.Namespace, &s.subject.ClusterName} {
 		*part += "-2"
 		s.mustReport(deployed)
-		s.subject.Release, s.subject.Namespace, s.subject.Cluster = first.Release, first.Namespace, first.Cluster
+		s.subject.Release, s.subject.Namespace, s.subject.ClusterName = first.Release, first.Namespace, first.ClusterName
 	}
 
 	var last []string
