@@ -218,7 +218,7 @@ func TestTheHostActionRefusesAMisspeltInput(t *testing.T) {
 	j.host = j.releasedCheckout() + "/host"
 	j.Contains(j.run(2, with{"value-file": "production.yaml"}).log(), "an input that the action does not know")
 	j.Empty(j.objects(chartKinds[3]))
-	j.Contains(j.run(2, with{"value_files": "absent.yaml"}).log(), "absent.yaml", "underscores are no misspelling")
+	j.Contains(j.run(2, with{"value_files": "absent.yaml", "report_timeout": "5s"}).log(), "absent.yaml", "underscores are no misspelling")
 }
 
 func TestActionOnOtherEvents(t *testing.T) {

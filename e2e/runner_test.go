@@ -101,11 +101,11 @@ func (s *step) log() string { return s.stdout.String() + s.stderr.String() }
 func (s *step) shown() string { return s.job.github.Mask(s.header + s.log()) }
 
 func header(title string, variables with) string {
-	text := title + ":\n"
+	lines := []string{title + ":\n"}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		text += "  " + name + ": " + variables[name] + "\n"
+		lines = append(lines, "  "+name+": "+variables[name]+"\n")
 	}
-	return text
+	return strings.Join(lines, "")
 }
 
 // post runs the step's post step.

@@ -39,8 +39,10 @@ runs:
         PROGRESSIVE_HELM_INPUT_CLUSTER_NAME: ${{ inputs.cluster_name || inputs.cluster-name }}
         PROGRESSIVE_HELM_INPUT_PULL_REQUEST: ${{ inputs.pull_request || inputs.pull-request }}
         PROGRESSIVE_HELM_INPUT_COMMIT: ${{ inputs.commit }}
-        PROGRESSIVE_HELM_INPUT_REPORT_TIMEOUT: ${{ inputs.report_timeout || inputs.report-timeout }}
-        PROGRESSIVE_HELM_INPUT_ALLOW_FORK: ${{ inputs.allow_fork || inputs.allow-fork }}
+        PROGRESSIVE_HELM_INPUT_REPORT-TIMEOUT: ${{ inputs.report-timeout }}
+        PROGRESSIVE_HELM_INPUT_REPORT_TIMEOUT: ${{ inputs.report_timeout }}
+        PROGRESSIVE_HELM_INPUT_ALLOW-FORK: ${{ inputs.allow-fork }}
+        PROGRESSIVE_HELM_INPUT_ALLOW_FORK: ${{ inputs.allow_fork }}
         PROGRESSIVE_HELM_INPUT_API_VERSIONS: ${{ inputs.api_versions || inputs.api-versions }}
         PROGRESSIVE_HELM_INPUT_ATOMIC: ${{ inputs.atomic }}
         PROGRESSIVE_HELM_INPUT_BURST_LIMIT: ${{ inputs.burst_limit || inputs.burst-limit }}
@@ -170,8 +172,10 @@ runs:
         PROGRESSIVE_HELM_INPUT_CLUSTER_NAME: ${{ inputs.cluster_name || inputs.cluster-name }}
         PROGRESSIVE_HELM_INPUT_PULL_REQUEST: ${{ inputs.pull_request || inputs.pull-request }}
         PROGRESSIVE_HELM_INPUT_COMMIT: ${{ inputs.commit }}
-        PROGRESSIVE_HELM_INPUT_REPORT_TIMEOUT: ${{ inputs.report_timeout || inputs.report-timeout }}
-        PROGRESSIVE_HELM_INPUT_ALLOW_FORK: ${{ inputs.allow_fork || inputs.allow-fork }}
+        PROGRESSIVE_HELM_INPUT_REPORT-TIMEOUT: ${{ inputs.report-timeout }}
+        PROGRESSIVE_HELM_INPUT_REPORT_TIMEOUT: ${{ inputs.report_timeout }}
+        PROGRESSIVE_HELM_INPUT_ALLOW-FORK: ${{ inputs.allow-fork }}
+        PROGRESSIVE_HELM_INPUT_ALLOW_FORK: ${{ inputs.allow_fork }}
         PROGRESSIVE_HELM_INPUT_API_VERSIONS: ${{ inputs.api_versions || inputs.api-versions }}
         PROGRESSIVE_HELM_INPUT_ATOMIC: ${{ inputs.atomic }}
         PROGRESSIVE_HELM_INPUT_BURST_LIMIT: ${{ inputs.burst_limit || inputs.burst-limit }}

@@ -86,15 +86,23 @@ func metadata(t *testing.T, composite bool) string {
 
 var hostVariableLines = regexp.MustCompile(`(?m)(^ +` + hostPrefix + `.*\n)+`)
 
-// hostVariables returns the entries of a step's env that pass each input on.
+// hostVariables returns the entries of a step's env that pass each input on. As in the container,
+// a name may be spelt with underscores.
 func hostVariables(t *testing.T) string {
 	var out strings.Builder
+	pass := func(name, value string) {
+		fmt.Fprintf(&out, "        %s%s: ${{ %s }}\n", hostPrefix, strings.ToUpper(name), value)
+	}
 	for _, in := range allInputs(cli.Commands(t.Context())) {
-		underscored, value := strings.ReplaceAll(in.name, "-", "_"), "inputs."+in.name
-		if underscored != in.name {
-			value = "inputs." + underscored + " || " + value // as in the container, either spelling works
+		switch underscored := strings.ReplaceAll(in.name, "-", "_"); {
+		case underscored == in.name:
+			pass(in.name, "inputs."+in.name)
+		case in.preset == "":
+			pass(underscored, "inputs."+underscored+" || inputs."+in.name)
+		default: // both spellings may have a value, and each value must be passed on to be counted
+			pass(in.name, "inputs."+in.name)
+			pass(underscored, "inputs."+underscored)
 		}
-		fmt.Fprintf(&out, "        %s%s: ${{ %s }}\n", hostPrefix, strings.ToUpper(underscored), value)
 	}
 	return out.String()
 }
