@@ -103,9 +103,10 @@ func (w *world) issuing(early *atomic.Int64) {
 func TestShopExample(t *testing.T) {
 	const shop = "../examples/shop"
 	w := newWorld(t)
+	// The affinity keeps the database on the node that has its data. For a volume, matchFields is ignored.
 	w.create(resource("v1", "persistentvolumes"), "", fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {
 		accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, claimRef: {namespace: %[1]s, name: data-r-db-0}, hostPath: {path: %[2]q, type: DirectoryOrCreate},
-		nodeAffinity: {required: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [%[3]s]}]}]}}}}`,
+		nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%[3]s]}]}]}}}}`,
 		w.namespace, "/var/local/"+w.namespace, w.worker()))
 	var early atomic.Int64
 	w.issuing(&early)

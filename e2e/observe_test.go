@@ -9,8 +9,10 @@ import (
 	"math"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -66,19 +68,51 @@ func (w *world) uids(selector string) []types.UID {
 // exec runs a shell command in a pod's first container.
 func (w *world) exec(pod, script string) {
 	request := client.CoreV1().RESTClient().Post().Namespace(w.namespace).Resource("pods").Name(pod).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{Command: []string{"sh", "-ec", script}, Stdout: true}, scheme.ParameterCodec)
+		VersionedParams(&corev1.PodExecOptions{Command: []string{"sh", "-exc", script}, Stdout: true, Stderr: true}, scheme.ParameterCodec)
 	executor, err := remotecommand.NewSPDYExecutor(config, "POST", request.URL())
 	w.NoError(err)
-	w.NoError(executor.StreamWithContext(w.Context(), remotecommand.StreamOptions{Stdout: io.Discard}))
+	var stderr strings.Builder
+	err = executor.StreamWithContext(w.Context(), remotecommand.StreamOptions{Stdout: io.Discard, Stderr: &stderr})
+	w.NoError(err, stderr.String())
+}
+
+// watchSurge follows a Deployment's ReplicaSets through a rollout. The function that it returns gives
+// the most pods that they asked for together, which is what maxSurge bounds. A count of the pods can
+// be higher for a moment, as one ReplicaSet may make a pod before the other has deleted one.
+func (w *world) watchSurge() func() int {
+	watcher, err := client.AppsV1().ReplicaSets(w.namespace).Watch(w.Context(), metav1.ListOptions{})
+	w.NoError(err)
+	var most atomic.Int32
+	var oldOneIsEmpty atomic.Bool
+	go func() {
+		sizes, total := map[string]int32{}, int32(0)
+		for event := range watcher.ResultChan() {
+			set, ok := event.Object.(*appsv1.ReplicaSet)
+			if !ok {
+				return
+			}
+			size := *set.Spec.Replicas
+			total += size - sizes[set.Name]
+			most.Store(max(most.Load(), total))
+			if size == 0 && sizes[set.Name] > 0 {
+				oldOneIsEmpty.Store(true)
+			}
+			sizes[set.Name] = size
+		}
+	}()
+	return func() int {
+		w.until("the watch has seen the rollout end", oldOneIsEmpty.Load)
+		watcher.Stop()
+		return int(most.Load())
+	}
 }
 
 // tally is what happened to the workloads' pods while it was taken.
 type tally struct {
 	// made counts, by version, the pods that came into being.
 	made map[string]int
-	// fewestReady and mostPods are the extremes over every state that there was.
-	// Pods that are being deleted count for neither.
-	fewestReady, mostPods int
+	// fewestReady is the least over every state that there was. Pods that are being deleted do not count.
+	fewestReady int
 	// lastChange is when the watch last had news.
 	lastChange time.Time
 }
@@ -89,16 +123,13 @@ func (w *world) watchPods(selector string) func() tally {
 	pods := map[types.UID]*corev1.Pod{}
 	t := tally{made: map[string]int{}, fewestReady: math.MaxInt}
 	count := func() {
-		ready, total := 0, 0
+		ready := 0
 		for _, pod := range pods {
 			if testcluster.Serving(pod) {
 				ready++
 			}
-			if pod.DeletionTimestamp == nil {
-				total++
-			}
 		}
-		t.fewestReady, t.mostPods = min(t.fewestReady, ready), max(t.mostPods, total)
+		t.fewestReady = min(t.fewestReady, ready)
 		t.lastChange = time.Now()
 	}
 

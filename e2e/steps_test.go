@@ -66,13 +66,13 @@ func TestStepsKeepToTheChartsBudget(t *testing.T) {
 workloads: {app: {replicas: 5, before: sleep 1, spec: {strategy: {rollingUpdate: {maxSurge: %d, maxUnavailable: %d}}}}}
 tests: {check: {script: expect app}}`, tc.surge, tc.unavailable))
 			w.deploy(0, fleet, values)
-			pods := w.watchPods("pod-template-hash")
+			pods, mostPods := w.watchPods("pod-template-hash"), w.watchSurge()
 
 			r := w.deploy(0, fleet, values, good, "--steps=1,20%,80%")
 
 			seen := pods()
 			w.GreaterOrEqual(seen.fewestReady, 5-tc.unavailable)
-			w.LessOrEqual(seen.mostPods, 5+tc.surge)
+			w.LessOrEqual(mostPods(), 5+tc.surge)
 			w.Equal(map[string]int{"v2": 5}, seen.made)
 			w.Equal([]string{"check 1 passed steered", "check 80% passed steered", "check final passed shared"}, r.runs())
 			w.NotEqual(r.Tests[0].Targets, r.Tests[1].Targets)

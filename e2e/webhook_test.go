@@ -44,9 +44,10 @@ extra:
 		{name: guard.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {namespace: %[1]s, name: guard}}}]}`, w.namespace))
 	w.deploy(0, fleet, values)
 
+	const failures = 2 // after one, the HTTP client would mend it by asking again
 	var lifts, deletions atomic.Int32
-	r := w.deploy(0, fleet, values, good, w.meddling(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
-		if liftsHold(r) && lifts.Add(1) == 1 || deletesPreview(r) && deletions.Add(1) == 1 {
+	w.deploy(0, fleet, values, good, w.meddling(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
+		if liftsHold(r) && lifts.Add(1) <= failures || deletesPreview(r) && deletions.Add(1) <= failures {
 			failure := apierrors.NewInternalError(fmt.Errorf(`failed calling webhook "guard.example.com": Post "https://guard.%s.svc:443/": no endpoints`, w.namespace))
 			failure.ErrStatus.Kind, failure.ErrStatus.APIVersion = "Status", "v1"
 			rw.Header().Set("Content-Type", "application/json")
@@ -57,8 +58,8 @@ extra:
 		cluster.ServeHTTP(rw, r)
 	}))
 
-	w.Contains(r.text, "StatefulSet/db: it cannot be written yet")
-	w.Contains(r.text, "Deployment/app: it cannot be written yet")
+	w.EqualValues(failures+1, lifts.Load(), "writes that lift the hold")
+	w.EqualValues(failures+1, deletions.Load(), "deletions of the preview pod")
 	w.has(5, "v2")
 	w.isClean()
 }
