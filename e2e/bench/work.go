@@ -31,10 +31,11 @@ type work struct {
 	measure func(ctx context.Context, l *lane) (sample, error)
 }
 
+// everyWork has the work with the most pods last: the nodes stay busy for a while after those have gone.
 func everyWork() []work {
 	return []work{
-		unchanged(unchanged100, 100), unchanged(unchanged1000, 1000), branches(), waiting(),
-		badRelease(bad20, 20, ours, helm), goodRelease(good20, 20), badRelease(bad60, 60, ours),
+		goodRelease(good20, 20), badRelease(bad20, 20, ours, helm), branches(), waiting(),
+		badRelease(bad60, 60, ours), unchanged(unchanged100, 100), unchanged(unchanged1000, 1000),
 	}
 }
 
