@@ -211,7 +211,7 @@ func TestWorkloadThatMayNotBeDowngraded(t *testing.T) {
 	w.Contains(w.helm(helm3, "get", "manifest", "r"), "version: v2")
 	w.isClean()
 
-	w.Equal(report.Held, w.deploy(3, fleet, values, "--set=version=v3,workloads.db.before=rm index.html").Outcome)
+	w.Equal(report.Kept, w.deploy(3, fleet, values, "--set=version=v3,workloads.db.before=rm index.html").Outcome)
 	w.Contains(w.deploy(2, fleet, values, good).Cause.Message, "asks not to be rolled back")
 	w.abort(0)
 	w.deploy(0, fleet, values, good)

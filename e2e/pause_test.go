@@ -281,7 +281,7 @@ func TestTheAbortOfAFailedPromotionLeavesTheLayersThatWereNotBegun(t *testing.T)
 	s := playedScene(t, "--set=worker=true,replicas=2")
 	s.deploy(0, gradual, good, pausing, "--on-failure=keep")
 	s.disturb(&s.pods("version=v2")[0], 1, time.Now(), true)
-	s.Equal(report.Held, s.elsewhere(3, "promote").Outcome)
+	s.Equal(report.Kept, s.elsewhere(3, "promote").Outcome)
 
 	s.scale("worker", 3)
 	s.elsewhere(0, "abort")

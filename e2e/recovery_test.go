@@ -22,7 +22,7 @@ func TestKeepHoldsAFailedReleaseUntilItIsUndone(t *testing.T) {
 
 			r := w.deploy(3, web, bad, "--steps=1", "--on-failure=keep")
 
-			w.Equal(report.Held, r.Outcome)
+			w.Equal(report.Kept, r.Outcome)
 			w.Contains(r.Next, "progressive-helm abort r")
 			w.Equal(1, w.census()["v2"])
 			w.Equal([]string{"deployed", "pending-upgrade"}, w.history())

@@ -206,7 +206,7 @@ func TestEditOfAWorkloadLeavesItHeld(t *testing.T) {
 
 	r := w.deploy(3, chaos, good, "--steps=1", "--set=verdict=hang", w.editing(startsTest, "deployments", "web", hotfix))
 
-	w.Equal(report.Held, r.Outcome)
+	w.Equal(report.Kept, r.Outcome)
 	w.Equal(report.Conflict, r.Cause.Code)
 	w.Equal("Deployment/web", r.Cause.Resource)
 	w.NotContains(r.Summary, "pod", "an edit changes which pods count as new")

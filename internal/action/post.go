@@ -75,7 +75,7 @@ func (s *step) finish(ctx context.Context) (result report.Report, code int) {
 	// A run that has reported its interruption was rolling back already, whatever it was asked.
 	keeps := claim != nil && claim.Keep && result.Rollback == nil
 	if keeps {
-		result = report.Amend(result, func(r *report.Report) { r.Outcome = report.Held })
+		result = report.Amend(result, func(r *report.Report) { r.Outcome = report.Kept })
 	}
 	if claim == nil || keeps {
 		s.runner.say("%s", result.Summary)

@@ -121,8 +121,8 @@ func (c *Client) declaresStatus(kind schema.GroupKind) bool {
 	return err == nil && slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == mapping.Resource.Resource+"/status" })
 }
 
-// Position returns a number that changes whenever an object with the labels does.
-func (c *Client) Position(ctx context.Context, kind schema.GroupKind, namespace, labels string) (uint64, error) {
+// Cursor returns a number that changes whenever an object with the labels does.
+func (c *Client) Cursor(ctx context.Context, kind schema.GroupKind, namespace, labels string) (uint64, error) {
 	objects, err := c.watch(ctx, scope{kind: kind, namespace: namespace, labels: labels})
 	return objects.position(), err
 }

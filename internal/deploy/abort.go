@@ -125,7 +125,7 @@ func (r *run) warnOfStrayHolds(ctx context.Context, latest *release.Revision) {
 		if live == nil {
 			continue
 		}
-		if w, err := manifest.As[manifest.Workload](live); err == nil && rollout.Holding(w, own) {
+		if w, err := manifest.As[manifest.Workload](live); err == nil && rollout.HasHold(w, own) {
 			r.report.Warn("%s is held, but no record tells of that, as after a pending revision was deleted; "+
 				"a deploy ends a Deployment's hold, and any other updateStrategy must be put back by hand", own.Key())
 		}

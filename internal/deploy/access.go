@@ -67,7 +67,7 @@ func (d *deployment) checkAccess(ctx context.Context, in plan.Input) error {
 	}
 	var undoing []cluster.Right
 	for _, c := range in.Changes {
-		if c.Live == nil && !c.Key().HoldsData() {
+		if c.Live == nil && !c.Key().StoresData() {
 			undoing = append(undoing, cluster.To(c.Key(), "delete")...)
 		}
 	}

@@ -43,7 +43,7 @@ func (d *deployment) begin(ctx context.Context) error {
 	}
 	err := d.saveJournal(ctx, d.revision, d.journal)
 	if err == nil && d.held != nil {
-		err = d.release.Hold(d.revision, d.held)
+		err = d.release.SaveManifest(d.revision, d.held)
 	}
 	if err != nil && d.release.Forget(d.revision) != nil {
 		return errors.Join(err, errStranded)

@@ -53,7 +53,7 @@ func (r *run) deleteLast(ctx context.Context, o order.Order, j *journal) error {
 	var keys []manifest.Key
 	for _, key := range j.Last {
 		left, err := r.spareClaims(ctx, key)
-		if key.HoldsData() {
+		if key.StoresData() {
 			left = append(left, key.String()+keptForData)
 		} else {
 			keys = append(keys, key)

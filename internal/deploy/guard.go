@@ -31,7 +31,7 @@ func (r *run) keepWatch(ctx context.Context, check func(context.Context) error, 
 func (r *run) guard(ctx context.Context, revision *release.Revision) {
 	var checked uint64
 	end := r.keepWatch(ctx, func(ctx context.Context) error {
-		position, err := r.release.Position(ctx)
+		position, err := r.release.Cursor(ctx)
 		if err == nil && position != checked {
 			err = r.release.CheckLatest(revision)
 		}

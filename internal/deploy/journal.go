@@ -45,7 +45,7 @@ type journal struct {
 	// Created holds the objects that did not exist before.
 	Created []manifest.Key `json:"created"`
 	// Workloads holds those that a rollback must bring back.
-	Workloads []rollout.Found `json:"workloads"`
+	Workloads []rollout.Snapshot `json:"workloads"`
 	// Rerun holds the Jobs that are to be made again, as they were found.
 	Rerun []foundJob `json:"rerun,omitempty"`
 	// Kept holds the workloads that only `abort` rolls back once they are new.
@@ -94,7 +94,7 @@ func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[man
 			j.Created = append(j.Created, c.Key())
 			if c.Previous != nil && c.Key().IsWorkload() {
 				// Someone has deleted it. The previous release is back only once it is whole.
-				j.Workloads = append(j.Workloads, rollout.Found{Key: c.Key(), Ready: math.MaxInt32})
+				j.Workloads = append(j.Workloads, rollout.Snapshot{Key: c.Key(), Ready: math.MaxInt32})
 			}
 		case c.Rerun:
 			j.Rerun = append(j.Rerun, foundJob{Key: c.Key(), UID: c.Live.GetUID()})
@@ -125,7 +125,7 @@ func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[man
 		if err != nil {
 			return nil, err
 		}
-		found := rollout.Find(fleet, nil)
+		found := rollout.TakeSnapshot(fleet, nil)
 		if err := found.ReturnTo(live); err != nil {
 			return nil, err
 		}
@@ -136,12 +136,12 @@ func (d *deployment) newJournal(ctx context.Context, in plan.Input, left map[man
 
 // find notes a live workload, with its spec if the run or an autoscaler that it
 // brings may change that.
-func (d *deployment) find(ctx context.Context, c plan.Change, newAutoscaler bool) (rollout.Found, error) {
+func (d *deployment) find(ctx context.Context, c plan.Change, newAutoscaler bool) (rollout.Snapshot, error) {
 	next, err := manifest.As[manifest.Workload](c.After)
 	if err != nil {
-		return rollout.Found{}, err
+		return rollout.Snapshot{}, err
 	}
-	found, original := rollout.Find(*c.Fleet, next), c.Live
+	found, original := rollout.TakeSnapshot(*c.Fleet, next), c.Live
 	found.AfterHooks, found.Timeout, found.Driven = c.Policy.Wait == readiness.AfterHooks, c.Policy.Timeout, c.Policy.Drives(next)
 	switch {
 	case c.Previous != nil && d.history.Latest != d.history.Base:
@@ -159,15 +159,15 @@ func (d *deployment) find(ctx context.Context, c plan.Change, newAutoscaler bool
 // leave takes objects out of any rollback.
 func (j *journal) leave(untouched []manifest.Key) {
 	j.Untouched = untouched
-	j.Workloads = slices.DeleteFunc(j.Workloads, func(f rollout.Found) bool { return slices.Contains(untouched, f.Key) })
+	j.Workloads = slices.DeleteFunc(j.Workloads, func(f rollout.Snapshot) bool { return slices.Contains(untouched, f.Key) })
 }
 
 // found returns the entry of a workload, which is empty if it has none.
-func (j *journal) found(workload manifest.Key) rollout.Found {
-	if i := slices.IndexFunc(j.Workloads, func(f rollout.Found) bool { return f.Key == workload }); i >= 0 {
+func (j *journal) found(workload manifest.Key) rollout.Snapshot {
+	if i := slices.IndexFunc(j.Workloads, func(f rollout.Snapshot) bool { return f.Key == workload }); i >= 0 {
 		return j.Workloads[i]
 	}
-	return rollout.Found{}
+	return rollout.Snapshot{}
 }
 
 func (j *journal) encode() ([]byte, error) {

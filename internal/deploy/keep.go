@@ -80,7 +80,7 @@ func reads(workload manifest.Resource) []manifest.Key {
 type renewed struct {
 	keptWorkload
 
-	found rollout.Found
+	found rollout.Snapshot
 	live  *manifest.Workload
 }
 
@@ -112,7 +112,7 @@ func (u *undoing) checkKept(ctx context.Context) error {
 	all, err := u.renewed(ctx)
 	for _, w := range all {
 		own := manifest.Workloads([]manifest.Resource{manifest.Index(u.failed.Resources)[w.Key]})
-		if len(own) > 0 && rollout.Holding(w.live, own[0]) {
+		if len(own) > 0 && rollout.HasHold(w.live, own[0]) {
 			return report.Errorf(report.Locked, "revision %d is unfinished, and %s is held half-way and asks not to be rolled back", u.failed.Number, w.Key).
 				Try("run `%s` to roll it back all the same", u.abortCommand())
 		}
@@ -131,7 +131,7 @@ func (u *undoing) spare(ctx context.Context) (names []string, err error) {
 	resources := slices.Clone(u.restored.Resources)
 	for _, w := range all {
 		names = append(names, w.Key.String())
-		u.journal.Workloads = slices.DeleteFunc(u.journal.Workloads, func(f rollout.Found) bool { return f.Key == w.Key })
+		u.journal.Workloads = slices.DeleteFunc(u.journal.Workloads, func(f rollout.Snapshot) bool { return f.Key == w.Key })
 		for _, key := range append(w.Reads, w.Key) {
 			next, ours := failed[key]
 			if !ours || u.spared[key] {

@@ -65,13 +65,13 @@ type position struct {
 	// Taken is the place of its pause in the lists of steps, from 1.
 	Taken int `json:"taken,omitempty"`
 	// Tested is set if any of its new pods has passed an early test.
-	Tested    bool               `json:"tested,omitempty"`
-	Workloads []rollout.Standing `json:"workloads,omitempty"`
+	Tested    bool             `json:"tested,omitempty"`
+	Workloads []rollout.Paused `json:"workloads,omitempty"`
 }
 
 // standing returns the workloads of the layers that have begun.
-func (p *pause) standing() map[manifest.Key]rollout.Standing {
-	all := map[manifest.Key]rollout.Standing{}
+func (p *pause) standing() map[manifest.Key]rollout.Paused {
+	all := map[manifest.Key]rollout.Paused{}
 	for _, layer := range p.Layers {
 		for _, s := range layer.Workloads {
 			all[s.Key] = s

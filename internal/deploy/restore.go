@@ -32,7 +32,7 @@ func (u *undoing) restoreObjects(ctx context.Context, test func(manifest.Key) bo
 			}
 			err := u.restoreObject(ctx, failed[resource.Key()].Unstructured, resource.Unstructured)
 			switch {
-			case certain(err) && (resource.Key().HoldsData() || meta.IsNoMatchError(err)):
+			case certain(err) && (resource.Key().StoresData() || meta.IsNoMatchError(err)):
 				// A claim that has grown cannot shrink, and a kind may be served no more.
 				u.left = append(u.left, fmt.Sprintf("the change to %s, which cannot be undone: %v", resource.Key(), err))
 			case unanswered(err, u.failed.Resources) && !slices.Contains(u.postponed, resource.Key()):
@@ -87,13 +87,13 @@ func (u *undoing) restoreObject(ctx context.Context, failed, previous *unstructu
 	case live == nil && failed != nil && key.Is(manifest.Job):
 		return nil // its TTL removed it, and it must not run again
 	case live == nil:
-	case slices.Contains(u.journal.Created, key) && !key.HoldsData():
+	case slices.Contains(u.journal.Created, key) && !key.StoresData():
 		return u.remake(ctx, failed, previous)
 	case failed == nil || reflect.DeepEqual(failed.Object, previous.Object):
 		return nil
 	default:
 		previous = u.keepEdits(previous, live)
-		if slices.ContainsFunc(u.journal.Workloads, func(f rollout.Found) bool { return f.Key == key }) {
+		if slices.ContainsFunc(u.journal.Workloads, func(f rollout.Snapshot) bool { return f.Key == key }) {
 			failed, previous = failed.DeepCopy(), previous.DeepCopy()
 			delete(failed.Object, "spec")
 			delete(previous.Object, "spec")
@@ -166,7 +166,7 @@ func (u *undoing) removeCreated(ctx context.Context, test func(manifest.Key) boo
 		case !test(key):
 		case !slices.Contains(u.journal.Created, key):
 			u.left = append(u.left, key.String()+", which was there before this run")
-		case !key.HoldsData():
+		case !key.StoresData():
 			claims, err := u.spareClaims(ctx, key)
 			if u.left = append(u.left, claims...); err != nil {
 				return err

@@ -97,7 +97,7 @@ func (d *deployment) markApplied(changes []plan.Change) (err error) {
 		c := &changes[i]
 		s, begun := standing[c.Key()]
 		if begun {
-			c.Decided = &s.Course
+			c.Decided = &s.Stepping
 		}
 		switch {
 		case unwritten[c.Key()]:
@@ -123,7 +123,7 @@ func (j *journal) continuedBy(newer *journal) *journal {
 	}
 	both.Untouched = nil // the rollout is about to come to it
 	both.Created = merged(j.Created, newer.Created, unwritten, func(key manifest.Key) manifest.Key { return key })
-	both.Workloads = merged(j.Workloads, newer.Workloads, unwritten, func(f rollout.Found) manifest.Key { return f.Key })
+	both.Workloads = merged(j.Workloads, newer.Workloads, unwritten, func(f rollout.Snapshot) manifest.Key { return f.Key })
 	both.Rerun = merged(j.Rerun, newer.Rerun, unwritten, func(job foundJob) manifest.Key { return job.Key })
 	both.Kept = merged(j.Kept, newer.Kept, unwritten, func(w keptWorkload) manifest.Key { return w.Key })
 	return &both
@@ -137,7 +137,7 @@ func merged[T any](older, newer []T, outdated map[manifest.Key]bool, keyOf func(
 func (d *deployment) resume(ctx context.Context) error {
 	// The stored manifest must show any hold that is planned anew. More of them do no harm.
 	if d.held != nil {
-		if err := d.release.Hold(d.revision, d.held); err != nil {
+		if err := d.release.SaveManifest(d.revision, d.held); err != nil {
 			return err
 		}
 	}

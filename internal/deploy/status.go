@@ -185,7 +185,7 @@ func (in *inspection) sighting(ctx context.Context) (sighting, error) {
 		deployed: in.latest.Deployed(), unfinished: in.latest.Unfinished(), uninstalling: in.latest.Uninstalling(), abandoned: abandoned,
 		paused: in.pause != nil, resources: make([]sight, len(in.latest.Resources)),
 	}
-	var standing map[manifest.Key]rollout.Standing
+	var standing map[manifest.Key]rollout.Paused
 	if seen.paused {
 		standing = in.pause.standing()
 	}
@@ -195,7 +195,7 @@ func (in *inspection) sighting(ctx context.Context) (sighting, error) {
 	})
 }
 
-func (in *inspection) sight(ctx context.Context, i int, resource manifest.Resource, hold *rollout.StandingHold) (sight, error) {
+func (in *inspection) sight(ctx context.Context, i int, resource manifest.Resource, hold *rollout.PausedHold) (sight, error) {
 	s := sight{Finding: cluster.Finding{Key: resource.Key(), Source: resource.Source}, policy: in.policies[i]}
 	if !in.denied[i] {
 		subject, err := in.cluster.Survey(ctx, s.Key)

@@ -66,7 +66,7 @@ func (l *layerRun) take(ctx context.Context, stage plan.Stage) error {
 		case plan.Preview:
 			err = l.patiently(ctx, r.Change, func(ctx context.Context) error { return r.StartPreview(ctx, l.previewLifetime(r)) })
 			goals, previews = append(goals, l.targets.routeEarly(r, r.PreviewReady())), append(previews, r)
-		case plan.Hold:
+		case plan.Soak:
 			if !r.Written() && !r.Previewing() {
 				l.note(r.Key().String() + ": it has no new pod to watch")
 				continue
@@ -165,7 +165,7 @@ func (l *layerRun) test(ctx context.Context, step string) error {
 // guard runs the tests of a layer that no step has tested, before a later layer is
 // touched. Its pods are all new, so they need no steering.
 func (l *layerRun) guard(ctx context.Context) error {
-	tests := l.GuardTests()
+	tests := l.LayerTests()
 	if len(tests) == 0 || len(l.targets.tested) > 0 {
 		return nil
 	}
@@ -181,7 +181,7 @@ func (l *layerRun) runTests(ctx context.Context, round hooks.Round) error {
 	if err != nil && causeOf(ctx, err).Code == report.TestFailed {
 		if len(manifest.HooksFor(l.d.revision.Hooks, manifest.PostUpgrade)) > 0 {
 			advise(err, "the post-upgrade hooks have not run yet; if the test needs them, name it with --final-test")
-		} else if l.Guards {
+		} else if l.PrecedesChanges {
 			advise(err, "the layers after %s have not been deployed yet; if the test needs them, name it with --final-test", l.Name)
 		}
 	}

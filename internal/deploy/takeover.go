@@ -37,7 +37,7 @@ func (r *run) historyAfterHelm(ctx context.Context, patience time.Duration) (rel
 				Try("if it is dead, run `%s`; or try again once the revision is older than --timeout, %s", r.abortCommand(), r.Timeout)
 		}
 		r.report.Waiting(fmt.Sprintf("revision %d is %s, and Helm may be working on it", latest.Number, latest.Status()))
-		position, err := r.release.Position(ctx)
+		position, err := r.release.Cursor(ctx)
 		if err == nil && position != read {
 			read = position
 			history, err = r.readHistory()
@@ -97,7 +97,7 @@ func (r *run) guessJournal(ctx context.Context, history release.History) (*journ
 	}
 	written := manifest.Index(failed.Resources)
 	for _, previous := range slices.DeleteFunc(slices.Clone(before), func(r manifest.Resource) bool { return !r.Key().IsWorkload() }) {
-		found := rollout.Found{Key: previous.Key(), Ready: math.MaxInt32}
+		found := rollout.Snapshot{Key: previous.Key(), Ready: math.MaxInt32}
 		live, err := r.cluster.Get(ctx, found.Key)
 		if next := written[found.Key]; live != nil && next.Unstructured != nil {
 			restored, _ := r.release.Try(ctx, next.Unstructured, previous.Unstructured, live) // or else its guess

@@ -155,7 +155,7 @@ func (u *undoing) restoreCluster(ctx context.Context) error {
 // awaitWorkloads waits for those that get ready only after the post hooks, or for
 // the others.
 func (u *undoing) awaitWorkloads(ctx context.Context, afterHooks bool) error {
-	workloads := slices.DeleteFunc(slices.Clone(u.journal.Workloads), func(f rollout.Found) bool { return f.AfterHooks != afterHooks })
+	workloads := slices.DeleteFunc(slices.Clone(u.journal.Workloads), func(f rollout.Snapshot) bool { return f.AfterHooks != afterHooks })
 	var goals []rollout.Goal
 	for _, found := range workloads {
 		goals = append(goals, u.driver().Restored(found).IfNoRoom(u.makeRoom))

@@ -58,5 +58,5 @@ func (d *deployment) leaveHeld(ctx context.Context, stuck bool) report.Outcome {
 		fix += "; do not use `kubectl rollout undo`, which leaves the hold in place"
 	}
 	d.next("look around, then run `%s`%s", d.abortCommand(), fix)
-	return report.Held
+	return report.Kept
 }

@@ -32,13 +32,13 @@ func (in *inspection) follow(ctx context.Context) (changed bool, err error) {
 		in.refuse(causeOf(ctx, err))
 		return changed, nil
 	}
-	position, err := in.release.Position(ctx)
+	position, err := in.release.Cursor(ctx)
 	if err != nil {
 		return false, err
 	}
 	if in.latest != nil && in.latest.Ours() && !in.blind {
 		// A pause begins and ends in the journal alone.
-		ofJournal, err := in.cluster.Position(ctx, manifest.Secret, in.release.Namespace, journalLabel+"="+in.release.Name)
+		ofJournal, err := in.cluster.Cursor(ctx, manifest.Secret, in.release.Namespace, journalLabel+"="+in.release.Name)
 		position, in.blind = position+ofJournal, apierrors.IsForbidden(err)
 	}
 	if begun := in.outcome != ""; position != in.position || !begun {

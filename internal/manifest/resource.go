@@ -81,9 +81,9 @@ func (k Key) IsWorkload() bool { return k.Is(Deployment, StatefulSet, DaemonSet)
 // RunsPods reports whether writing the object starts pods at once.
 func (k Key) RunsPods() bool { return k.IsWorkload() || k.Is(ReplicaSet, Job, Pod) }
 
-// HoldsData reports whether deleting the object loses something that creating
+// StoresData reports whether deleting the object loses something that creating
 // it again does not bring back.
-func (k Key) HoldsData() bool { return k.Is(Claim, Volume, CRD, Namespace) }
+func (k Key) StoresData() bool { return k.Is(Claim, Volume, CRD, Namespace) }
 
 // Resource is one object of a rendered chart.
 type Resource struct {

@@ -35,7 +35,7 @@ type Change struct {
 	// Applied is set if it was written before a pause. It is not written again, even if it has gone since.
 	Applied bool
 	// Decided is the course of a workload whose layer was begun before a pause.
-	Decided *Course
+	Decided *Stepping
 }
 
 // Differs reports whether writing the resource changes the cluster.

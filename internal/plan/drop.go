@@ -39,7 +39,7 @@ func planDrops(dropped []manifest.Resource, workloads []*Workload, around surrou
 		drop := Drop{Resource: r}
 		retention, _, _ := unstructured.NestedString(r.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
 		switch {
-		case r.Key().HoldsData() || retention == "Delete":
+		case r.Key().StoresData() || retention == "Delete":
 			drop.When = AfterSuccess
 		case r.Key().Is(manifest.Autoscaler):
 			drop.When = BeforeLayers

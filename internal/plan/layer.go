@@ -29,9 +29,9 @@ type Layer struct {
 	Tests []Test
 	// Gates holds those that watch any of its workloads.
 	Gates []Gate
-	// Guards is set if it changes pods, and a later layer changes anything. If no stage
+	// PrecedesChanges is set if it changes pods, and a later layer changes anything. If no stage
 	// has run its tests, they run once it is ready.
-	Guards bool
+	PrecedesChanges bool
 }
 
 // planLayers shares out the changes, the workloads and the tests.
@@ -75,8 +75,8 @@ func (p *Plan) planLayers(in Input, workloads []*Workload) {
 		if in.Install || !layer.changesPods() {
 			continue
 		}
-		for j := i + 1; j < len(p.Layers) && !layer.Guards; j++ {
-			layer.Guards = precedes(i, j) && slices.ContainsFunc(p.Layers[j].Changes, Change.Differs)
+		for j := i + 1; j < len(p.Layers) && !layer.PrecedesChanges; j++ {
+			layer.PrecedesChanges = precedes(i, j) && slices.ContainsFunc(p.Layers[j].Changes, Change.Differs)
 		}
 	}
 }
@@ -119,9 +119,9 @@ func (l Layer) changesPods() bool {
 	})
 }
 
-// GuardTests returns the hooks to run once the layer is ready, if no stage has run any.
-func (l Layer) GuardTests() []Test {
-	if !l.Guards {
+// LayerTests returns the hooks to run once the layer is ready, if no stage has run any.
+func (l Layer) LayerTests() []Test {
+	if !l.PrecedesChanges {
 		return nil
 	}
 	ready := map[manifest.Key]bool{}
@@ -146,7 +146,7 @@ func (l Layer) warnings(hasTests bool) []string {
 			warnings = append(warnings, fmt.Sprintf("%s is waited for only until %d of its %d pods are new, so the final tests may meet old ones",
 				w.Key(), required, w.Next.Desired()))
 		}
-		if l.Guards && w.Policy.Wait == readiness.AfterHooks {
+		if l.PrecedesChanges && w.Policy.Wait == readiness.AfterHooks {
 			warnings = append(warnings, fmt.Sprintf("%s is waited for after the post hooks, so the layers after %s do not wait for it", w.Key(), l.Name))
 		}
 	}

@@ -126,7 +126,7 @@ func (l Layer) rounds(parallel bool) []round {
 		add(Everything.String(), false)
 	}
 	if len(rounds) == 0 {
-		return []round{{step: Everything.String(), tests: l.GuardTests()}}
+		return []round{{step: Everything.String(), tests: l.LayerTests()}}
 	}
 	return rounds
 }

@@ -37,7 +37,7 @@ func (p *Plan) Risks(hooks []manifest.Hook, install bool) []string {
 	for _, layer := range p.Layers {
 		for _, w := range layer.Workloads {
 			risks = append(risks, p.stalls(w, hooks)...)
-			if w.Method == ByMinReady && slices.ContainsFunc(w.Steps, func(s Step) bool { return s.Kind == Hold || s.Pauses() }) {
+			if w.Method == ByMinReady && slices.ContainsFunc(w.Steps, func(s Step) bool { return s.Kind == Soak || s.Pauses() }) {
 				held = append(held, w.Key().String())
 			}
 			if w.Preview.Exposed != "" && w.Steps[0].Kind == Preview {

@@ -52,7 +52,7 @@ func planStages(workloads []*Workload, passed func(pause string) bool) []Stage {
 				stage, skip = &stages[2*i+1], "one promotion passes this pause too"
 			case step.Kind == Pause:
 				stage, previewing = &stages[2*i+1], false
-			case step.Kind == Hold && pods == 0 && !previewing:
+			case step.Kind == Soak && pods == 0 && !previewing:
 				skip = "it has no new pod to watch"
 			case step.Counts() && w.PodsAt(step, w.Replicas) <= pods:
 				skip = "the step adds no pod"

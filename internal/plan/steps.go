@@ -26,7 +26,7 @@ const (
 	Preview StepKind = iota + 1
 	Pods             // a number of pods
 	Share            // a percentage of the pods
-	Hold             // a time to watch the new pods for
+	Soak             // a time to watch the new pods for
 	Pause            // the run ends, and `promote` goes on
 )
 
@@ -103,7 +103,7 @@ func ParseSteps(list string) ([]Step, error) {
 			return nil, err
 		case step.Kind == Preview && i > 0:
 			return nil, errors.New(`"preview" comes before any pod is replaced; put it first, and once`)
-		case step.Kind == Hold && i == 0:
+		case step.Kind == Soak && i == 0:
 			return nil, fmt.Errorf(`%q has no new pod to watch; put "preview" or a pod count before it`, word)
 		case step == Everything && i < len(words)-1:
 			return nil, errors.New(`"100%" ends the rollout; remove what follows it`)
@@ -144,7 +144,7 @@ func parseStep(word string) (Step, error) {
 		return Step{Kind: Pods, Amount: n}, nil
 	}
 	if d, err := time.ParseDuration(word); err == nil && d > 0 {
-		return Step{Kind: Hold, For: d}, nil
+		return Step{Kind: Soak, For: d}, nil
 	}
 	return Step{}, fmt.Errorf(`%q is not a step; use "preview", a count (2), a whole percentage (25%%), a duration (30s) or "pause"`, word)
 }

@@ -23,9 +23,9 @@ const (
 	ByEviction    Method = "eviction"    // OnDelete by the chart's choice, and we evict the pods
 )
 
-// Course is how a workload gets its new pods. A pause stores it, as it cannot be decided
+// Stepping is how a workload gets its new pods. A pause stores it, as it cannot be decided
 // again from a cluster that is half-way: add fields, but never change one.
-type Course struct {
+type Stepping struct {
 	Method Method `json:"method,omitempty"`
 	// Note says why it is not stepped.
 	Note string `json:"note,omitempty"`
@@ -46,7 +46,7 @@ type Course struct {
 // Workload is a Deployment, StatefulSet or DaemonSet that needs new pods.
 type Workload struct {
 	Change
-	Course
+	Stepping
 
 	// Next is the workload as it will be.
 	Next *manifest.Workload
@@ -99,7 +99,7 @@ func planWorkload(change Change, in Input, around surroundings) (*Workload, erro
 	w := &Workload{Change: change, Next: next, Replicas: next.Desired(), Services: around.servicesOf(next, change.Fleet)}
 	w.partial = around.partialServicesOf(w)
 	if change.Decided != nil {
-		if w.Course = *change.Decided; w.Stepped() {
+		if w.Stepping = *change.Decided; w.Stepped() {
 			w.Replicas = max(w.Replicas, change.Fleet.Desired())
 		}
 		return w, nil

@@ -142,10 +142,10 @@ func (r *Release) create(v *Revision, keep int) error {
 	return fmt.Errorf("storing revision %d: %w", v.Number, err)
 }
 
-// Hold stores the resources as the pending revision's manifest. `helm rollback`
+// SaveManifest stores the resources as the pending revision's manifest. `helm rollback`
 // undoes what that manifest shows, so it must show the holds and whatever has
 // not been dropped yet.
-func (r *Release) Hold(v *Revision, resources []manifest.Resource) (err error) {
+func (r *Release) SaveManifest(v *Revision, resources []manifest.Resource) (err error) {
 	if v.record.Manifest, err = manifest.Format(resources); err != nil {
 		return err
 	}

@@ -39,14 +39,14 @@ func (r *Release) RecordKind() (kind schema.GroupKind, inCluster bool) {
 	return kind, kind == manifest.Secret || kind == manifest.ConfigMap
 }
 
-// Position returns a number that changes whenever the release's records do, or every few
+// Cursor returns a number that changes whenever the release's records do, or every few
 // seconds if HELM_DRIVER keeps them where they cannot be watched.
-func (r *Release) Position(ctx context.Context) (uint64, error) {
+func (r *Release) Cursor(ctx context.Context) (uint64, error) {
 	kind, inCluster := r.RecordKind()
 	if !inCluster {
 		return uint64(time.Now().Unix() / 3), nil
 	}
-	return r.cluster.Position(ctx, kind, r.Namespace, "owner=helm,name="+r.Name)
+	return r.cluster.Cursor(ctx, kind, r.Namespace, "owner=helm,name="+r.Name)
 }
 
 // ServerSideApplied reports whether Helm 4 wrote the revision by server-side

@@ -25,7 +25,7 @@ const (
 	RolledBack  Outcome = "rolled-back"
 	Refused     Outcome = "refused"
 	Failed      Outcome = "failed"
-	Held        Outcome = "held"
+	Kept        Outcome = "held"
 	Interrupted Outcome = "interrupted"
 
 	// The answers of `status`, together with Paused and Failed.

@@ -37,7 +37,7 @@ func summarize(r Report) string {
 			return fmt.Sprintf("Refused, after a rollback of the unfinished revision %d", r.Rollback.From)
 		}
 		return "Refused: the release was not touched"
-	case Held:
+	case Kept:
 		if !midway(r) {
 			return exposure(r) + ", and kept as it is"
 		}

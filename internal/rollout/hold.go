@@ -82,8 +82,8 @@ func (d Driver) make(ctx context.Context, key manifest.Key, m move) error {
 	return nil
 }
 
-// Holding reports whether a live workload has a hold, given its chart's own form of it.
-func Holding(live, own *manifest.Workload) bool {
+// HasHold reports whether a live workload has a hold, given its chart's own form of it.
+func HasHold(live, own *manifest.Workload) bool {
 	has, wants := live.Strategy(), own.Strategy()
 	return live.Spec.MinReadySeconds == heldMinReady || has.Type == manifest.OnDelete && wants.Type != manifest.OnDelete ||
 		has.RollingUpdate.Partition > wants.RollingUpdate.Partition
@@ -98,7 +98,7 @@ func WithoutHolds(pending, earlier []manifest.Resource) []manifest.Resource {
 		if was.Unstructured == nil {
 			continue
 		}
-		if both := manifest.Workloads([]manifest.Resource{r, was}); len(both) == 2 && Holding(both[0], both[1]) {
+		if both := manifest.Workloads([]manifest.Resource{r, was}); len(both) == 2 && HasHold(both[0], both[1]) {
 			pending[i] = r.Clone()
 			spec := manifest.Section(pending[i].Object, "spec")
 			for _, field := range []string{"minReadySeconds", deadlineField, "strategy", "updateStrategy"} {

@@ -75,7 +75,7 @@ func TestDeploymentReachesEachStepWithinItsBudget(t *testing.T) {
 		replicas := rapid.IntRange(1, 30).Draw(t, "replicas")
 		chart := fixture.Workload("Deployment", budget(replicas, rapid.IntRange(0, 4).Draw(t, "surge"), rapid.IntRange(0, min(4, replicas)).Draw(t, "unavailable")))
 		surge, unavailable := chart.Budget(replicas)
-		hold := minReadyHold{&plan.Workload{Next: chart, Replicas: replicas, Course: plan.Course{NoSurge: surge == 0}}}
+		hold := minReadyHold{&plan.Workload{Next: chart, Replicas: replicas, Stepping: plan.Stepping{NoSurge: surge == 0}}}
 		down := rapid.IntRange(0, replicas).Draw(t, "unready old pods")
 		d := &heldDeployment{replicas: replicas, oldReady: replicas - down, oldDown: down}
 		// The least room in which the chart could roll at all is one pod's, or none.
@@ -175,7 +175,7 @@ func TestHeldResourceKeepsTheChartsOtherSettings(t *testing.T) {
 	require.NoError(t, err)
 	r := Driver{}.New(&plan.Workload{
 		Change: plan.Change{Resource: chart, After: chart.Unstructured}, Next: next, Replicas: 5,
-		Course: plan.Course{Method: plan.ByPartition, Steps: []plan.Step{{Kind: plan.Preview}, {Kind: plan.Share, Amount: 30}}},
+		Stepping: plan.Stepping{Method: plan.ByPartition, Steps: []plan.Step{{Kind: plan.Preview}, {Kind: plan.Share, Amount: 30}}},
 	})
 	held, err := r.Held()
 	require.NoError(t, err)

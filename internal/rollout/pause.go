@@ -21,17 +21,17 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// Standing is a workload as a pause leaves it, which is all that another process needs to go
+// Paused is a workload as a pause leaves it, which is all that another process needs to go
 // on. It is stored in the cluster: add fields, but never change one.
-type Standing struct {
+type Paused struct {
 	Key manifest.Key `json:"key"`
-	plan.Course
+	plan.Stepping
 	// Hold is nil unless it has its new template, and is held.
-	Hold *StandingHold `json:"hold,omitempty"`
+	Hold *PausedHold `json:"hold,omitempty"`
 }
 
-// StandingHold is the part of a Standing that is about a live hold.
-type StandingHold struct {
+// PausedHold is the part of a Paused that is about a live hold.
+type PausedHold struct {
 	// Own has the chart's values of the spec's fields that the hold has taken over.
 	Own map[string]json.RawMessage `json:"own"`
 	// Template is the one that the workload has during the pause. If that is its old one, Parked is the new.
@@ -42,14 +42,14 @@ type StandingHold struct {
 	Pods     map[types.UID]int `json:"pods"`
 }
 
-// Pause leaves the workload so that it stays where it is, and says where that is. Found is
+// Pause leaves the workload so that it stays where it is, and says where that is. Snapshot is
 // how the run found it.
 //
 // A DaemonSet makes every pod from its present template, so each lost pod and each new node would
 // take the rollout further. It gets its old template back, which under OnDelete leaves the new
 // pods running. That will not do for one that may not be downgraded, or for a StatefulSet.
-func (r *Rollout) Pause(ctx context.Context, found Found) (Standing, error) {
-	s := Standing{Key: r.Key(), Course: r.Course}
+func (r *Rollout) Pause(ctx context.Context, found Snapshot) (Paused, error) {
+	s := Paused{Key: r.Key(), Stepping: r.Stepping}
 	if err := r.endPreview(ctx); err != nil || r.held == nil {
 		return s, err
 	}
@@ -74,8 +74,8 @@ func (r *Rollout) Pause(ctx context.Context, found Found) (Standing, error) {
 	return s, r.driver.make(ctx, r.Key(), move{set: spec{"template": before.Template}})
 }
 
-func (r *Rollout) standingHold(f readiness.Fleet, live *unstructured.Unstructured) (h *StandingHold, err error) {
-	h = &StandingHold{Own: map[string]json.RawMessage{}, Revision: f.Revision, Pods: map[types.UID]int{}}
+func (r *Rollout) standingHold(f readiness.Fleet, live *unstructured.Unstructured) (h *PausedHold, err error) {
+	h = &PausedHold{Own: map[string]json.RawMessage{}, Revision: f.Revision, Pods: map[types.UID]int{}}
 	for _, pod := range readiness.Filter(f.New, readiness.Serving) {
 		h.Pods[pod.UID] = readiness.Restarts(pod)
 	}
@@ -90,7 +90,7 @@ func (r *Rollout) standingHold(f readiness.Fleet, live *unstructured.Unstructure
 
 // After returns what the live workload will be once its rollout has ended. If someone has
 // scaled it, that overrules the scale-down that the hold has put off.
-func (h *StandingHold) After(live *unstructured.Unstructured, scaled bool) (*unstructured.Unstructured, error) {
+func (h *PausedHold) After(live *unstructured.Unstructured, scaled bool) (*unstructured.Unstructured, error) {
 	after, fields := live.DeepCopy(), maps.Clone(h.Own)
 	if scaled {
 		delete(fields, "replicas")
@@ -108,7 +108,7 @@ func (h *StandingHold) After(live *unstructured.Unstructured, scaled bool) (*uns
 }
 
 // Altered says why the rollout cannot go on from the live workload, or returns "".
-func (h *StandingHold) Altered(live *manifest.Workload) string {
+func (h *PausedHold) Altered(live *manifest.Workload) string {
 	var left corev1.PodTemplateSpec
 	switch {
 	case json.Unmarshal(h.Template, &left) != nil || !readiness.SameTemplate(left, live.Spec.Template):
@@ -120,14 +120,14 @@ func (h *StandingHold) Altered(live *manifest.Workload) string {
 }
 
 // NewPods returns the staying pods that have the rollout's template.
-func (h *StandingHold) NewPods(f readiness.Fleet) []*corev1.Pod {
+func (h *PausedHold) NewPods(f readiness.Fleet) []*corev1.Pod {
 	return readiness.Filter(f.Pods(), func(pod *corev1.Pod) bool { return readiness.Staying(pod) && f.RevisionOf(pod.Labels) == h.Revision })
 }
 
 // Health judges the new pods after a time in which nobody has watched them. That may be days, so
 // a restart fails them only if it is recent, or one of several. A pod that replaces a lost one
 // gets its time to start.
-func (h *StandingHold) Health(f readiness.Fleet, clock readiness.Clock) readiness.Verdict {
+func (h *PausedHold) Health(f readiness.Fleet, clock readiness.Clock) readiness.Verdict {
 	pods := h.NewPods(f)
 	for _, pod := range pods {
 		before, wasReady := h.Pods[pod.UID]
@@ -148,7 +148,7 @@ func (h *StandingHold) Health(f readiness.Fleet, clock readiness.Clock) readines
 }
 
 // Glance says what `promote` would find now.
-func (h *StandingHold) Glance(f readiness.Fleet, now time.Time) readiness.Verdict {
+func (h *PausedHold) Glance(f readiness.Fleet, now time.Time) readiness.Verdict {
 	if why := h.Altered(f.Workload); why != "" {
 		return readiness.Verdict{State: readiness.Failed, Reason: why, Remedy: "abort the rollout, or put the spec back as it was"}
 	}
@@ -156,7 +156,7 @@ func (h *StandingHold) Glance(f readiness.Fleet, now time.Time) readiness.Verdic
 }
 
 // Resume takes up a workload that was written before a pause. It writes nothing.
-func (r *Rollout) Resume(s Standing) {
+func (r *Rollout) Resume(s Paused) {
 	if r.written, r.standing = true, s.Hold; s.Hold != nil {
 		r.held = r.firstHold()
 	}

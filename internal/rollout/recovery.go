@@ -18,7 +18,7 @@ import (
 type recovery struct {
 	readiness.Fleet
 
-	found Found
+	found Snapshot
 	// bad holds the pods of the failed release, and good all others that are staying.
 	bad, good []*corev1.Pod
 	// ready counts the good pods that serve, and want how many must.
@@ -27,7 +27,7 @@ type recovery struct {
 	starting bool
 }
 
-func (found Found) recovery(f readiness.Fleet, now time.Time) recovery {
+func (found Snapshot) recovery(f readiness.Fleet, now time.Time) recovery {
 	r := recovery{Fleet: f, found: found, want: min(found.Ready, f.Desired())}
 	for _, pod := range f.Pods() {
 		switch {

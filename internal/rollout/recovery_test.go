@@ -13,8 +13,8 @@ import (
 
 // In a rollback, N stands for a pod that the rollback made, O for one that was
 // there all along, and B for one of the failed release.
-func found(ready int) Found {
-	return Found{Ready: ready, Revisions: []string{"old"}, Newest: fixture.Now.Add(-time.Hour)}
+func found(ready int) Snapshot {
+	return Snapshot{Ready: ready, Revisions: []string{"old"}, Newest: fixture.Now.Add(-time.Hour)}
 }
 
 func TestFailedReplicaSetIsShrunkOnlyWhenItsControllerIsStuck(t *testing.T) {
@@ -86,6 +86,6 @@ func TestOldPodThatHasLongBeenCrashingDoesNotEndARollback(t *testing.T) {
 
 func TestPodsThatAlreadyHaveTheNewTemplateAreNotWhatWasFound(t *testing.T) {
 	f := fleet("StatefulSet", "replicas: 3", "OoN")
-	assert.Equal(t, []string{"old"}, Find(f, f.Workload).Revisions)
-	assert.Equal(t, Found{Key: f.Key(), Ready: 2, Revisions: []string{"new", "old"}, Newest: fixture.Now.Add(-time.Minute)}, Find(f, nil))
+	assert.Equal(t, []string{"old"}, TakeSnapshot(f, f.Workload).Revisions)
+	assert.Equal(t, Snapshot{Key: f.Key(), Ready: 2, Revisions: []string{"new", "old"}, Newest: fixture.Now.Add(-time.Minute)}, TakeSnapshot(f, nil))
 }

@@ -14,9 +14,9 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
 
-// Found is a workload as a run found it, which is all that is needed to put it
+// Snapshot is a workload as a run found it, which is all that is needed to put it
 // back. It is stored in the cluster: add fields, but never change one.
-type Found struct {
+type Snapshot struct {
 	Key manifest.Key `json:"key"`
 	// Spec is the spec to return to, whole. A patch back to the previous manifest
 	// would not do: defaults and hand edits would make a third template, and
@@ -38,10 +38,10 @@ type Found struct {
 	Driven bool `json:"driven,omitempty"`
 }
 
-// Find notes the state of a workload's pods, before it is given the next
+// TakeSnapshot notes the state of a workload's pods, before it is given the next
 // template, which is nil if it is to be deleted.
-func Find(f readiness.Fleet, next *manifest.Workload) Found {
-	found := Found{Key: f.Key(), Ready: readiness.Count(f.Pods(), readiness.Serving)}
+func TakeSnapshot(f readiness.Fleet, next *manifest.Workload) Snapshot {
+	found := Snapshot{Key: f.Key(), Ready: readiness.Count(f.Pods(), readiness.Serving)}
 	pods := f.Pods()
 	if next != nil && readiness.SameTemplate(f.Spec.Template, next.Spec.Template) {
 		pods = f.Old // the others are what is being rolled out
@@ -60,13 +60,13 @@ func Find(f readiness.Fleet, next *manifest.Workload) Found {
 }
 
 // ReturnTo makes the object's spec the one to return to.
-func (found *Found) ReturnTo(o *unstructured.Unstructured) (err error) {
+func (found *Snapshot) ReturnTo(o *unstructured.Unstructured) (err error) {
 	found.Spec, err = json.Marshal(o.Object["spec"])
 	return err
 }
 
 // Restore writes the spec back, which also ends any hold. It does not wait.
-func (d Driver) Restore(ctx context.Context, found Found) error {
+func (d Driver) Restore(ctx context.Context, found Snapshot) error {
 	if found.Spec == nil {
 		return nil
 	}
@@ -87,7 +87,7 @@ func (d Driver) Restore(ctx context.Context, found Found) error {
 // Restored is the goal that no pod of the failed release is left, and that the
 // workload is no less ready than it was found. It follows Restore, and removes
 // the failed pods itself where the controller will not.
-func (d Driver) Restored(found Found) Goal {
+func (d Driver) Restored(found Snapshot) Goal {
 	deleted := map[string]types.UID{}
 	goal := Goal{Key: found.Key, Terms: readiness.Terms{Timeout: found.Timeout}, Quiet: found.Spec == nil}
 	goal.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
@@ -128,7 +128,7 @@ func (d Driver) Restored(found Found) Goal {
 
 // Withdrawn is Restored, but is reached once no pod of the failed release is left, or
 // their replacements fail. Those may need an earlier layer to be rolled back before they get ready.
-func (d Driver) Withdrawn(found Found) Goal {
+func (d Driver) Withdrawn(found Snapshot) Goal {
 	goal := d.Restored(found)
 	restored := goal.Check
 	goal.Quiet, goal.Check = true, func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
@@ -145,14 +145,14 @@ func (d Driver) Withdrawn(found Found) Goal {
 }
 
 // Replaced reports whether the workload has another template than it was found with.
-func (found Found) Replaced(live *manifest.Workload) bool {
+func (found Snapshot) Replaced(live *manifest.Workload) bool {
 	var original manifest.WorkloadSpec
 	return json.Unmarshal(found.Spec, &original) == nil && !readiness.SameTemplate(original.Template, live.Spec.Template)
 }
 
 // GiveUp removes the last traces of a hold from a workload that has not reached
 // Restored, and leaves the rest to its controller.
-func (d Driver) GiveUp(ctx context.Context, found Found) error {
+func (d Driver) GiveUp(ctx context.Context, found Snapshot) error {
 	s, err := d.Cluster.Look(ctx, found.Key)
 	if err == nil && s.Object != nil && !s.Deleted {
 		_, err = d.tidy(ctx, readiness.NewFleet(s), readiness.Verdict{}, found.deadline())
@@ -162,7 +162,7 @@ func (d Driver) GiveUp(ctx context.Context, found Found) error {
 
 // deadline returns the progress deadline to go back to. Without a spec there was
 // no hold of this run, and whatever is live stays.
-func (found Found) deadline() int {
+func (found Snapshot) deadline() int {
 	var original manifest.WorkloadSpec
 	if json.Unmarshal(found.Spec, &original) != nil {
 		return heldDeadline

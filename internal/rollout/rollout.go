@@ -31,7 +31,7 @@ type Rollout struct {
 	// count is the last step that has made new pods.
 	count plan.Step
 	// standing is nil unless it was held through a pause.
-	standing *StandingHold
+	standing *PausedHold
 }
 
 // New prepares a workload's rollout, and writes nothing.
@@ -176,7 +176,7 @@ func (r *Rollout) Complete() Goal {
 // stillHeld reports whether the live workload has a hold of this rollout. A held StatefulSet or
 // DaemonSet looks ready, though some of its pods are old.
 func (r *Rollout) stillHeld(f readiness.Fleet) bool {
-	return r.Stepped() && Holding(f.Workload, r.Next)
+	return r.Stepped() && HasHold(f.Workload, r.Next)
 }
 
 // tidy removes the last traces of a hold from a Deployment that has settled. The

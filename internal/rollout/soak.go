@@ -102,7 +102,7 @@ func (s *soak) judge(ready, starting []*corev1.Pod, now time.Time) readiness.Ver
 		}
 		lasted = lasted || isReady && now.Sub(seen.readySince) >= s.length
 	}
-	switch length := (plan.Step{Kind: plan.Hold, For: s.length}); {
+	switch length := (plan.Step{Kind: plan.Soak, For: s.length}); {
 	case s.length == 0:
 		return readiness.Verdict{State: readiness.Ready}
 	case lasted && len(starting) == 0:
@@ -116,7 +116,7 @@ func (s *soak) during() string {
 	if s.length == 0 {
 		return "while the gates were asked"
 	}
-	return fmt.Sprintf("during the %s hold", plan.Step{Kind: plan.Hold, For: s.length})
+	return fmt.Sprintf("during the %s hold", plan.Step{Kind: plan.Soak, For: s.length})
 }
 
 // disturbed is the verdict on a new pod that had been well.
