@@ -1,0 +1,58 @@
+// Package errtext is the one place that classifies an error by its text. The API server and
+// Helm give these errors no type or reason of their own, so their wording is all there is.
+// Every function takes a nil error, which is of no class.
+package errtext
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+func contains(err error, anyOf ...string) bool {
+	return err != nil && slices.ContainsFunc(anyOf, func(words string) bool { return strings.Contains(err.Error(), words) })
+}
+
+// DeniedByRBAC tells a missing permission from an admission policy's refusal. Both are Forbidden.
+func DeniedByRBAC(err error) bool { return apierrors.IsForbidden(err) && contains(err, `" cannot `) }
+
+// OverQuota reports whether a ResourceQuota has no room for the object.
+func OverQuota(err error) bool { return apierrors.IsForbidden(err) && contains(err, "exceeded quota") }
+
+// MayPassLater reports whether a dry run failed only for lack of something that the release may
+// be about to bring, such as a service account or some quota, or only because it was a dry run.
+func MayPassLater(err error) bool {
+	return contains(err, "not found", "was found", "quota", "does not support dry run")
+}
+
+// AlreadyAllocated reports whether another Service has the node port or the cluster IP.
+func AlreadyAllocated(err error) bool { return contains(err, "already allocated") }
+
+var immutable = regexp.MustCompile(`immutable|may not change|cannot change|Forbidden: `)
+
+// Immutable reports whether a write was invalid because a field cannot be changed.
+func Immutable(err error) bool { return apierrors.IsInvalid(err) && immutable.MatchString(err.Error()) }
+
+// PodSecurityViolation returns the refusal of Pod Security admission from "violates" on, or "".
+func PodSecurityViolation(err error) string {
+	const violates = "violates PodSecurity"
+	if !apierrors.IsForbidden(err) || !contains(err, violates) {
+		return ""
+	}
+	return err.Error()[strings.Index(err.Error(), violates):]
+}
+
+// WebhookDown reports whether the API server could not call the admission or conversion webhook
+// behind a Service.
+func WebhookDown(err error, namespace, service string) bool {
+	return contains(err, "failed calling webhook", "conversion webhook") && contains(err, "//"+service+"."+namespace+".svc")
+}
+
+// LookupFailed reports whether rendering failed in a template's call of lookup.
+func LookupFailed(err error) bool { return contains(err, "error calling lookup") }
+
+// TemplateFailed reports whether rendering failed while a template ran, which may be for lack of
+// something in the cluster. Bad syntax, and values that break the schema, fail before any runs.
+func TemplateFailed(err error) bool { return contains(err, "execution error at", ": executing ") }
