@@ -193,3 +193,9 @@ func IgnoreAbsent(err error) error {
 }
 
 func absent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
+
+// TryCreate returns the error with which the server would refuse a new object.
+func (c *Client) TryCreate(ctx context.Context, o *unstructured.Unstructured) error {
+	_, err := c.DryRun().Create(ctx, o)
+	return err
+}

@@ -56,3 +56,9 @@ func (c *Client) Evict(ctx context.Context, pod *corev1.Pod) (why string, err er
 	}
 	return why, nil
 }
+
+// TryEvict returns the error with which the server would refuse an eviction, whatever the pod's budget says.
+func (c *Client) TryEvict(ctx context.Context, pod *corev1.Pod) error {
+	_, err := c.DryRun().Evict(ctx, pod)
+	return err
+}

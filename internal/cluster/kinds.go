@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -65,4 +66,17 @@ func (c *Client) Versions(kind schema.GroupKind) []string {
 	}
 	slices.Sort(versions)
 	return slices.Compact(versions)
+}
+
+// KeyOfNeed finds the object that a need names, in the given namespace unless the need has its own.
+func (c *Client) KeyOfNeed(need manifest.Need, namespace string) (manifest.Key, error) {
+	kind, err := c.KindOf(need.Kind)
+	if err != nil {
+		return manifest.Key{Kind: need.Kind, Name: need.Name}, err
+	}
+	namespaced, err := c.Namespaced(kind)
+	if !namespaced {
+		return manifest.NewKey(kind, "", need.Name), err
+	}
+	return manifest.NewKey(kind, cmp.Or(need.Namespace, namespace), need.Name), nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -21,7 +22,7 @@ func (d *deployment) leavePaused(ctx context.Context) error {
 		AfterFailure: d.history.Latest != d.history.Base,
 		Terms: terms{
 			Steps: d.settings.Steps, Tests: d.settings.Tests, Gates: d.settings.Gates, Parallel: o.Parallel, TestRetries: o.TestRetries,
-			OnDelete: plan.OnDeleteWord(o.OnDelete), Timeout: d.Timeout, Keep: o.Keep, NoHooks: d.NoHooks, OverwriteEdits: o.OverwriteEdits,
+			OnDelete: readiness.OnDeleteWords[o.OnDelete], Timeout: d.Timeout, Keep: o.Keep, NoHooks: d.NoHooks, OverwriteEdits: o.OverwriteEdits,
 			TakeOwnership: o.TakeOwnership, HideNotes: o.HideNotes, Description: o.Description, HistoryMax: d.HistoryMax, TakesOver: d.takesOver,
 		},
 	}

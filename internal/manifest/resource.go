@@ -114,6 +114,15 @@ func Index(resources []Resource) map[Key]Resource {
 	return index
 }
 
+// Set makes keys quick to look up.
+func Set(keys []Key) map[Key]bool {
+	set := map[Key]bool{}
+	for _, key := range keys {
+		set[key] = true
+	}
+	return set
+}
+
 // Keys returns the keys of the resources, in their order.
 func Keys(resources []Resource) []Key {
 	keys := make([]Key, len(resources))

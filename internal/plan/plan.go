@@ -12,11 +12,11 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/order"
 )
 
-// Settings is what the user asked for.
+// Settings is what the user asked for. A pause stores it: add fields, but never change one.
 type Settings struct {
-	Steps []Step
-	Tests TestSettings
-	Gates []Gate
+	Steps []Step       `json:"steps"`
+	Tests TestSettings `json:"tests"`
+	Gates []Gate       `json:"gates,omitempty"`
 }
 
 // Input is everything that a plan depends on.

@@ -41,13 +41,8 @@ func PolicyOf(r manifest.Resource, onDelete readiness.OnDelete) (readiness.Polic
 
 // ParseOnDelete reads the value of the flag or the annotation.
 func ParseOnDelete(text string) (readiness.OnDelete, error) {
-	return choice(readiness.Skip, onDeleteWords...)(text)
+	return choice(readiness.Skip, readiness.OnDeleteWords...)(text)
 }
-
-var onDeleteWords = []string{"skip", "wait", "drive"}
-
-// OnDeleteWord is the reverse of ParseOnDelete.
-func OnDeleteWord(mode readiness.OnDelete) string { return onDeleteWords[mode-readiness.Skip] }
 
 // choice returns a parser of the names of consecutive constants, from first on.
 func choice[T ~int](first T, names ...string) func(string) (T, error) {

@@ -47,6 +47,22 @@ const (
 	Drive                   // evict them
 )
 
+// OnDeleteWords names the choices, in their order.
+var OnDeleteWords = []string{"skip", "wait", "drive"}
+
+// MarshalText gives the choice's name, which is how a pause stores it.
+func (o OnDelete) MarshalText() ([]byte, error) { return []byte(OnDeleteWords[o]), nil }
+
+// UnmarshalText reads a choice's name.
+func (o *OnDelete) UnmarshalText(text []byte) error {
+	i := slices.Index(OnDeleteWords, string(text))
+	if i < 0 {
+		return fmt.Errorf("%q is no choice for on-delete", text)
+	}
+	*o = OnDelete(i)
+	return nil
+}
+
 // Required is how much of a Deployment's rollout must be done. The zero value is
 // all of it.
 type Required struct {

@@ -208,3 +208,15 @@ func (r *Release) Supersede(h History) error {
 	}
 	return nil
 }
+
+// InService returns what the cluster may have of a release: the resources of its latest revision,
+// and those of the base that a failure has kept from being dropped.
+func (h History) InService() []manifest.Resource {
+	if h.Base == nil {
+		return h.Latest.Resources
+	}
+	return slices.Concat(manifest.Without(h.Base.Resources, h.Latest.Resources), h.Latest.Resources)
+}
+
+// AfterFailure reports whether a revision that did not work has come since the base.
+func (h History) AfterFailure() bool { return h.Latest != h.Base }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -79,3 +80,12 @@ func (r *Release) Neighbours() ([]*Revision, error) {
 
 // Of returns the namespace and the name of the revision's release.
 func (v *Revision) Of() (namespace, name string) { return v.record.Namespace, v.record.Name }
+
+// Rights returns what a run needs whatever its chart: for the journal, Helm's records and the lock.
+func (r *Release) Rights() []cluster.Right {
+	rights := cluster.To(manifest.NewKey(manifest.Secret, r.Namespace, ""), "get", "list", "create", "delete")
+	if kind, inCluster := r.RecordKind(); inCluster {
+		rights = append(rights, cluster.To(manifest.NewKey(kind, r.Namespace, ""), "get", "list", "create", "update", "delete")...)
+	}
+	return append(rights, cluster.ToLock(r.Namespace, r.Name)...)
+}

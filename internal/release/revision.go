@@ -200,3 +200,15 @@ func (v *Revision) Unfinished() bool {
 
 // Ours reports whether the revision is one that we began and have not ended.
 func (v *Revision) Ours() bool { return v.Unfinished() && v.record.Info.Description == underway }
+
+// WithHooks returns the revision's resources and hooks. The revision may be nil.
+func (v *Revision) WithHooks() []manifest.Resource {
+	if v == nil {
+		return nil
+	}
+	all := slices.Clone(v.Resources)
+	for _, hook := range v.Hooks {
+		all = append(all, hook.Resource)
+	}
+	return all
+}

@@ -21,7 +21,7 @@ func caught(log string) Report {
 		SchemaVersion: SchemaVersion, Outcome: RolledBack, Release: "shop", Namespace: "prod", Chart: "web 1.0.0",
 		Revision: 9, PreviousRevision: 7, Changed: true, Span: Span{Seconds: 21},
 		Cause:    &Cause{Code: TestFailed, Message: "test answers failed", Resource: "Pod/answers", Source: "web/templates/test.yaml", Log: log},
-		Rollback: &Undo{From: 8, To: 7, Left: []string{"PersistentVolumeClaim/cache, which may hold data"}, Span: Span{Seconds: 4}},
+		Rollback: &Undo{From: 8, To: 7, Left: []string{"PersistentVolumeClaim/cache, which may contain data"}, Span: Span{Seconds: 4}},
 		Warnings: []string{"the chart is deprecated"},
 		Layers: []Layer{{
 			Name: "release", Span: Span{Seconds: 17},

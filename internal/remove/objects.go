@@ -1,0 +1,112 @@
+// Package remove deletes a release's objects: those that a chart has dropped or a rollback takes
+// back, a run's temporary ones, and all of them at an uninstall. Each deletion can be made twice.
+package remove
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/order"
+	"github.com/progressive-helm/progressive-helm/internal/store"
+)
+
+// Why an object is left in place.
+const (
+	keptByPolicy = ", which its resource policy keeps"
+	KeptForData  = ", which may contain data"
+)
+
+// Objects starts to delete those of the objects that are the release's to delete. It returns
+// the others as left, each with why.
+func Objects(ctx context.Context, s *store.Store, keys []manifest.Key) (deleted []manifest.Key, left []string, err error) {
+	for _, key := range keys {
+		live, err := s.Cluster.Get(ctx, key)
+		switch {
+		case err != nil || live == nil:
+		case manifest.Kept(live):
+			left = append(left, key.String()+keptByPolicy)
+		case s.Helm.Stranger(live) != "":
+			left = append(left, fmt.Sprintf("%s, which now belongs to release %s", key, s.Helm.Stranger(live)))
+		default:
+			if err = s.Cluster.DeleteWithPods(ctx, key); err == nil {
+				s.Report.Info("deleted %s", key)
+				deleted = append(deleted, key)
+			}
+		}
+		if err != nil {
+			return deleted, left, fmt.Errorf("deleting %s: %w", key, err)
+		}
+	}
+	return deleted, left, nil
+}
+
+// InLayers is Objects for a layer at a time, from the last, and waits until their pods have gone.
+// It also waits for custom resources while a layer is still to go, which may have their operator.
+func InLayers(ctx context.Context, s *store.Store, layers order.Order, keys []manifest.Key) (left []string, err error) {
+	batches := layers.Backward(keys)
+	for i, batch := range batches {
+		deleted, staying, err := Objects(ctx, s, batch)
+		left = append(left, staying...)
+		if err != nil {
+			return left, err
+		}
+		AwaitGone(ctx, s, slices.DeleteFunc(deleted, func(key manifest.Key) bool { return !key.RunsPods() && (!key.Custom() || i == len(batches)-1) }))
+	}
+	return left, context.Cause(ctx)
+}
+
+// Dropped is InLayers for the objects that a chart has no more.
+func Dropped(ctx context.Context, s *store.Store, layers order.Order, keys []manifest.Key) error {
+	left, err := InLayers(ctx, s, layers, keys)
+	for _, object := range left {
+		s.Report.Warn("left in place, although the chart has dropped it: %s", object)
+	}
+	return err
+}
+
+// AwaitGone only warns: an object that is slow to go does not make a release bad.
+func AwaitGone(ctx context.Context, s *store.Store, keys []manifest.Key) {
+	if err := s.Cluster.AwaitGone(ctx, s.Timeout, keys...); err != nil && ctx.Err() == nil {
+		s.Report.Warn("%v", err)
+	}
+}
+
+// SpareClaims lists the claims of a StatefulSet that is to be deleted, and takes their owner
+// references away if its retention policy would delete them too.
+func SpareClaims(ctx context.Context, s *store.Store, key manifest.Key) (left []string, err error) {
+	if !key.Is(manifest.StatefulSet) {
+		return nil, nil
+	}
+	live, err := s.Cluster.Get(ctx, key)
+	if live == nil || err != nil {
+		return nil, err
+	}
+	set, err := manifest.As[appsv1.StatefulSet](live)
+	if err != nil || len(set.Spec.VolumeClaimTemplates) == 0 {
+		return nil, err
+	}
+	if err := s.Cluster.Set(ctx, key, cluster.Fields{"/spec/persistentVolumeClaimRetentionPolicy": nil}); err != nil {
+		return nil, err
+	}
+	claims, err := s.Cluster.List(ctx, manifest.Claim, key.Namespace, "")
+	for _, template := range set.Spec.VolumeClaimTemplates {
+		named := regexp.MustCompile("^" + regexp.QuoteMeta(template.Name+"-"+key.Name) + `-\d+$`)
+		for _, claim := range claims {
+			if !named.MatchString(claim.GetName()) {
+				continue
+			}
+			left = append(left, manifest.KeyOf(claim).String()+KeptForData)
+			if len(claim.GetOwnerReferences()) > 0 {
+				err = errors.Join(err, s.Cluster.Set(ctx, manifest.KeyOf(claim), cluster.Fields{"/metadata/ownerReferences": nil}))
+			}
+		}
+	}
+	return left, err
+}

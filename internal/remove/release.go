@@ -1,0 +1,111 @@
+package remove
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/order"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/state"
+	"github.com/progressive-helm/progressive-helm/internal/store"
+)
+
+// Release uninstalls a release from its last layer to its first, each once the later ones have gone.
+func Release(ctx context.Context, s *store.Store, history release.History, keepHistory bool) error {
+	// The release's own Namespace goes last, as it takes the records and the lock along.
+	var own []manifest.Key
+	if !history.Latest.Uninstalled() {
+		keys := deletable(s, history)
+		if i := slices.Index(keys, manifest.NewKey(manifest.Namespace, "", s.Namespace)); i >= 0 {
+			own = []manifest.Key{keys[i]}
+			keys = slices.Delete(keys, i, i+1)
+		}
+		if err := dismantle(ctx, s, history.Latest, keys); err != nil {
+			return err
+		}
+	}
+	if err := endRecords(s, history, keepHistory); err != nil {
+		return err
+	}
+	_, left, err := Objects(ctx, s, own)
+	s.Report.AddLeft(left...)
+	return err
+}
+
+// deletable goes by the stored manifest, as Helm does, where any resource policy keeps an object.
+func deletable(s *store.Store, history release.History) (keys []manifest.Key) {
+	for _, resource := range history.InService() {
+		if _, kept := resource.Annotation(manifest.PolicyAnnotation); kept {
+			s.Report.AddLeft(resource.Key().String() + keptByPolicy)
+		} else {
+			keys = append(keys, resource.Key())
+		}
+	}
+	return keys
+}
+
+func dismantle(ctx context.Context, s *store.Store, latest *release.Revision, keys []manifest.Key) error {
+	layers := state.RecallLayers(latest, s.Report)
+	// Once the status is stored, the pre-delete hooks have passed. They may need what has gone since.
+	if !latest.Uninstalling() {
+		if _, err := s.RunHooks(ctx, latest, manifest.PreDelete); err != nil {
+			return err
+		}
+		if err := s.Helm.BeginUninstall(latest); err != nil {
+			return err
+		}
+	}
+	Leftovers(ctx, s, latest, release.History{})
+	for _, batch := range teardown(layers, keys) {
+		deleted, left, err := Objects(ctx, s, batch)
+		s.Report.AddLeft(left...)
+		if err != nil {
+			return err
+		}
+		// Pods and custom resources may need an earlier layer in order to stop. Other objects can only be slow.
+		passive := func(key manifest.Key) bool { return !key.RunsPods() && !key.Custom() }
+		if err := s.Cluster.AwaitGone(ctx, s.Timeout, slices.DeleteFunc(slices.Clone(deleted), passive)...); err != nil {
+			return err
+		}
+		AwaitGone(ctx, s, slices.DeleteFunc(deleted, func(key manifest.Key) bool { return !passive(key) }))
+	}
+	_, err := s.RunHooks(ctx, latest, manifest.PostDelete)
+	return cmp.Or(err, context.Cause(ctx))
+}
+
+// teardown sorts objects into batches, each of which has gone before the next is deleted.
+// Within a layer, custom resources go before the pods that may have to finalize them, and
+// the pods go before their configuration.
+func teardown(layers order.Order, keys []manifest.Key) [][]manifest.Key {
+	release.SortForUninstall(keys)
+	var batches [][]manifest.Key
+	for _, layer := range layers.Backward(keys) {
+		var custom, others, configuration []manifest.Key
+		for _, key := range layer {
+			switch {
+			case key.Custom():
+				custom = append(custom, key)
+			case order.Configures(key):
+				configuration = append(configuration, key)
+			default:
+				others = append(others, key)
+			}
+		}
+		batches = append(batches, custom, others, configuration)
+	}
+	return slices.DeleteFunc(batches, func(batch []manifest.Key) bool { return batch == nil })
+}
+
+func endRecords(s *store.Store, history release.History, keepHistory bool) error {
+	if keepHistory {
+		return s.Helm.EndUninstall(history, cmp.Or(s.Description, "Uninstallation complete"))
+	}
+	err := s.Helm.Purge(history)
+	if err == nil {
+		s.Report.Update(func(r *report.Report) { r.Revision = 0 })
+	}
+	return err
+}

@@ -1,0 +1,147 @@
+package state
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
+)
+
+// The journal is stored in clusters, so every later version must read these formats, as
+// testdata/journal-v*.json check. Only a journal with a pause is in the second format. So a version
+// that would take a pause for a dead run refuses that journal, and can still undo any other.
+const (
+	journalFormat = 1
+	pausedFormat  = 2
+)
+
+// Journal is what any process needs, beside Helm's records, to undo a revision.
+// It is written before the first change and deleted after the last.
+type Journal struct {
+	// Format is set by Encode.
+	Format int `json:"format"`
+	// Manifest is the chart's own. The pending record's manifest shows the holds instead.
+	Manifest string `json:"manifest"`
+	// Created lists the objects that did not exist before.
+	Created []manifest.Key `json:"created"`
+	// Workloads lists the workloads that a rollback must bring back.
+	Workloads []rollout.Snapshot `json:"workloads"`
+	// Rerun lists the Jobs that the run deletes and makes again.
+	Rerun []RerunJob `json:"rerun,omitempty"`
+	// Kept lists the workloads that only `abort` rolls back once they have their new template.
+	Kept []KeptWorkload `json:"kept,omitempty"`
+	// Last lists the objects that are deleted only once the revision is deployed, as no rollback
+	// could bring their data back. If SparesData is set, the data stays even then.
+	Last       []manifest.Key `json:"last,omitempty"`
+	SparesData bool           `json:"sparesData,omitempty"`
+	// Untouched lists the objects that a once paused rollout never wrote. Other people may have
+	// changed these objects for days, so no rollback writes them.
+	Untouched []manifest.Key `json:"untouched,omitempty"`
+	// Pause is set for just as long as the rollout waits for `promote`.
+	Pause *Pause `json:"pause,omitempty"`
+}
+
+// RerunJob is a Job as the run found it.
+type RerunJob struct {
+	Key manifest.Key `json:"key"`
+	UID types.UID    `json:"uid"`
+}
+
+// KeptWorkload is a workload that is annotated "on-failure: keep".
+type KeptWorkload struct {
+	Key manifest.Key `json:"key"`
+	// Reads lists the service account and the configuration that its new pods cannot start without.
+	Reads []manifest.Key `json:"reads,omitempty"`
+}
+
+// Keep notes that a workload, which is given in its new form, asks not to be rolled back.
+func (j *Journal) Keep(workload manifest.Resource) {
+	kept := KeptWorkload{Key: workload.Key()}
+	if template := workload.Template(); template != nil {
+		if name := template.Spec.ServiceAccountName; name != "" {
+			kept.Reads = append(kept.Reads, manifest.NewKey(schema.GroupKind{Kind: "ServiceAccount"}, workload.GetNamespace(), name))
+		}
+		for _, ref := range manifest.ConfigRefs(template.Spec, workload.GetNamespace()) {
+			kept.Reads = append(kept.Reads, ref.Object)
+		}
+	}
+	j.Kept = append(j.Kept, kept)
+}
+
+// LeaveUntouched takes objects out of any rollback.
+func (j *Journal) LeaveUntouched(keys []manifest.Key) {
+	j.Untouched = keys
+	j.Workloads = slices.DeleteFunc(j.Workloads, func(s rollout.Snapshot) bool { return slices.Contains(keys, s.Key) })
+}
+
+// SnapshotOf returns a workload's entry, and whether it has one.
+func (j *Journal) SnapshotOf(workload manifest.Key) (rollout.Snapshot, bool) {
+	if i := slices.IndexFunc(j.Workloads, func(s rollout.Snapshot) bool { return s.Key == workload }); i >= 0 {
+		return j.Workloads[i], true
+	}
+	return rollout.Snapshot{}, false
+}
+
+// ContinuedBy merges a paused journal with that of its promotion, which has the last word on
+// whatever is still to be written or dropped.
+func (j *Journal) ContinuedBy(newer *Journal) *Journal {
+	outdated := manifest.Set(j.Pause.Unwritten)
+	for _, snapshot := range newer.Workloads {
+		outdated[snapshot.Key] = true
+	}
+	both := *j
+	both.Untouched = nil // the rollout is about to write them
+	both.Created = merged(j.Created, newer.Created, outdated, func(key manifest.Key) manifest.Key { return key })
+	both.Workloads = merged(j.Workloads, newer.Workloads, outdated, func(s rollout.Snapshot) manifest.Key { return s.Key })
+	both.Rerun = merged(j.Rerun, newer.Rerun, outdated, func(job RerunJob) manifest.Key { return job.Key })
+	both.Kept = merged(j.Kept, newer.Kept, outdated, func(w KeptWorkload) manifest.Key { return w.Key })
+	return &both
+}
+
+func merged[T any](older, newer []T, outdated map[manifest.Key]bool, keyOf func(T) manifest.Key) []T {
+	return append(slices.DeleteFunc(slices.Clone(older), func(entry T) bool { return outdated[keyOf(entry)] }), newer...)
+}
+
+// Encode packs the journal, and refuses one that would not fit in a Secret.
+func (j *Journal) Encode() ([]byte, error) {
+	j.Format = journalFormat
+	if j.Pause != nil {
+		j.Format = pausedFormat
+	}
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	err := errors.Join(json.NewEncoder(writer).Encode(j), writer.Close())
+	if packed.Len() > corev1.MaxSecretSize {
+		return nil, release.TooLarge("the run's journal", packed.Len())
+	}
+	return packed.Bytes(), err
+}
+
+// DecodeJournal is the reverse of Encode.
+func DecodeJournal(data string) (*Journal, error) {
+	var j Journal
+	reader, err := gzip.NewReader(strings.NewReader(data))
+	if err == nil {
+		err = json.NewDecoder(reader).Decode(&j)
+	}
+	switch {
+	case j.Format > pausedFormat:
+		return nil, report.Errorf(report.InvalidInput, "the unfinished rollout is stored in format %d, and this version reads up to format %d", j.Format, pausedFormat).
+			Try("use the version of progressive-helm that began it, or a newer one")
+	case err != nil:
+		return nil, report.Errorf(report.InvalidInput, "the journal of the unfinished rollout is damaged: %v", err).
+			Try("use `helm rollback` to return to the deployed revision")
+	}
+	return &j, nil
+}
