@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/progressive-helm/progressive-helm/internal/deploy"
 	"github.com/progressive-helm/progressive-helm/internal/report"
-	"github.com/progressive-helm/progressive-helm/internal/shared"
+	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
 // conclude adds what `abort` has done to the report of the run that it was for.
@@ -25,7 +24,7 @@ func conclude(run, abort report.Report) report.Report {
 	case abort.Outcome == report.NothingToDo:
 		// The revision has ended, or had not begun, and nobody knows which.
 		run.Outcome, run.Summary, run.Rollback = report.Interrupted, "Interrupted, with nothing left to roll back", nil
-		run.Next = fmt.Sprintf("see what is in service with `%s`", deploy.CommandAt(shared.Place{Namespace: run.Namespace, Name: run.Release}, "status"))
+		run.Next = fmt.Sprintf("see what is in service with `%s`", store.AddressOf(run.Namespace, run.Release).Command("status"))
 		return run
 	case run.Release != abort.Release || run.Namespace != abort.Namespace:
 		return concludeShared(run, abort)

@@ -13,16 +13,16 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/progressive-helm/progressive-helm/internal/deploy"
 	"github.com/progressive-helm/progressive-helm/internal/github"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
 // memory is what the main step leaves for its post step. It has no secrets. GITHUB_STATE
 // only names it: the runner reads that once, and a container may outlive the reading.
 type memory struct {
-	// Claim is the last revision that the step has set out to write.
-	Claim *deploy.Claim `json:"claim"`
+	// Pending is the last revision that the step has set out to write.
+	Pending *store.Pending `json:"claim"`
 	// Ended is the pause that it has set out to end.
 	Ended *report.Pause `json:"ended,omitempty"`
 	// Report is nil until the command has ended.

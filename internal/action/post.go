@@ -14,10 +14,9 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/cli"
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
-	"github.com/progressive-helm/progressive-helm/internal/deploy"
 	"github.com/progressive-helm/progressive-helm/internal/github"
 	"github.com/progressive-helm/progressive-helm/internal/report"
-	"github.com/progressive-helm/progressive-helm/internal/shared"
+	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
 // postTime is what the rollback may take of the five minutes that a cancelled job has left.
@@ -71,19 +70,19 @@ func (m *memory) cutShort() bool {
 // post step's exit code.
 func (s *step) finish(ctx context.Context) (result report.Report, code int) {
 	result = *cmp.Or(s.memory.Report, s.lastWords())
-	claim := s.memory.Claim
+	pending := s.memory.Pending
 	// A run that has reported its interruption was rolling back already, whatever it was asked.
-	keeps := claim != nil && claim.Keep && result.Rollback == nil
+	keeps := pending != nil && pending.Keep && result.Rollback == nil
 	if keeps {
 		result = report.Amend(result, func(r *report.Report) { r.Outcome = report.Kept })
 	}
-	if claim == nil || keeps {
+	if pending == nil || keeps {
 		s.runner.say("%s", result.Summary)
 		return result, 0
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, postTime, report.Errorf(report.Cancelled, "the post step has run out of time"))
 	defer cancel()
-	abort := cli.Call{Args: s.abortLine(*claim), Stdout: s.call.Stdout, Stderr: s.call.Stderr, Secrets: s.call.Secrets}
+	abort := cli.Call{Args: s.abortLine(*pending), Stdout: s.call.Stdout, Stderr: s.call.Stderr, Secrets: s.call.Secrets}
 	aborted := *abort.Run(ctx)
 	if result = conclude(result, aborted); aborted.ExitCode() != 0 {
 		code = result.ExitCode()
@@ -97,8 +96,8 @@ func (s *step) lastWords() *report.Report {
 	recorder.Update(func(r *report.Report) {
 		*r = s.named(*r)
 		r.EndedPause = s.memory.Ended
-		if claim := s.memory.Claim; claim != nil {
-			r.Changed, r.Next = true, fmt.Sprintf("run `%s`", deploy.CommandAt(shared.Place{Namespace: claim.Namespace, Name: claim.Release}, "abort"))
+		if pending := s.memory.Pending; pending != nil {
+			r.Changed, r.Next = true, fmt.Sprintf("run `%s`", store.AddressOf(pending.Namespace, pending.Release).Command("abort"))
 		} else if r.Command != "uninstall" { // which deletes without a revision of its own
 			outcome = report.Refused
 		}
@@ -106,11 +105,11 @@ func (s *step) lastWords() *report.Report {
 	return new(recorder.Finish(outcome, report.Errorf(report.Killed, "the step was killed, or crashed, before it could report")))
 }
 
-// abortLine rolls back the claimed revision and no other, with the main step's way to the
+// abortLine rolls back the pending revision and no other, with the main step's way to the
 // cluster. It waits for the lock of a dead run even if that step would not.
-func (s *step) abortLine(claim deploy.Claim) []string {
+func (s *step) abortLine(pending store.Pending) []string {
 	abort, _ := commandNamed(s.commands, "abort")
-	args := []string{abort.Name, claim.Release}
+	args := []string{abort.Name, pending.Release}
 	for _, arg := range s.call.Args[1:slices.Index(s.call.Args, "--")] {
 		name, _, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
 		if _, has := flagOf(abort, name); has && !slices.Contains([]string{"lock-timeout", "report", "markdown", "junit"}, name) {
@@ -120,5 +119,5 @@ func (s *step) abortLine(claim deploy.Claim) []string {
 	if s.subject.Command != abort.Name {
 		args = append(args, "--spare-kept", "--unless-paused")
 	}
-	return append(args, "--namespace="+claim.Namespace, fmt.Sprint("--revision=", claim.Revision))
+	return append(args, "--namespace="+pending.Namespace, fmt.Sprint("--revision=", pending.Revision))
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/progressive-helm/progressive-helm/internal/deploy"
 	fake "github.com/progressive-helm/progressive-helm/internal/github/githubtest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
 func TestThePostStepClosesAStatusThatAnOutageLeftOpen(t *testing.T) {
@@ -71,7 +71,7 @@ func TestThePostStepOfACrashHonoursKeepAndOtherwiseAborts(t *testing.T) {
 			main := j.plan(with{"command": "deploy", "offline": "", "kubeconfig": kubeconfig(closed(), "")})
 			t.Setenv("RUNNER_TEMP", j.Temp)
 			m := memoryOf(main.Post().Env["STATE_step"])
-			m.Claim = &deploy.Claim{Namespace: "theirs", Release: "shop", Revision: 2, Keep: onFailure == "Keep"}
+			m.Pending = &store.Pending{Namespace: "theirs", Release: "shop", Revision: 2, Keep: onFailure == "Keep"}
 			m.Report = &report.Report{Command: "deploy", Release: "shop", Namespace: "theirs", Outcome: report.Failed, Cause: report.Errorf(report.Internal, "crashed")}
 			require.NoError(t, m.save())
 

@@ -12,10 +12,10 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/cli"
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
-	"github.com/progressive-helm/progressive-helm/internal/deploy"
 	"github.com/progressive-helm/progressive-helm/internal/github"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
 // grace is how long a step may take to end once it has been cancelled. The runner sends
@@ -150,8 +150,8 @@ func (s *step) carryOut(ctx context.Context) report.Report {
 		// A secret that is misspelt or out of reach comes to an empty input.
 		s.runner.say("There is no kubeconfig input, so the cluster is %s, of the runner's own kubeconfig", s.destination.Cluster)
 	}
-	s.call.Claim = func(claim deploy.Claim) {
-		s.memory.Claim, s.memory.Ended = &claim, cmp.Or(claim.Ends, s.memory.Ended)
+	s.call.OnPending = func(pending store.Pending) {
+		s.memory.Pending, s.memory.Ended = &pending, cmp.Or(pending.Ends, s.memory.Ended)
 		s.remember()
 	}
 	s.call.Origin = s.run.Origin(s.subject)

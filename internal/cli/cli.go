@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/progressive-helm/progressive-helm/internal/deploy"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
 // Call is one command line, and what a caller may add to it.
@@ -29,8 +29,8 @@ type Call struct {
 	Help string
 	// Secrets holds more values that are not to be shown.
 	Secrets []string
-	// Claim, if set, is told of each revision before the command writes it.
-	Claim func(deploy.Claim)
+	// OnPending, if set, is told of each revision before the command writes it.
+	OnPending func(store.Pending)
 	// Origin, if set, is the step on GitHub that the call is.
 	Origin *report.Origin
 }

@@ -13,9 +13,11 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/deploy"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/settings"
+	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
 func (a *app) deployCommand(ctx context.Context) *cobra.Command {
@@ -132,31 +134,31 @@ func (a *app) addRevisionFlags(flags *pflag.FlagSet, o *deploy.Options) {
 	flags.Var(checked(&o.Keep, "rollback|keep", "rollback", parseOnFailure), "on-failure", onFailureUsage)
 	addDeadlineFlag(flags, &o.Deadline)
 	flags.BoolVar(&o.OverwriteEdits, "overwrite-edits", false, "write over what kubectl changes during the run, as Helm does")
-	addWishFlags(flags, &o.Wishes)
+	addReadinessFlags(flags, &o.OnDelete, &o.Config)
 	a.addTargetFlags(flags, &o.Target)
 }
 
-// addWishFlags adds the flags that bear on what ready means.
-func addWishFlags(flags *pflag.FlagSet, w *deploy.Wishes) {
-	flags.Var(checked(&w.OnDelete, "skip|wait|drive", "skip", plan.ParseOnDelete), "on-delete",
+// addReadinessFlags adds the flags that bear on what ready means.
+func addReadinessFlags(flags *pflag.FlagSet, onDelete *readiness.OnDelete, config *settings.Settings) {
+	flags.Var(checked(onDelete, "skip|wait|drive", "skip", plan.ParseOnDelete), "on-delete",
 		"leave the old pods of OnDelete workloads, wait for someone to replace them, or evict them")
 	flags.Var(repeated(func(path string) error {
-		config, err := readSettings(path)
-		w.Config = config.Over(w.Config)
+		file, err := readSettings(path)
+		*config = file.Over(*config)
 		return err
 	}), "config", "settings `file`, which can have gates and annotate the chart's resources (repeatable)")
 }
 
 // addTargetFlags adds the flags of every command that changes a release.
-func (a *app) addTargetFlags(flags *pflag.FlagSet, t *deploy.Target) {
+func (a *app) addTargetFlags(flags *pflag.FlagSet, t *store.Target) {
 	a.addTimeFlags(flags, t, "5m")
 	flags.BoolVar(&t.NoHooks, "no-hooks", false, "run no hooks; tests still run")
 	flags.Var(checked(&t.HistoryMax, "int", strconv.Itoa(max(a.env.HistoryMax(), 0)), parseCount), "history-max", "how many revisions to keep, or 0 for all")
 }
 
 // addTimeFlags adds those of them that `promote` does not take from the paused deploy.
-func (a *app) addTimeFlags(flags *pflag.FlagSet, t *deploy.Target, timeout string) {
-	t.Env, t.Holder, t.Claim, t.Origin = a.env, holder(), a.call.Claim, a.call.Origin
+func (a *app) addTimeFlags(flags *pflag.FlagSet, t *store.Target, timeout string) {
+	t.Env, t.Holder, t.OnPending, t.Origin = a.env, holder(), a.call.OnPending, a.call.Origin
 	flags.Var(checked(&t.Timeout, "duration", timeout, plan.ParseTimeout), "timeout",
 		"limit for one hook or test, and for a rollout without progress")
 	flags.Var(checked(&t.LockTimeout, "duration", "1m", plan.ParseDuration), "lock-timeout", "how long to wait for another run")

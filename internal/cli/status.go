@@ -6,13 +6,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/progressive-helm/progressive-helm/internal/deploy"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/status"
+	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
 func (a *app) statusCommand(ctx context.Context) *cobra.Command {
-	o := deploy.StatusOptions{Env: a.env}
+	o := status.Options{Target: store.Target{Env: a.env}}
 	var watch bool
 	var deadline time.Duration
 	command := &cobra.Command{
@@ -33,11 +34,12 @@ Exit codes: 0 ready, 1 progressing, paused or failed, 2 it could not be looked a
 					report.Errorf(report.Deadline, "the release could not be looked at within %s", deadline).Try("raise --deadline"))
 				defer cancel()
 			}
-			if a.output.streaming = watch; watch {
+			a.output.streaming = watch
+			if watch {
 				o.Changed = a.output.print
 			}
 			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
-				return deploy.Status(ctx, o, recorder)
+				return status.Run(ctx, o, recorder)
 			})
 		},
 	}
@@ -45,6 +47,6 @@ Exit codes: 0 ready, 1 progressing, paused or failed, 2 it could not be looked a
 	flags.SortFlags = false
 	flags.BoolVarP(&watch, "watch", "w", false, "go on, and tell every change, until interrupted")
 	flags.Var(checked(&deadline, "duration", "", plan.ParseDuration), "deadline", "stop after this long")
-	addWishFlags(flags, &o.Wishes)
+	addReadinessFlags(flags, &o.OnDelete, &o.Config)
 	return command
 }

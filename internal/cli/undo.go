@@ -48,8 +48,9 @@ Exit codes: 0 restored, 1 failed and undone, 2 refused with nothing touched,
 3 failed and not undone.`,
 		Args: arguments("RELEASE", "[REVISION]"),
 		RunE: func(_ *cobra.Command, args []string) (err error) {
+			o.Release = args[0]
 			var revision int
-			if o.Release = args[0]; len(args) > 1 {
+			if len(args) > 1 {
 				if revision, err = parseCount(args[1]); err != nil {
 					return fmt.Errorf("%q is not a revision: %w", args[1], err)
 				}
@@ -68,7 +69,7 @@ Exit codes: 0 restored, 1 failed and undone, 2 refused with nothing touched,
 }
 
 func (a *app) uninstallCommand(ctx context.Context) *cobra.Command {
-	var o deploy.UninstallOptions
+	var o deploy.Options
 	command := &cobra.Command{
 		Use:   "uninstall RELEASE",
 		Short: "Delete a release, from its last layer to its first",

@@ -7,95 +7,105 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/preflight"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/shared"
+	"github.com/progressive-helm/progressive-helm/internal/state"
+	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
-// warnOfDependents names the releases whose need of this one is not met by its next chart,
-// which is nil if it is to go. That is no refusal: past a major version, one side must go first.
-func (r *run) warnOfDependents(ctx context.Context, now *release.Revision, next *manifest.Chart) {
+func (c *command) place() shared.Place { return shared.Place{Namespace: c.Namespace, Name: c.Release} }
+
+// warnOfSideEffects says what a revision that replaces another means for Helm 4, and for other releases.
+func (c *command) warnOfSideEffects(ctx context.Context, draft preflight.Draft) {
+	if latest := c.found.Latest; c.Helm.ServerSideApplied(ctx, latest) {
+		c.Report.Warn("Helm 4 applied revision %d on the server side; from this revision on it applies this release on the client side, unless given --server-side=true", latest.Number)
+	}
+	c.warnOfDependents(ctx, c.found.Base, draft.Revision.About())
+}
+
+// warnOfDependents names the releases whose need of this one is not met by its next chart, which is
+// nil if the release is to go. That is no refusal: past a major version, one side must go first.
+func (c *command) warnOfDependents(ctx context.Context, now *release.Revision, next *manifest.Chart) {
 	if now == nil || now.Label(sharedLabel) == "" && !shared.Placed(now.About()) || next != nil && next.Version == now.About().Version {
 		return
 	}
-	here := shared.Installed{Place: r.place(), Chart: now.About()}
-	others, err := (&neighbourhood{ctx: ctx, run: r}).Others(here.Place)
+	here := shared.Installed{Place: c.place(), Chart: now.About()}
+	others, err := neighbours{ctx, c.Store}.Others(here.Place)
 	if err != nil {
-		r.report.Warn("the releases that need this one are not known: %v", err)
+		c.Report.Warn("the releases that need this one are not known: %v", err)
 	}
 	claims, becomes := shared.Claims(here, others), "is uninstalled"
 	if next != nil {
 		claims, becomes = shared.Unmet(claims, next.Version), "becomes "+next.Version
 	}
 	for _, claim := range claims {
-		r.report.Warn("%s, and this release %s", claim, becomes)
+		c.Report.Warn("%s, and this release %s", claim, becomes)
 	}
 }
 
-// neighbourhood answers a resolution's questions. With no cluster, nothing is installed.
-type neighbourhood struct {
-	ctx context.Context //nolint:containedctx // it lives for one call of Resolve
-	run *run
+// neighbours answers shared.Resolve's questions about other releases. With no cluster, none is installed.
+type neighbours struct {
+	ctx   context.Context //nolint:containedctx // it lives for one call of Resolve
+	store *store.Store
 }
 
-func (n *neighbourhood) Fetch(r shared.Requirement, versions string, by *release.Chart) (*release.Chart, error) {
-	return n.run.Env.LoadWanted(n.ctx, release.Wanted{Name: r.Name, Versions: versions, Repository: r.Repository}, by, n.run.report)
+func (n neighbours) Fetch(r shared.Requirement, versions string, by *release.Chart) (*release.Chart, error) {
+	return n.store.Env.LoadWanted(n.ctx, release.Wanted{Name: r.Name, Versions: versions, Repository: r.Repository}, by, n.store.Report)
 }
 
-func (n *neighbourhood) At(place shared.Place) (*manifest.Chart, error) {
-	if n.run.cluster == nil {
+func (n neighbours) At(place shared.Place) (*manifest.Chart, error) {
+	if n.store.Cluster == nil {
 		return nil, nil
 	}
-	there, err := n.run.Env.Open(n.run.cluster, place.Namespace, place.Name, n.run.report)
+	there, err := n.store.At(place.Namespace, place.Name)
 	if err != nil {
 		return nil, err
 	}
-	history, err := there.History()
-	switch {
-	case err != nil || history.Base == nil:
+	history, err := there.Helm.History()
+	if err != nil || history.Base == nil {
 		return nil, err
-	case !history.Base.Deployed():
+	}
+	if !history.Base.Deployed() {
 		return nil, report.Errorf(report.InvalidInput, "shared dependency %s is there as %s, but no revision of it is deployed", place, history.Base.Chart()).
 			Try("deploy that release on its own, or uninstall it; or pass --no-shared-deps")
-	case n.paused(there, history.Latest):
-		n.run.report.Warn("shared dependency %s is paused at revision %d; see `%s`", place, history.Latest.Number, CommandAt(place, "status"))
-	case history.Latest.Ours() && n.run.cluster.Abandoned(n.ctx, place.Namespace, place.Name):
-		n.run.report.Warn("shared dependency %s has an unfinished rollout, and no run is working on it; `%s` rolls it back", place, CommandAt(place, "abort"))
-	case history.Latest.Unfinished():
-		n.run.report.Warn("shared dependency %s is in the middle of revision %d; see `%s`", place, history.Latest.Number, CommandAt(place, "status"))
+	}
+	found, _ := there.Inspect(n.ctx, history) // without its journal, a pause is told as an unfinished rollout
+	switch phase := there.Phase(n.ctx, found); {
+	case phase == state.Paused:
+		there.Report.Warn("shared dependency %s is paused at revision %d; see `%s`", place, found.Revision, there.Command("status"))
+	case phase == state.Abandoned:
+		there.Report.Warn("shared dependency %s has an unfinished rollout, and no run is working on it; `%s` rolls it back", place, there.Command("abort"))
+	case phase.Unfinished():
+		there.Report.Warn("shared dependency %s is in the middle of revision %d; see `%s`", place, found.Revision, there.Command("status"))
 	}
 	return history.Base.About(), nil
 }
 
-func (n *neighbourhood) paused(there *release.Release, latest *release.Revision) bool {
-	p, _ := (&run{cluster: n.run.cluster, release: there}).pauseOf(n.ctx, latest)
-	return p != nil
-}
-
 // Others looks in every namespace if it may, and else in the two that are concerned.
-func (n *neighbourhood) Others(place shared.Place) ([]shared.Installed, error) {
+func (n neighbours) Others(place shared.Place) ([]shared.Installed, error) {
 	all, err := n.in("")
 	if !apierrors.IsForbidden(err) {
 		return all, err
 	}
-	namespaces := slices.Compact([]string{place.Namespace, n.run.release.Namespace})
-	n.run.report.Warn("releases that need %s were looked for only in %s", place, report.Some(namespaces))
+	namespaces := slices.Compact([]string{place.Namespace, n.store.Namespace})
+	n.store.Report.Warn("releases that need %s were looked for only in %s", place, report.Some(namespaces))
 	return n.in(namespaces...)
 }
 
-func (n *neighbourhood) in(namespaces ...string) ([]shared.Installed, error) {
-	var all []shared.Installed
+func (n neighbours) in(namespaces ...string) (all []shared.Installed, _ error) {
 	for _, namespace := range namespaces {
-		there, err := n.run.Env.Open(n.run.cluster, namespace, "", n.run.report)
+		there, err := n.store.At(namespace, "")
 		if err != nil {
 			return nil, err
 		}
-		releases, err := there.Neighbours()
+		releases, err := there.Helm.Neighbours()
 		if err != nil {
 			return nil, err
 		}
 		for _, revision := range releases {
-			other := shared.Installed{Chart: revision.About(), Uses: peekMemo(revision).Uses}
+			other := shared.Installed{Chart: revision.About(), Uses: state.MemoOf(revision).Uses}
 			other.Namespace, other.Name = revision.Of()
 			all = append(all, other)
 		}

@@ -1,20 +1,26 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
-	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/preflight"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/shared"
+	"github.com/progressive-helm/progressive-helm/internal/state"
+	"github.com/progressive-helm/progressive-helm/internal/store"
+	"github.com/progressive-helm/progressive-helm/internal/undo"
 )
 
 // PlanOptions is everything that `plan` can be told.
 type PlanOptions struct {
 	Options
-
 	// Offline asks no cluster, but assumes one of KubeVersion that also serves APIVersions.
 	Offline     bool
 	KubeVersion string
@@ -22,84 +28,129 @@ type PlanOptions struct {
 }
 
 // Plan says what Deploy would do, or why it would refuse. It takes no lock, and writes nothing.
-func Plan(ctx context.Context, options PlanOptions, recorder *report.Recorder) (report.Outcome, *report.Cause) {
-	options.began = time.Now()
-	ctx, cancel := options.withDeadline(ctx)
+func Plan(ctx context.Context, o PlanOptions, recorder *report.Recorder) (report.Outcome, *report.Cause) {
+	o.began = time.Now()
+	ctx, cancel := o.withDeadline(ctx)
 	defer cancel()
-	chart, err := options.load(ctx, recorder)
-	if err != nil {
-		return report.Refused, causeOf(ctx, err)
-	}
-	rehearse := options.online
-	if options.Offline {
-		rehearse = options.offline
-	}
-	d, err := rehearse(ctx, chart, recorder)
-	if err == nil {
-		err = d.describe(options.Offline)
+	chart, err := o.load(ctx, recorder)
+	if err == nil && o.Offline {
+		err = o.planOffline(ctx, chart, recorder)
+	} else if err == nil {
+		err = o.planOnline(ctx, chart, recorder)
 	}
 	if err != nil {
-		return report.Refused, causeOf(ctx, err)
+		return report.Refused, cluster.CauseOf(ctx, err)
 	}
 	return report.PlanMade, nil
 }
 
-func (o PlanOptions) online(ctx context.Context, chart *release.Chart, recorder *report.Recorder) (*deployment, error) {
-	ctx, r, err := connect(ctx, o.Target, recorder)
+func (o PlanOptions) planOnline(ctx context.Context, chart *release.Chart, recorder *report.Recorder) error {
+	ctx, s, err := store.Open(ctx, o.Target, recorder)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer r.close(ctx)
-	d := &deployment{run: r, options: o.Options}
-	steps, err := d.resolveShared(ctx, chart)
-	if err == nil {
-		d.rehearsal, err = d.rehearseShared(ctx, steps, true)
-	}
-	if err == nil {
-		err = d.try(ctx, chart)
-	}
+	defer s.Close(ctx)
+	c := &command{Store: s, options: o.Options}
+	dependencies, err := c.resolveDependencies(ctx, chart)
 	if err != nil {
-		return nil, err
+		return err
 	}
-
-	if namespace, err := r.cluster.Get(ctx, manifest.NewKey(manifest.Namespace, "", r.release.Namespace)); namespace == nil && err == nil && !o.CreateNamespace {
-		recorder.Warn("namespace %s does not exist, so a deploy needs --create-namespace", r.release.Namespace)
+	assume, err := c.checkDependencies(ctx, dependencies, preflight.Assumptions{OtherUser: true})
+	if err != nil {
+		return err
 	}
-	for _, crd := range d.crds {
-		if live, _ := r.cluster.Get(ctx, crd.Key()); live == nil {
-			d.rehearsal.missing = append(d.rehearsal.missing, crd)
-		}
+	checked, err := c.checkAhead(ctx, chart, assume, dependencies.uses)
+	if err != nil {
+		return err
 	}
-	if p, _ := d.pauseOf(ctx, d.history.Latest); p != nil {
-		recorder.Warn("revision %d is paused, so a deploy needs --supersede, which rolls it back first; this plan starts from the cluster as it is", p.Revision)
-	} else if latest := d.history.Latest; latest != nil && latest.Unfinished() {
-		recorder.Warn("revision %d is unfinished, and a deploy would roll it back first; this plan starts from the cluster as it is", latest.Number)
+	if namespace, err := c.Cluster.Get(ctx, manifest.NewKey(manifest.Namespace, "", c.Namespace)); namespace == nil && err == nil && !o.CreateNamespace {
+		recorder.Warn("namespace %s does not exist, so a deploy needs --create-namespace", c.Namespace)
 	}
-	d.warnOfDependents(ctx, d.history.Base, chart.About())
-	return d, nil
+	if c.found.Pause != nil {
+		recorder.Warn("revision %d is paused, so a deploy needs --supersede, which rolls it back first; this plan starts from the cluster as it is", c.found.Revision)
+	} else if c.action == state.Undo {
+		recorder.Warn("revision %d is unfinished, and a deploy would roll it back first; this plan starts from the cluster as it is", c.found.Revision)
+	}
+	c.warnOfDependents(ctx, c.found.Base, chart.About())
+	return c.checker().Describe(ctx, checked)
 }
 
-func (o PlanOptions) offline(ctx context.Context, chart *release.Chart, recorder *report.Recorder) (*deployment, error) {
+func (o PlanOptions) planOffline(ctx context.Context, chart *release.Chart, recorder *report.Recorder) error {
 	assumed, err := o.Env.Offline(o.Release, o.KubeVersion, o.APIVersions)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	d := &deployment{run: &run{Target: o.Target, report: recorder, release: assumed}, options: o.Options, rehearsal: &rehearsal{}}
-	if _, err = d.resolveShared(ctx, chart); err == nil {
-		err = d.render(ctx, chart)
+	o.Namespace = assumed.Namespace
+	c := &command{Store: &store.Store{Target: o.Target, Report: recorder, Helm: assumed}, options: o.Options}
+	if _, err := c.resolveDependencies(ctx, chart); err != nil {
+		return err
 	}
-	var in plan.Input
-	if err == nil {
-		in, err = d.intent()
+	checker := c.checker()
+	request, err := o.request(ctx, checker, chart, release.History{}, nil)
+	if err != nil {
+		return err
 	}
+	checked, err := checker.CheckOffline(request)
+	if err != nil {
+		return err
+	}
+	return checker.Describe(ctx, checked)
+}
+
+// request renders a chart with no write. Beside an error, the request has as much of the draft as was made.
+func (o Options) request(ctx context.Context, checker preflight.Checker, chart *release.Chart, history release.History, uses map[string]shared.Place) (preflight.Request, error) {
+	draft, err := checker.Render(ctx, chart, history, o.ChartOptions)
+	if err != nil {
+		return preflight.Request{Draft: draft}, err
+	}
+	return checker.ForChart(draft, o.ChartOptions, uses)
+}
+
+// checkAhead reads the release, and checks a chart as a deploy would, with no lock and no write.
+func (c *command) checkAhead(ctx context.Context, chart *release.Chart, assume preflight.Assumptions, uses map[string]shared.Place) (preflight.Checked, error) {
+	c.LockTimeout = 0                                             // a Helm at work is not waited for
+	c.options.Supersede = c.options.Supersede || assume.OtherUser // the pause may have ended by the time of the deploy
+	err := c.readAndDecide(ctx)
+	if err == nil && c.action == state.Undo {
+		_, err = undo.Unfinished(ctx, c.Store, c.found, undo.SparingKept)
+	}
+	if err != nil {
+		return preflight.Checked{}, err
+	}
+	checker := c.checker()
+	checker.Assume = assume
+	request, err := c.options.request(ctx, checker, chart, c.found.History, uses)
+	if err != nil {
+		return preflight.Checked{Request: request}, err
+	}
+	return checker.Check(ctx, request)
+}
+
+// checkSilently is checkAhead for any release, on a connection of its own and with no report. It
+// leaves the chart ready to be rendered again, and returns the resources that the release would bring.
+func (c *command) checkSilently(ctx context.Context, o Options, chart *release.Chart, assume preflight.Assumptions) ([]manifest.Resource, error) {
+	ctx, s, err := store.Open(ctx, o.Target, c.Report.Aside())
 	if err != nil {
 		return nil, err
 	}
-	if err := plan.Assume(&in); err != nil {
-		return nil, report.CauseOf(err, report.InvalidInput).Try("correct the template")
+	defer s.Close(ctx)
+	checked, err := (&command{Store: s, options: o}).checkAhead(ctx, chart, assume, nil)
+	// A chart that looks at the cluster may rightly fail to render until its CRDs or its dependencies are there.
+	if errtext.TemplateFailed(err) && (assume.Dependencies || len(checked.CRDs) > 0) && chart.SeesCluster() {
+		c.Report.Info("%s is not checked beforehand, as it may need what is still to come: %v", o.Release, err)
+		err = context.Cause(ctx)
 	}
-	if slices.ContainsFunc(in.Changes, func(c plan.Change) bool { return c.Key().Is(manifest.DaemonSet) }) {
-		recorder.Warn("a DaemonSet is taken to have %d pods", plan.AssumedNodes)
+	return slices.Concat(checked.CRDs, checked.Revision.WithHooks()), cmp.Or(err, chart.Reload())
+}
+
+// checkBeforeSuperseding keeps a chart that would be refused from costing a pause.
+func (c *command) checkBeforeSuperseding(ctx context.Context, chart *release.Chart) error {
+	if c.found.Pause == nil {
+		return nil
 	}
-	return d, d.build(in)
+	_, err := c.checkSilently(ctx, c.options, chart, preflight.Assumptions{})
+	if err != nil && cluster.CauseOf(ctx, err).Code == report.Rejected {
+		return cluster.CauseOf(ctx, err).Try("if it is the paused revision that is in the way, run `%s` first", c.Command("abort"))
+	}
+	return err
 }

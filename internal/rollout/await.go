@@ -33,12 +33,14 @@ type Goal struct {
 
 	Key    manifest.Key
 	Source string
-	// Check judges the resource by what the watches show, and may make a write
-	// that helps it on. It does not wait.
-	Check func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error)
+	Check  Check
 	// Quiet keeps its arrival out of the progress lines.
 	Quiet bool
 }
+
+// Check judges a resource by what the watches show. It neither waits nor writes, but returns the
+// writes that would help the resource on, for Await to make.
+type Check func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error)
 
 // roomPatience is how long a pod may lack room before room is made for it. Pods
 // that are stopping, or a new node, may yet bring some.
@@ -49,32 +51,34 @@ const roomPatience = 10 * time.Second
 func (g Goal) IfNoRoom(makeRoom func(context.Context) error) Goal {
 	check, done := g.Check, false
 	var since time.Time
-	g.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
-		v, err := check(ctx, clock)
+	g.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
+		v, writes, err := check(ctx, clock)
 		switch {
 		case err != nil || done || v.State == readiness.Ready || !readiness.NoRoom(v.Reason):
 			since = time.Time{}
 		case since.IsZero():
 			since = clock.Now
 		case clock.Now.Sub(since) >= roomPatience:
-			done, err = true, makeRoom(ctx)
+			done = true
+			writes = append(writes, Do(makeRoom))
 		}
-		return v, err
+		return v, writes, err
 	}
 	return g
 }
 
-// Stirring returns the goal, which keeps in last the latest moment at which the pods that it
-// brings into service may have changed.
-func (g Goal) Stirring(last *time.Time) Goal {
-	check, moving := g.Check, true
-	g.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
-		v, err := check(ctx, clock)
-		wasMoving := moving
-		if moving = v.State != readiness.Ready && !v.Steady; moving || wasMoving {
+// NotingChanges returns the goal, which keeps in last the latest moment at which the resource's
+// serving pods may have changed.
+func (g Goal) NotingChanges(last *time.Time) Goal {
+	check, wasMoving := g.Check, true
+	g.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
+		v, writes, err := check(ctx, clock)
+		moving := v.State != readiness.Ready && !v.Steady
+		if moving || wasMoving {
 			*last = clock.Now
 		}
-		return v, err
+		wasMoving = moving
+		return v, writes, err
 	}
 	return g
 }
@@ -83,15 +87,15 @@ func (g Goal) Stirring(last *time.Time) Goal {
 func (d Driver) Ready(c plan.Change) Goal {
 	return Goal{
 		Key: c.Key(), Source: c.Source, Terms: readiness.Terms{Timeout: c.Policy.Timeout}, Quiet: !c.Key().Is(manifest.Job),
-		Check: func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+		Check: func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
 			subject, err := d.Cluster.Look(ctx, c.Key())
-			return readiness.Judge(subject, c.Policy, clock), err
+			return readiness.Judge(subject, c.Policy, clock), nil, err
 		},
 	}
 }
 
-// Await waits until all of the goals are reached at once, but for those aside. If
-// one fails or time runs out, the error is a cause with the evidence.
+// Await makes the writes that the goals ask for, until all goals but those aside are reached at once.
+// If one fails or time runs out, the error is a cause with the evidence.
 func (d Driver) Await(ctx context.Context, goals []Goal) error {
 	terms := make([]readiness.Terms, len(goals))
 	for i, goal := range goals {
@@ -105,7 +109,11 @@ func (d Driver) Await(ctx context.Context, goals []Goal) error {
 	err := d.Cluster.Until(ctx, func() (done bool, err error) {
 		now := time.Now()
 		for i, goal := range goals {
-			if verdicts[i], err = goal.Check(ctx, wait.Clock(now)); err != nil {
+			var writes []Write
+			if verdicts[i], writes, err = goal.Check(ctx, wait.Clock(now)); err == nil {
+				err = d.write(ctx, &verdicts[i], writes)
+			}
+			if err != nil {
 				return false, fmt.Errorf("%s: %w", goal.Key, err)
 			}
 			if v := verdicts[i]; v.State == readiness.Ready && v.Reason != "" && !goal.Quiet && !goal.Aside && !announced[i] {
@@ -142,8 +150,8 @@ func findings(goals []Goal, verdicts []readiness.Verdict, culprit int) []cluster
 	return found
 }
 
-// explain tells of all that is unready after a timeout, as any of it may be what
-// the culprit waits for. Otherwise it leaves out what is merely on its way.
+// explain tells of all that is unready after a timeout, as the culprit may be
+// waiting for any of those resources. Otherwise it leaves out those that are merely starting.
 func (d Driver) explain(ctx context.Context, unready []cluster.Finding, stalled time.Duration, ownTimeout bool) *report.Cause {
 	culprit := unready[0]
 	if stalled == 0 {

@@ -11,15 +11,15 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
 
-func TestAGoalStirsUntilTheFirstLookAfterItsLastChange(t *testing.T) {
+func TestAGoalNotesTheFirstLookAfterItsLastChange(t *testing.T) {
 	verdicts := map[rune]readiness.Verdict{'m': {}, 's': {Steady: true}, 'R': {State: readiness.Ready}}
 	for looks, want := range map[string]int64{"RRR": 0, "mmR": 2, "mssR": 1, "msmssR": 3, "RRmRR": 3} {
 		var last time.Time
 		var next readiness.Verdict
-		goal := Goal{Check: func(context.Context, readiness.Clock) (readiness.Verdict, error) { return next, nil }}.Stirring(&last)
+		goal := Goal{Check: func(context.Context, readiness.Clock) (readiness.Verdict, []Write, error) { return next, nil, nil }}.NotingChanges(&last)
 		for second, look := range looks {
 			next = verdicts[look]
-			_, err := goal.Check(t.Context(), readiness.Clock{Now: time.Unix(int64(second), 0)})
+			_, _, err := goal.Check(t.Context(), readiness.Clock{Now: time.Unix(int64(second), 0)})
 			require.NoError(t, err)
 		}
 		assert.Equal(t, want, last.Unix(), looks)

@@ -1,21 +1,16 @@
 package rollout
 
 import (
-	"context"
-	"fmt"
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
 
 // hold keeps a workload's controller from going further than a number of new
-// pods, with no process watching. Its methods only decide.
+// pods, with no process watching. Its methods do no I/O.
 type hold interface {
 	// begin returns the fields to write together with the new template.
 	begin(pods int) spec
@@ -23,16 +18,8 @@ type hold interface {
 	advance(f readiness.Fleet, pods int, now time.Time) move
 }
 
-// spec holds whole values for top-level fields of a workload's spec.
+// spec has whole values for top-level fields of a workload's spec.
 type spec map[string]any
-
-// move is a change to a workload. The zero value is none.
-type move struct {
-	set    spec
-	delete []*corev1.Pod
-	// evict is a pod to delete if its PodDisruptionBudget allows.
-	evict *corev1.Pod
-}
 
 func holdFor(w *plan.Workload) hold {
 	switch w.Method {
@@ -47,39 +34,6 @@ func holdFor(w *plan.Workload) hold {
 	default:
 		return nil
 	}
-}
-
-// help makes a move towards a goal, and adds to the goal's verdict what keeps the
-// move from being made.
-func (d Driver) help(ctx context.Context, key manifest.Key, v readiness.Verdict, m move) (readiness.Verdict, error) {
-	if m.evict == nil {
-		return v, d.make(ctx, key, m)
-	}
-	why, err := d.Cluster.Evict(ctx, m.evict)
-	if why != "" {
-		v.Reason += fmt.Sprintf("; pod %s may not be evicted: %s", m.evict.Name, why)
-		v.Remedy = "mend the other pods of its PodDisruptionBudget, or let the budget spare one"
-	}
-	return v, err
-}
-
-// make makes a move that nothing can refuse.
-func (d Driver) make(ctx context.Context, key manifest.Key, m move) error {
-	if len(m.set) > 0 {
-		fields := cluster.Fields{}
-		for name, value := range m.set {
-			fields["/spec/"+name] = value
-		}
-		if err := d.Cluster.Set(ctx, key, fields); err != nil {
-			return err
-		}
-	}
-	for _, pod := range m.delete {
-		if err := d.Cluster.DeletePod(ctx, pod); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // HasHold reports whether a live workload has a hold, given its chart's own form of it.

@@ -177,7 +177,7 @@ func TestHeldResourceKeepsTheChartsOtherSettings(t *testing.T) {
 		Change: plan.Change{Resource: chart, After: chart.Unstructured}, Next: next, Replicas: 5,
 		Stepping: plan.Stepping{Method: plan.ByPartition, Steps: []plan.Step{{Kind: plan.Preview}, {Kind: plan.Share, Amount: 30}}},
 	})
-	held, err := r.Held()
+	held, err := Held(r.Workload)
 	require.NoError(t, err)
 	assert.Equal(t, fixture.Resource(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: app},
 		spec: {replicas: 5, serviceName: s, updateStrategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 2, partition: 3}}}}`), held)

@@ -26,7 +26,7 @@ import (
 type Paused struct {
 	Key manifest.Key `json:"key"`
 	plan.Stepping
-	// Hold is nil unless it has its new template, and is held.
+	// Hold is nil unless the workload has its new template, and is held.
 	Hold *PausedHold `json:"hold,omitempty"`
 }
 
@@ -34,7 +34,7 @@ type Paused struct {
 type PausedHold struct {
 	// Own has the chart's values of the spec's fields that the hold has taken over.
 	Own map[string]json.RawMessage `json:"own"`
-	// Template is the one that the workload has during the pause. If that is its old one, Parked is the new.
+	// Template is the one that the workload has during the pause. If that is the old template, Parked is the new.
 	Template json.RawMessage `json:"template"`
 	Parked   json.RawMessage `json:"parked,omitempty"`
 	// Revision is the hash of the new template, and Pods the restarts of each of its ready pods.
@@ -42,13 +42,13 @@ type PausedHold struct {
 	Pods     map[types.UID]int `json:"pods"`
 }
 
-// Pause leaves the workload so that it stays where it is, and says where that is. Snapshot is
-// how the run found it.
+// Pause leaves the workload so that it stays where it is, and says where that is. The
+// snapshot is how the run found the workload.
 //
 // A DaemonSet makes every pod from its present template, so each lost pod and each new node would
 // take the rollout further. It gets its old template back, which under OnDelete leaves the new
-// pods running. That will not do for one that may not be downgraded, or for a StatefulSet.
-func (r *Rollout) Pause(ctx context.Context, found Snapshot) (Paused, error) {
+// pods running. That will not do for a DaemonSet that may not be downgraded, or for a StatefulSet.
+func (r *Rollout) Pause(ctx context.Context, snapshot Snapshot) (Paused, error) {
 	s := Paused{Key: r.Key(), Stepping: r.Stepping}
 	if err := r.endPreview(ctx); err != nil || r.held == nil {
 		return s, err
@@ -61,20 +61,21 @@ func (r *Rollout) Pause(ctx context.Context, found Snapshot) (Paused, error) {
 	if err != nil || live == nil {
 		return s, cmp.Or(err, fmt.Errorf("%s was deleted meanwhile", r.Key()))
 	}
-	if s.Hold, err = r.standingHold(f, live); err != nil || r.Method != plan.ByReplacement && r.Method != plan.ByEviction {
+	s.Hold, err = r.pausedHold(f, live)
+	if err != nil || r.Method != plan.ByReplacement && r.Method != plan.ByEviction {
 		return s, err
 	}
 
 	var before struct{ Template json.RawMessage }
-	if !r.Key().Is(manifest.DaemonSet) || r.OnFailure == plan.Keep || !found.Replaced(f.Workload) || json.Unmarshal(found.Spec, &before) != nil {
+	if !r.Key().Is(manifest.DaemonSet) || r.OnFailure == plan.Keep || !snapshot.Replaced(f.Workload) || json.Unmarshal(snapshot.Spec, &before) != nil {
 		r.driver.Report.Warn("%s is held by OnDelete, so an old pod that is lost during the pause comes back new", r.Key())
 		return s, nil
 	}
 	s.Hold.Template, s.Hold.Parked = before.Template, s.Hold.Template
-	return s, r.driver.make(ctx, r.Key(), move{set: spec{"template": before.Template}})
+	return s, r.driver.set(ctx, r.Key(), spec{"template": before.Template})
 }
 
-func (r *Rollout) standingHold(f readiness.Fleet, live *unstructured.Unstructured) (h *PausedHold, err error) {
+func (r *Rollout) pausedHold(f readiness.Fleet, live *unstructured.Unstructured) (h *PausedHold, err error) {
 	h = &PausedHold{Own: map[string]json.RawMessage{}, Revision: f.Revision, Pods: map[types.UID]int{}}
 	for _, pod := range readiness.Filter(f.New, readiness.Serving) {
 		h.Pods[pod.UID] = readiness.Restarts(pod)
@@ -107,11 +108,14 @@ func (h *PausedHold) After(live *unstructured.Unstructured, scaled bool) (*unstr
 	return after, errors.Join(errs...)
 }
 
-// Altered says why the rollout cannot go on from the live workload, or returns "".
-func (h *PausedHold) Altered(live *manifest.Workload) string {
+// Altered says why the rollout cannot go on from the live workload, which is nil if it has gone, or returns "".
+func (p Paused) Altered(live *readiness.Fleet) string {
 	var left corev1.PodTemplateSpec
 	switch {
-	case json.Unmarshal(h.Template, &left) != nil || !readiness.SameTemplate(left, live.Spec.Template):
+	case live == nil:
+		return "it has been deleted"
+	case p.Hold == nil:
+	case json.Unmarshal(p.Hold.Template, &left) != nil || !readiness.SameTemplate(left, live.Spec.Template):
 		return "its pod template was changed during the pause"
 	case live.Spec.Paused:
 		return "someone has set its spec.paused"
@@ -149,7 +153,7 @@ func (h *PausedHold) Health(f readiness.Fleet, clock readiness.Clock) readiness.
 
 // Glance says what `promote` would find now.
 func (h *PausedHold) Glance(f readiness.Fleet, now time.Time) readiness.Verdict {
-	if why := h.Altered(f.Workload); why != "" {
+	if why := (Paused{Hold: h}).Altered(&f); why != "" {
 		return readiness.Verdict{State: readiness.Failed, Reason: why, Remedy: "abort the rollout, or put the spec back as it was"}
 	}
 	return readiness.Glancing(now, func(clock readiness.Clock) readiness.Verdict { return h.Health(f, clock) })
@@ -157,23 +161,24 @@ func (h *PausedHold) Glance(f readiness.Fleet, now time.Time) readiness.Verdict 
 
 // Resume takes up a workload that was written before a pause. It writes nothing.
 func (r *Rollout) Resume(s Paused) {
-	if r.written, r.standing = true, s.Hold; s.Hold != nil {
-		r.held = r.firstHold()
+	r.written, r.paused = true, s.Hold
+	if s.Hold != nil {
+		r.held = firstHold(r.Workload)
 	}
 }
 
 // Unpark gives a workload its new template again, if the pause has taken that away.
 func (r *Rollout) Unpark(ctx context.Context) error {
-	if r.standing == nil || r.standing.Parked == nil {
+	if r.paused == nil || r.paused.Parked == nil {
 		return nil
 	}
-	return r.driver.make(ctx, r.Key(), move{set: spec{"template": r.standing.Parked}})
+	return r.driver.set(ctx, r.Key(), spec{"template": r.paused.Parked})
 }
 
 // StillHealthy is the goal that a resumed workload is well, and has the new pods of its last
 // count before its nth step. It makes up for lost ones only once the others have passed.
 func (r *Rollout) StillHealthy(nth int) Goal {
-	if r.standing == nil {
+	if r.paused == nil {
 		goal := r.Complete()
 		goal.Quiet = true
 		return goal
@@ -186,16 +191,17 @@ func (r *Rollout) StillHealthy(nth int) Goal {
 	}
 	goal := r.Reach(last)
 	reach, passed := goal.Check, false
-	goal.Quiet, goal.Check = true, func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+	goal.Quiet, goal.Check = true, func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
 		if !passed {
 			f, err := r.driver.Cluster.Fleet(ctx, r.Key())
 			if err != nil {
-				return readiness.Verdict{}, err
+				return readiness.Verdict{}, nil, err
 			}
-			v := r.standing.Health(f, clock)
-			if passed = v.State == readiness.Ready; !passed {
-				return v, nil
+			v := r.paused.Health(f, clock)
+			if v.State != readiness.Ready {
+				return v, nil, nil
 			}
+			passed = true
 			r.tell(f, v)
 		}
 		return reach(ctx, clock)
@@ -203,11 +209,11 @@ func (r *Rollout) StillHealthy(nth int) Goal {
 	return goal
 }
 
-// tell gives the real share of a workload that has passed, and what that has let through.
+// tell reports the real share of a workload that has passed, and any restart that was overlooked.
 func (r *Rollout) tell(f readiness.Fleet, v readiness.Verdict) {
 	r.driver.Report.Good("%s: %s, and still healthy", r.Key(), v.Reason)
-	pods := r.standing.NewPods(f)
-	if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return readiness.Restarts(pod) > r.standing.Pods[pod.UID] }); i >= 0 {
+	pods := r.paused.NewPods(f)
+	if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return readiness.Restarts(pod) > r.paused.Pods[pod.UID] }); i >= 0 {
 		r.driver.Report.Warn("pod %s restarted during the pause, but not lately", pods[i].Name)
 	}
 }

@@ -78,16 +78,16 @@ func (r *Rollout) skipPreview(why string) {
 // PreviewReady is the goal that the preview pod can be tested, or has been given
 // up for a reason that says nothing about the release.
 func (r *Rollout) PreviewReady() Goal {
-	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
 		if r.preview == nil {
-			return readiness.Verdict{State: readiness.Ready}, nil
+			return readiness.Verdict{State: readiness.Ready}, nil, nil
 		}
 		// As admitted, with any sidecar that was injected.
 		allowance := readiness.Allowance(r.preview.Spec) + r.Warmup
 		pod, err := r.driver.Cluster.Pod(ctx, r.preview)
 		switch {
 		case err != nil:
-			return readiness.Verdict{}, err
+			return readiness.Verdict{}, nil, err
 		case pod == nil:
 			r.skipPreview("its pod was deleted")
 		case pod.Status.Phase == corev1.PodFailed:
@@ -95,16 +95,16 @@ func (r *Rollout) PreviewReady() Goal {
 		case readiness.NoRoom(readiness.Unschedulable(pod)):
 			r.skipPreview("there is no room beside the old pods: " + readiness.Unschedulable(pod))
 		case readiness.Lasted(pod, corev1.ContainersReady, r.Warmup, clock.Now):
-			return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("preview pod %s is up, out of the way of traffic", pod.Name)}, nil
+			return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("preview pod %s is up, out of the way of traffic", pod.Name)}, nil, nil
 		case readiness.Lasted(pod, corev1.ContainersReady, 0, clock.Now):
-			return readiness.Verdict{Reason: fmt.Sprintf("preview pod %s has no probe, and must stay up for %s", pod.Name, r.Warmup), Allowance: allowance}, nil
+			return readiness.Verdict{Reason: fmt.Sprintf("preview pod %s has no probe, and must stay up for %s", pod.Name, r.Warmup), Allowance: allowance}, nil, nil
 		default:
 			s, err := r.driver.Cluster.Look(ctx, cluster.PodKey(pod))
 			v := readiness.Diagnose(pod, s.Events, clock)
 			v.Allowance += allowance
-			return v, err
+			return v, nil, err
 		}
-		return readiness.Verdict{State: readiness.Ready}, r.endPreview(ctx)
+		return readiness.Verdict{State: readiness.Ready}, []Write{Do(r.endPreview)}, nil
 	})
 }
 
@@ -155,7 +155,7 @@ const handOver = 2 * time.Second
 // leaving is a preview pod that has been deleted. Its methods take nil, for none.
 type leaving struct {
 	pod *corev1.Pod
-	// seen is when it was last known to be there.
+	// seen is when the pod was last known to be there.
 	seen time.Time
 }
 
@@ -174,8 +174,8 @@ func (l *leaving) stopping(ctx context.Context, c *cluster.Client, now time.Time
 	return true, err
 }
 
-// takesRoom reports whether it may be what keeps a new pod from starting.
+// takesRoom reports whether the preview pod may be what keeps a new pod from starting.
 func (l *leaving) takesRoom(ctx context.Context, c *cluster.Client, now time.Time) bool {
-	stopping, _ := l.stopping(ctx, c, now) // its watch is that of the workload's pods, whose error comes first
+	stopping, _ := l.stopping(ctx, c, now) // the caller has had any error of this watch already
 	return stopping || l != nil && now.Sub(l.seen) < handOver
 }

@@ -18,8 +18,8 @@ import (
 type recovery struct {
 	readiness.Fleet
 
-	found Snapshot
-	// bad holds the pods of the failed release, and good all others that are staying.
+	snapshot Snapshot
+	// bad lists the pods of the failed release, and good all others that are staying.
 	bad, good []*corev1.Pod
 	// ready counts the good pods that serve, and want how many must.
 	ready, want int
@@ -27,8 +27,8 @@ type recovery struct {
 	starting bool
 }
 
-func (found Snapshot) recovery(f readiness.Fleet, now time.Time) recovery {
-	r := recovery{Fleet: f, found: found, want: min(found.Ready, f.Desired())}
+func (snapshot Snapshot) recovery(f readiness.Fleet, now time.Time) recovery {
+	r := recovery{Fleet: f, snapshot: snapshot, want: min(snapshot.Ready, f.Desired())}
 	for _, pod := range f.Pods() {
 		switch {
 		case readiness.Gone(pod, now):
@@ -48,12 +48,12 @@ func (found Snapshot) recovery(f readiness.Fleet, now time.Time) recovery {
 // failed reports whether the labels are those of the failed release's pods.
 func (r recovery) failed(labels map[string]string) bool {
 	revision := r.RevisionOf(labels)
-	return revision != r.Revision && !slices.Contains(r.found.Revisions, revision)
+	return revision != r.Revision && !slices.Contains(r.snapshot.Revisions, revision)
 }
 
 // made returns the good pods that were not there when the run began.
 func (r recovery) made() []*corev1.Pod {
-	return readiness.Filter(r.good, func(pod *corev1.Pod) bool { return pod.CreationTimestamp.After(r.found.Newest) })
+	return readiness.Filter(r.good, func(pod *corev1.Pod) bool { return pod.CreationTimestamp.After(r.snapshot.Newest) })
 }
 
 func (r recovery) failedSets() []*appsv1.ReplicaSet {

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -22,29 +21,28 @@ type Rollout struct {
 	*plan.Workload
 
 	driver  Driver
-	hold    hold
 	written bool
-	// held has the fields that the hold has taken over. It is nil unless one is live.
+	// held has the fields that the hold has taken over. It is nil unless the hold is live.
 	held    spec
 	preview *corev1.Pod
 	leaving *leaving
 	// count is the last step that has made new pods.
 	count plan.Step
-	// standing is nil unless it was held through a pause.
-	standing *PausedHold
+	// paused is nil unless the workload was held through a pause.
+	paused *PausedHold
 }
 
 // New prepares a workload's rollout, and writes nothing.
 func (d Driver) New(w *plan.Workload) *Rollout {
-	return &Rollout{Workload: w, driver: d, hold: holdFor(w)}
+	return &Rollout{Workload: w, driver: d}
 }
 
-// Held returns the resource as it is first written: with the new template, and
+// Held returns a workload as it is first written: with the new template, and
 // held at the first of its steps that replaces a pod.
-func (r *Rollout) Held() (manifest.Resource, error) {
-	held := r.Clone()
+func Held(w *plan.Workload) (manifest.Resource, error) {
+	held := w.Clone()
 	// Through JSON, because an unstructured object holds only JSON's types.
-	data, err := json.Marshal(r.firstHold())
+	data, err := json.Marshal(firstHold(w))
 	var fields map[string]any
 	if err == nil {
 		err = json.Unmarshal(data, &fields)
@@ -53,20 +51,20 @@ func (r *Rollout) Held() (manifest.Resource, error) {
 	return held, err
 }
 
-func (r *Rollout) firstHold() spec {
-	i := slices.IndexFunc(r.Steps, plan.Step.Counts)
-	if !r.Stepped() || i < 0 {
+func firstHold(w *plan.Workload) spec {
+	i := slices.IndexFunc(w.Steps, plan.Step.Counts)
+	if !w.Stepped() || i < 0 {
 		return nil
 	}
-	fields := r.hold.begin(r.PodsAt(r.Steps[i], r.Replicas))
-	if !r.Key().Is(manifest.DaemonSet) && r.Replicas != r.Next.Desired() {
-		fields["replicas"] = r.Replicas
+	fields := holdFor(w).begin(w.PodsAt(w.Steps[i], w.Replicas))
+	if !w.Key().Is(manifest.DaemonSet) && w.Replicas != w.Next.Desired() {
+		fields["replicas"] = w.Replicas
 	}
 	return fields
 }
 
 // HoldsReplicas reports whether the hold sets the number of replicas.
-func (r *Rollout) HoldsReplicas() bool { return r.firstHold()["replicas"] != nil }
+func (r *Rollout) HoldsReplicas() bool { return firstHold(r.Workload)["replicas"] != nil }
 
 // Begin writes the new template and the hold in one request, so that the
 // rollout cannot run away. It does nothing the second time.
@@ -77,14 +75,14 @@ func (r *Rollout) Begin(ctx context.Context) error {
 	if err := r.makeWay(ctx); err != nil {
 		return err
 	}
-	held, err := r.Held()
+	held, err := Held(r.Workload)
 	if err != nil {
 		return err
 	}
 	if err := r.driver.Release.Apply(ctx, r.Previous, held.Unstructured); err != nil {
 		return err
 	}
-	r.written, r.held = true, r.firstHold()
+	r.written, r.held = true, firstHold(r.Workload)
 	return nil
 }
 
@@ -101,7 +99,7 @@ func (r *Rollout) Lift(ctx context.Context) error {
 			own[name] = valueOf(r.After, name)
 		}
 	}
-	if err := r.driver.make(ctx, r.Key(), move{set: own}); err != nil {
+	if err := r.driver.set(ctx, r.Key(), own); err != nil {
 		return err
 	}
 	r.held = nil
@@ -115,7 +113,7 @@ func valueOf(o *unstructured.Unstructured, field string) any {
 	return value
 }
 
-func (r *Rollout) goal(check func(context.Context, readiness.Clock) (readiness.Verdict, error)) Goal {
+func (r *Rollout) goal(check Check) Goal {
 	return Goal{Key: r.Key(), Source: r.Source, Terms: readiness.Terms{Timeout: r.Policy.Timeout}, Check: check}
 }
 
@@ -123,52 +121,54 @@ func (r *Rollout) goal(check func(context.Context, readiness.Clock) (readiness.V
 // afresh each time, as an autoscaler may be at work. It follows Begin.
 func (r *Rollout) Reach(step plan.Step) Goal {
 	r.count = step
-	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
 		f, err := r.driver.Cluster.Fleet(ctx, r.Key())
 		if err != nil {
-			return readiness.Verdict{}, err
+			return readiness.Verdict{}, nil, err
 		}
 		pods := r.PodsAt(step, f.Desired())
 		v := f.JudgeNew(pods, r.MinReady(), clock)
-		if v.State == readiness.Ready || !f.Current() {
-			return v, nil
-		}
-		if r.leaving.takesRoom(ctx, r.driver.Cluster, clock.Now) && noRoom(f) && v.State != readiness.Failed {
+		switch {
+		case v.State == readiness.Ready || !f.Current():
+			return v, nil, nil
+		case r.leaving.takesRoom(ctx, r.driver.Cluster, clock.Now) && noRoom(f) && v.State != readiness.Failed:
 			v.Reason = r.leaving.String() // and so no old pod is given up, and nothing is dropped
-			return v, nil
+			return v, nil, nil
 		}
-		return r.driver.help(ctx, r.Key(), v, r.hold.advance(f, pods, clock.Now))
+		return v, holdFor(r.Workload).advance(f, pods, clock.Now).on(r.Key()), nil
 	})
 }
 
 // Complete is the goal that the rollout has ended. It follows Lift.
 func (r *Rollout) Complete() Goal {
 	tidying := false
-	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
 		s, err := r.driver.Cluster.Look(ctx, r.Key())
 		v := readiness.Judge(s, r.Policy, clock)
 		if err != nil || s.Object == nil || s.Deleted {
-			return v, err
+			return v, nil, err
 		}
-		// Such a Service leads to a pod until it has gone.
+		// A Service that publishes unready addresses leads to a pod until the pod has gone.
 		v.Steady = v.Steady && !slices.ContainsFunc(r.Services, func(s *corev1.Service) bool { return s.Spec.PublishNotReadyAddresses })
 		switch f := readiness.NewFleet(s); {
 		case r.Driven() && f.Current() && slices.ContainsFunc(f.Old, readiness.Staying):
 			if v.State == readiness.Ready {
 				v = f.Judge(r.Policy, clock) // no check of the chart's ends the drive half-way
 			}
-			if v.Allowance += r.Warmup; v.State == readiness.Failed {
-				return v, nil
+			v.Allowance += r.Warmup
+			if v.State == readiness.Failed {
+				return v, nil, nil
 			}
-			return r.driver.help(ctx, r.Key(), v, evictionHold{r.Workload}.advance(f, f.Desired(), clock.Now))
+			return v, evictionHold{r.Workload}.advance(f, f.Desired(), clock.Now).on(r.Key()), nil
 		case v.State != readiness.Ready:
-			v.Steady = v.Steady || tidying && !f.Observed() // that write changes no pod
-			return r.driver.help(ctx, r.Key(), v, unblock(f, clock.Now))
+			v.Steady = v.Steady || tidying && !f.Observed() // tidying changes no pod
+			return v, unblock(f, clock.Now).on(r.Key()), nil
 		case r.stillHeld(f):
-			return readiness.Verdict{Reason: "it still has the hold that stops its rollout", Remedy: "find out what undoes changes to its spec, such as a mutating webhook"}, nil
+			return readiness.Verdict{Reason: "it still has the hold that stops its rollout", Remedy: "find out what undoes changes to its spec, such as a mutating webhook"}, nil, nil
 		default:
 			v.Steady, tidying = true, true
-			return r.driver.tidy(ctx, f, v, r.Next.Spec.ProgressDeadlineSeconds)
+			v, writes := tidy(f, v, r.Next.Spec.ProgressDeadlineSeconds)
+			return v, writes, nil
 		}
 	})
 }
@@ -179,23 +179,20 @@ func (r *Rollout) stillHeld(f readiness.Fleet) bool {
 	return r.Stepped() && HasHold(f.Workload, r.Next)
 }
 
-// tidy removes the last traces of a hold from a Deployment that has settled. The
-// verdict stands only once there are none.
-func (d Driver) tidy(ctx context.Context, f readiness.Fleet, v readiness.Verdict, deadline int) (readiness.Verdict, error) {
+// tidy returns the writes that remove the last traces of a hold from a Deployment that has settled.
+// The verdict stands only once the Deployment has its own deadline back.
+func tidy(f readiness.Fleet, v readiness.Verdict, deadline int) (_ readiness.Verdict, writes []Write) {
 	for _, set := range f.ReplicaSets {
-		if set.Spec.MinReadySeconds != heldMinReady {
-			continue
-		}
-		key := manifest.NewKey(manifest.ReplicaSet, set.Namespace, set.Name)
-		if err := d.make(ctx, key, move{set: spec{"minReadySeconds": f.Spec.MinReadySeconds}}); cluster.IgnoreAbsent(err) != nil {
-			return v, err
+		if set.Spec.MinReadySeconds == heldMinReady {
+			key := manifest.NewKey(manifest.ReplicaSet, set.Namespace, set.Name)
+			writes = append(writes, move{set: spec{"minReadySeconds": f.Spec.MinReadySeconds}}.on(key)...)
 		}
 	}
 	if f.Spec.ProgressDeadlineSeconds != heldDeadline || deadline == heldDeadline {
-		return v, nil
+		return v, writes
 	}
 	v.State = readiness.Progressing
-	return v, d.make(ctx, f.Key(), move{set: spec{deadlineField: deadline}})
+	return v, append(writes, move{set: spec{deadlineField: deadline}}.on(f.Key())...)
 }
 
 // Pods returns the pods that have the new template and are staying: those that
@@ -228,7 +225,7 @@ func (r *Rollout) Pods(ctx context.Context) (ready, starting []*corev1.Pod, err 
 // Written reports whether the workload has been given its new template.
 func (r *Rollout) Written() bool { return r.written }
 
-// Done reports whether its rollout has ended, and it is ready.
+// Done reports whether the rollout has ended, and the workload is ready.
 func (r *Rollout) Done(ctx context.Context) bool {
 	s, err := r.driver.Cluster.Look(ctx, r.Key())
 	if !r.written || r.held != nil || err != nil || s.Object == nil {
@@ -247,8 +244,8 @@ func (r *Rollout) Share(ctx context.Context) (newPods, replicas int) {
 	if err != nil {
 		return 0, r.Replicas
 	}
-	if r.standing != nil {
-		return len(r.standing.NewPods(f)), f.Desired() // it may have its old template for now
+	if r.paused != nil {
+		return len(r.paused.NewPods(f)), f.Desired() // the workload may have its old template for now
 	}
 	return readiness.Count(f.New, readiness.Staying), f.Desired()
 }

@@ -15,20 +15,21 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// Soak is the goal that the new pods stay ready for a time, with no restart. From then on it
-// calls lasted, and goes on watching for as long as that says that gates are still being asked.
+// Soak is the goal that the new pods stay ready for a time, with no restart. Once the time is
+// over, it calls lasted, and goes on watching for as long as lasted says that gates are being asked.
 func (r *Rollout) Soak(d time.Duration, lasted func() (asking bool)) Goal {
 	s := soak{length: d, pods: map[types.UID]*soaking{}}
-	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, error) {
+	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
 		ready, starting, err := r.Pods(ctx)
 		if err != nil {
-			return readiness.Verdict{}, err
+			return readiness.Verdict{}, nil, err
 		}
 		v := s.judge(ready, starting, clock.Now)
 		if v.State != readiness.Failed && d > 0 {
-			trouble, err := r.replacing(ctx, ready, starting, clock)
-			if trouble.Allowance += restartsOfAHold * d; err != nil || trouble.State != readiness.Ready {
-				return trouble, err
+			trouble, writes, err := r.replacing(ctx, ready, starting, clock)
+			trouble.Allowance += soakPatience * d
+			if err != nil || trouble.State != readiness.Ready {
+				return trouble, writes, err
 			}
 		}
 		switch {
@@ -36,39 +37,40 @@ func (r *Rollout) Soak(d time.Duration, lasted func() (asking bool)) Goal {
 		case lasted():
 			v = readiness.Verdict{Reason: "watching the new pods while the gates are asked", Allowance: clock.Now.Sub(s.began)}
 		case len(ready) == 0 && d > 0:
-			r.driver.Report.Warn("%s had no new pod left at the end of a hold", r.Key())
+			r.driver.Report.Warn("%s had no new pod left at the end of a soak", r.Key())
 		}
-		return v, nil
+		return v, nil, nil
 	})
 }
 
-// restartsOfAHold is how many times its length a hold may take before that is no progress.
-const restartsOfAHold = 3
+// soakPatience is how many times its length a soak may take before that is no progress.
+const soakPatience = 3
 
-// replacing is Ready unless a new pod is on its way. If none is left, it sees to another.
-func (r *Rollout) replacing(ctx context.Context, ready, starting []*corev1.Pod, clock readiness.Clock) (readiness.Verdict, error) {
-	switch starting = slices.DeleteFunc(starting, readiness.Lost); {
+// replacing is Ready unless a new pod is on its way. If no new pod is left, it asks for the writes that make another.
+func (r *Rollout) replacing(ctx context.Context, ready, starting []*corev1.Pod, clock readiness.Clock) (readiness.Verdict, []Write, error) {
+	starting = slices.DeleteFunc(starting, readiness.Lost)
+	switch {
 	case len(starting) > 0:
 		subject, err := r.driver.Cluster.Look(ctx, r.Key())
 		v := readiness.Diagnose(starting[0], subject.Events, clock)
 		v.Allowance += readiness.Allowance(starting[0].Spec) + r.Warmup
-		return v, err
+		return v, nil, err
 	case len(ready) == 0 && r.written:
-		v, err := r.Reach(r.count).Check(ctx, clock)
+		v, writes, err := r.Reach(r.count).Check(ctx, clock)
 		v.Progress = 0 // or a pod that is lost again and again would keep the run going
-		return v, err
+		return v, writes, err
 	}
-	return readiness.Verdict{State: readiness.Ready}, nil
+	return readiness.Verdict{State: readiness.Ready}, nil, nil
 }
 
-// soak follows the new pods through a hold. Its methods only decide.
+// soak follows the new pods through a soak. Its methods only decide.
 type soak struct {
 	length time.Duration
 	began  time.Time
 	pods   map[types.UID]*soaking
 }
 
-// soaking is a pod as the hold first saw it.
+// soaking is a pod as the soak first saw it.
 type soaking struct {
 	restarts int
 	// readySince is when it was first seen ready, and turn the time that the cluster gave for that.
@@ -76,7 +78,7 @@ type soaking struct {
 }
 
 // judge does not blame the release for a pod that is deleted, as in a drain, or whose node is
-// lost. But the hold then lasts until some pod has been ready for all of its length.
+// lost. But the soak then lasts until some pod has been ready for all of its length.
 func (s *soak) judge(ready, starting []*corev1.Pod, now time.Time) readiness.Verdict {
 	s.began = cmp.Or(s.began, now)
 	for _, pod := range readiness.Filter(starting, readiness.Lost) {
@@ -94,7 +96,7 @@ func (s *soak) judge(ready, starting []*corev1.Pod, now time.Time) readiness.Ver
 		}
 		switch {
 		case s.length == 0 && seen.readySince.IsZero():
-			seen.restarts = readiness.Restarts(pod) // outside a hold, only the steps judge how pods start
+			seen.restarts = readiness.Restarts(pod) // outside a soak, only the steps judge how pods start
 		case readiness.Restarts(pod) > seen.restarts:
 			return disturbed(pod, "restarted "+s.during())
 		case !seen.readySince.IsZero() && (!isReady || !readiness.LastTurn(pod).Equal(seen.turn)):
@@ -108,7 +110,7 @@ func (s *soak) judge(ready, starting []*corev1.Pod, now time.Time) readiness.Ver
 	case lasted && len(starting) == 0:
 		return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("%s still ready after %s", report.Count(len(ready), "new pod"), length)}
 	default:
-		return readiness.Verdict{Reason: fmt.Sprintf("watching the new pods for %s", length), Allowance: restartsOfAHold * s.length}
+		return readiness.Verdict{Reason: fmt.Sprintf("watching the new pods for %s", length), Allowance: soakPatience * s.length}
 	}
 }
 
@@ -116,7 +118,7 @@ func (s *soak) during() string {
 	if s.length == 0 {
 		return "while the gates were asked"
 	}
-	return fmt.Sprintf("during the %s hold", plan.Step{Kind: plan.Soak, For: s.length})
+	return fmt.Sprintf("during the %s soak", plan.Step{Kind: plan.Soak, For: s.length})
 }
 
 // disturbed is the verdict on a new pod that had been well.

@@ -13,7 +13,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
 
-func TestHowAHoldEnds(t *testing.T) {
+func TestHowASoakEnds(t *testing.T) {
 	restart := func(pod *corev1.Pod) { pod.Status.ContainerStatuses = []corev1.ContainerStatus{{RestartCount: 1}} }
 	flap := func(pod *corev1.Pod) { pod.Status.Conditions[0].LastTransitionTime = metav1.NewTime(fixture.Now) }
 	lose := func(pod *corev1.Pod) {
@@ -27,10 +27,10 @@ func TestHowAHoldEnds(t *testing.T) {
 		want   string
 	}{
 		"all is well":                    {20, []string{"NN", "NN", "NN"}, nil, "2 new pods still ready after 20s"},
-		"a pod turns unready":            {20, []string{"NN", "Nn"}, nil, "pod app-1 turned unready during the 20s hold"},
-		"it is ready again when seen":    {20, []string{"N", "N"}, flap, "pod app-0 turned unready during the 20s hold"},
-		"it restarts":                    {20, []string{"N", "N"}, restart, "pod app-0 restarted during the 20s hold"},
-		"it had crashed before the hold": {20, []string{"n", "n"}, restart, "pod app-0 restarted during the 20s hold"},
+		"a pod turns unready":            {20, []string{"NN", "Nn"}, nil, "pod app-1 turned unready during the 20s soak"},
+		"it is ready again when seen":    {20, []string{"N", "N"}, flap, "pod app-0 turned unready during the 20s soak"},
+		"it restarts":                    {20, []string{"N", "N"}, restart, "pod app-0 restarted during the 20s soak"},
+		"it had crashed before the soak": {20, []string{"n", "n"}, restart, "pod app-0 restarted during the 20s soak"},
 		"one of two is replaced":         {20, []string{"NN", "N.n", "N.n", "N.N"}, nil, "2 new pods still ready after 20s"},
 		"the only one is replaced":       {20, []string{"N", ".n", ".N", ".N", ".N"}, nil, "1 new pod still ready after 20s"},
 		"its node is lost":               {20, []string{"NN", "nN", "nN"}, lose, "1 new pod still ready after 20s"},

@@ -20,6 +20,9 @@ const (
 	Uninstall
 )
 
+// MakesRevision reports whether the command stores a revision from a chart or from an earlier revision.
+func (c Command) MakesRevision() bool { return c <= Rollback }
+
 // Request is a command, with those of its flags that bear on what it does in a phase.
 type Request struct {
 	Command Command

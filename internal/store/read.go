@@ -30,6 +30,12 @@ func (s *Store) Inspect(ctx context.Context, history release.History) (_ state.R
 	return found, err
 }
 
+// Phase classifies a release for a run that does not have its lock, and so must ask who has.
+func (s *Store) Phase(ctx context.Context, found state.Release) state.Phase {
+	found.Locked = found.Ours && found.Pause == nil && !s.Cluster.Abandoned(ctx, s.Namespace, s.Release)
+	return found.Classify(time.Now())
+}
+
 // Read returns the release that the run is to work on. It hides the release's secrets, and puts
 // its revisions in the report.
 func (s *Store) Read(ctx context.Context) (state.Release, error) {

@@ -1,0 +1,101 @@
+package deploy
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/execute"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/outcome"
+	"github.com/progressive-helm/progressive-helm/internal/preflight"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/remove"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/store"
+	"github.com/progressive-helm/progressive-helm/internal/undo"
+)
+
+// conclude gives the verdict on a run, puts its advice in the report, and cleans up after a revision
+// and the history that came before it.
+func (c *command) conclude(ctx context.Context, facts outcome.Facts, revision *release.Revision, history release.History) report.Outcome {
+	facts.Address, facts.Stop = c.Address, cluster.StopOf(ctx)
+	conclusion := outcome.Conclude(facts)
+	if conclusion.Next != "" {
+		c.Report.Next("%s", conclusion.Next)
+	}
+	switch conclusion.Cleanup {
+	case outcome.Hurried:
+		c.EndWatch()
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+		defer cancel()
+		remove.Leftovers(ctx, c.Store, revision, release.History{})
+	case outcome.Leftovers:
+		remove.Leftovers(ctx, c.Store, revision, release.History{})
+	case outcome.AndOldRevisions:
+		remove.Leftovers(ctx, c.Store, revision, history)
+	}
+	return conclusion.Outcome
+}
+
+// refuse ends a run that has changed no object of its own. It tells of any rollback that came first.
+func (c *command) refuse(ctx context.Context, err error) (report.Outcome, *report.Cause) {
+	facts := outcome.Facts{Progress: outcome.NotBegun, Cause: cluster.CauseOf(ctx, err)}
+	if errors.Is(err, store.ErrRevisionInDoubt) {
+		facts.Progress = outcome.RevisionInDoubt
+	} else if errors.Is(err, store.ErrPauseInDoubt) {
+		facts.Progress = outcome.PauseInDoubt
+	}
+	c.Report.Update(func(r *report.Report) { r.Rollback = c.undoneFirst })
+	return c.conclude(ctx, facts, nil, release.History{}), facts.Cause
+}
+
+// fail rolls back the run's own failed revision, or keeps it.
+func (c *command) fail(ctx context.Context, p preflight.Prepared, execution *execute.Execution, cause *report.Cause) report.Outcome {
+	kept := outcome.Facts{Progress: outcome.FailureKept, Cause: cause}
+	if cluster.StopOf(ctx) != nil {
+		return c.conclude(ctx, kept, p.Revision, p.History)
+	}
+	// The cluster has the last word on what was done: a write may have landed although it failed.
+	reading := context.WithoutCancel(ctx)
+	failure := execution.Failure(reading)
+	c.spareUnbegunLayers(ctx, p, failure.NotBegun)
+	failed := undo.Revision{Failed: p.Revision, History: p.History, Journal: p.Journal, Scope: undo.SparingKept, Edits: failure.Edits}
+	kept.Held, kept.Stuck = failure.Held, failed.CheckKept(reading, c.Store) != nil
+	if failure.Edited != "" {
+		c.Report.Warn("nothing was rolled back, as that would write over the edit of %s", failure.Edited)
+	}
+	if kept.Stuck || failure.Edited != "" || outcome.Keeps(c.Keep, failure.Workloads) {
+		if err := c.Save(p.Revision); err != nil && cluster.StopOf(ctx) == nil {
+			c.Report.Warn("the results of hooks and tests were not recorded: %v", err)
+		}
+		return c.conclude(ctx, kept, p.Revision, p.History)
+	}
+	account, result := c.undo(ctx, failed, cause.Message)
+	account.Left = append(account.Left, failure.Irreversible...)
+	c.Report.Update(func(r *report.Report) { r.Rollback = account })
+	return result
+}
+
+// spareUnbegunLayers tells whoever rolls a failed promotion back not to write the layers that it never began.
+func (c *command) spareUnbegunLayers(ctx context.Context, p preflight.Prepared, resources []manifest.Key) {
+	if p.Pause == nil || p.Pause.AfterFailure || resources == nil {
+		return
+	}
+	p.Journal.LeaveUntouched(resources)
+	ctx, cancel := cluster.WindDown(ctx)
+	defer cancel()
+	if err := c.ReplaceJournal(ctx, p.Revision, p.Journal); err != nil {
+		c.Report.Warn("a later `abort` would also restore the layers that were not begun: %v", err)
+	}
+}
+
+// undo rolls a revision back, and cleans up. The account has a cause if the rollback fell short.
+func (c *command) undo(ctx context.Context, revision undo.Revision, why string) (*report.Undo, report.Outcome) {
+	start := time.Now()
+	r := undo.Run(ctx, c.Store, revision, why)
+	result := c.conclude(ctx, outcome.Facts{Progress: r.Progress, Cause: r.Cause, To: r.To, Spared: r.Kept}, revision.Failed, revision.History)
+	r.Span = report.Since(start)
+	return &r.Undo, result
+}

@@ -1,0 +1,157 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/execute"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/outcome"
+	"github.com/progressive-helm/progressive-helm/internal/preflight"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/remove"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/state"
+)
+
+// makeRevision takes a new revision from its checks to its verdict.
+func (c *command) makeRevision(ctx context.Context, request preflight.Request) (report.Outcome, *report.Cause) {
+	prepared, err := c.checker().Prepare(ctx, request)
+	if err == nil {
+		err = c.begin(ctx, prepared)
+	}
+	if err != nil {
+		return c.refuse(ctx, err)
+	}
+	c.Report.Next("") // any advice of undoFirst is being followed
+	return c.rollOut(ctx, prepared)
+}
+
+// begin makes the first writes, and ends by storing the revision as pending. The namespace and
+// crds/ come first. Neither belongs to the release, and neither is ever removed.
+func (c *command) begin(ctx context.Context, p preflight.Prepared) error {
+	if !c.HasLock() {
+		if err := c.createNamespace(ctx); err != nil {
+			return err
+		}
+		if history, err := c.Helm.History(); err != nil || history.Latest != nil {
+			return cmp.Or[error](err, report.Errorf(report.Locked, "another run has installed release %s meanwhile", c.Release).Try("run this again"))
+		}
+	}
+	if err := c.installCRDs(ctx, p.CRDs); err != nil {
+		return err
+	}
+	if err := c.endLatest(ctx, p.Revision); err != nil {
+		return err
+	}
+	return c.Begin(ctx, p.Revision, p.Purpose, p.Journal, p.Held)
+}
+
+// createNamespace makes the release's namespace, and takes the lock there.
+func (c *command) createNamespace(ctx context.Context) error {
+	namespace, err := manifest.From(&corev1.Namespace{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
+		ObjectMeta: metav1.ObjectMeta{Name: c.Namespace, Labels: map[string]string{"name": c.Namespace}},
+	})
+	if err == nil {
+		_, err = c.Cluster.Create(ctx, namespace)
+	}
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("creating namespace %s: %w", c.Namespace, err)
+	}
+	return c.Lock(ctx)
+}
+
+// endLatest does what a dead run, ours or Helm's, has left undone about the revision before the next.
+func (c *command) endLatest(ctx context.Context, next *release.Revision) error {
+	latest := c.found.Latest
+	if c.action != state.TakeOver {
+		remove.LastOfDeadRun(ctx, c.Store, latest, next.Resources)
+		return nil
+	}
+	if err := c.Hooks(latest).Settle(ctx, c.Helm.Began(ctx, latest)); err != nil {
+		return err
+	}
+	return c.Save(latest)
+}
+
+// resume is begin for a paused revision. It merges the two journals, and ends the pause.
+func (c *command) resume(ctx context.Context, p *preflight.Prepared) error {
+	if err := cmp.Or(c.RefreshJournal(ctx, c.found.Journal), context.Cause(ctx)); err != nil {
+		return err
+	}
+	p.Journal = c.found.Journal.ContinuedBy(p.Journal)
+	// The stored manifest must show any hold that is planned anew. A hold too many does no harm there.
+	if p.Held != nil {
+		if err := c.Helm.SaveManifest(p.Revision, p.Held); err != nil {
+			return err
+		}
+	}
+	return c.Inherit(ctx, p.Revision, p.Journal, c.Keep)
+}
+
+// rollOut takes a pending revision from where it is to its verdict, or to a pause.
+func (c *command) rollOut(ctx context.Context, p preflight.Prepared) (report.Outcome, *report.Cause) {
+	c.Report.Update(func(r *report.Report) { r.Revision, r.Changed = p.Revision.Number, p.Plan.Changed })
+	c.WatchLatest(withoutDeadline(ctx), p.Revision)
+	execution := execute.New(c.Store, p)
+	pause, err := execution.Run(ctx)
+	if pause != nil {
+		err = c.Pause(ctx, p.Revision, p.Journal, pause)
+	}
+	switch {
+	case err != nil:
+		cause := cluster.CauseOf(ctx, err)
+		return c.fail(withoutDeadline(ctx), p, execution, cause), cause
+	case pause != nil:
+		pause.Announce(c.Address, c.Report)
+		return c.conclude(ctx, outcome.Facts{Progress: outcome.AtPause}, p.Revision, p.History), nil
+	}
+	return c.commit(withoutDeadline(ctx), p)
+}
+
+// commit ends a run that has passed. A cancellation does not cut it short: finishing is quicker than undoing.
+func (c *command) commit(ctx context.Context, p preflight.Prepared) (report.Outcome, *report.Cause) {
+	writes, cancel := cluster.WindDown(ctx)
+	defer cancel()
+	facts, description := outcome.Facts{Progress: outcome.Passed, Purpose: p.Purpose}, "Upgrade complete"
+	if p.Installs() {
+		description = "Install complete"
+	}
+	if err := c.Succeed(p.Revision, description); err != nil {
+		facts.Cause = cluster.CauseOf(ctx, err)
+		return c.conclude(ctx, facts, p.Revision, p.History), facts.Cause
+	}
+	// Only now is it certain that no rollback will want these objects.
+	if err := remove.Last(writes, c.Store, p.BaseLayers, p.Journal); err != nil {
+		c.Report.Warn("%v", err)
+	}
+	url := c.url(writes, p.Revision)
+	c.Report.Update(func(r *report.Report) {
+		r.URL = url
+		if !c.HideNotes {
+			r.Notes = p.Revision.Notes
+		}
+	})
+	return c.conclude(writes, facts, p.Revision, p.History), nil
+}
+
+// url returns where a revision answers from outside the cluster, or "".
+func (c *command) url(ctx context.Context, revision *release.Revision) string {
+	url := manifest.RoutedURL(revision.Resources)
+	for _, r := range revision.Resources {
+		if url == "" && r.Key().Is(manifest.Service) {
+			s, _ := c.Cluster.Look(ctx, r.Key())
+			if service, exists := s.Object.(*corev1.Service); exists {
+				url = manifest.BalancedURL(service)
+			}
+		}
+	}
+	return url
+}

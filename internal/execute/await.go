@@ -1,0 +1,148 @@
+package execute
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
+)
+
+// goalsAt returns the goal of being ready for each of the changes that is waited for at a moment.
+func (l *layer) goalsAt(moment readiness.Moment, changes []plan.Change) (goals []rollout.Goal) {
+	for _, c := range changes {
+		switch r := l.rollouts[c.Key()]; {
+		case c.Policy.Wait != moment || c.Policy.Instant(c.Key()):
+		case c.Applied && c.Live == nil: // the object has gone during a pause
+		case r != nil:
+			goals = append(goals, r.Complete())
+		default:
+			goals = append(goals, l.store.Rollouts().Ready(c))
+		}
+	}
+	return goals
+}
+
+// await waits for goals before the post hooks. Their pods may crash without failing while anything
+// else in the release, such as a database, is still starting.
+func (l *layer) await(ctx context.Context, goals []rollout.Goal) error {
+	if len(goals) == 0 {
+		return context.Cause(ctx)
+	}
+	all := l.own(goals)
+	for _, other := range l.execution.layers {
+		for _, goal := range other.background {
+			all = withGoal(all, goal)
+		}
+	}
+	err := l.store.Rollouts().Await(ctx, all)
+	_, post := l.execution.prepared.Events()
+	if pending := l.store.HooksFor(l.execution.prepared.Revision, post); len(pending) > 0 {
+		// The hook to name is one that runs a pod. The others only help such a hook.
+		hook := pending[max(slices.IndexFunc(pending, manifest.Hook.Runs), 0)]
+		report.Advise(err, `the %s hook %s has not run yet: if it needs that hook, annotate it "%s: after-hooks", in the chart or with --config`,
+			post, hook.Key(), manifest.WaitAnnotation)
+	}
+	return err
+}
+
+// withGoal adds a goal, unless there is one for its resource already.
+func withGoal(goals []rollout.Goal, goal rollout.Goal) []rollout.Goal {
+	if slices.ContainsFunc(goals, func(other rollout.Goal) bool { return other.Key == goal.Key }) {
+		return goals
+	}
+	return append(goals, goal)
+}
+
+// own makes goals the layer's: they note when their pods change, and a pod that has no room gets
+// the room of the workloads that the chart has dropped.
+func (l *layer) own(goals []rollout.Goal) (all []rollout.Goal) {
+	for _, goal := range goals {
+		makeRoom := func(ctx context.Context) error { return l.execution.makeRoom(ctx, goal.Key) }
+		all = append(all, goal.NotingChanges(&l.endpointsChanged).IfNoRoom(makeRoom))
+	}
+	return all
+}
+
+// awaitUnstepped waits for the pods that start without steps.
+func (l *layer) awaitUnstepped(ctx context.Context) error {
+	unstepped := slices.DeleteFunc(slices.Clone(l.Awaited), func(c plan.Change) bool {
+		r := l.rollouts[c.Key()]
+		return r != nil && r.Stepped() || r == nil && !c.Starts()
+	})
+	err := l.await(ctx, l.goalsAt(readiness.WithItsLayer, unstepped))
+	if stepped := l.workloads((*rollout.Rollout).Stepped); len(stepped) > 0 {
+		report.Advise(err, "if it needs the new version of %s, which has not been started yet, put it in a later layer, or use --steps 100%%", stepped[0].Key())
+	}
+	return err
+}
+
+// backgroundGoals returns goals that only look, by which any wait can tell whether this layer is
+// still starting something. They leave out a stepped workload, which starts pods only under a goal
+// of its own, and an unchanged resource, which may have been broken all along.
+func (l *layer) backgroundGoals() (goals []rollout.Goal) {
+	for _, c := range l.Awaited {
+		r := l.rollouts[c.Key()]
+		if c.Policy.Wait != readiness.WithItsLayer || c.Policy.Instant(c.Key()) || r == nil && !c.Differs() || r != nil && r.Stepped() {
+			continue
+		}
+		goal := l.store.Rollouts().Ready(c)
+		look := goal.Check
+		goal.Aside = true
+		goal.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []rollout.Write, error) {
+			if !l.underWay.Load() {
+				return readiness.Verdict{State: readiness.Ready}, nil, nil
+			}
+			return look(ctx, clock)
+		}
+		goals = append(goals, goal)
+	}
+	return goals
+}
+
+// needs returns a goal for each object outside the release that the layer's resources need.
+func (l *layer) needs() (goals []rollout.Goal) {
+	for _, c := range l.Changes {
+		for _, need := range c.Needs {
+			goals = withGoal(goals, l.need(need, c))
+		}
+	}
+	return goals
+}
+
+// need is the goal that an object outside the release is there, and ready. Its kind may be still to come.
+func (l *layer) need(need manifest.Need, by plan.Change) rollout.Goal {
+	client, namespace := l.store.Cluster, cmp.Or(by.GetNamespace(), l.store.Namespace)
+	key, unknownKind := client.KeyOfNeed(need, namespace)
+	missing := readiness.Verdict{
+		Reason: fmt.Sprintf("it does not exist yet%s, and %s needs it", strings.TrimSuffix(" in "+need.Namespace, " in "), by.Key()),
+		Remedy: fmt.Sprintf("create it, or correct the annotation %s in %s", manifest.NeedsAnnotation, by.Where(manifest.NeedsAnnotation)),
+	}
+	var asked time.Time
+	goal := rollout.Goal{Key: key, Source: by.Source, Terms: readiness.Terms{Timeout: by.Policy.Timeout}}
+	goal.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []rollout.Write, error) {
+		if unknownKind != nil && clock.Now.Sub(asked) >= askAgainEvery {
+			client.Rediscover()
+			asked = clock.Now
+			key, unknownKind = client.KeyOfNeed(need, namespace)
+		}
+		if unknownKind != nil {
+			return missing, nil, nil
+		}
+		s, err := client.Look(ctx, key)
+		if s.Object == nil || s.Deleted || s.Object.GetDeletionTimestamp() != nil {
+			return missing, nil, err
+		}
+		v := readiness.Judge(s, readiness.Policy{}, clock)
+		v.Reason = cmp.Or(v.Reason, "it is there")
+		return v, nil, err
+	}
+	return goal
+}

@@ -1,0 +1,218 @@
+// Package execute rolls a prepared revision out: its hooks, its layers with their steps, tests and
+// gates, and its deletions. It makes every change that a rollback undoes, and stores no record.
+package execute
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/edits"
+	"github.com/progressive-helm/progressive-helm/internal/hooks"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/outcome"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/preflight"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/remove"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
+	"github.com/progressive-helm/progressive-helm/internal/state"
+	"github.com/progressive-helm/progressive-helm/internal/store"
+)
+
+// Execution is the rollout of one revision, from its start or from a pause.
+type Execution struct {
+	store    *store.Store
+	report   *report.Recorder
+	prepared preflight.Prepared
+	layers   []*layer
+	edits    *edits.Tracker
+	// hooksBegun lists the hooks whose effects no rollback undoes.
+	hooksBegun []manifest.Hook
+
+	// The layers share these. dropped has the key of each resource that has been dropped, and
+	// testing lets one layer at a time run tests, which share their helpers.
+	dropped sync.Map
+	testing sync.Mutex
+}
+
+// New puts each layer at its start, or where the pause has left it. It writes nothing.
+func New(s *store.Store, prepared preflight.Prepared) *Execution {
+	e := &Execution{store: s, report: s.Report, prepared: prepared}
+	if !s.OverwriteEdits {
+		e.edits = edits.Track(s.Cluster, prepared.Revision, prepared.Plan.Changes())
+	}
+	for _, planned := range prepared.Plan.Layers {
+		e.layers = append(e.layers, e.newLayer(planned))
+	}
+	if prepared.Pause != nil {
+		e.resume(prepared.Pause)
+	}
+	return e
+}
+
+// Run rolls the revision out. If it stops at a pause, it returns the pause for the caller to store.
+func (e *Execution) Run(ctx context.Context) (*state.Pause, error) {
+	e.store.Helm.Edits = e.edits.Of
+	defer func() { e.store.Helm.Edits = nil }() // a rollback keeps edits in its own way
+	pre, post := e.prepared.Events()
+	if e.prepared.Pause == nil {
+		if err := e.runHooks(ctx, pre); err != nil {
+			return nil, err
+		}
+	}
+	if err := e.dropAt(ctx, plan.BeforeLayers); err != nil {
+		return nil, err
+	}
+	if err := e.edits.WhileUnedited(ctx, e.changedWorkloads(), e.report, e.runLayers); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(e.layers, (*layer).paused) {
+		return e.pause(ctx)
+	}
+	if err := e.dropAt(ctx, plan.AfterLayers); err != nil {
+		return nil, err
+	}
+	if err := e.runHooks(ctx, post); err != nil {
+		return nil, err
+	}
+	endpointsChanged, err := e.awaitAfterHooks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return nil, e.runFinalTests(ctx, endpointsChanged)
+}
+
+// runLayers begins each layer once those that it needs are ready. After a pause, no layer goes on
+// until all that had begun have been checked.
+func (e *Execution) runLayers(ctx context.Context) error {
+	for _, l := range e.layers {
+		entry := report.Layer{Name: l.Name, After: l.After, Result: l.result, Workloads: l.shares(ctx), Steps: l.steps, Span: l.beforePause}
+		if l.paused() {
+			entry.Result = report.Stopped // unless the layer gets to go on
+		}
+		e.report.Update(func(r *report.Report) { r.Layers = append(r.Layers, entry) })
+	}
+	if err := walk(ctx, e.prepared.Plan.Order(), func(ctx context.Context, i int) (bool, error) { return false, e.layers[i].recheck(ctx) }); err != nil {
+		return err
+	}
+	return walk(ctx, e.prepared.Plan.Order(), func(ctx context.Context, i int) (bool, error) {
+		err := e.layers[i].run(ctx)
+		return e.layers[i].paused(), err
+	})
+}
+
+func (e *Execution) layered() bool { return len(e.layers) > 1 }
+
+func (e *Execution) changedWorkloads() (changed []*rollout.Rollout) {
+	for _, l := range e.layers {
+		changed = append(changed, l.workloads(func(r *rollout.Rollout) bool { return r.Stepped() || r.Differs() })...)
+	}
+	return changed
+}
+
+func (e *Execution) runHooks(ctx context.Context, event manifest.Event) error {
+	begun, err := e.edits.RunHooks(ctx, e.store, e.prepared.Revision, event)
+	e.hooksBegun = append(e.hooksBegun, begun...)
+	return err
+}
+
+// awaitAfterHooks waits for the resources that need the post hooks. It returns when the release's
+// Services last had their endpoints changed by this run.
+func (e *Execution) awaitAfterHooks(ctx context.Context) (endpointsChanged time.Time, _ error) {
+	for _, l := range e.layers {
+		goals := l.goalsAt(readiness.AfterHooks, l.Changes)
+		if len(goals) > 0 {
+			e.report.Heading("Waiting for what needed the hooks")
+			err := e.store.Rollouts().Await(ctx, l.own(goals))
+			l.recount(ctx)
+			if err != nil {
+				return endpointsChanged, err
+			}
+		}
+		if (e.prepared.Plan.Changed || len(goals) > 0) && l.endpointsChanged.After(endpointsChanged) {
+			endpointsChanged = l.endpointsChanged
+		}
+	}
+	return endpointsChanged, nil
+}
+
+func (e *Execution) runFinalTests(ctx context.Context, endpointsChanged time.Time) error {
+	for _, t := range e.prepared.Plan.Tests {
+		if t.When == plan.Never {
+			e.report.AddTest(report.Test{Name: t.GetName(), Source: t.Source, Step: report.FinalStep, Result: report.Skip, Reach: report.Unknown, Note: t.Why})
+		}
+	}
+	tests := plan.AtTheEnd(e.prepared.Plan.Tests)
+	if len(tests) == 0 {
+		return nil
+	}
+	e.report.Heading("Final tests")
+	return e.store.Hooks(e.prepared.Revision).Test(ctx, hooks.Round{Step: report.FinalStep, Tests: tests, Since: endpointsChanged})
+}
+
+// drop deletes those of the resources that the chart no longer has which pass the test.
+func (e *Execution) drop(ctx context.Context, test func(plan.Drop) bool) error {
+	var keys []manifest.Key
+	for _, drop := range slices.Backward(e.prepared.Plan.Dropped) {
+		if _, gone := e.dropped.Load(drop.Key()); !gone && test(drop) {
+			e.dropped.Store(drop.Key(), true)
+			keys = append(keys, drop.Key())
+		}
+	}
+	return remove.Dropped(ctx, e.store, e.prepared.BaseLayers, keys)
+}
+
+func (e *Execution) dropAt(ctx context.Context, moment plan.Moment) error {
+	return e.drop(ctx, func(drop plan.Drop) bool { return drop.When == moment })
+}
+
+// makeRoom deletes the dropped workloads that may be in the way of a workload's new pods.
+func (e *Execution) makeRoom(ctx context.Context, workload manifest.Key) error {
+	return e.drop(ctx, func(drop plan.Drop) bool {
+		helps := slices.Contains(drop.RoomFor, workload)
+		if helps {
+			e.report.Warn("%s was deleted before the tests, because the pods of %s had no room", drop.Key(), workload)
+		}
+		return helps
+	})
+}
+
+// Failure is what a failed execution has left in the cluster.
+type Failure struct {
+	// Workloads lists those that have their new template, and Held is set if any of them was given a hold.
+	Workloads []outcome.Workload
+	Held      bool
+	// NotBegun lists the resources of the layers that never began.
+	NotBegun []manifest.Key
+	// Irreversible names the work of hooks, which no rollback undoes.
+	Irreversible []string
+	// Edited names a workload that a person has edited during the run, or is "".
+	Edited string
+	Edits  *edits.Tracker
+}
+
+// Failure looks at what has been done, once Run has returned.
+func (e *Execution) Failure(ctx context.Context) Failure {
+	f := Failure{Edits: e.edits, Edited: e.edits.EditedWorkload(ctx, e.changedWorkloads())}
+	for _, l := range e.layers {
+		if l.result == report.Skip {
+			f.NotBegun = append(f.NotBegun, l.Resources...)
+		}
+		for _, r := range l.workloads((*rollout.Rollout).Written) {
+			f.Workloads = append(f.Workloads, outcome.Workload{OnFailure: r.OnFailure, Done: l.result == report.Pass || r.Done(ctx)})
+			f.Held = f.Held || r.Stepped()
+		}
+	}
+	for _, hook := range e.hooksBegun {
+		if hook.Runs() {
+			f.Irreversible = append(f.Irreversible, fmt.Sprintf("whatever hook %s did: a rollback does not undo it", hook.Key()))
+		} else if !hook.DeletedOn(manifest.OnSuccess) {
+			f.Irreversible = append(f.Irreversible, fmt.Sprintf("hook %s, as the failed revision made it", hook.Key()))
+		}
+	}
+	return f
+}

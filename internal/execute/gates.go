@@ -1,0 +1,125 @@
+package execute
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/gate"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
+)
+
+// soakAndAsk sits out the soaks of a step, and asks the gates about the workloads meanwhile. The
+// first pod to restart or turn unready, or the first gate to fail, ends all of that.
+func (l *layer) soakAndAsk(ctx context.Context, step string, workloads []*rollout.Rollout, soaks map[manifest.Key]time.Duration) error {
+	// A preview pod gets no requests for a gate to measure.
+	gated := func(r *rollout.Rollout, g plan.Gate) bool { return g.Watches(r.Workload) && r.Written() }
+	var asking atomic.Int32
+	var goals []rollout.Goal
+	soaking, soaksOver := maps.Clone(soaks), make(chan struct{})
+	endSoaks := sync.OnceFunc(func() { close(soaksOver) })
+	for _, r := range workloads {
+		if soaks[r.Key()] == 0 && !slices.ContainsFunc(l.Gates, func(g plan.Gate) bool { return gated(r, g) }) {
+			continue
+		}
+		goals = append(goals, r.Soak(soaks[r.Key()], func() bool {
+			delete(soaking, r.Key())
+			if len(soaking) > 0 {
+				return false // or this workload's wait for the gates would excuse the others from their timeout
+			}
+			endSoaks()
+			return asking.Load() > 0
+		}))
+	}
+	if len(soaking) == 0 {
+		endSoaks()
+	}
+	group, going := errgroup.WithContext(ctx)
+	for _, config := range l.Gates {
+		about := slices.DeleteFunc(slices.Clone(workloads), func(r *rollout.Rollout) bool { return !gated(r, config) })
+		if len(about) == 0 {
+			continue
+		}
+		asking.Add(1)
+		group.Go(func() (err error) {
+			defer report.Recover(&err)
+			defer asking.Add(-1)
+			return l.ask(going, l.execution.prepared.Gates[config.Name], step, soaksOver, about)
+		})
+	}
+	group.Go(func() (err error) {
+		defer report.Recover(&err)
+		return l.await(going, goals)
+	})
+	return group.Wait()
+}
+
+// ask asks one gate about some workloads until the soaks are over, and puts its verdict in the report.
+func (l *layer) ask(ctx context.Context, g *gate.Gate, step string, soaksOver <-chan struct{}, workloads []*rollout.Rollout) error {
+	entry := g.Entry(l.execution.prepared.Plan.NameOf(l.Layer), step)
+	look := func() (gate.Subject, error) { return l.subject(ctx, entry, workloads) }
+	var newPods, wanted int
+	for _, r := range workloads {
+		made, replicas := r.Share(ctx)
+		newPods += made
+		wanted += replicas
+	}
+	s, err := look()
+	switch {
+	case err != nil:
+		return err
+	case len(s.OldPods) == 0 && g.Compares() && step == lastStep:
+		return nil
+	case newPods == 0 && (wanted == 0 || step == lastStep):
+		entry.Result, entry.Note = report.Skip, "there is no new pod" // and none is to come
+	default:
+		err = g.Watch(ctx, &entry, soaksOver, look)
+	}
+	switch entry.Result {
+	case report.Pass:
+		l.report.Good("gate %s passed: %s, where it wants %s", g.Name, entry.Measured(), entry.Allowed())
+	case report.Fail:
+		l.report.Bad("gate %s failed: %s", g.Name, entry.Note)
+	case report.Skip:
+		l.report.Warn("gate %s was not judged at step %s, as %s", g.Name, step, entry.Note)
+	}
+	l.report.Update(func(r *report.Report) { r.Gates = append(r.Gates, entry) })
+	return err
+}
+
+// subject lists the workloads' pods that serve now. A pod that replaces a drained one must not
+// fail a gate by starting.
+func (l *layer) subject(ctx context.Context, entry report.Gate, workloads []*rollout.Rollout) (gate.Subject, error) {
+	s := l.execution.prepared.Subject
+	s.Layer, s.Step = entry.Layer, entry.Step
+	for _, r := range workloads {
+		f, err := l.store.Cluster.Fleet(ctx, r.Key())
+		if err != nil {
+			return s, err
+		}
+		describe := func(pods []*corev1.Pod) (described []gate.Pod) {
+			for _, pod := range readiness.Filter(pods, readiness.Serving) {
+				described = append(described, gate.Pod{Name: pod.Name, Namespace: pod.Namespace, Workload: r.Key().String(), IP: pod.Status.PodIP})
+			}
+			return described
+		}
+		for _, pod := range f.New {
+			if r.Key().Is(manifest.StatefulSet) && pod.CreationTimestamp.After(s.NameTaken) {
+				s.NameTaken = pod.CreationTimestamp.Add(time.Second) // the timestamp is rounded down
+			}
+		}
+		s.NewPods = append(s.NewPods, describe(f.New)...)
+		s.OldPods = append(s.OldPods, describe(f.Old)...)
+	}
+	return s, nil
+}

@@ -1,0 +1,196 @@
+package execute
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/hooks"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
+	"github.com/progressive-helm/progressive-helm/internal/store"
+)
+
+// layer takes one layer of the plan from its first write until all of it is ready. Each runs in
+// a goroutine of its own.
+type layer struct {
+	plan.Layer
+	execution *Execution
+	store     *store.Store
+	report    *report.Recorder
+	rollouts  map[manifest.Key]*rollout.Rollout
+	targets   *targets
+	at        Position
+	// result is Skip until the layer has run.
+	result report.Result
+	steps  []report.Step
+	// notes says what the present step has left out.
+	notes []string
+	// endpointsChanged is when the layer's Services may last have had their endpoints changed.
+	endpointsChanged time.Time
+	// beforePause is the time that the layer has had in earlier runs.
+	beforePause report.Span
+
+	// Other layers read these two. The background goals tell which of this layer's resources are
+	// still starting, for as long as underWay is set: from the end of its Write to its own end.
+	background []rollout.Goal
+	underWay   atomic.Bool
+}
+
+func (e *Execution) newLayer(planned plan.Layer) *layer {
+	l := &layer{Layer: planned, execution: e, store: e.store, report: e.report, rollouts: map[manifest.Key]*rollout.Rollout{}, steps: []report.Step{}, result: report.Skip}
+	for _, w := range planned.Workloads {
+		l.rollouts[w.Key()] = e.store.Rollouts().New(w)
+	}
+	l.background = l.backgroundGoals()
+	l.targets = &targets{runner: e.store.Hooks(e.prepared.Revision), every: e.store.Parallel, tested: map[types.UID]bool{}, routes: map[types.UID]*hooks.Route{}}
+	return l
+}
+
+// workloads returns the rollouts that pass the test, in the plan's order.
+func (l *layer) workloads(test func(*rollout.Rollout) bool) (some []*rollout.Rollout) {
+	for _, w := range l.Workloads {
+		if r := l.rollouts[w.Key()]; test(r) {
+			some = append(some, r)
+		}
+	}
+	return some
+}
+
+func anyWorkload(*rollout.Rollout) bool { return true }
+
+func (l *layer) paused() bool { return l.result == report.AtPause }
+
+// run does one op after another, and puts the layer's result in the report.
+func (l *layer) run(ctx context.Context) (err error) {
+	if l.result == report.Pass {
+		return nil // it passed before a pause
+	}
+	start := time.Now()
+	defer func() { l.end(ctx, start, err) }()
+	if !l.paused() {
+		l.announce()
+	}
+	for op := Next(l.Layer, l.at); op != Done; op = Next(l.Layer, l.at) {
+		if err := l.do(ctx, op); err != nil {
+			return l.blameWebhooks(err)
+		}
+		l.at.Last, l.at.Tested = op, len(l.targets.tested) > 0
+	}
+	if l.at.Last != Pause && l.execution.layered() && !l.Ground {
+		l.report.Good("layer %s is ready (%s)", l.Name, report.Since(start).Took())
+	}
+	return nil
+}
+
+func (l *layer) do(ctx context.Context, op Op) error {
+	switch op {
+	case AwaitNeeds:
+		return l.await(ctx, l.needs())
+	case Write:
+		err := l.write(ctx)
+		l.endpointsChanged = time.Now()
+		l.underWay.Store(err == nil)
+		return err
+	case AwaitAll:
+		if err := l.await(ctx, l.goalsAt(readiness.WithItsLayer, l.Awaited)); err != nil {
+			return err
+		}
+		return l.soakAndAsk(ctx, lastStep, l.workloads(anyWorkload), nil)
+	case AwaitUnstepped:
+		return l.awaitUnstepped(ctx)
+	case TestRenamed:
+		return l.step(ctx, report.RenamedStep, l.testRenamed)
+	case TakeStep, Pause:
+		stage := l.Stages[l.at.Stages]
+		l.at.Stages++
+		return l.step(ctx, stage.Name, func(ctx context.Context) (report.Result, error) { return l.take(ctx, stage) })
+	case Lift:
+		return l.step(ctx, lastStep, func(ctx context.Context) (report.Result, error) { return report.Pass, l.lift(ctx) })
+	default:
+		// The layer's pods are all new, so these tests need no steering.
+		l.report.Heading("Tests of layer %s", l.Name)
+		return l.runTests(ctx, hooks.Round{Step: lastStep, Tests: l.LayerTests(), Since: l.endpointsChanged})
+	}
+}
+
+func (l *layer) announce() {
+	changed := 0
+	for _, c := range l.Changes {
+		if c.Differs() {
+			changed++
+		}
+	}
+	tally := fmt.Sprintf("%d of %s to write", changed, report.Count(len(l.Changes), "resource"))
+	if l.execution.layered() {
+		l.report.Heading("Layer %s: %s", l.Name, tally)
+	} else {
+		l.report.Info("%s", tally)
+	}
+	for _, w := range l.Workloads {
+		switch {
+		case w.Stepped():
+			l.report.Info("%s: %s to roll out in steps", w.Key(), report.Count(w.Replicas, "pod"))
+		case !l.execution.prepared.Installs():
+			l.report.Info("%s: no steps, because %s", w.Key(), w.Note)
+		}
+	}
+}
+
+// failedResult tells a layer or a step that has failed from one that another layer has called off.
+func failedResult(ctx context.Context) report.Result {
+	if errors.Is(context.Cause(ctx), cluster.ErrCalledOff) {
+		return report.Stopped
+	}
+	return report.Fail
+}
+
+func (l *layer) end(ctx context.Context, start time.Time, err error) {
+	l.underWay.Store(false)
+	switch {
+	case err != nil:
+		l.result = failedResult(ctx)
+	case l.at.Last == Pause:
+		l.result = report.AtPause
+	default:
+		l.result = report.Pass
+	}
+	l.recount(ctx)
+	l.updateEntry(func(entry *report.Layer) {
+		entry.Result, entry.Steps, entry.Span = l.result, l.steps, report.Since(start)
+		entry.StartedAt = cmp.Or(l.beforePause.StartedAt, entry.StartedAt)
+		entry.Seconds += l.beforePause.Seconds
+	})
+}
+
+// recount brings the report's shares of new pods up to date, even after a cancellation.
+func (l *layer) recount(ctx context.Context) {
+	shares := l.shares(context.WithoutCancel(ctx))
+	l.updateEntry(func(entry *report.Layer) { entry.Workloads = shares })
+}
+
+func (l *layer) updateEntry(change func(*report.Layer)) {
+	l.report.Update(func(r *report.Report) {
+		change(&r.Layers[slices.IndexFunc(r.Layers, func(entry report.Layer) bool { return entry.Name == l.Name })])
+	})
+}
+
+func (l *layer) shares(ctx context.Context) []report.Workload {
+	shares := []report.Workload{}
+	for _, r := range l.workloads(anyWorkload) {
+		entry := report.Workload{Resource: r.Key().String(), Stepped: r.Stepped(), Note: r.Note}
+		entry.NewPods, entry.Replicas = r.Share(ctx)
+		shares = append(shares, entry)
+	}
+	return shares
+}

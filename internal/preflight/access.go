@@ -1,0 +1,137 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/gate"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// rights returns what the revision needs in order to succeed, but for the writes that a dry run tries.
+func (c Checker) rights(checked Checked) []cluster.Right {
+	rights := c.Helm.Rights()
+	for _, change := range checked.input.Changes {
+		key := change.Key()
+		rights = append(rights, cluster.To(key, "get")...)
+		if key.IsWorkload() || change.Policy.Wait != readiness.Never && !change.Policy.Instant(key) {
+			rights = append(rights, cluster.ToWatch(key)...)
+		}
+		if change.Decided != nil && change.Decided.Method != plan.NotStepped { // a held workload gets no dry run
+			rights = append(rights, cluster.To(key, "patch")...)
+		}
+		if change.Decided != nil && change.Decided.Method == plan.ByReplacement {
+			rights = append(rights, cluster.To(manifest.NewKey(manifest.Pod, key.Namespace, ""), "delete")...)
+		}
+		if change.Rerun {
+			rights = append(rights, cluster.To(key, "delete")...)
+		}
+	}
+	if checked.Pause != nil || checked.Plan != nil && checked.Plan.Pauses() {
+		rights = append(rights, cluster.To(c.JournalKey(checked.Revision.Number), "update")...)
+	}
+	for _, dropped := range checked.input.Dropped {
+		if !manifest.Kept(dropped) {
+			rights = append(rights, cluster.To(dropped.Key(), "get", "delete")...)
+		}
+	}
+	for _, hook := range c.hooksToRun(checked) {
+		if hook.Runs() {
+			rights = append(rights, cluster.ToWatch(hook.Key())...)
+		}
+		if hook.DeletedOn(manifest.BeforeCreation) && !hook.IsTest() {
+			rights = append(rights, cluster.To(hook.Key(), "get", "delete")...)
+		}
+	}
+	return rights
+}
+
+// checkAccess refuses if the run would lack a permission on its way, and warns if only its rollback would.
+func (c Checker) checkAccess(ctx context.Context, checked Checked) error {
+	if c.Assume.OtherUser {
+		return nil
+	}
+	if lacks := c.Cluster.Lacks(ctx, c.rights(checked)); len(lacks) > 0 {
+		return cluster.NoAccess(lacks)
+	}
+	var toUndo []cluster.Right
+	for _, change := range checked.input.Changes {
+		if change.Live == nil && !change.Key().StoresData() {
+			toUndo = append(toUndo, cluster.To(change.Key(), "delete")...)
+		}
+	}
+	if lacks := c.Cluster.Lacks(ctx, toUndo); len(lacks) > 0 {
+		c.Report.Warn("a rollback would not be able to %s", cluster.DescribeLacks(lacks, "; "))
+	}
+	return nil
+}
+
+// checkNeeds refuses a need that could never be seen to be met.
+func (c Checker) checkNeeds(ctx context.Context, r Request) error {
+	own := manifest.Set(manifest.Keys(r.Revision.Resources))
+	kindsToCome := len(manifest.Definitions(slices.Concat(c.crdsToCome(r.Draft), r.Revision.Resources))) > 0
+	for _, change := range r.input.Changes {
+		for _, need := range change.Needs {
+			key, err := c.Cluster.KeyOfNeed(need, cmp.Or(change.GetNamespace(), c.Namespace))
+			if err == nil {
+				_, err = c.Cluster.Look(ctx, key)
+			}
+			switch cited := change.Cite(manifest.NeedsAnnotation); {
+			case meta.IsNoMatchError(err) && (kindsToCome || c.Assume.excuses(err)):
+			case meta.IsNoMatchError(err):
+				return report.Errorf(report.InvalidInput, "%s, and the cluster has no kind %s", cited, need.Kind).Try("correct the kind, or install its CRD first")
+			case err != nil:
+				return fmt.Errorf("%s: %w", cited, err)
+			case own[key]:
+				return report.Errorf(report.InvalidInput, "%s, and %s is in the release itself", cited, key).
+					Try("put that in a group, and name the group in %s", manifest.DependsOnAnnotation)
+			}
+		}
+	}
+	return nil
+}
+
+// openGates refuses a gate that could never pass.
+func (c Checker) openGates(ctx context.Context, checked Checked) (map[string]*gate.Gate, error) {
+	if c.Assume.OtherUser {
+		return nil, nil
+	}
+	around := gate.Surroundings{Report: c.Report, Getenv: os.Getenv, Namespace: c.Namespace, Timeout: c.Options.Timeout}
+	around.APIServer, around.Transport = c.Cluster.Proxy()
+	all := checked.input.Gates
+	opened, errs := make([]*gate.Gate, len(all)), make([]error, len(all))
+	err := cluster.Each(ctx, all, func(i int, config plan.Gate) error {
+		if opened[i], errs[i] = gate.Open(config, around); errs[i] == nil && !checked.Installs() {
+			// A promotion is checked strictly: if refused, it can be tried again, but if it fails, the pause is lost.
+			errs[i] = cmp.Or(c.checkProxy(ctx, config), opened[i].Check(ctx, checked.Subject, checked.Pause != nil))
+		}
+		return nil
+	})
+	gates := map[string]*gate.Gate{}
+	for i, config := range all {
+		gates[config.Name] = opened[i]
+	}
+	return gates, cmp.Or(err, together(ctx, errs...))
+}
+
+// checkProxy refuses a webhook that the API server's proxy would not let us reach. During the
+// rollout, the proxy's 403 would look like the webhook's own "no".
+func (c Checker) checkProxy(ctx context.Context, g plan.Gate) error {
+	if g.Kind != report.Webhook || g.Service == nil {
+		return nil
+	}
+	namespace := cmp.Or(g.Service.Namespace, c.Namespace)
+	if c.Cluster.MayPostTo(ctx, namespace, g.Service.InProxy()) {
+		return nil
+	}
+	return report.Errorf(report.NoAccess, "gate %s cannot work: it needs the permission to create services/proxy in %s", g.Name, namespace).Try("grant it, or use a url")
+}

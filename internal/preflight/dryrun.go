@@ -1,0 +1,179 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// dryRun is the API server's answer about one write.
+type dryRun struct {
+	manifest.Resource
+	// err is why the resource cannot be written, or nil.
+	err error
+	// unchecked is why the server has given no answer, or "".
+	unchecked string
+}
+
+func (d dryRun) refused() bool { return d.err != nil }
+
+const stillToCome = "what it needs is still to come"
+
+func (c Checker) refuses(err error) bool { return release.Permanent(err) && !c.Assume.excuses(err) }
+
+// tryResources has the server try every write, and fills in each change's After.
+func (c Checker) tryResources(ctx context.Context, r Request) ([]dryRun, error) {
+	toCome := manifest.Definitions(slices.Concat(c.crdsToCome(r.Draft), r.Revision.WithHooks()))
+	checksPods := podSecurityStays(r.Draft)
+	results := make([]dryRun, len(r.input.Changes))
+	return results, cluster.Each(ctx, results, func(i int, _ dryRun) error {
+		change, result := &r.input.Changes[i], &results[i]
+		result.Resource = change.Resource
+		if change.Applied {
+			return nil
+		}
+		if change.Live != nil && change.Previous == nil && !c.Options.TakeOwnership {
+			if result.err = c.Helm.CheckAdoption(change.Live); result.refused() {
+				change.After = change.Unstructured
+				return nil
+			}
+		}
+		// The server would judge and prune the object by the CRD that it has now.
+		if _, redefined := toCome[change.Key().GroupKind()]; redefined {
+			change.After = c.Helm.Guess(change.Previous, change.Unstructured, change.Live)
+			if change.Differs() {
+				result.unchecked = stillToCome
+			}
+			return nil
+		}
+		switch err := c.tryChange(ctx, change); {
+		case c.refuses(err):
+			result.err = err
+		case cluster.Unreached(err):
+			return fmt.Errorf("checking %s: %w", change.Key(), err)
+		case errtext.OverQuota(err):
+			c.Report.Warn("%s fits only if room is made for it first: %v", change.Key(), err)
+		case errtext.DeniedByRBAC(err):
+			result.unchecked = "you may not write it"
+		case err != nil && !apierrors.IsAlreadyExists(err):
+			result.unchecked = stillToCome
+		}
+		if !result.refused() && checksPods && makesPods(*change) {
+			result.err = c.tryPod(ctx, change.Resource)
+		}
+		return context.Cause(ctx)
+	})
+}
+
+func (c Checker) tryChange(ctx context.Context, change *plan.Change) (err error) {
+	change.After, err = c.Helm.Try(ctx, change.Previous, change.Unstructured, change.Live)
+	if change.Recreates && change.Live != nil && change.Outdated(apierrors.IsInvalid(err)) {
+		change.Rerun = true
+		change.After, err = c.Helm.Try(ctx, nil, change.Unstructured, nil)
+	}
+	return err
+}
+
+// tryEvictions refuses if pods are to be driven by a user who may not evict them.
+func (c Checker) tryEvictions(ctx context.Context, p *plan.Plan) error {
+	for _, layer := range p.Layers {
+		for _, w := range layer.Workloads {
+			if !w.Driven() || w.Fleet == nil || len(w.Fleet.Pods()) == 0 {
+				continue
+			}
+			if err := c.Cluster.TryEvict(ctx, w.Fleet.Pods()[0]); err != nil && !c.Assume.excuses(err) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// hooksToRun returns the hooks that a successful run has still to execute, each once. Without a
+// plan, the tests are not among them.
+func (c Checker) hooksToRun(checked Checked) (hooks []manifest.Hook) {
+	pre, post := checked.Events()
+	if checked.Pause == nil {
+		hooks = c.Options.HooksFor(checked.Revision, pre)
+	}
+	hooks = slices.Concat(hooks, c.Options.HooksFor(checked.Revision, post))
+	if checked.Plan != nil {
+		for _, test := range plan.AtTheEnd(checked.Plan.Tests) {
+			hooks = append(hooks, test.Hook)
+		}
+	}
+	seen := map[manifest.Key]bool{}
+	return slices.DeleteFunc(hooks, func(hook manifest.Hook) bool {
+		again := seen[hook.Key()]
+		seen[hook.Key()] = true
+		return again
+	})
+}
+
+// tryHooks has the server try each hook and test, and what is missing of crds/.
+func (c Checker) tryHooks(ctx context.Context, checked Checked) ([]dryRun, error) {
+	var results []dryRun
+	for _, crd := range checked.CRDs {
+		if live, err := c.Cluster.Get(ctx, crd.Key()); live == nil && err == nil {
+			results = append(results, dryRun{Resource: crd})
+		}
+	}
+	for _, hook := range c.hooksToRun(checked) {
+		// An earlier hook or layer may bring or change a custom kind, and its webhook.
+		if !hook.Key().Custom() {
+			results = append(results, dryRun{Resource: hook.Resource})
+		}
+	}
+	checksPods := podSecurityStays(checked.Draft)
+	return results, cluster.Each(ctx, results, func(i int, r dryRun) error {
+		// The server checks that the name is free only once all else has passed.
+		switch err := c.Cluster.TryCreate(ctx, r.Unstructured); {
+		case meta.IsNoMatchError(err) && len(c.Cluster.Versions(r.Key().GroupKind())) == 0 && strings.Contains(r.Key().Group, "."):
+		case errtext.PodSecurityViolation(err) != "" && !checksPods:
+		case c.refuses(err) && !errtext.AlreadyAllocated(err): // a port may be that of the hook which this one replaces
+			results[i].err = err
+		case checksPods:
+			results[i].err = c.tryPod(ctx, r.Resource)
+		}
+		return context.Cause(ctx)
+	})
+}
+
+// refusal lists every resource that cannot be written. It returns nil if there is none.
+func refusal(results []dryRun, versions func(schema.GroupKind) []string) error {
+	results = slices.DeleteFunc(results, func(r dryRun) bool { return !r.refused() })
+	if len(results) == 0 {
+		return nil
+	}
+	var lines []string
+	cause := &report.Cause{Code: report.Rejected, Resource: results[0].Key().String(), Source: results[0].Source, Remedy: "correct the chart or its values"}
+	hint := func(applies bool, text string) {
+		if applies && !strings.Contains(cause.Remedy, text) {
+			cause.Try("%s", text)
+		}
+	}
+	for _, r := range results {
+		why := r.err.Error()
+		if served := versions(r.Key().GroupKind()); meta.IsNoMatchError(r.err) && len(served) > 0 {
+			why = fmt.Sprintf("the cluster does not serve %s for this kind, but %s", r.GetAPIVersion(), strings.Join(served, ", "))
+		}
+		lines = append(lines, fmt.Sprintf("%s (%s): %s", r.Key(), r.Source, why))
+		hint(errtext.Immutable(r.err), "to change a field that is immutable, rename the object or delete it first")
+		hint(errtext.Immutable(r.err) && r.Key().Is(manifest.Job), fmt.Sprintf(`to run a Job again whenever it changes, annotate it '%s: "true"'`, manifest.RecreateAnnotation))
+		hint(errtext.DeniedByRBAC(r.err), "or grant the permissions that are named")
+	}
+	cause.Message = fmt.Sprintf("%s cannot be written:\n%s", report.Count(len(lines), "object"), strings.Join(lines, "\n"))
+	return cause
+}

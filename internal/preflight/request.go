@@ -1,0 +1,131 @@
+package preflight
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/order"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/settings"
+	"github.com/progressive-helm/progressive-helm/internal/shared"
+	"github.com/progressive-helm/progressive-helm/internal/state"
+)
+
+// Request is a draft with all that its annotations, the settings and the flags ask for.
+type Request struct {
+	Draft
+	// Pause is the one that a promotion goes on from, or nil.
+	Pause *state.Pause
+
+	input plan.Input
+	// memo is nil if the revision is stored already, with its own.
+	memo *state.Memo
+}
+
+// ForChart weighs the flags against the settings. Uses says where the shared dependencies are.
+func (c Checker) ForChart(d Draft, o ChartOptions, uses map[string]shared.Place) (Request, error) {
+	files, err := state.Annotate(d.Revision, o.Config, c.Report)
+	if err != nil {
+		return Request{}, err
+	}
+	all := settings.Settings{Steps: c.Options.Steps, OrderBy: o.OrderBy}.Over(files)
+	if o.NoWeights {
+		all.Weights = new(false)
+	}
+	if all.Steps == nil {
+		all.Steps, err = plan.ParseSteps(plan.DefaultSteps)
+	}
+	if err := cmp.Or(err, order.Weigh(d.Revision.Hooks, all.OrderBy)); err != nil {
+		return Request{}, report.CauseOf(err, report.InvalidInput).Try("correct the annotation")
+	}
+	r, resources, err := c.newRequest(d)
+	if err != nil {
+		return r, err
+	}
+	r.memo = &state.Memo{OrderBy: all.OrderBy, Uses: uses, Secrets: d.secrets}
+	r.input.Steps = all.Steps
+	if r.input.Gates, err = all.Gates(resources); err != nil {
+		return r, err
+	}
+	var warnings []string
+	r.input.Order, warnings, err = state.Layers(d.Revision, resources, all)
+	c.Report.WarnAll(warnings)
+	return r, err
+}
+
+// ForRollback gives an earlier revision the settings that it was deployed with, and then the user's.
+func (c Checker) ForRollback(d Draft, config settings.Settings) (Request, error) {
+	all := config.Over(state.Recall(d.Revision, c.Report))
+	c.Report.WarnAll(config.Annotate(d.Revision.Resources, d.Revision.Hooks))
+	r, resources, err := c.newRequest(d)
+	if err != nil {
+		return r, err
+	}
+	earlier := state.MemoOf(d.Revision)
+	r.memo = &state.Memo{OrderBy: all.OrderBy, Uses: earlier.Uses, Secrets: earlier.Secrets}
+	r.input.Steps = all.Steps
+	r.input.Order = state.StoredLayers(d.Revision, all, c.Report).Fit(resources)
+	adopted := manifest.Set(state.MemoOf(d.History.Base).Adopted)
+	r.input.Dropped = slices.DeleteFunc(r.input.Dropped, func(resource manifest.Resource) bool {
+		if adopted[resource.Key()] {
+			c.Report.AddLeft(resource.Key().String() + ", which was there before the release had it")
+		}
+		return adopted[resource.Key()]
+	})
+	return r, nil
+}
+
+// newRequest pairs each of a draft's resources with its previous form. It also returns the resources.
+func (c Checker) newRequest(d Draft) (Request, []manifest.Resource, error) {
+	resources, err := c.distinct(d.Revision.Resources)
+	if err != nil {
+		return Request{}, nil, err
+	}
+	previous := c.previous(d)
+	in := plan.Input{
+		Settings: c.Options.Settings, Install: d.Installs(), Rollback: d.Purpose == release.ToRollBack,
+		Hooks: d.Revision.Hooks, Dropped: manifest.Without(previous, resources),
+	}
+	before := manifest.Index(previous)
+	for _, resource := range resources {
+		change, err := plan.ChangeOf(resource, c.Options.OnDelete)
+		if err != nil {
+			return Request{}, nil, report.CauseOf(err, report.InvalidInput).Try("correct the annotation, or override it with --config")
+		}
+		change.Previous = before[change.Key()].Unstructured
+		in.Changes = append(in.Changes, change)
+	}
+	return Request{Draft: d, input: in}, resources, nil
+}
+
+// distinct keeps the last of any resource that is there twice.
+func (c Checker) distinct(all []manifest.Resource) (resources []manifest.Resource, _ error) {
+	last := manifest.Index(all)
+	for _, resource := range all {
+		switch key := resource.Key(); {
+		case key.Name == "":
+			return nil, report.Errorf(report.InvalidInput, "a %s in %s has no name", key.Kind, resource.Source).
+				Try("give it a metadata.name; only a hook can use generateName")
+		case last[key].Unstructured != resource.Unstructured:
+			c.Report.Warn("%s is in the chart twice; the one in %s is used", key, last[key].Source)
+		default:
+			resources = append(resources, resource)
+		}
+	}
+	return resources, nil
+}
+
+// previous returns the resources that a revision starts from. A rollback, like Helm's, also
+// undoes whatever a failed revision has left, and so does a takeover.
+func (c Checker) previous(d Draft) []manifest.Resource {
+	switch {
+	case d.Installs():
+		return nil
+	case d.Purpose == release.ToRollBack || c.Options.TakesOver:
+		return d.History.InService()
+	}
+	return d.History.Base.Resources
+}

@@ -1,0 +1,93 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
+)
+
+// snapshot adds everything in the cluster that the plan depends on.
+func (c Checker) snapshot(ctx context.Context, in *plan.Input) error {
+	err := cluster.Each(ctx, in.Changes, func(i int, change plan.Change) (err error) {
+		if change.Live, err = c.Cluster.GetLike(ctx, change.Unstructured); err != nil {
+			return fmt.Errorf("reading %s: %w", change.Key(), err)
+		}
+		if change.Live != nil && change.Key().IsWorkload() {
+			fleet, err := c.Cluster.Fleet(ctx, change.Key())
+			if err != nil {
+				return err
+			}
+			change.Fleet = &fleet
+		}
+		in.Changes[i] = change
+		return nil
+	})
+	if err == nil {
+		in.Nearby, err = c.nearby(ctx, in.Changes)
+	}
+	return err
+}
+
+func (c Checker) nearby(ctx context.Context, changes []plan.Change) (nearby []*unstructured.Unstructured, _ error) {
+	listed := map[string]bool{}
+	for _, change := range changes {
+		if !change.Key().IsWorkload() || listed[change.GetNamespace()] {
+			continue
+		}
+		listed[change.GetNamespace()] = true
+		for _, kind := range []schema.GroupKind{manifest.Service, manifest.Claim, manifest.Autoscaler, manifest.NetworkPolicy} {
+			objects, err := c.Cluster.List(ctx, kind, change.GetNamespace(), "")
+			if apierrors.IsForbidden(err) {
+				c.Report.Warn("%s objects outside the release are not taken into account: %v", kind.Kind, err)
+			} else if err != nil {
+				return nil, fmt.Errorf("listing %s objects: %w", kind.Kind, err)
+			}
+			nearby = append(nearby, objects...)
+		}
+	}
+	return nearby, nil
+}
+
+// hideLiveSecrets hides the live data of the revision's Secrets, and of the others that its pods
+// read: a template may have looked those up, and one pod may print another's.
+func (c Checker) hideLiveSecrets(ctx context.Context, r Request) {
+	known := map[manifest.Key]bool{}
+	for _, change := range r.input.Changes {
+		known[change.Key()] = true
+		c.Report.Secrets.Add(manifest.SecretData(change.Live)...)
+	}
+	var read []manifest.Key
+	for _, resource := range r.Revision.WithHooks() {
+		if template := resource.Template(); template != nil {
+			read = append(read, manifest.SecretsRead(template.Spec, resource.GetNamespace())...)
+		}
+	}
+	c.Cluster.HideSecrets(ctx, slices.DeleteFunc(read, func(key manifest.Key) bool { return known[key] }))
+}
+
+// correctPrevious corrects what each patch starts from, where a dead run has got only part of the way.
+func (c Checker) correctPrevious(r Request) {
+	var base map[manifest.Key]manifest.Resource
+	if c.Options.TakesOver {
+		base = manifest.Index(r.History.Base.Resources)
+	}
+	for i, change := range r.input.Changes {
+		if change.Live == nil {
+			continue
+		}
+		if own := base[change.Key()].Unstructured; own != nil && reflect.DeepEqual(c.Helm.Guess(change.Previous, own, change.Live), change.Live) {
+			change.Previous = own // Helm died before it wrote this object
+		}
+		r.input.Changes[i].Previous = rollout.WithStrayHold(change.Previous, change.Live)
+	}
+}

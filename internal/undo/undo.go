@@ -1,0 +1,235 @@
+// Package undo rolls back one revision that has failed, or that its run has left unfinished. It
+// works from Helm's records and the journal alone, and each part can be done twice, so that any
+// process can finish what another began.
+package undo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/edits"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/order"
+	"github.com/progressive-helm/progressive-helm/internal/outcome"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/remove"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
+	"github.com/progressive-helm/progressive-helm/internal/state"
+	"github.com/progressive-helm/progressive-helm/internal/store"
+)
+
+// Scope says whether a rollback takes back the workloads annotated "on-failure: keep".
+type Scope int
+
+// The scopes.
+const (
+	Everything  Scope = iota // the user has asked for this rollback
+	SparingKept              // those workloads stay new
+)
+
+// Revision is a revision that is to be undone.
+type Revision struct {
+	// Failed has the chart's own manifest, with no holds.
+	Failed *release.Revision
+	// History has the base that comes back. If it has none, a first install is to be removed.
+	History release.History
+	Journal *state.Journal
+	Scope   Scope
+	// Inherited is set if another process made the revision. Otherwise Edits may be set.
+	Inherited bool
+	Edits     *edits.Tracker
+}
+
+// Result is how a rollback has ended.
+type Result struct {
+	report.Undo
+	Progress outcome.Progress
+}
+
+// rollback is one call of Run.
+type rollback struct {
+	*store.Store
+	Revision
+	// restored is the revision that will record the rollback. It is nil if the base is.
+	restored *release.Revision
+	// layers are those of the failed revision.
+	layers order.Order
+	result Result
+	// spared marks the objects that stay as they are.
+	spared map[manifest.Key]bool
+	// postponed lists the objects that one of the release's webhooks has kept from being written,
+	// and stopping the Jobs that have been deleted.
+	postponed, stopping []manifest.Key
+	// shortfall is why the base is not wholly back, where trying again would not help. The failed
+	// revision is ended all the same, to let a fix in.
+	shortfall *report.Cause
+
+	writtenBack, hooksSettled, keptEdits bool
+}
+
+// Run rolls a revision back. Why goes into Helm's record. If ctx is cancelled, Run still writes
+// the objects back, but waits for nothing. The caller removes the leftovers.
+func Run(ctx context.Context, s *store.Store, revision Revision, why string) Result {
+	u := &rollback{Store: s, Revision: revision, spared: manifest.Set(revision.Journal.Untouched)}
+	u.result = Result{Progress: outcome.Undoing, Undo: report.Undo{From: u.Failed.Number, Left: []string{}}}
+	u.layers = state.RecallLayers(u.Failed, s.Report)
+	if base := u.History.Base; base == nil {
+		s.Report.Heading("Removing the failed install")
+	} else {
+		u.result.To = base.Number
+		u.restored = release.Rollback(base, u.Failed)
+		state.Recall(u.restored, s.Report)
+		s.Report.Heading("Rolling back to revision %d", base.Number)
+	}
+	err := u.spareKept(context.WithoutCancel(ctx))
+	if err == nil {
+		err = u.restoreCluster(ctx)
+	}
+	if err == nil {
+		err = u.record(why)
+	}
+	u.result.Cause = u.causeOf(ctx, err)
+	slices.Sort(u.result.Left)
+	u.result.Left = slices.Compact(u.result.Left)
+	return u.result
+}
+
+func (u *rollback) leave(objects ...string) { u.result.Left = append(u.result.Left, objects...) }
+
+func (u *rollback) causeOf(ctx context.Context, err error) *report.Cause {
+	if err == nil {
+		return u.shortfall
+	}
+	if cluster.StopOf(ctx) != nil || u.result.Progress != outcome.Undoing {
+		return cluster.CauseOf(ctx, err)
+	}
+	if u.keptEdits {
+		u.Report.Warn("whatever finishes the rollback writes over the edits that this run has kept")
+	}
+	switch {
+	case ctx.Err() == nil:
+		return cluster.CauseOf(ctx, err)
+	case u.restored == nil:
+		return report.Errorf(report.Cancelled, "the run was cancelled before the install had been removed")
+	case u.writtenBack:
+		return report.Errorf(report.Cancelled, "the previous objects were written back, but there was no time to wait for them")
+	}
+	return report.Errorf(report.Cancelled, "there was no time to write all of the previous objects back")
+}
+
+func (u *rollback) restoreCluster(ctx context.Context) error {
+	writes, cancel := cluster.WindDown(ctx)
+	defer cancel()
+	// First of all, since a bad preview pod is at work on real queues.
+	_, errTemporary := remove.Temporary(writes, u.Store, u.Failed)
+	if u.restored != nil && len(manifest.HooksFor(u.restored.Hooks, manifest.PreRollback)) > 0 {
+		u.settleHooks(ctx) // one hook often serves both the upgrade and the rollback
+	}
+	u.runHooks(ctx, manifest.PreRollback)
+	errRivals := u.removeCreated(writes, inTheWay(u.Failed, u.restored))
+	if err := errors.Join(u.restoreLayers(ctx, writes), errRivals, errTemporary); err != nil {
+		return err
+	}
+	u.writtenBack = len(u.postponed) == 0
+	if err := u.awaitWorkloads(ctx, readiness.WithItsLayer); err != nil {
+		return err
+	}
+	if err := u.restorePostponed(ctx); err != nil {
+		return err
+	}
+	u.settleHooks(ctx)
+	remove.AwaitGone(ctx, u.Store, u.stopping)
+	// Only now: until the bad pods have gone, they may need the objects that came with them.
+	if err := u.removeCreated(ctx, func(manifest.Key) bool { return true }); err != nil {
+		return err
+	}
+	if u.restored == nil && slices.ContainsFunc(u.Failed.Hooks, manifest.Hook.OnDelete) {
+		u.leave("whatever the chart's delete hooks would remove: they were not run, as they may destroy data")
+	}
+	u.runHooks(ctx, manifest.PostRollback)
+	return cmp.Or(u.awaitWorkloads(ctx, readiness.AfterHooks), context.Cause(ctx))
+}
+
+// awaitWorkloads waits for the workloads that get ready at a moment. If they do not, that is a shortfall.
+func (u *rollback) awaitWorkloads(ctx context.Context, moment readiness.Moment) error {
+	workloads := slices.DeleteFunc(slices.Clone(u.Journal.Workloads), func(s rollout.Snapshot) bool { return s.AfterHooks != (moment == readiness.AfterHooks) })
+	var goals []rollout.Goal
+	for _, snapshot := range workloads {
+		goals = append(goals, u.Rollouts().Restored(snapshot).IfNoRoom(u.makeRoom))
+	}
+	err := u.Rollouts().Await(ctx, goals)
+	cause, judged := errors.AsType[*report.Cause](err)
+	if !judged || ctx.Err() != nil {
+		return err
+	}
+	u.shortfall = cmp.Or(u.shortfall, cause)
+	for _, snapshot := range workloads {
+		if err := u.Rollouts().GiveUp(ctx, snapshot); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// makeRoom is for a workload that comes back, and needs the room of one that took its place.
+func (u *rollback) makeRoom(ctx context.Context) error {
+	return u.removeCreated(ctx, manifest.Key.IsWorkload)
+}
+
+// settleHooks sees to the hooks that a dead run has left, once.
+func (u *rollback) settleHooks(ctx context.Context) {
+	if !u.Inherited || u.hooksSettled || ctx.Err() != nil {
+		return
+	}
+	u.hooksSettled = true
+	if err := u.Hooks(u.Failed).Settle(ctx, u.Helm.Began(ctx, u.Failed)); err != nil && ctx.Err() == nil {
+		u.Report.Warn("hooks of revision %d may be left: %v", u.Failed.Number, err)
+	}
+}
+
+// runHooks runs the hooks of the revision that comes back, as Helm does. A hook that fails does
+// not stop the rollback, which would leave bad pods in service.
+func (u *rollback) runHooks(ctx context.Context, event manifest.Event) {
+	if u.restored == nil || ctx.Err() != nil {
+		return
+	}
+	if _, err := u.Edits.RunHooks(ctx, u.Store, u.restored, event); err != nil && ctx.Err() == nil {
+		u.Report.Warn("the rollback went on although its %v", err)
+	}
+}
+
+// record ends the failed revision, and only then stores the next. In any other order, a kill
+// could leave a hold that no record tells of.
+func (u *rollback) record(why string) error {
+	if err := u.ConfirmLatest(u.Failed); err != nil {
+		return err
+	}
+	latest := 0
+	if u.restored == nil {
+		if err := u.Helm.Forget(u.Failed); err != nil {
+			return err
+		}
+	} else {
+		verb := "Upgrade"
+		if u.Failed.Status() == "pending-"+string(release.ToRollBack) {
+			verb = "Rollback"
+		}
+		if err := u.Helm.Fail(u.Failed, u.Report.Secrets.Redact(fmt.Sprintf("%s %q failed: %s", verb, u.Release, why))); err != nil {
+			return err
+		}
+		u.result.Progress = outcome.MarkedFailed
+		if err := u.Helm.Restored(u.restored, u.shortfall == nil, u.HistoryMax); err != nil {
+			return err
+		}
+		latest = u.restored.Number
+	}
+	u.result.Progress = outcome.Undone
+	u.Report.Update(func(r *report.Report) { r.Revision = latest })
+	return nil
+}
