@@ -42,12 +42,17 @@ linters:
     forbidigo:
       forbid:
         - {pattern: '\.Skip(f|Now)?$', pkg: '^testing$', msg: 'no test skips: one that cannot run must fail'}
+        - {pattern: '^os\.Exit$', msg: 'only main exits: return an error, so that the lock is released'}
+        - {pattern: '^k?log\.(Logger\.)?(Fatal|Exit)', msg: 'only main exits: return an error, so that the lock is released'}
       analyze-types: true
     nolintlint:
       require-explanation: true
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # func main is in a main.go, and TestMain in a main_test.go.
+      - {linters: [forbidigo], path: '^(cmd/[^/]+|e2e/[^/]+)/main\.go$|(^|/)main_test\.go$', text: only main exits}
 
 formatters:
   enable: [gofmt, goimports]

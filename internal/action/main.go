@@ -18,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/progressive-helm/progressive-helm/internal/cli"
+	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -42,6 +43,7 @@ func Main() int {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	ctx = release.CancelOnRunaway(ctx)
 	switch {
 	case filepath.Base(os.Args[0]) == postName:
 		return Post(ctx, os.Stdout, os.Stderr)

@@ -30,7 +30,7 @@ func Post(ctx context.Context, stdout, stderr io.Writer) int {
 	if id == "" {
 		return 0 // the main step never began
 	}
-	ending, cancel := cluster.Outlast(ctx, func(error) time.Duration { return grace })
+	ending, cancel := cluster.Outlast(ctx, grace)
 	defer cancel()
 	m := memoryOf(id)
 	err := m.recall(ctx)

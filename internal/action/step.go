@@ -18,9 +18,14 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
-// grace is how long a step may take to end once it has been cancelled. The runner sends
-// SIGTERM 7.5 s after SIGINT, and stops listening soon after.
-const grace = 6500 * time.Millisecond
+// grace is how long a step may go on reporting to GitHub once it has been cancelled.
+func grace(cause error) time.Duration {
+	if errors.Is(cause, release.ErrRunaway) {
+		return 0 // the post step sends the reports
+	}
+	// The runner sends SIGTERM 7.5 s after SIGINT, and stops listening soon after.
+	return 6500 * time.Millisecond
+}
 
 // step is what the inputs ask for, which the main step and the post step both get.
 type step struct {
@@ -88,7 +93,7 @@ func identity(d release.Destination) string {
 
 // Run is the main step. It returns the command's exit code.
 func Run(ctx context.Context, stdout, stderr io.Writer) int {
-	ending, cancel := cluster.Outlast(ctx, func(error) time.Duration { return grace })
+	ending, cancel := cluster.Outlast(ctx, grace)
 	defer cancel()
 	s := newStep(ctx, newMemory(), stdout, stderr)
 	defer s.scratch.remove()

@@ -58,7 +58,7 @@ func (c *Chart) Deprecated() bool { return c.chart.Metadata.Deprecated }
 
 // Load fetches and reads a chart and its values. It does not use the cluster.
 func (e *Env) Load(ctx context.Context, source Source, given Values, log io.Writer) (*Chart, error) {
-	return guarded(ctx, "reading the chart and its values", func(context.Context) (*Chart, error) { return e.load(source, given, log) })
+	return withMemoryLimit(ctx, "reading the chart and its values", func(context.Context) (*Chart, error) { return e.load(source, given, log) })
 }
 
 func (e *Env) load(source Source, given Values, log io.Writer) (_ *Chart, err error) {

@@ -40,7 +40,7 @@ type RenderOptions struct {
 // returns at once, and the chart must not be rendered again without a Reload.
 func (r *Release) Render(ctx context.Context, c *Chart, history History, crds []manifest.Resource, o RenderOptions) (*Revision, error) {
 	own := *c // a Reload may follow while an abandoned template still runs
-	return guarded(ctx, "rendering "+c.String(), func(ctx context.Context) (*Revision, error) { return r.render(ctx, &own, history, crds, o) })
+	return withMemoryLimit(ctx, "rendering "+c.String(), func(ctx context.Context) (*Revision, error) { return r.render(ctx, &own, history, crds, o) })
 }
 
 func (r *Release) render(ctx context.Context, c *Chart, history History, crds []manifest.Resource, o RenderOptions) (*Revision, error) {
