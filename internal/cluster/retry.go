@@ -1,18 +1,18 @@
 package cluster
 
 import (
-	"bytes"
 	"crypto/tls"
 	"errors"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 )
 
 const (
@@ -38,8 +38,6 @@ const (
 	outage
 )
 
-var storageTrouble = regexp.MustCompile(`etcdserver: (request timed out|leader changed|no leader|too many requests)|rpc error: code = (Unavailable|DeadlineExceeded)`)
-
 // faultOf only decides. The answer is nil if there is an error.
 func faultOf(request *http.Request, answer *http.Response, err error) fault {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
@@ -56,16 +54,16 @@ func faultOf(request *http.Request, answer *http.Response, err error) fault {
 	case http.StatusUnauthorized:
 		return hiccup
 	case http.StatusInternalServerError:
-		if storageTrouble.Match(body.text) {
+		if errtext.EtcdDown(string(body.text)) {
 			return outage
 		}
-		if bytes.Contains(body.text, []byte("webhook")) {
+		if errtext.BlamesWebhook(string(body.text)) {
 			return blip
 		}
 		return hiccup
 	case http.StatusConflict:
-		// A quota's count, or the object, has changed under the write. That of a deletion is its own condition.
-		if request.Method != http.MethodDelete && !evicts && bytes.Contains(body.text, []byte("Operation cannot be fulfilled")) {
+		// A deletion or an eviction conflicts only if its own precondition fails, and that lasts.
+		if request.Method != http.MethodDelete && !evicts && errtext.ConcurrentUpdate(string(body.text)) {
 			return hiccup
 		}
 	case http.StatusTooManyRequests:

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 )
 
 // How long one try may take to bring the start of its answer, and then the rest. The
@@ -112,7 +114,7 @@ func (t *transport) send(ctx context.Context, request *http.Request, body []byte
 	answer, err := t.unblocked(try)
 	if err != nil {
 		cancel(nil)
-		if strings.HasPrefix(err.Error(), "getting credentials") { // from a kubeconfig's plugin
+		if errtext.CredentialPluginFailed(err) {
 			err = apierrors.NewUnauthorized(err.Error())
 		}
 		return nil, err

@@ -1,6 +1,7 @@
 // Package errtext is the one place that classifies an error by its text. The API server and
 // Helm give these errors no type or reason of their own, so their wording is all there is.
-// Every function takes a nil error, which is of no class.
+// A function that takes an error accepts nil, which is of no class. The others take a message
+// that no error value carries: a response's body, a status or a log.
 package errtext
 
 import (
@@ -56,3 +57,37 @@ func LookupFailed(err error) bool { return contains(err, "error calling lookup")
 // TemplateFailed reports whether rendering failed while a template ran, which may be for lack of
 // something in the cluster. Bad syntax, and values that break the schema, fail before any runs.
 func TemplateFailed(err error) bool { return contains(err, "execution error at", ": executing ") }
+
+// ChartTooLarge reports whether Helm's loader refused a chart, or one of its files, for its size.
+func ChartTooLarge(err error) bool { return contains(err, "larger than the maximum") }
+
+// CredentialPluginFailed reports whether a kubeconfig's exec plugin gave no credentials.
+func CredentialPluginFailed(err error) bool {
+	return err != nil && strings.HasPrefix(err.Error(), "getting credentials")
+}
+
+var etcdDown = regexp.MustCompile(`etcdserver: (request timed out|leader changed|no leader|too many requests)|rpc error: code = (Unavailable|DeadlineExceeded)`)
+
+// EtcdDown reports whether the body of a 500 says that the API server's storage is away or busy.
+func EtcdDown(body string) bool { return etcdDown.MatchString(body) }
+
+// BlamesWebhook reports whether the body of a 500 names a webhook of any kind as its cause.
+func BlamesWebhook(body string) bool { return strings.Contains(body, "webhook") }
+
+// ConcurrentUpdate reports whether the body of a 409 says that the object, or a quota's count,
+// changed under the write. The other 409 is for a name that is taken.
+func ConcurrentUpdate(body string) bool {
+	return strings.Contains(body, "Operation cannot be fulfilled")
+}
+
+var noRoom = regexp.MustCompile(`Insufficient |Too many pods|anti-affinity|free ports|topology spread|ReadWriteOncePod|exceeded quota`)
+
+// NoRoom reports whether a message from the scheduler or the API server says
+// that other pods are in the way, and not that the pod itself is wrong.
+func NoRoom(message string) bool { return noRoom.MatchString(message) }
+
+var connectionFailed = regexp.MustCompile(`(?i)unreachable|no route to host|connection (refused|reset)|ECONN|EHOSTUNREACH|` +
+	`(can'?t|cannot|could ?n[o']t|failed to|unable to) connect|timed? ?out|\ATerminated\s*\z`)
+
+// ConnectionFailed reports whether a test's log has the error of a client that reached no server.
+func ConnectionFailed(log string) bool { return connectionFailed.MatchString(log) }

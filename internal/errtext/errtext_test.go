@@ -20,6 +20,8 @@ var classes = map[string]func(error) bool{
 	"WebhookDown":      func(err error) bool { return WebhookDown(err, "shop", "hook") },
 	"LookupFailed":     LookupFailed,
 	"TemplateFailed":   TemplateFailed,
+	"ChartTooLarge":    ChartTooLarge,
+	"PluginFailed":     CredentialPluginFailed,
 }
 
 func forbidden(why string) error {
@@ -59,6 +61,11 @@ func TestEachErrorIsOfJustItsClasses(t *testing.T) {
 			[]string{"LookupFailed", "TemplateFailed"}},
 		{errors.New("execution error at (c/templates/a.yaml:1:3): install the operator first"), []string{"TemplateFailed"}},
 		{errors.New(`parse error at (c/templates/a.yaml:1): function "x" not defined`), nil},
+		{errors.New("decompressed chart is larger than the maximum file size 104857600"), []string{"ChartTooLarge"}},
+		{errors.New(`chart file "dump.sql" is larger than the maximum file size 5242880`), []string{"ChartTooLarge"}},
+		{errors.New("Chart.yaml file is missing"), nil},
+		{errors.New("getting credentials: exec: executable aws failed with exit code 255"), []string{"PluginFailed"}},
+		{errors.New(`admission webhook "vault" denied the request: getting credentials failed`), nil},
 	} {
 		var got []string
 		for name, is := range classes {
@@ -67,6 +74,47 @@ func TestEachErrorIsOfJustItsClasses(t *testing.T) {
 			}
 		}
 		assert.ElementsMatch(t, tc.want, got, "%v", tc.err)
+	}
+}
+
+var messageClasses = map[string]func(string) bool{
+	"EtcdDown":         EtcdDown,
+	"BlamesWebhook":    BlamesWebhook,
+	"ConcurrentUpdate": ConcurrentUpdate,
+	"NoRoom":           NoRoom,
+	"ConnectionFailed": ConnectionFailed,
+}
+
+func TestEachMessageIsOfJustItsClasses(t *testing.T) {
+	const unscheduled = "0/3 nodes are available: 3 "
+	for message, want := range map[string][]string{
+		"":                              nil,
+		"etcdserver: leader changed":    {"EtcdDown"},
+		"etcdserver: request timed out": {"EtcdDown", "ConnectionFailed"},
+		"rpc error: code = Unavailable desc = error reading from server: EOF":                                        {"EtcdDown"},
+		"etcdserver: request is too large":                                                                           nil,
+		`Internal error occurred: failed calling webhook "v.example.com": no endpoints available for service "hook"`: {"BlamesWebhook"},
+		`Operation cannot be fulfilled on resourcequotas "pods": the object has been modified`:                       {"ConcurrentUpdate"},
+		`pods "web" already exists`:                                                                       nil,
+		unscheduled + "Insufficient cpu.":                                                                 {"NoRoom"},
+		unscheduled + "Too many pods.":                                                                    {"NoRoom"},
+		unscheduled + "node(s) didn't match pod anti-affinity rules.":                                     {"NoRoom"},
+		unscheduled + "node(s) didn't have free ports for the requested pod ports.":                       {"NoRoom"},
+		unscheduled + "node(s) didn't match pod topology spread constraints.":                             {"NoRoom"},
+		unscheduled + "node(s) didn't match Pod's node affinity/selector.":                                nil,
+		`pods "web" is forbidden: exceeded quota: pods, requested: pods=1, used: pods=4, limited: pods=4`: {"NoRoom"},
+		"wget: can't connect to remote host (10.96.0.7): Connection refused":                              {"ConnectionFailed"},
+		"curl: (7) Failed to connect to web port 80 after 2 ms":                                           {"ConnectionFailed"},
+		"Terminated\n": {"ConnectionFailed"},
+		"wget: server returned error: HTTP/1.1 404 Not Found": nil,
+	} {
+		var got []string
+		for name, is := range messageClasses {
+			if is(message) {
+				got = append(got, name)
+			}
+		}
+		assert.ElementsMatch(t, want, got, message)
 	}
 }
 

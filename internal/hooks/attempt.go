@@ -7,9 +7,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
-	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -32,7 +32,7 @@ func (r Runner) attempt(ctx context.Context, t plan.Test, aim Aim) (execution, e
 	}
 	// If this fails, the sweep at the end of the run deletes it.
 	_ = r.Cluster.Delete(ctx, e.key)
-	if e.timedOut && readiness.NoRoom(e.verdict.Reason) {
+	if e.timedOut && errtext.NoRoom(e.verdict.Reason) {
 		return e, fmt.Errorf("%w: %s", ErrCannotSteer, e.verdict.Reason)
 	}
 	return e, nil
@@ -48,7 +48,7 @@ func (r Runner) checkRoom(ctx context.Context, o *unstructured.Unstructured) err
 	pod.SetGroupVersionKind(manifest.Pod.WithVersion("v1"))
 	pod.SetNamespace(o.GetNamespace())
 	pod.SetGenerateName(o.GetGenerateName())
-	if _, err := r.Cluster.DryRun().Create(ctx, pod); err != nil && readiness.NoRoom(err.Error()) {
+	if _, err := r.Cluster.DryRun().Create(ctx, pod); err != nil && errtext.NoRoom(err.Error()) {
 		return err
 	}
 	return nil

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -144,13 +144,10 @@ func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) err
 	}
 }
 
-var connectionError = regexp.MustCompile(`(?i)unreachable|no route to host|connection (refused|reset)|ECONN|EHOSTUNREACH|` +
-	`(can'?t|cannot|could ?n[o']t|failed to|unable to) connect|timed? ?out|\ATerminated\s*\z`)
-
 // mayBeUnrouted reports whether a failed test's log leaves room to think that
 // it never reached a pod.
 func mayBeUnrouted(log string) bool {
-	return strings.TrimSpace(log) == "" || connectionError.MatchString(log)
+	return strings.TrimSpace(log) == "" || errtext.ConnectionFailed(log)
 }
 
 // meshProxies are sidecars that route a pod's requests by rules of their own.

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 )
 
 // grace is how long a pull may fail, or a Secret be missing.
@@ -114,7 +116,7 @@ func refused(why string, fresh bool) Verdict {
 		return Verdict{}
 	}
 	v := Verdict{Fault: why, Reason: "its pods cannot be created: " + why, Remedy: "correct the pod's spec"}
-	if NoRoom(why) {
+	if errtext.NoRoom(why) {
 		v.Remedy += ", or raise the quota"
 	} else if fresh && strings.Contains(why, "violates PodSecurity") {
 		v.State, v.Mendable = Failed, true

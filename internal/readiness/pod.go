@@ -2,12 +2,12 @@ package readiness
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -120,11 +120,8 @@ func Suspect(pod *corev1.Pod) string {
 	return worst.Name
 }
 
-var crowded = regexp.MustCompile(`Insufficient |Too many pods|anti-affinity|free ports|topology spread|ReadWriteOncePod|exceeded quota`)
-
-// NoRoom reports whether a message from the scheduler or the API server says
-// that other pods are in the way, and not that the pod itself is wrong.
-func NoRoom(message string) bool { return crowded.MatchString(message) }
+// NoRoom reports whether the reason of a verdict says that other pods are in the way.
+func NoRoom(reason string) bool { return errtext.NoRoom(reason) }
 
 // Unschedulable returns why no node takes the pod, or "".
 func Unschedulable(pod *corev1.Pod) string {

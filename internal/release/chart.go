@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/chart"
@@ -16,6 +15,7 @@ import (
 	"helm.sh/helm/v3/pkg/registry"
 	"k8s.io/client-go/transport"
 
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -115,7 +115,7 @@ func (c *Chart) read(log io.Writer) (*chart.Chart, error) {
 	case err == nil:
 		mergeDefaults(loaded, log)
 		return loaded, nil
-	case strings.Contains(err.Error(), "larger than the maximum"):
+	case errtext.ChartTooLarge(err):
 		return nil, refuse(err, tooLarge)
 	}
 	return nil, refuse(err, "name a folder with a Chart.yaml, or a packaged chart; `helm lint` says more")

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/chart"
@@ -85,17 +84,6 @@ func (r *Release) render(ctx context.Context, c *Chart, history History, crds []
 			Try("correct the template or the values; `helm template --debug` shows the output")
 	}
 	return revision, nil
-}
-
-// LookupFailed reports whether Render failed in a template's call of lookup.
-func LookupFailed(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "error calling lookup")
-}
-
-// TemplateFailed reports whether Render failed while it ran a template, which it may do
-// because of what the cluster lacks. Bad syntax and values against the schema are not that.
-func TemplateFailed(err error) bool {
-	return err != nil && (strings.Contains(err.Error(), "execution error at") || strings.Contains(err.Error(), ": executing "))
 }
 
 // dryConfig lets Helm's own actions render against a copy of the history. With
