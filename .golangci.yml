@@ -30,7 +30,7 @@ linters:
           deny:
             - {pkg: helm.sh/helm, desc: only internal/release imports Helm's SDK}
         pure:
-          files: ["**/internal/shared/**", "**/internal/order/**", "**/internal/settings/**", "**/internal/plan/**", "**/internal/readiness/**", "**/internal/report/**", "**/internal/manifest/**"]
+          files: ["**/internal/shared/**", "**/internal/order/**", "**/internal/settings/**", "**/internal/plan/**", "**/internal/readiness/**", "**/internal/report/**", "**/internal/manifest/**", "**/internal/lists/**"]
           list-mode: lax
           allow: [k8s.io/client-go/util/jsonpath]
           deny:

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -116,9 +117,5 @@ func ToLock(namespace, release string) []Right {
 
 // To returns the rights to do some things to an object.
 func To(key manifest.Key, verbs ...string) []Right {
-	rights := make([]Right, len(verbs))
-	for i, verb := range verbs {
-		rights[i] = Right{verb, key}
-	}
-	return rights
+	return lists.Map(verbs, func(verb string) Right { return Right{verb, key} })
 }

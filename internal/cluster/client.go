@@ -156,13 +156,17 @@ func (c *Client) CreateNew(ctx context.Context, o *unstructured.Unstructured) (*
 
 // Patch changes the object that o names, in o's API version.
 func (c *Client) Patch(ctx context.Context, o *unstructured.Unstructured, kind types.PatchType, patch []byte) (*unstructured.Unstructured, error) {
-	api, err := c.resourceOf(o)
+	return c.patch(ctx, manifest.KeyOf(o), o.GroupVersionKind().Version, kind, patch)
+}
+
+func (c *Client) patch(ctx context.Context, key manifest.Key, version string, kind types.PatchType, patch []byte) (*unstructured.Unstructured, error) {
+	api, err := c.resource(key.GroupKind(), version, key.Namespace)
 	if err != nil {
 		return nil, err
 	}
 	ctx, done := uncut(ctx)
 	defer done()
-	return c.wrote(api.Patch(ctx, o.GetName(), kind, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
+	return c.wrote(api.Patch(ctx, key.Name, kind, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
 }
 
 // Replace stores an object in place of the live one, whatever that has.

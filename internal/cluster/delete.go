@@ -34,11 +34,18 @@ func (c *Client) DeleteLeavingPods(ctx context.Context, key manifest.Key) error 
 // DeletePod deletes that very pod, and never a successor of the same name.
 func (c *Client) DeletePod(ctx context.Context, pod metav1.Object) error {
 	key := manifest.NewKey(manifest.Pod, pod.GetNamespace(), pod.GetName())
-	err := c.delete(ctx, key, *metav1.NewPreconditionDeleteOptions(string(pod.GetUID())))
-	if err != nil && !apierrors.IsConflict(err) {
+	if err := c.deleteIf(ctx, key, metav1.Preconditions{UID: new(pod.GetUID())}); err != nil {
 		return err
 	}
 	c.watches.deleted(key, pod.GetUID())
+	return nil
+}
+
+// deleteIf deletes an object only if it meets the preconditions. That it does not is no error.
+func (c *Client) deleteIf(ctx context.Context, key manifest.Key, preconditions metav1.Preconditions) error {
+	if err := c.delete(ctx, key, metav1.DeleteOptions{Preconditions: &preconditions}); !apierrors.IsConflict(err) {
+		return err
+	}
 	return nil
 }
 

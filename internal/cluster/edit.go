@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -38,15 +37,9 @@ func (c *Client) Label(ctx context.Context, key manifest.Key, label string, valu
 }
 
 func (c *Client) edit(ctx context.Context, key manifest.Key, kind types.PatchType, patch any) error {
-	api, err := c.resource(key.GroupKind(), "", key.Namespace)
-	if err != nil {
-		return err
-	}
-	ctx, done := uncut(ctx)
-	defer done()
 	data, err := json.Marshal(patch)
 	if err == nil {
-		_, err = c.wrote(api.Patch(ctx, key.Name, kind, data, metav1.PatchOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
+		_, err = c.patch(ctx, key, "", kind, data)
 	}
 	return err
 }

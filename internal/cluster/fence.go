@@ -1,8 +1,6 @@
 package cluster
 
-import (
-	"context"
-)
+import "context"
 
 // mayWrite returns once nobody else can have the release.
 func (t *transport) mayWrite(ctx context.Context) error {
@@ -11,7 +9,7 @@ func (t *transport) mayWrite(ctx context.Context) error {
 	}
 	t.catchingUp.Lock()
 	defer t.catchingUp.Unlock()
-	if check := t.catchUp.Load(); check != nil && t.missedNews.Swap(false) {
+	if check := t.catchUp.Load(); check != nil && *check != nil && t.missedNews.Swap(false) {
 		if err := (*check)(); err != nil {
 			t.missedNews.Store(true)
 			return err
@@ -33,10 +31,4 @@ func (t *transport) awaitLock(ctx context.Context) error {
 
 // AfterOutage sets a check, which may be nil, that must pass before the first write after
 // the client was out of touch. The check may only read.
-func (c *Client) AfterOutage(check func() error) {
-	if check == nil {
-		c.transport.catchUp.Store(nil)
-	} else {
-		c.transport.catchUp.Store(&check)
-	}
-}
+func (c *Client) AfterOutage(check func() error) { c.transport.catchUp.Store(&check) }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/restmapper"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -60,10 +61,7 @@ func (c *Client) AwaitKinds(ctx context.Context, resources []manifest.Resource) 
 // Versions returns those in which the cluster serves a kind.
 func (c *Client) Versions(kind schema.GroupKind) []string {
 	mappings, _ := c.mapper.RESTMappings(kind)
-	var versions []string
-	for _, mapping := range mappings {
-		versions = append(versions, mapping.GroupVersionKind.Version)
-	}
+	versions := lists.Map(mappings, func(m *meta.RESTMapping) string { return m.GroupVersionKind.Version })
 	slices.Sort(versions)
 	return slices.Compact(versions)
 }

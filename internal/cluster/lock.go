@@ -69,7 +69,7 @@ func (c *Client) Lock(ctx context.Context, r LockRequest) (*Lock, error) {
 			case lease.ResourceVersion != seen:
 				seen, seenAt = lease.ResourceVersion, time.Now()
 			case time.Since(seenAt) > leaseSeconds*time.Second:
-				return false, l.remove(ctx, seen)
+				return false, c.deleteIf(ctx, l.key, metav1.Preconditions{ResourceVersion: &seen})
 			}
 			holder := *cmp.Or(lease.Spec.HolderIdentity, new("an unknown run"))
 			if time.Since(start) >= r.Timeout {
@@ -128,15 +128,6 @@ func (l *Lock) create(ctx context.Context, holder string) (bool, error) {
 	l.uid = lease.GetUID()
 	l.renewed.Store(&sent)
 	return true, nil
-}
-
-// remove deletes the lease, unless it has changed since we saw that version.
-func (l *Lock) remove(ctx context.Context, resourceVersion string) error {
-	err := l.client.delete(ctx, l.key, *metav1.NewRVDeletionPrecondition(resourceVersion))
-	if apierrors.IsConflict(err) {
-		return nil
-	}
-	return err
 }
 
 func (l *Lock) keep(ctx context.Context) {
@@ -199,9 +190,5 @@ func (l *Lock) Release(ctx context.Context) error {
 	if l.lost.Load() != nil {
 		return nil
 	}
-	err := l.client.delete((&errand{forLock: true}).in(ctx), l.key, *metav1.NewPreconditionDeleteOptions(string(l.uid)))
-	if apierrors.IsConflict(err) {
-		return nil
-	}
-	return err
+	return l.client.deleteIf((&errand{forLock: true}).in(ctx), l.key, metav1.Preconditions{UID: &l.uid})
 }

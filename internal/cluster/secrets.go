@@ -2,8 +2,8 @@ package cluster
 
 import (
 	"context"
-	"maps"
-	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
@@ -13,11 +13,7 @@ import (
 func (c *Client) HideSecrets(ctx context.Context, secrets []manifest.Key) {
 	ctx, cancel := context.WithTimeout(ctx, evidenceTime)
 	defer cancel()
-	distinct := map[manifest.Key]bool{}
-	for _, key := range secrets {
-		distinct[key] = true
-	}
-	_ = Each(ctx, slices.Collect(maps.Keys(distinct)), func(_ int, key manifest.Key) error {
+	_ = Each(ctx, sets.New(secrets...).UnsortedList(), func(_ int, key manifest.Key) error {
 		if live, err := c.Get(ctx, key); live != nil && err == nil {
 			c.hide(manifest.SecretData(live)...)
 		}

@@ -17,6 +17,7 @@ import (
 	prometheus "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -89,10 +90,7 @@ func expand(query string, s Subject) string {
 // pattern fits just the pods' names, in any of PromQL's quotes. It is never empty, which would
 // fit each series that lacks the label.
 func pattern(pods []Pod) string {
-	var names []string
-	for _, pod := range pods {
-		names = append(names, strings.ReplaceAll(pod.Name, ".", "[.]"))
-	}
+	names := lists.Map(pods, func(pod Pod) string { return strings.ReplaceAll(pod.Name, ".", "[.]") })
 	return cmp.Or(strings.Join(names, "|"), "NO-POD")
 }
 

@@ -6,6 +6,7 @@ import (
 
 	gh "github.com/google/go-github/v60/github"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -67,13 +68,9 @@ func (r *Reporter) openCheck(ctx context.Context) (*gh.CheckRun, error) {
 }
 
 func checkAnnotations(annotations []Annotation) []*gh.CheckRunAnnotation {
-	var all []*gh.CheckRunAnnotation
-	for _, a := range annotations {
-		if line := max(a.Line, 1); a.File != "" {
-			all = append(all, &gh.CheckRunAnnotation{
-				Path: &a.File, StartLine: &line, EndLine: &line, AnnotationLevel: new("failure"), Title: &a.Title, Message: &a.Message,
-			})
-		}
-	}
-	return all
+	inFiles := lists.Filter(annotations, func(a Annotation) bool { return a.File != "" })
+	return lists.Map(inFiles, func(a Annotation) *gh.CheckRunAnnotation {
+		line := max(a.Line, 1)
+		return &gh.CheckRunAnnotation{Path: &a.File, StartLine: &line, EndLine: &line, AnnotationLevel: new("failure"), Title: &a.Title, Message: &a.Message}
+	})
 }

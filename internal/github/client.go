@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -62,7 +63,7 @@ func (c *client) try(ctx context.Context, attempt func(context.Context) error) (
 		limited := time.Until(c.notBefore)
 		c.mu.Unlock()
 		if deadline, has := ctx.Deadline(); has && limited > 0 && limited > time.Until(deadline) {
-			return limitedError{limited}
+			return fmt.Errorf("its rate limit lasts another %s", limited.Round(time.Second))
 		}
 		if wait := max(pause, limited); wait > 0 && cluster.Sleep(ctx, wait) != nil {
 			return errors.Join(err, ctx.Err())
@@ -79,13 +80,6 @@ func (c *client) try(ctx context.Context, attempt func(context.Context) error) (
 		}
 	}
 	return err
-}
-
-// limitedError is a rate limit that lasts too long to wait for.
-type limitedError struct{ wait time.Duration }
-
-func (e limitedError) Error() string {
-	return fmt.Sprintf("its rate limit lasts another %s", e.wait.Round(time.Second))
 }
 
 // statusOf returns the status of an answer that was an error, or 0.
@@ -138,10 +132,8 @@ func find[T any](list func(gh.ListOptions) ([]*T, *gh.Response, error), fits fun
 		if err != nil {
 			return nil, err
 		}
-		for _, item := range items {
-			if fits(item) {
-				return item, nil
-			}
+		if i := slices.IndexFunc(items, fits); i >= 0 {
+			return items[i], nil
 		}
 		if page.Page = response.NextPage; page.Page == 0 {
 			break

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 )
@@ -16,10 +17,7 @@ import (
 type Aim []*Route
 
 func (a Aim) pods() []string {
-	var names []string
-	for _, route := range a {
-		names = append(names, route.Pod.Name)
-	}
+	names := lists.Map(a, func(route *Route) string { return route.Pod.Name })
 	return slices.Sorted(slices.Values(names))
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 )
@@ -40,10 +41,7 @@ func addHosts(spec map[string]any, a alias, t plan.Test) {
 			names = append(names, name)
 		}
 	}
-	var hostnames []any
-	for _, name := range names {
-		hostnames = append(hostnames, name)
-	}
+	hostnames := lists.Map(names, func(name string) any { return name })
 	entries, _ := spec["hostAliases"].([]any)
 	// Kubernetes wants one entry for each address, and a pod may stand in for
 	// several Services.

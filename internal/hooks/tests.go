@@ -13,6 +13,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -50,10 +51,7 @@ type Round struct {
 
 // Test runs a round, one test at a time, until one fails.
 func (r Runner) Test(ctx context.Context, round Round) error {
-	hooks := make([]manifest.Hook, len(round.Tests))
-	for i, t := range round.Tests {
-		hooks[i] = t.Hook
-	}
+	hooks := lists.Map(round.Tests, func(t plan.Test) manifest.Hook { return t.Hook })
 	return r.inOrder(ctx, hooks, func(i int) error {
 		t := round.Tests[i]
 		switch {
@@ -164,12 +162,9 @@ func (r Runner) reach(ctx context.Context, t plan.Test, aim Aim, e execution) ([
 		return named.pods(), report.Unknown
 	}
 	subject, _ := r.Cluster.Look(ctx, e.pod())
-	if pod, ok := subject.Object.(*corev1.Pod); ok {
-		for _, c := range manifest.Containers(pod.Spec) {
-			if slices.Contains(meshProxies, c.Name) {
-				return named.pods(), report.Unknown
-			}
-		}
+	isProxy := func(c corev1.Container) bool { return slices.Contains(meshProxies, c.Name) }
+	if pod, ok := subject.Object.(*corev1.Pod); ok && slices.ContainsFunc(manifest.Containers(pod.Spec), isProxy) {
+		return named.pods(), report.Unknown
 	}
 	return named.pods(), report.Steered
 }

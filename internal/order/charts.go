@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -118,7 +119,7 @@ func (b *builder) subcharts(parent *chart, names []string, asker string) ([]*cha
 // One that is switched off stands for its subcharts, which are not known.
 func (b *builder) anyChart(name, asker string) (*chart, error) {
 	for above := path.Dir(name); above != "." && above != "/"; above = path.Dir(above) {
-		if off := filter(b.charts, func(c *chart) bool { return c.Disabled && strings.HasSuffix("/"+c.path, "/"+above) }); off != nil {
+		if off := lists.Filter(b.charts, func(c *chart) bool { return c.Disabled && strings.HasSuffix("/"+c.path, "/"+above) }); off != nil {
 			return off[0], nil
 		}
 	}
@@ -131,7 +132,7 @@ func (b *builder) anyChart(name, asker string) (*chart, error) {
 // one returns the only chart that passes the first test that any passes.
 func one(charts []*chart, name, asker string, tests ...func(*chart) bool) (*chart, error) {
 	for _, test := range tests {
-		switch fitting := filter(charts, test); len(fitting) {
+		switch fitting := lists.Filter(charts, test); len(fitting) {
 		case 0:
 		case 1:
 			return fitting[0], nil
@@ -145,11 +146,7 @@ func one(charts []*chart, name, asker string, tests ...func(*chart) bool) (*char
 }
 
 func paths(charts []*chart) []string {
-	var all []string
-	for _, c := range charts {
-		all = append(all, c.path)
-	}
-	return all
+	return lists.Map(charts, func(c *chart) string { return c.path })
 }
 
 func choices(what string, names []string) string {
@@ -162,8 +159,8 @@ func choices(what string, names []string) string {
 // readWeights takes the weights of the root's subcharts for helm-spray's if there are
 // several. To a chart with just one, the word may well mean something else.
 func (b *builder) readWeights() error {
-	enabled := filter(b.root().children, func(c *chart) bool { return !c.Disabled })
-	switch given := filter(enabled, func(c *chart) bool { return c.Weight != "" }); {
+	enabled := lists.Filter(b.root().children, func(c *chart) bool { return !c.Disabled })
+	switch given := lists.Filter(enabled, func(c *chart) bool { return c.Weight != "" }); {
 	case len(given) == 1 && len(enabled) > 1:
 		b.warn("only subchart %s has a weight, so weights order nothing; for helm-spray's order, give each subchart one", given[0].Name)
 		return nil
@@ -190,14 +187,4 @@ func (b *builder) warn(format string, args ...any) {
 	if warning := fmt.Sprintf(format, args...); !slices.Contains(b.warnings, warning) {
 		b.warnings = append(b.warnings, warning)
 	}
-}
-
-func filter[T any](list []T, test func(T) bool) []T {
-	var passed []T
-	for _, item := range list {
-		if test(item) {
-			passed = append(passed, item)
-		}
-	}
-	return passed
 }

@@ -3,12 +3,14 @@ package order
 import (
 	"fmt"
 	"slices"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // linkDefaults adds the edges that nothing has asked for, the weightier first.
 func (b *builder) linkDefaults() {
 	all := b.where(func(*node) bool { return true })
-	ground, last := filter(b.nodes, func(n *node) bool { return n.role == grounded }), filter(b.nodes, func(n *node) bool { return n.role == patched })
+	ground, last := lists.Filter(b.nodes, func(n *node) bool { return n.role == grounded }), lists.Filter(b.nodes, func(n *node) bool { return n.role == patched })
 	b.prefer(ground, all, "what runs nothing and has no group goes first")
 	b.prefer(slices.Concat(all, ground), last, "a webhook with no caBundle refuses every request until a post hook has given it one")
 	b.linkSupplies()
@@ -40,9 +42,9 @@ func (b *builder) linkSupplies() {
 
 // linkGuarded puts custom resources after the webhooks that name their group.
 func (b *builder) linkGuarded() {
-	for _, webhook := range filter(b.items, func(it *item) bool { return it.node.behind != nil }) {
+	for _, webhook := range lists.Filter(b.items, func(it *item) bool { return it.node.behind != nil }) {
 		_, groups := webhook.Backends()
-		for _, it := range filter(b.items, func(it *item) bool { return it.Key().Custom() && slices.Contains(groups, it.Key().Group) }) {
+		for _, it := range lists.Filter(b.items, func(it *item) bool { return it.Key().Custom() && slices.Contains(groups, it.Key().Group) }) {
 			b.prefer([]*node{webhook.node}, []*node{it.node}, fmt.Sprintf("%s (%s) guards %s", webhook.Key(), webhook.Source, it.Key()))
 		}
 	}
@@ -50,8 +52,8 @@ func (b *builder) linkGuarded() {
 
 // checkSupplies warns of pods that wait for something that waits for them.
 func (b *builder) checkSupplies() {
-	for _, it := range filter(b.items, func(it *item) bool { return it.node.role != grounded && Configures(it.Key()) }) {
-		for _, user := range filter(b.users(it), func(p pods) bool { return b.precedes(p.node, it.node) }) {
+	for _, it := range lists.Filter(b.items, func(it *item) bool { return it.node.role != grounded && Configures(it.Key()) }) {
+		for _, user := range lists.Filter(b.users(it), func(p pods) bool { return b.precedes(p.node, it.node) }) {
 			b.warn("%s (%s) uses %s (%s), which comes in a later layer, so on a first install it may never start", user.Key(), user.Source, it.Key(), it.Source)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -15,7 +16,7 @@ import (
 // one after another before them, and then by name.
 func (b *builder) layers() Order {
 	b.nameNodes()
-	nodes := filter(b.nodes, func(n *node) bool { return !n.empty() })
+	nodes := lists.Filter(b.nodes, func(n *node) bool { return !n.empty() })
 	depths := map[*node]int{}
 	var depth func(*node) int
 	depth = func(n *node) int {
@@ -37,10 +38,8 @@ func (b *builder) layers() Order {
 		var reasons []string
 		after := map[string][]string{}
 		for _, earlier := range b.nearest(sorted, n) {
-			var steps []string
-			for _, e := range slices.Backward(b.path(earlier, n)) {
-				steps = append(steps, e.why)
-			}
+			steps := lists.Map(b.path(earlier, n), func(e edge) string { return e.why })
+			slices.Reverse(steps)
 			why := strings.Join(steps, ", and ")
 			if after[why] == nil {
 				reasons = append(reasons, why)
@@ -135,11 +134,8 @@ func (b *builder) nameOf(n *node) string {
 
 func (b *builder) explainCycle() error {
 	b.nameNodes()
-	names := []string{b.cycle[0].from.name}
-	var lines []string
-	for _, e := range b.cycle {
-		names, lines = append(names, e.to.name), append(lines, fmt.Sprintf("%s comes after %s: %s", e.to.name, e.from.name, e.why))
-	}
+	names := append([]string{b.cycle[0].from.name}, lists.Map(b.cycle, func(e edge) string { return e.to.name })...)
+	lines := lists.Map(b.cycle, func(e edge) string { return fmt.Sprintf("%s comes after %s: %s", e.to.name, e.from.name, e.why) })
 	return report.Errorf(report.InvalidInput, "the order has a cycle: %s\n%s", strings.Join(names, " → "), strings.Join(lines, "\n")).
 		Try("remove one of these edges, in the chart or with --config")
 }

@@ -3,6 +3,8 @@ package order
 import (
 	"math/big"
 	"slices"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // set is a set of small numbers. The zero value is empty.
@@ -86,10 +88,10 @@ func (g *graph) path(from, to *node) []edge {
 
 // nearest returns those of the nodes that precede n with none of the others between.
 func (g *graph) nearest(nodes []*node, n *node) []*node {
-	earlier := filter(nodes, func(other *node) bool { return g.precedes(other, n) })
+	earlier := lists.Filter(nodes, func(other *node) bool { return g.precedes(other, n) })
 	var implied set
 	for _, other := range earlier {
 		implied.addAll(&g.before[other.id])
 	}
-	return filter(earlier, func(other *node) bool { return !implied.has(other.id) })
+	return lists.Filter(earlier, func(other *node) bool { return !implied.has(other.id) })
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -66,10 +67,10 @@ func (b *builder) place() {
 		it.node = b.at(it.address())
 	}
 
-	for _, it := range filter(b.items, (*item).loose) {
+	for _, it := range lists.Filter(b.items, (*item).loose) {
 		b.attach(it)
 	}
-	for _, it := range filter(b.items, (*item).loose) {
+	for _, it := range lists.Filter(b.items, (*item).loose) {
 		b.follow(it)
 	}
 	// Webhooks go before what they guard, whatever Helm's order says.
@@ -163,7 +164,7 @@ func (b *builder) shareOutWaits() {
 			lastWave = max(lastWave, it.wave)
 		}
 	}
-	for _, it := range filter(b.items, func(it *item) bool { return it.node.role == grounded && it.slow() }) {
+	for _, it := range lists.Filter(b.items, func(it *item) bool { return it.node.role == grounded && it.slow() }) {
 		var nodes []*node
 		for _, user := range b.users(it) {
 			nodes = append(nodes, user.node)
@@ -182,7 +183,7 @@ func (b *builder) shareOutWaits() {
 // where returns the nodes that pass the test, but for those that come first or last of all,
 // and those that have been emptied.
 func (b *builder) where(test func(*node) bool) []*node {
-	return filter(b.nodes, func(n *node) bool {
+	return lists.Filter(b.nodes, func(n *node) bool {
 		return n.role != grounded && n.role != patched && (n.role == vacant || !n.empty()) && test(n)
 	})
 }
@@ -193,5 +194,5 @@ func (b *builder) within(c *chart) []*node {
 }
 
 func (b *builder) users(it *item) []pods {
-	return filter(b.runners, func(p pods) bool { return p.uses(it) })
+	return lists.Filter(b.runners, func(p pods) bool { return p.uses(it) })
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -95,14 +96,10 @@ func (p *Plan) GateRuns() []report.Gate {
 	for _, layer := range p.Layers {
 		add := func(step string, workloads []*Workload) {
 			for _, g := range layer.Gates {
-				var names []string
-				for _, w := range workloads {
-					if g.Watches(w) && (step != Everything.String() || !g.Compares()) {
-						names = append(names, w.Key().String())
-					}
-				}
-				if entry := g.Entry(p.NameOf(layer), step); names != nil {
-					entry.Note = report.Some(names)
+				watched := lists.Filter(workloads, func(w *Workload) bool { return g.Watches(w) && (step != Everything.String() || !g.Compares()) })
+				if watched != nil {
+					entry := g.Entry(p.NameOf(layer), step)
+					entry.Note = report.Some(lists.Map(watched, func(w *Workload) string { return w.Key().String() }))
 					runs = append(runs, entry)
 				}
 			}

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -37,21 +38,17 @@ type Layer struct {
 // planLayers shares out the changes, the workloads and the tests.
 func (p *Plan) planLayers(in Input, workloads []*Workload) {
 	changes := map[manifest.Key]Change{}
-	var resources []manifest.Resource
 	for _, c := range in.Changes {
-		changes[c.Key()], resources = c, append(resources, c.Resource)
+		changes[c.Key()] = c
 	}
 	o := in.Order
 	if o == nil {
-		o = order.Single(resources)
+		o = order.Single(lists.Map(in.Changes, func(c Change) manifest.Resource { return c.Resource }))
 	}
 	o = withServicesMoved(o, changes, workloads)
 
-	lookUp := func(keys []manifest.Key) (found []Change) {
-		for _, key := range keys {
-			found = append(found, changes[key])
-		}
-		return found
+	lookUp := func(keys []manifest.Key) []Change {
+		return lists.Map(keys, func(key manifest.Key) Change { return changes[key] })
 	}
 	index := o.Index()
 	for i, placed := range o {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -12,12 +13,8 @@ import (
 // Outline gives the layer as a report has it before anything is done.
 func (l Layer) Outline() report.Layer {
 	outline := report.Layer{Name: l.Name, After: l.After, Why: l.Why, Result: report.Planned, Workloads: []report.Workload{}, Steps: []report.Step{}}
-	for _, c := range l.Changes {
-		outline.Resources = append(outline.Resources, Member(c.Resource))
-	}
-	for _, key := range l.Awaits {
-		outline.Awaits = append(outline.Awaits, key.String())
-	}
+	outline.Resources = lists.Map(l.Changes, func(c Change) report.Member { return Member(c.Resource) })
+	outline.Awaits = lists.Map(l.Awaits, manifest.Key.String)
 	for _, w := range l.Workloads {
 		entry := report.Workload{Resource: w.Key().String(), Replicas: w.Replicas, Stepped: w.Stepped(), Note: w.Note}
 		if w.Stepped() {
@@ -145,8 +142,6 @@ func (t Test) foresee(layer, step string, steered bool) report.Test {
 	default:
 		run.Reach = report.Steered
 	}
-	for _, key := range t.Addresses {
-		run.Targets = append(run.Targets, key.String())
-	}
+	run.Targets = append(run.Targets, lists.Map(t.Addresses, manifest.Key.String)...)
 	return run
 }

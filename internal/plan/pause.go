@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // Promotion is a person's leave to go on.
@@ -17,11 +19,7 @@ type Promotion struct {
 // pauseAt names the pause that is the workload's nth step. Workloads whose lists are the same
 // that far share it, and so it stops a run only once. A pause stores these names.
 func (w *Workload) pauseAt(nth int) string {
-	var words []string
-	for _, step := range w.Steps[:nth] {
-		words = append(words, step.String())
-	}
-	return strings.Join(words, ",")
+	return strings.Join(lists.Map(w.Steps[:nth], Step.String), ",")
 }
 
 // Pauses names those at which the stage stops the run.

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 )
@@ -103,11 +104,7 @@ func Build(in Input) (*Plan, error) {
 
 // Order returns the layers as they are to be stored.
 func (p *Plan) Order() order.Order {
-	var o order.Order
-	for _, layer := range p.Layers {
-		o = append(o, layer.Layer)
-	}
-	return o
+	return lists.Map(p.Layers, func(l Layer) order.Layer { return l.Layer })
 }
 
 // NameOf returns a layer's name for the report of a test or a gate, or "" if it is the only one.

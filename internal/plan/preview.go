@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -99,12 +100,7 @@ func (s surroundings) balanced(service *corev1.Service) bool {
 }
 
 func (s surroundings) policyMentions(namespace, label string) bool {
-	for _, policy := range s.policies {
-		if policy.Namespace == namespace && quotes(policy.Spec, label) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.policies, func(p *networkingv1.NetworkPolicy) bool { return p.Namespace == namespace && quotes(p.Spec, label) })
 }
 
 // quotes reports whether the word is a key or a value anywhere in a spec.

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
@@ -94,13 +95,8 @@ func (t *Test) pin(format string, args ...any) {
 }
 
 // hostsAmong returns the words by which the test would call the Service.
-func (t *Test) hostsAmong(words []string, service *corev1.Service) (hosts []string) {
-	for _, word := range words {
-		if calls(word, service, t.GetNamespace()) {
-			hosts = append(hosts, word)
-		}
-	}
-	return hosts
+func (t *Test) hostsAmong(words []string, service *corev1.Service) []string {
+	return lists.Filter(words, func(word string) bool { return calls(word, service, t.GetNamespace()) })
 }
 
 // notMountedBehind leaves out the mounts that a workload behind the Service has too.

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -35,9 +36,5 @@ func Edited(key manifest.Key, edits []manifest.Edit) *report.Cause {
 
 // EditOf names an object, its edited fields and the tool.
 func EditOf(key manifest.Key, edits []manifest.Edit) string {
-	var fields []string
-	for _, e := range edits {
-		fields = append(fields, e.Field())
-	}
-	return fmt.Sprintf("%s (%s, by %s)", key, report.Some(fields), edits[0].By)
+	return fmt.Sprintf("%s (%s, by %s)", key, report.Some(lists.Map(edits, manifest.Edit.Field)), edits[0].By)
 }

@@ -10,12 +10,14 @@ import (
 	"strings"
 	"time"
 
+	"helm.sh/helm/v3/pkg/release"
 	"helm.sh/helm/v3/pkg/storage"
 	"helm.sh/helm/v3/pkg/storage/driver"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -71,11 +73,7 @@ func (r *Release) Neighbours() ([]*Revision, error) {
 	if errors.Is(err, driver.ErrReleaseNotFound) {
 		return nil, nil
 	}
-	var all []*Revision
-	for _, record := range records {
-		all = append(all, &Revision{Number: record.Version, record: record})
-	}
-	return all, err
+	return lists.Map(records, func(record *release.Release) *Revision { return &Revision{Number: record.Version, record: record} }), err
 }
 
 // Of returns the namespace and the name of the revision's release.

@@ -10,6 +10,7 @@ import (
 	"helm.sh/helm/v3/pkg/release"
 	helmtime "helm.sh/helm/v3/pkg/time"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -78,11 +79,7 @@ func (v *Revision) legalize() (err error) {
 }
 
 func retype[To, From ~string](list []From) []To {
-	var result []To
-	for _, item := range list {
-		result = append(result, To(item))
-	}
-	return result
+	return lists.Map(list, func(item From) To { return To(item) })
 }
 
 // place gives each resource the namespace that it will live in, if any.
@@ -194,9 +191,7 @@ func (v *Revision) Uninstalled() bool { return v.record.Info.Status == release.S
 func (v *Revision) Deployed() bool { return v.record.Info.Status == release.StatusDeployed }
 
 // Unfinished reports whether some run began the revision and has not ended it.
-func (v *Revision) Unfinished() bool {
-	return v.record.Info.Status.IsPending() || v.record.Info.Status == release.StatusUninstalling
-}
+func (v *Revision) Unfinished() bool { return v.record.Info.Status.IsPending() || v.Uninstalling() }
 
 // Ours reports whether the revision is one that we began and have not ended.
 func (v *Revision) Ours() bool { return v.Unfinished() && v.record.Info.Description == underway }

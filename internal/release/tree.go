@@ -12,6 +12,7 @@ import (
 	"helm.sh/helm/v3/pkg/chartutil"
 	"sigs.k8s.io/yaml"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -57,9 +58,7 @@ func about(c *chart.Chart) *manifest.Chart {
 // those that are switched off have been removed.
 func treeOf(c *chart.Chart) (*manifest.Chart, error) {
 	tree := about(c)
-	for _, file := range c.Files {
-		tree.Files = append(tree.Files, file.Name)
-	}
+	tree.Files = lists.Map(c.Files, func(file *chart.File) string { return file.Name })
 	for _, file := range c.Templates {
 		for line := range strings.Lines(string(file.Data)) {
 			if strings.Contains(line, manifest.GroupAnnotation) {
@@ -113,9 +112,7 @@ func declared(c *chart.Chart) ([]entry, error) {
 		Dependencies []entry `json:"dependencies"`
 	}
 	if c.Raw == nil {
-		for _, dependency := range c.Metadata.Dependencies {
-			file.Dependencies = append(file.Dependencies, entry{Name: dependency.Name, Alias: dependency.Alias})
-		}
+		file.Dependencies = lists.Map(c.Metadata.Dependencies, func(d *chart.Dependency) entry { return entry{Name: d.Name, Alias: d.Alias} })
 	}
 	for _, raw := range c.Raw {
 		if raw.Name != chartutil.ChartfileName && raw.Name != "requirements.yaml" {

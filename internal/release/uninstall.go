@@ -46,11 +46,7 @@ func (r *Release) Purge(h History) error {
 
 // SortForUninstall puts objects in the order in which Helm deletes them.
 func SortForUninstall(keys []manifest.Key) {
-	rank := func(key manifest.Key) int {
-		if i := slices.Index(releaseutil.UninstallOrder, key.Kind); i >= 0 {
-			return i
-		}
-		return -1 // Helm takes them last, but a webhook must not outlive its pods
-	}
+	// A kind that is not listed gets -1. Helm takes those last, but a webhook must not outlive its pods.
+	rank := func(key manifest.Key) int { return slices.Index(releaseutil.UninstallOrder, key.Kind) }
 	slices.SortStableFunc(keys, func(a, b manifest.Key) int { return rank(a) - rank(b) })
 }

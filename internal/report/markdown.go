@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // Markdown is the report as GitHub renders it: the verdict, the cause, and then
@@ -47,7 +49,7 @@ func (p *page) report(r Report) {
 	} else {
 		p.run(r)
 	}
-	p.table([]string{"Resource", "Verdict"}, each(r.Resources, func(r Resource) []string { return []string{r.Resource, r.says()} }))
+	p.table([]string{"Resource", "Verdict"}, lists.Map(r.Resources, func(r Resource) []string { return []string{r.Resource, r.says()} }))
 	if r.Notes != "" {
 		p.block("### Notes")
 		p.code("text", r.Notes)
@@ -79,7 +81,7 @@ func (p *page) run(r Report) {
 	p.list("Warnings", r.Warnings)
 	p.overview(r)
 	if len(r.Layers) > 1 {
-		p.table([]string{"Layer", "Result", "Time"}, each(r.Layers, func(l Layer) []string { return []string{l.Name, string(l.Result), l.timeIf(l.Result)} }))
+		p.table([]string{"Layer", "Result", "Time"}, lists.Map(r.Layers, func(l Layer) []string { return []string{l.Name, string(l.Result), l.timeIf(l.Result)} }))
 	}
 	for _, layer := range r.Layers {
 		if len(layer.Workloads) == 0 || layer.Result == Skip {
@@ -94,23 +96,23 @@ func (p *page) run(r Report) {
 	}
 	if len(r.Tests) > 0 {
 		p.block("### Tests")
-		p.table([]string{"Test", "Step", "Result", "Reached", "Time", "Note"}, each(r.Tests, func(t Test) []string {
+		p.table([]string{"Test", "Step", "Result", "Reached", "Time", "Note"}, lists.Map(r.Tests, func(t Test) []string {
 			return []string{t.Name, when(t.Step, t.Layer), string(t.Result), t.Against(), t.timeIf(t.Result), t.Note}
 		}))
 	}
 	if len(r.Gates) > 0 {
 		p.block("### Gates")
-		p.table([]string{"Gate", "Step", "Result", "Measured", "Allowed", "Note"}, each(r.Gates, func(g Gate) []string {
+		p.table([]string{"Gate", "Step", "Result", "Measured", "Allowed", "Note"}, lists.Map(r.Gates, func(g Gate) []string {
 			return []string{g.Name, when(g.Step, g.Layer), string(g.Result), g.Measured(), g.Allowed(), g.Note}
 		}))
 	}
 }
 
 func (p *page) steps(layer Layer) {
-	p.table([]string{"Workload", "New pods", "Note"}, each(layer.Workloads, func(w Workload) []string {
+	p.table([]string{"Workload", "New pods", "Note"}, lists.Map(layer.Workloads, func(w Workload) []string {
 		return []string{w.Resource, fmt.Sprintf("%d of %d", w.NewPods, w.Replicas), w.Note}
 	}))
-	p.table([]string{"Step", "Result", "Time", "Note"}, each(layer.Steps, func(s Step) []string {
+	p.table([]string{"Step", "Result", "Time", "Note"}, lists.Map(layer.Steps, func(s Step) []string {
 		return []string{s.Step, string(s.Result), s.timeIf(s.Result), s.Note}
 	}))
 }
@@ -125,7 +127,7 @@ func (s Span) timeIf(result Result) string {
 
 // overview shows the shared dependencies, and the graph if there is more than one layer.
 func (p *page) overview(r Report) {
-	p.list("Shared dependencies", each(r.Shared, Dependency.says))
+	p.list("Shared dependencies", lists.Map(r.Shared, Dependency.says))
 	if len(r.Layers) < 2 {
 		return
 	}
@@ -152,13 +154,13 @@ func (p *page) plan(r Report) {
 	}
 	p.fold("Layers, steps and tests", func() {
 		for _, layer := range r.Layers {
-			awaits := each(layer.Awaits, func(name string) string { return "it waits for " + name })
+			awaits := lists.Map(layer.Awaits, func(name string) string { return "it waits for " + name })
 			p.list("Layer "+layer.Name, slices.Concat(layer.Why, layer.steps(), awaits))
-			p.table([]string{"Resource", "Template"}, each(layer.Resources, func(m Member) []string { return []string{m.Resource, m.Source} }))
+			p.table([]string{"Resource", "Template"}, lists.Map(layer.Resources, func(m Member) []string { return []string{m.Resource, m.Source} }))
 		}
-		p.list("Hooks", each(r.Plan.Hooks, Hook.says))
-		p.list("Tests", each(r.Tests, Test.foreseen))
-		p.list("Gates", each(r.Gates, Gate.foreseen))
+		p.list("Hooks", lists.Map(r.Plan.Hooks, Hook.says))
+		p.list("Tests", lists.Map(r.Tests, Test.foreseen))
+		p.list("Gates", lists.Map(r.Gates, Gate.foreseen))
 	})
 }
 

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 const (
@@ -82,7 +84,9 @@ func (p *page) table(header []string, rows [][]string) {
 	if !slices.ContainsFunc(rows, func(row []string) bool { return row[width-1] != "" }) {
 		width--
 	}
-	line := func(cells []string) string { return "| " + strings.Join(each(cells[:width], Prose), " | ") + " |\n" }
+	line := func(cells []string) string {
+		return "| " + strings.Join(lists.Map(cells[:width], Prose), " | ") + " |\n"
+	}
 	p.enclose(line(header)+strings.Repeat("|---", width)+"|\n", "\n", func() {
 		for _, row := range rows {
 			p.write(line(row))

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 func textPlan(out *strings.Builder, r Report, style Style) {
@@ -17,23 +19,20 @@ func textPlan(out *strings.Builder, r Report, style Style) {
 		}
 		out.WriteString("\n")
 	}
-	section("Shared dependencies", each(r.Shared, Dependency.says))
+	section("Shared dependencies", lists.Map(r.Shared, Dependency.says))
 	if len(r.Layers) > 1 {
 		section("Order", textGraph(r.Layers))
 	}
 	for _, layer := range r.Layers {
-		var rows [][2]string
-		for _, m := range layer.Resources {
-			rows = append(rows, [2]string{m.Resource, m.Source})
-		}
+		rows := lists.Map(layer.Resources, func(m Member) [2]string { return [2]string{m.Resource, m.Source} })
 		for _, name := range layer.Awaits {
 			rows = append(rows, [2]string{name, "only waited for here"})
 		}
 		section("Layer "+layer.Name, slices.Concat(labelled("why    ", layer.Why), labelled("has    ", columns(rows)), labelled("steps  ", layer.steps())))
 	}
-	section("Hooks", each(r.Plan.Hooks, Hook.says))
+	section("Hooks", lists.Map(r.Plan.Hooks, Hook.says))
 	section("Tests", textTests(r.Tests))
-	section("Gates", each(r.Gates, Gate.foreseen))
+	section("Gates", lists.Map(r.Gates, Gate.foreseen))
 
 	for _, c := range r.Plan.Changes {
 		out.WriteString(style.paint(bold, inertLine(c.title())) + "\n")
@@ -57,15 +56,10 @@ func (c Change) title() string { return fmt.Sprintf("To %s: %s", c.Action, c.Res
 func textTests(runs []Test) []string {
 	var lines []string
 	for len(runs) > 0 {
-		var own, others []Test
-		for _, run := range runs {
-			if run.Name == runs[0].Name && run.Source == runs[0].Source {
-				own = append(own, run)
-			} else {
-				others = append(others, run)
-			}
-		}
-		lines, runs = append(lines, foreseenTogether(own)), others
+		first := runs[0]
+		sameTest := func(run Test) bool { return run.Name == first.Name && run.Source == first.Source }
+		lines = append(lines, foreseenTogether(lists.Filter(runs, sameTest)))
+		runs = slices.DeleteFunc(slices.Clone(runs), sameTest)
 	}
 	return lines
 }
@@ -77,7 +71,7 @@ func foreseenTogether(runs []Test) string {
 		return runs[0].foreseen()
 	}
 	early := runs[0]
-	early.Step = strings.Join(each(runs[:len(runs)-1], func(run Test) string { return run.Step }), ", ")
+	early.Step = strings.Join(lists.Map(runs[:len(runs)-1], func(run Test) string { return run.Step }), ", ")
 	return early.foreseen() + "; and at the end"
 }
 
@@ -99,21 +93,13 @@ func columns(rows [][2]string) []string {
 	for _, row := range rows {
 		width = max(width, len(row[0]))
 	}
-	return each(rows, func(row [2]string) string { return strings.TrimSpace(fmt.Sprintf("%-*s  %s", width, row[0], row[1])) })
+	return lists.Map(rows, func(row [2]string) string { return strings.TrimSpace(fmt.Sprintf("%-*s  %s", width, row[0], row[1])) })
 }
 
 // labelled puts a label before the first line, and as much space before the others.
 func labelled(label string, lines []string) []string {
-	return each(lines, func(line string) string {
+	return lists.Map(lines, func(line string) string {
 		line, label = label+line, strings.Repeat(" ", len(label))
 		return line
 	})
-}
-
-func each[T, U any](items []T, say func(T) U) []U {
-	var said []U
-	for _, item := range items {
-		said = append(said, say(item))
-	}
-	return said
 }
