@@ -144,7 +144,7 @@ inputs:
   on-delete:
     description: "for deploy, plan, rollback, status: leave the old pods of OnDelete workloads, wait for someone to replace them, or evict them (skip, wait, drive; skip by default)"
   on-failure:
-    description: "for deploy, plan, rollback: roll a failed release back, or keep it held where it failed (rollback, keep; rollback by default); for promote: roll a failed release back, or keep it held where it failed (rollback, keep)"
+    description: "for deploy, plan, rollback: roll a failed release back, or keep it where it failed (rollback, keep; rollback by default); for promote: roll a failed release back, or keep it where it failed (rollback, keep)"
   optional-deps:
     description: "for deploy, plan: the optional shared dependencies to deploy (all, none; none by default)"
   order-by:
@@ -208,7 +208,7 @@ inputs:
   spare-kept:
     description: "for abort: leave the workloads annotated \"on-failure: keep\" new, as a failed deploy does"
   steps:
-    description: "for deploy, plan: \"preview\", pod counts, percentages, times to hold and \"pause\"; 100% is implied at the end (preview,10% by default)"
+    description: "for deploy, plan: \"preview\", pod counts, percentages, times to soak and \"pause\"; 100% is implied at the end (preview,10% by default)"
   supersede:
     description: "for deploy, plan: abort a paused rollout instead of refusing"
   take-ownership:

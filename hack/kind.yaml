@@ -2,7 +2,7 @@ kind: Cluster
 apiVersion: kind.x-k8s.io/v1alpha4
 nodes: [{role: control-plane}, {role: worker}, {role: worker}]
 # A busy machine must not take the control plane down. So etcd writes to memory, which a node's /tmp
-# is, and the controllers hold no lease that they could fail to renew.
+# is, and the controllers have no lease that they could fail to renew.
 kubeadmConfigPatches:
   - |
     kind: ClusterConfiguration

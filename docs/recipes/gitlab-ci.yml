@@ -27,7 +27,7 @@ deploy:
   script:
     - progressive-helm deploy shop deploy/chart -f deploy/prod.yaml --set-string "image.tag=$CI_COMMIT_SHA" --junit tests.xml
   after_script:
-    # GitLab has no post step, so this finishes the rollback of a cancelled job. It would also end another's hold.
+    # GitLab has no post step, so this finishes the rollback of a cancelled job. It would also roll back another's paused or kept rollout.
     - if [ "$CI_JOB_STATUS" = canceled ]; then progressive-helm abort shop --spare-kept; fi
   artifacts:
     when: always

@@ -17,7 +17,7 @@ type commandLine struct {
 	unused []string
 }
 
-// neverIgnored are the inputs that hold a command back. One that lacks them is refused.
+// neverIgnored are the inputs that restrict a command. A command that lacks them is refused.
 var neverIgnored = []string{"offline", "revision", "dry-run", "unless-paused"}
 
 // commaLists are the inputs whose flag takes a whole list at once.

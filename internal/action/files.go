@@ -19,7 +19,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
-// scratch holds the inputs that a command takes as files. It is outside the workspace and
+// scratch has the inputs that a command takes as files. It is outside the workspace and
 // the home folder, which later steps see. No problem that it finds quotes an input.
 type scratch struct {
 	in  *inputs

@@ -26,7 +26,7 @@ const (
 	valueSeparator = "<|>"
 )
 
-// inputs holds those that are not empty, by name. It gathers what is wrong with them, so
+// inputs has the inputs that are not empty, by name. It gathers their problems, so
 // that even a refusal is reported in the right place, and names every problem.
 type inputs struct {
 	given    map[string]string

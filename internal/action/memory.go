@@ -27,13 +27,13 @@ type memory struct {
 	Ended *report.Pause `json:"ended,omitempty"`
 	// Report is nil until the command has ended.
 	Report *report.Report `json:"report"`
-	// Owed holds what GitHub may still lack of that report.
+	// Owed lists what GitHub may still lack of that report.
 	Owed []github.Topic `json:"owed"`
 	// PID is the main step's process in the host action, whose post step can signal it. Otherwise it is 0.
 	PID int `json:"pid,omitempty"`
 
 	id string
-	// lock is held for as long as the main step lives.
+	// lock stays locked for as long as the main step lives.
 	lock *flock.Flock
 }
 

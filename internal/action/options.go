@@ -33,8 +33,8 @@ func (in *inputs) reporting() github.Options {
 
 var fullSHA = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
-// aim returns the run with the commit and the pull request that the inputs name.
-func (in *inputs) aim(run github.Run) github.Run {
+// overrideRun returns the run with the commit and the pull request that the inputs name.
+func (in *inputs) overrideRun(run github.Run) github.Run {
 	if commit := strings.ToLower(in.text("commit")); fullSHA.MatchString(commit) {
 		run.Commit = commit
 	} else if commit != "" {

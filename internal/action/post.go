@@ -24,7 +24,7 @@ const postTime = 3 * time.Minute
 
 // Post is the post step. It finishes the rollback of a main step that was cancelled or has
 // died, and closes what is pending on GitHub. A rollout that the main step has left paused
-// or held stays so. It fails only if the rollback does.
+// or kept stays so. It fails only if the rollback does.
 func Post(ctx context.Context, stdout, stderr io.Writer) int {
 	id := os.Getenv("STATE_" + stateKey)
 	if id == "" {
@@ -69,8 +69,8 @@ func (m *memory) cutShort() bool {
 // finish rolls back what the main step has left. It returns the account of them both, and the
 // post step's exit code.
 func (s *step) finish(ctx context.Context) (result report.Report, code int) {
-	result = *cmp.Or(s.memory.Report, s.lastWords())
 	pending := s.memory.Pending
+	result = *cmp.Or(s.memory.Report, s.killedReport())
 	// A run that has reported its interruption was rolling back already, whatever it was asked.
 	keeps := pending != nil && pending.Keep && result.Rollback == nil
 	if keeps {
@@ -90,8 +90,8 @@ func (s *step) finish(ctx context.Context) (result report.Report, code int) {
 	return result, code
 }
 
-// lastWords is the report that a main step which was killed could not give.
-func (s *step) lastWords() *report.Report {
+// killedReport is the report that a main step which was killed could not give.
+func (s *step) killedReport() *report.Report {
 	outcome, recorder := report.Interrupted, report.Silent()
 	recorder.Update(func(r *report.Report) {
 		*r = s.named(*r)

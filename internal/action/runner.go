@@ -29,14 +29,14 @@ func newRunner(stdout, stderr io.Writer) (r runner, out, errs io.Writer) {
 	if r.present = os.Getenv("GITHUB_ACTIONS") == "true"; r.present {
 		stderr = stdout
 	}
-	r.log, r.action = stderr, githubactions.New(githubactions.WithWriter(lossy{stderr}))
+	r.log, r.action = stderr, githubactions.New(githubactions.WithWriter(errorlessWriter{stderr}))
 	return r, stdout, stderr
 }
 
-// lossy is a log whose reader may have gone, at which the library would panic.
-type lossy struct{ io.Writer }
+// errorlessWriter is a log whose reader may have gone, at which the library would panic.
+type errorlessWriter struct{ io.Writer }
 
-func (l lossy) Write(text []byte) (int, error) {
+func (l errorlessWriter) Write(text []byte) (int, error) {
 	_, _ = l.Writer.Write(text)
 	return len(text), nil
 }

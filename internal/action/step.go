@@ -61,7 +61,7 @@ func newStep(ctx context.Context, m *memory, stdout, stderr io.Writer) *step {
 	s.usesChart, s.offline, s.allowFork = slices.Contains(command.Arguments, "CHART"), slices.Contains(line.args, "--offline=true"), s.in.on("allow-fork")
 
 	s.destination = s.call.Destination()
-	s.run, s.reporting = s.in.aim(github.ReadRun(os.Getenv)), s.in.reporting()
+	s.run, s.reporting = s.in.overrideRun(github.ReadRun(os.Getenv)), s.in.reporting()
 	s.subject = github.Subject{
 		ID: m.id, Command: command.Name, Release: s.in.text("release"), Namespace: s.destination.Namespace,
 		ClusterName: s.in.text("cluster-name"), Cluster: cmp.Or(s.in.text("cluster-name"), identity(s.destination)),
@@ -102,7 +102,7 @@ func Run(ctx context.Context, stdout, stderr io.Writer) int {
 	s.announce(reporter.Topics())
 	reporter.Begin(ctx)
 
-	result := s.carryOut(ctx)
+	result := s.runCommand(ctx)
 	s.memory.Report, s.memory.Owed = &result, reporter.Topics()
 	s.remember()
 	s.memory.Owed = s.tell(ending, reporter, result)
@@ -140,10 +140,10 @@ func (s *step) reporter() *github.Reporter {
 	return reporter
 }
 
-func (s *step) carryOut(ctx context.Context) report.Report {
+func (s *step) runCommand(ctx context.Context) report.Report {
 	cause := s.in.refusal()
 	if cause == nil {
-		cause = s.preflight(ctx)
+		cause = s.checkEnvironment(ctx)
 	}
 	if cause != nil {
 		return s.named(s.call.Refuse(cause))

@@ -27,7 +27,7 @@ type Call struct {
 	Stdout, Stderr io.Writer
 	// Help, if set, is the remedy for a wrong argument, in place of --help.
 	Help string
-	// Secrets holds more values that are not to be shown.
+	// Secrets lists more values that are not to be shown.
 	Secrets []string
 	// OnPending, if set, is told of each revision before the command writes it.
 	OnPending func(store.Pending)
@@ -80,7 +80,7 @@ func (c Call) Refuse(cause *report.Cause) report.Report {
 		c.Secrets = append(slices.Clip(c.Secrets), report.Passwords(arg)...) // the cause may quote a mistyped flag
 	}
 	a := newApp(c)
-	rescue(c.Args, a.output.addFlags)
+	parseKnownFlags(c.Args, a.output.addFlags)
 	a.run("", func(*report.Recorder) (report.Outcome, *report.Cause) { return report.Refused, cause })
 	return *a.result
 }
@@ -88,12 +88,12 @@ func (c Call) Refuse(cause *report.Cause) report.Report {
 // Destination says where the call would go, even if its other flags are wrong.
 func (c Call) Destination() release.Destination {
 	env := release.NewEnv()
-	rescue(c.Args, env.AddFlags)
+	parseKnownFlags(c.Args, env.AddFlags)
 	return env.Destination()
 }
 
-// rescue reads some flags from a command line that may not parse as a whole.
-func rescue(args []string, add func(*pflag.FlagSet)) {
+// parseKnownFlags reads some flags from a command line that may not parse as a whole.
+func parseKnownFlags(args []string, add func(*pflag.FlagSet)) {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flags.SetOutput(io.Discard)
@@ -146,12 +146,12 @@ func (a *app) run(name string, do work) {
 	if name != "" {
 		recorder.Update(func(r *report.Report) { r.Command, r.Release, r.Namespace = a.command, name, a.env.Namespace() })
 	}
-	a.result = new(recorder.Finish(guard(recorder, do)))
+	a.result = new(recorder.Finish(recoverPanic(recorder, do)))
 	a.output.show(*a.result)
 }
 
-// guard turns a panic into a failure.
-func guard(recorder *report.Recorder, do work) (outcome report.Outcome, cause *report.Cause) {
+// recoverPanic turns a panic into a failure.
+func recoverPanic(recorder *report.Recorder, do work) (outcome report.Outcome, cause *report.Cause) {
 	crash := func() (err error) {
 		defer report.Recover(&err)
 		outcome, cause = do(recorder)

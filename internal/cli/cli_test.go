@@ -151,7 +151,7 @@ func TestEveryViewIsWrittenEvenForARefusal(t *testing.T) {
 }
 
 func TestACrashIsNotARefusal(t *testing.T) {
-	outcome, cause := guard(nil, func(*report.Recorder) (report.Outcome, *report.Cause) { panic("boom") })
+	outcome, cause := recoverPanic(nil, func(*report.Recorder) (report.Outcome, *report.Cause) { panic("boom") })
 	assert.Equal(t, 3, report.Report{Outcome: outcome}.ExitCode())
 	assert.Contains(t, cause.Message, "boom")
 }

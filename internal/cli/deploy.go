@@ -105,7 +105,7 @@ func settleDeploy(o *deploy.Options, flags *pflag.FlagSet, args []string) error 
 func (a *app) addDeployFlags(flags *pflag.FlagSet, o *deploy.Options) {
 	flags.SortFlags = false
 	flags.Var(checked(&o.Steps, "list", plan.DefaultSteps, plan.ParseSteps), "steps",
-		`"preview", pod counts, percentages, times to hold and "pause"; 100% is implied at the end`)
+		`"preview", pod counts, percentages, times to soak and "pause"; 100% is implied at the end`)
 	flags.BoolVar(&o.Supersede, "supersede", false, "abort a paused rollout instead of refusing")
 	flags.BoolVar(&o.Parallel, "parallel", false, "test every new pod of a step, each on its own, instead of one")
 	flags.BoolVar(&o.Tests.None, "no-tests", false, "run no tests")
@@ -123,7 +123,7 @@ func (a *app) addDeployFlags(flags *pflag.FlagSet, o *deploy.Options) {
 	addHelmFlags(flags, o)
 }
 
-const onFailureUsage = "roll a failed release back, or keep it held where it failed"
+const onFailureUsage = "roll a failed release back, or keep it where it failed"
 
 func addDeadlineFlag(flags *pflag.FlagSet, deadline *time.Duration) {
 	flags.Var(checked(deadline, "duration", "", plan.ParseDuration), "deadline", "limit for the whole run, its rollback aside")

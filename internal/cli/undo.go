@@ -14,8 +14,8 @@ func (a *app) abortCommand(ctx context.Context) *cobra.Command {
 	var o deploy.AbortOptions
 	command := &cobra.Command{
 		Use:   "abort RELEASE",
-		Short: "Roll back a rollout that is paused or held, or that a dead run left behind",
-		Long: `Roll back an unfinished rollout: one that is paused, that --on-failure keep has held, or
+		Short: "Roll back a rollout that is paused or kept, or that a dead run left behind",
+		Long: `Roll back an unfinished rollout: one that is paused, that --on-failure keep has left, or
 whose run was cancelled or killed. It needs no chart and no values, and does nothing if
 the release has no unfinished rollout. It also rolls back a revision that Helm has left
 pending, however new: check first that no Helm is running.`,

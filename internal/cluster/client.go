@@ -40,7 +40,7 @@ type Client struct {
 	reviews   authorizationclient.AuthorizationV1Interface
 	mapper    *restmapper.DeferredDiscoveryRESTMapper
 	watches   *watches
-	// refusals holds the last refusal of each pod's eviction, by the pod's UID.
+	// refusals has the last refusal of each pod's eviction, by the pod's UID.
 	refusals *sync.Map
 	dryRun   []string
 	// hide keeps secrets out of all output.
@@ -130,8 +130,8 @@ func (c *Client) Create(ctx context.Context, o *unstructured.Unstructured) (*uns
 		o = o.DeepCopy()
 		o.SetName(manifest.GeneratedName(o.GetGenerateName()))
 	}
-	sent := &errand{}
-	ctx, done := uncut(ctx)
+	sent := &requestState{}
+	ctx, done := withWriteGrace(ctx)
 	defer done()
 	created, err := api.Create(sent.in(ctx), o, metav1.CreateOptions{FieldManager: fieldManager, DryRun: c.dryRun})
 	if err != nil && sent.repeated && c.dryRun == nil {
@@ -164,7 +164,7 @@ func (c *Client) patch(ctx context.Context, key manifest.Key, version string, ki
 	if err != nil {
 		return nil, err
 	}
-	ctx, done := uncut(ctx)
+	ctx, done := withWriteGrace(ctx)
 	defer done()
 	return c.wrote(api.Patch(ctx, key.Name, kind, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
 }
@@ -175,7 +175,7 @@ func (c *Client) Replace(ctx context.Context, o *unstructured.Unstructured) erro
 	if err != nil {
 		return err
 	}
-	ctx, done := uncut(ctx)
+	ctx, done := withWriteGrace(ctx)
 	defer done()
 	_, err = c.wrote(api.Update(ctx, o, metav1.UpdateOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
 	return err

@@ -52,7 +52,7 @@ func (c *Client) dial(given *rest.Config, recorder *report.Recorder) (served *di
 	inner := rest.CopyConfig(given)
 	// In place of Helm's own wrapper, which repeats a few requests without a word.
 	inner.WrapTransport = func(next http.RoundTripper) http.RoundTripper {
-		return &credentialSpy{next: next, hide: c.hide}
+		return &tokenRedactor{next: next, hide: c.hide}
 	}
 	// Ours goes around the credentials, so that a plugin can renew them between two tries.
 	if c.transport.next, err = rest.TransportFor(inner); err != nil {
@@ -106,14 +106,14 @@ func (c *Client) Close() {
 	c.close()
 }
 
-// credentialSpy tells of each token that goes out, wherever it has come from.
-type credentialSpy struct {
+// tokenRedactor tells of each token that goes out, wherever it has come from.
+type tokenRedactor struct {
 	next http.RoundTripper
 	hide func(...string)
 	seen atomic.Value
 }
 
-func (s *credentialSpy) RoundTrip(request *http.Request) (*http.Response, error) {
+func (s *tokenRedactor) RoundTrip(request *http.Request) (*http.Response, error) {
 	if _, token, found := strings.Cut(request.Header.Get("Authorization"), " "); found && s.seen.Swap(token) != token {
 		s.hide(token)
 	}

@@ -52,7 +52,7 @@ func (c *Client) deleteIf(ctx context.Context, key manifest.Key, preconditions m
 func (c *Client) delete(ctx context.Context, key manifest.Key, options metav1.DeleteOptions) error {
 	api, err := c.resource(key.GroupKind(), "", key.Namespace)
 	if err == nil {
-		ctx, done := uncut(ctx)
+		ctx, done := withWriteGrace(ctx)
 		defer done()
 		err = api.Delete(ctx, key.Name, options)
 	}
@@ -82,7 +82,7 @@ func (c *Client) AwaitGone(ctx context.Context, timeout time.Duration, keys ...m
 			if time.Now().After(deadline) {
 				return true, &report.Cause{
 					Code: report.Timeout, Resource: key.String(), Message: key.String() + " was deleted, but is still there",
-					Remedy: lingers(key, s.Object.GetFinalizers()) + ", or raise --timeout",
+					Remedy: stuckDeletionRemedy(key, s.Object.GetFinalizers()) + ", or raise --timeout",
 				}
 			}
 			return false, nil
@@ -94,7 +94,7 @@ func (c *Client) AwaitGone(ctx context.Context, timeout time.Duration, keys ...m
 	return nil
 }
 
-func lingers(key manifest.Key, finalizers []string) string {
+func stuckDeletionRemedy(key manifest.Key, finalizers []string) string {
 	if key.RunsPods() || len(finalizers) == 0 {
 		return "check its finalizers and its node"
 	}

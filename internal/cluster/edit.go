@@ -11,7 +11,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
-// Fields holds new values for parts of an object, by JSON pointer.
+// Fields has new values for parts of an object, by JSON pointer.
 type Fields map[string]any
 
 // Set replaces the given parts of an object whole, in one write, and leaves the

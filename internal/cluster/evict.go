@@ -28,7 +28,7 @@ type refusal struct {
 // returns why not. Call it as often as is convenient: it asks again only when a
 // budget has changed.
 func (c *Client) Evict(ctx context.Context, pod *corev1.Pod) (why string, err error) {
-	budgets := c.glean(ctx, scope{kind: manifest.DisruptionBudget, namespace: pod.Namespace}).position()
+	budgets := c.watchOptional(ctx, scope{kind: manifest.DisruptionBudget, namespace: pod.Namespace}).resourceVersion()
 	stored, _ := c.refusals.Load(pod.UID)
 	if last, ok := stored.(refusal); ok && last.budgets == budgets && time.Since(last.at) < askAgainAfter {
 		return last.why, nil

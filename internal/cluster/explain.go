@@ -30,7 +30,7 @@ type Finding struct {
 // Explain makes a cause of the first finding, with its evidence, and adds the
 // other findings to it. Those that have the same trouble are told once.
 func (c *Client) Explain(ctx context.Context, findings ...Finding) *report.Cause {
-	distinct, causes := fold(findings)
+	distinct, causes := groupFindings(findings)
 	_ = Each(ctx, distinct, func(i int, f Finding) error {
 		c.addEvidence(ctx, causes[i], f.Key, f.Verdict)
 		return nil
@@ -39,9 +39,9 @@ func (c *Client) Explain(ctx context.Context, findings ...Finding) *report.Cause
 	return causes[0]
 }
 
-// fold returns the findings that are worth their evidence, each with its cause, and
+// groupFindings returns the findings that are worth their evidence, each with its cause, and
 // a last cause that names any others.
-func fold(findings []Finding) (distinct []Finding, causes []*report.Cause) {
+func groupFindings(findings []Finding) (distinct []Finding, causes []*report.Cause) {
 	var all []Finding
 	for _, f := range findings {
 		all = append(all, f)

@@ -24,7 +24,7 @@ func TestTheSameTroubleOfManyResourcesIsToldOnce(t *testing.T) {
 	for i := range 3 {
 		findings = append(findings, finding(fmt.Sprint("e", i), fmt.Sprint("odd ", i), ""))
 	}
-	distinct, causes := fold(findings)
+	distinct, causes := groupFindings(findings)
 	var messages []string
 	for _, cause := range causes {
 		messages = append(messages, cause.Message)

@@ -7,11 +7,11 @@ func (t *transport) mayWrite(ctx context.Context) error {
 	if err := t.awaitLock(ctx); err != nil {
 		return err
 	}
-	t.catchingUp.Lock()
-	defer t.catchingUp.Unlock()
-	if check := t.catchUp.Load(); check != nil && *check != nil && t.missedNews.Swap(false) {
+	t.afterOutageMu.Lock()
+	defer t.afterOutageMu.Unlock()
+	if check := t.afterOutage.Load(); check != nil && *check != nil && t.watchesMayLag.Swap(false) {
 		if err := (*check)(); err != nil {
-			t.missedNews.Store(true)
+			t.watchesMayLag.Store(true)
 			return err
 		}
 	}
@@ -24,11 +24,11 @@ func (t *transport) awaitLock(ctx context.Context) error {
 		return nil
 	}
 	if lock.age() >= trustedFor {
-		t.missedNews.Store(true)
+		t.watchesMayLag.Store(true)
 	}
 	return lock.await(ctx)
 }
 
 // AfterOutage sets a check, which may be nil, that must pass before the first write after
 // the client was out of touch. The check may only read.
-func (c *Client) AfterOutage(check func() error) { c.transport.catchUp.Store(&check) }
+func (c *Client) AfterOutage(check func() error) { c.transport.afterOutage.Store(&check) }

@@ -22,9 +22,9 @@ func Outlast(ctx context.Context, grace func(cause error) time.Duration) (contex
 	}
 }
 
-// lastWords is how long a cancelled run may go on writing. CI runners kill a process about
+// windDownTime is how long a cancelled run may go on writing. CI runners kill a process about
 // 7.5 s after they have asked it to stop.
-const lastWords = 5 * time.Second
+const windDownTime = 5 * time.Second
 
 // Stop is the cause with which to cancel a run that may not write any more, or cannot.
 type Stop struct{ *report.Cause }
@@ -37,13 +37,13 @@ func Stopped(err error) bool {
 	return is
 }
 
-// WindDown returns a context that ends lastWords after ctx does, or at once after a Stop.
+// WindDown returns a context that ends windDownTime after ctx does, or at once after a Stop.
 func WindDown(ctx context.Context) (context.Context, context.CancelFunc) {
 	return Outlast(ctx, func(cause error) time.Duration {
 		if Stopped(cause) {
 			return 0
 		}
-		return lastWords
+		return windDownTime
 	})
 }
 
@@ -56,9 +56,9 @@ const (
 	cancelGrace = 2 * time.Second
 )
 
-// uncut returns the context for one write, which lets it finish: one that is cut off may
+// withWriteGrace returns the context for one write, which lets it finish: one that is cut off may
 // land after its undoing.
-func uncut(ctx context.Context) (context.Context, context.CancelFunc) {
+func withWriteGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	if ctx.Err() != nil {
 		return ctx, func() {}
 	}

@@ -14,7 +14,7 @@ func TestWriteUnderWayMayFinishUnlessTheRunIsStopped(t *testing.T) {
 	for cause, want := range map[error]time.Duration{ErrCalledOff: writeGrace, Stop{&report.Cause{}}: 0, context.Canceled: cancelGrace} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithCancelCause(t.Context())
-			write, done := uncut(ctx)
+			write, done := withWriteGrace(ctx)
 			defer done()
 			start := time.Now()
 			cancel(cause)
@@ -23,7 +23,7 @@ func TestWriteUnderWayMayFinishUnlessTheRunIsStopped(t *testing.T) {
 				t.Errorf("%v: the write ended after %s with %q; want %s and the same cause", cause, got, context.Cause(write), want)
 			}
 
-			next, done := uncut(ctx)
+			next, done := withWriteGrace(ctx)
 			defer done()
 			if next.Err() == nil {
 				t.Errorf("%v: another write may still begin", cause)

@@ -42,7 +42,7 @@ type LockRequest struct {
 	Namespace, Release string
 	Holder             string
 	Timeout            time.Duration
-	// Waiting is told who holds the lock meanwhile.
+	// Waiting is told who has the lock meanwhile.
 	Waiting func(holder string)
 	// Lost is called with a Stop if the lock cannot be kept.
 	Lost context.CancelCauseFunc
@@ -86,7 +86,7 @@ func (c *Client) Lock(ctx context.Context, r LockRequest) (*Lock, error) {
 	// The lock must outlast a cancelled run's rollback.
 	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
 	c.transport.lock.Store(l)
-	go l.keep(ctx)
+	go l.renew(ctx)
 	return l, nil
 }
 
@@ -94,7 +94,7 @@ func lockKey(namespace, release string) manifest.Key {
 	return manifest.NewKey(manifest.Lease, namespace, "progressive-helm."+release)
 }
 
-// Abandoned reports whether it is certain that no live run holds a release's lock.
+// Abandoned reports whether it is certain that no live run has a release's lock.
 // It cannot wait to see a renewal, so it leaves room for the clocks to differ.
 func (c *Client) Abandoned(ctx context.Context, namespace, release string) bool {
 	const skew = time.Minute
@@ -130,26 +130,26 @@ func (l *Lock) create(ctx context.Context, holder string) (bool, error) {
 	return true, nil
 }
 
-func (l *Lock) keep(ctx context.Context) {
-	for pause := renewEvery; Sleep(ctx, pause) == nil && l.lost.Load() == nil; {
+func (l *Lock) renew(ctx context.Context) {
+	for delay := renewEvery; Sleep(ctx, delay) == nil && l.lost.Load() == nil; {
 		sent := time.Now()
-		attempt, cancel := context.WithTimeout((&errand{forLock: true}).in(ctx), trustedFor/2)
+		attempt, cancel := context.WithTimeout((&requestState{forLock: true}).in(ctx), trustedFor/2)
 		// A UID cannot change, so the write fails on any lease but our own.
 		err := l.client.Set(attempt, l.key, Fields{"/metadata/uid": l.uid, "/spec/renewTime": metav1.NowMicro()})
 		cancel()
-		pause = time.Second
+		delay = time.Second
 		switch {
 		case ctx.Err() != nil:
 		case err == nil:
-			pause = renewEvery
+			delay = renewEvery
 			l.renewed.Store(&sent)
 		case apierrors.IsNotFound(err), apierrors.IsConflict(err), apierrors.IsInvalid(err):
 			l.lose(report.Errorf(report.Locked, "this run lost the release's lock, and stopped writing").
 				Try("find out whether another run has taken it, or someone has deleted its Lease"))
 		case apierrors.IsUnauthorized(err) && l.age() >= trustedFor:
 			l.lose(Expired(err))
-		case l.age() >= patience:
-			l.lose(report.Errorf(report.NoAccess, "the release's lock could not be renewed for %s: %v", patience, err).
+		case l.age() >= outageLimit:
+			l.lose(report.Errorf(report.NoAccess, "the release's lock could not be renewed for %s: %v", outageLimit, err).
 				Try("check the network, the API server and the permission to patch leases"))
 		}
 	}
@@ -190,5 +190,5 @@ func (l *Lock) Release(ctx context.Context) error {
 	if l.lost.Load() != nil {
 		return nil
 	}
-	return l.client.deleteIf((&errand{forLock: true}).in(ctx), l.key, metav1.Preconditions{UID: &l.uid})
+	return l.client.deleteIf((&requestState{forLock: true}).in(ctx), l.key, metav1.Preconditions{UID: &l.uid})
 }

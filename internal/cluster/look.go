@@ -31,7 +31,7 @@ func (c *Client) Look(ctx context.Context, key manifest.Key) (readiness.Subject,
 	}
 	switch o := s.Object.(type) {
 	case *corev1.PersistentVolumeClaim:
-		err = c.addUsers(ctx, &s, o)
+		err = c.addConsumers(ctx, &s, o)
 	case *corev1.Service:
 		if o.Spec.Type == corev1.ServiceTypeLoadBalancer {
 			s.Events = c.warnings(ctx, s)
@@ -50,7 +50,7 @@ func (c *Client) Look(ctx context.Context, key manifest.Key) (readiness.Subject,
 // ConfigMaps by Helm's label, with one watch for them all.
 func (c *Client) Survey(ctx context.Context, key manifest.Key) (readiness.Subject, error) {
 	if key.Is(manifest.Secret, manifest.ConfigMap) {
-		helms := c.glean(ctx, scope{kind: key.GroupKind(), namespace: key.Namespace, labels: manifest.ManagedByLabel + "=Helm"})
+		helms := c.watchOptional(ctx, scope{kind: key.GroupKind(), namespace: key.Namespace, labels: manifest.ManagedByLabel + "=Helm"})
 		if o, deleted, err := helms.get(key.Name); o != nil && !deleted && err == nil {
 			return readiness.Subject{Object: o}, nil
 		}
@@ -71,7 +71,7 @@ func (c *Client) addPods(ctx context.Context, s *readiness.Subject, key manifest
 			owners = append(owners, set.UID)
 		}
 		// Under revisionHistoryLimit 0, a ReplicaSet goes before its pods do.
-		owners = append(owners, c.watches.lookup(scope{kind: manifest.ReplicaSet, namespace: key.Namespace}).goneFrom(s.Object)...)
+		owners = append(owners, c.watches.lookup(scope{kind: manifest.ReplicaSet, namespace: key.Namespace}).deletedUnder(s.Object)...)
 	case manifest.DaemonSet:
 		s.Revisions, err = controlledBy[*appsv1.ControllerRevision](ctx, c, manifest.ControllerRevision, key.Namespace, owners)
 	}
@@ -81,17 +81,17 @@ func (c *Client) addPods(ctx context.Context, s *readiness.Subject, key manifest
 	return err
 }
 
-// addUsers finds out whether an unbound claim waits for a pod, and has one.
-func (c *Client) addUsers(ctx context.Context, s *readiness.Subject, claim *corev1.PersistentVolumeClaim) error {
+// addConsumers finds out whether an unbound claim waits for a pod, and has one.
+func (c *Client) addConsumers(ctx context.Context, s *readiness.Subject, claim *corev1.PersistentVolumeClaim) error {
 	if claim.Status.Phase == corev1.ClaimBound {
 		return nil
 	}
 	if name := claim.Spec.StorageClassName; name != nil && *name != "" {
-		o, _, _ := c.glean(ctx, scope{kind: manifest.StorageClass}).get(*name)
+		o, _, _ := c.watchOptional(ctx, scope{kind: manifest.StorageClass}).get(*name)
 		class, known := o.(*storagev1.StorageClass)
 		s.BindsLate = known && class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
 	}
-	ofClaims := c.glean(ctx, scope{kind: manifest.ClusterEvent, namespace: claim.Namespace, fields: "involvedObject.kind=" + manifest.Claim.Kind})
+	ofClaims := c.watchOptional(ctx, scope{kind: manifest.ClusterEvent, namespace: claim.Namespace, fields: "involvedObject.kind=" + manifest.Claim.Kind})
 	s.Events, _ = under[*corev1.Event](ofClaims, []types.UID{claim.UID})
 
 	pods, err := c.watch(ctx, scope{kind: manifest.Pod, namespace: claim.Namespace})
@@ -106,7 +106,7 @@ func (c *Client) warnings(ctx context.Context, s readiness.Subject) readiness.Ev
 	for _, pod := range s.Pods {
 		about = append(about, pod.UID)
 	}
-	all := c.glean(ctx, scope{kind: manifest.ClusterEvent, namespace: s.Object.GetNamespace(), fields: "type=" + corev1.EventTypeWarning})
+	all := c.watchOptional(ctx, scope{kind: manifest.ClusterEvent, namespace: s.Object.GetNamespace(), fields: "type=" + corev1.EventTypeWarning})
 	events, _ := under[*corev1.Event](all, about)
 	return events
 }
@@ -124,7 +124,7 @@ func (c *Client) declaresStatus(kind schema.GroupKind) bool {
 // Cursor returns a number that changes whenever an object with the labels does.
 func (c *Client) Cursor(ctx context.Context, kind schema.GroupKind, namespace, labels string) (uint64, error) {
 	objects, err := c.watch(ctx, scope{kind: kind, namespace: namespace, labels: labels})
-	return objects.position(), err
+	return objects.resourceVersion(), err
 }
 
 // Fleet is Look for a workload that must exist.

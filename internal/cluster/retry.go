@@ -16,13 +16,13 @@ import (
 )
 
 const (
-	// patience is how long a cluster that has answered before may be away.
-	patience = time.Minute
-	// fewTries is what any fault gets, within fewTriesTime. Their pauses come to under 2 s.
-	fewTries     = 7
-	fewTriesTime = 10 * time.Second
-	firstPause   = 25 * time.Millisecond
-	maxPause     = 2 * time.Second
+	// outageLimit is how long a cluster that has answered before may be away.
+	outageLimit = time.Minute
+	// quickTries is what any fault gets, within quickTriesTime. Their pauses come to under 2 s.
+	quickTries     = 7
+	quickTriesTime = 10 * time.Second
+	firstBackoff   = 25 * time.Millisecond
+	maxBackoff     = 2 * time.Second
 )
 
 // fault is what is wrong with an answer, as far as asking again may mend it.
@@ -30,10 +30,10 @@ type fault int
 
 const (
 	noFault fault = iota
-	// blip is a webhook that has not answered. Another of its pods may, but a rollback cannot wait for it.
-	blip
-	// hiccup may as well be a lasting no, such as expired credentials.
-	hiccup
+	// webhookFault is a webhook that has not answered. Another of its pods may, but a rollback cannot wait for it.
+	webhookFault
+	// transientFault may as well be a lasting no, such as expired credentials.
+	transientFault
 	// outage is a server that is away or too busy.
 	outage
 )
@@ -44,7 +44,7 @@ func faultOf(request *http.Request, answer *http.Response, err error) fault {
 		return noFault
 	}
 	if apierrors.IsUnauthorized(err) {
-		return hiccup
+		return transientFault
 	} else if err != nil {
 		return outage
 	}
@@ -52,19 +52,19 @@ func faultOf(request *http.Request, answer *http.Response, err error) fault {
 	evicts := strings.HasSuffix(request.URL.Path, "/eviction")
 	switch answer.StatusCode {
 	case http.StatusUnauthorized:
-		return hiccup
+		return transientFault
 	case http.StatusInternalServerError:
 		if errtext.EtcdDown(string(body.text)) {
 			return outage
 		}
 		if errtext.BlamesWebhook(string(body.text)) {
-			return blip
+			return webhookFault
 		}
-		return hiccup
+		return transientFault
 	case http.StatusConflict:
 		// A deletion or an eviction conflicts only if its own precondition fails, and that lasts.
 		if request.Method != http.MethodDelete && !evicts && errtext.ConcurrentUpdate(string(body.text)) {
-			return hiccup
+			return transientFault
 		}
 	case http.StatusTooManyRequests:
 		if evicts {
@@ -72,28 +72,28 @@ func faultOf(request *http.Request, answer *http.Response, err error) fault {
 		}
 		return outage
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		if asksForKinds(request.URL.Path) {
-			return hiccup // many a cluster has an APIService that is down for good
+		if isDiscovery(request.URL.Path) {
+			return transientFault // many a cluster has an APIService that is down for good
 		}
 		return outage
 	}
 	return noFault
 }
 
-// asksForKinds reports whether a path ends in /apis/GROUP/VERSION.
-func asksForKinds(path string) bool {
+// isDiscovery reports whether a path ends in /apis/GROUP/VERSION.
+func isDiscovery(path string) bool {
 	_, rest, found := strings.Cut(path, "/apis/")
 	return found && strings.Count(rest, "/") == 1
 }
 
-// pauseAfter returns how long to wait after the nth try, which may have had no answer.
-func pauseAfter(try int, answer *http.Response) time.Duration {
-	pause := min(firstPause<<min(try-1, 10), maxPause)
+// backoffAfter returns how long to wait after the nth try, which may have had no answer.
+func backoffAfter(try int, answer *http.Response) time.Duration {
+	delay := min(firstBackoff<<min(try-1, 10), maxBackoff)
 	if answer != nil {
 		seconds, _ := strconv.Atoi(answer.Header.Get("Retry-After"))
-		pause = max(pause, time.Duration(min(seconds, 10))*time.Second)
+		delay = max(delay, time.Duration(min(seconds, 10))*time.Second)
 	}
-	return pause + rand.N(pause/4)
+	return delay + rand.N(delay/4)
 }
 
 // Unreached reports whether an error is about the way to the cluster, and says nothing of what was asked.

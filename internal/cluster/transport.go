@@ -36,35 +36,35 @@ type transport struct {
 	// known is set once the cluster has answered, and awaySince while it has not since.
 	known     atomic.Bool
 	awaySince atomic.Pointer[time.Time]
-	// missedNews is set if the watches may be behind, until catchUp has made up for that.
-	missedNews atomic.Bool
-	catchUp    atomic.Pointer[func() error]
-	catchingUp sync.Mutex
+	// watchesMayLag is set if the watches may be behind, until afterOutage has made up for that.
+	watchesMayLag atomic.Bool
+	afterOutage   atomic.Pointer[func() error]
+	afterOutageMu sync.Mutex
 }
 
-// errand is what a caller and the transport tell each other about a request.
-type errand struct {
+// requestState is what a caller and the transport tell each other about a request.
+type requestState struct {
 	// forLock is set on the lock's own requests, which must go out when no other may.
 	forLock bool
 	// repeated is set by the transport if an earlier try may have landed.
 	repeated bool
 }
 
-type errandKey struct{}
+type requestStateKey struct{}
 
-func (e *errand) in(ctx context.Context) context.Context {
-	return context.WithValue(ctx, errandKey{}, e)
+func (e *requestState) in(ctx context.Context) context.Context {
+	return context.WithValue(ctx, requestStateKey{}, e)
 }
 
-func errandOf(ctx context.Context) *errand {
-	if e, ok := ctx.Value(errandKey{}).(*errand); ok {
+func requestStateOf(ctx context.Context) *requestState {
+	if e, ok := ctx.Value(requestStateKey{}).(*requestState); ok {
 		return e
 	}
-	return &errand{}
+	return &requestState{}
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	ctx, e := request.Context(), errandOf(request.Context())
+	ctx, e := request.Context(), requestStateOf(request.Context())
 	var body []byte
 	if request.Body != nil {
 		defer request.Body.Close()
@@ -90,8 +90,8 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		if ctx.Err() != nil && err != nil {
 			return nil, err
 		}
-		if !t.triesAgain(faultOf(request, answer, err), try, start) || Sleep(ctx, pauseAfter(try, answer)) != nil {
-			return last(request, answer, err, e.repeated)
+		if !t.triesAgain(faultOf(request, answer, err), try, start) || Sleep(ctx, backoffAfter(try, answer)) != nil {
+			return finalResult(request, answer, err, e.repeated)
 		}
 		e.repeated = e.repeated || err != nil || answer.StatusCode >= http.StatusInternalServerError
 	}
@@ -111,7 +111,7 @@ func (t *transport) send(ctx context.Context, request *http.Request, body []byte
 	if len(body) > 0 {
 		try.Body = io.NopCloser(bytes.NewReader(body))
 	}
-	answer, err := t.unblocked(try)
+	answer, err := t.roundTripCancellable(try)
 	if err != nil {
 		cancel(nil)
 		if errtext.CredentialPluginFailed(err) {
@@ -133,8 +133,8 @@ func (t *transport) send(ctx context.Context, request *http.Request, body []byte
 	return answer, nil
 }
 
-// unblocked is a try that ends with its context even while a kubeconfig's plugin hangs.
-func (t *transport) unblocked(request *http.Request) (*http.Response, error) {
+// roundTripCancellable is a try that ends with its context even while a kubeconfig's plugin hangs.
+func (t *transport) roundTripCancellable(request *http.Request) (*http.Response, error) {
 	var answer *http.Response
 	done := make(chan error, 1)
 	go func() {
@@ -171,21 +171,21 @@ func (t *transport) triesAgain(f fault, try int, start time.Time) bool {
 	if f == noFault {
 		t.known.Store(true)
 	}
-	few := try < fewTries && time.Since(start) < fewTriesTime
+	few := try < quickTries && time.Since(start) < quickTriesTime
 	if f != outage {
 		t.awaySince.Store(nil)
-		return few && (f == hiccup || f == blip && try == 1)
+		return few && (f == transientFault || f == webhookFault && try == 1)
 	}
-	t.missedNews.Store(true)
+	t.watchesMayLag.Store(true)
 	t.awaySince.CompareAndSwap(nil, new(time.Now()))
 	if since := t.awaySince.Load(); since != nil && since.Before(start) {
 		start = *since
 	}
-	return few || t.known.Load() && time.Since(start) < patience
+	return few || t.known.Load() && time.Since(start) < outageLimit
 }
 
-// last prepares the result that the caller gets.
-func last(request *http.Request, answer *http.Response, err error, repeated bool) (*http.Response, error) {
+// finalResult prepares the result that the caller gets.
+func finalResult(request *http.Request, answer *http.Response, err error, repeated bool) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -75,12 +75,12 @@ func TestWhatIsTriedAgainAndForHowLong(t *testing.T) {
 		{"DELETE " + pods + "/p", always(409, conflict), noFault},
 		{"POST " + pods + "/p/eviction", always(429, ""), noFault},
 		{"GET " + pods, failing(&tls.CertificateVerificationError{Err: io.EOF}), noFault},
-		{"POST " + pods, always(409, conflict), hiccup},
-		{"POST " + pods, always(500, "failed calling webhook"), blip},
-		{"POST " + pods, always(500, ""), hiccup},
-		{"GET " + pods, always(401, ""), hiccup},
-		{"GET " + pods, failing(errors.New("getting credentials: exec: exit 1")), hiccup},
-		{"GET /apis/metrics.k8s.io/v1beta1", always(503, ""), hiccup},
+		{"POST " + pods, always(409, conflict), transientFault},
+		{"POST " + pods, always(500, "failed calling webhook"), webhookFault},
+		{"POST " + pods, always(500, ""), transientFault},
+		{"GET " + pods, always(401, ""), transientFault},
+		{"GET " + pods, failing(errors.New("getting credentials: exec: exit 1")), transientFault},
+		{"GET /apis/metrics.k8s.io/v1beta1", always(503, ""), transientFault},
 		{"POST " + pods, always(500, "etcdserver: leader changed"), outage},
 		{"POST " + pods, always(429, ""), outage},
 		{"GET /apis/apps/v1/deployments", always(503, ""), outage},
@@ -91,10 +91,10 @@ func TestWhatIsTriedAgainAndForHowLong(t *testing.T) {
 			_, _ = ask(t, knowing(t.Context(), tc.server), tc.request)
 			took, tries := time.Since(start), len(tc.server.bodies)
 			assert.True(t, map[fault]bool{
-				noFault: tries == 1,
-				blip:    tries == 2,
-				hiccup:  tries == fewTries && took < 2*time.Second,
-				outage:  took >= patience && took < patience+3*time.Second,
+				noFault:        tries == 1,
+				webhookFault:   tries == 2,
+				transientFault: tries == quickTries && took < 2*time.Second,
+				outage:         took >= outageLimit && took < outageLimit+3*time.Second,
 			}[tc.want], "%s: %d tries in %s", tc.request, tries, took)
 			assert.Equal(t, "body", tc.server.bodies[tries-1])
 		})
@@ -112,7 +112,7 @@ func TestPatienceIsOnlyForAClusterThatWasThereAndIsSpentOnce(t *testing.T) {
 		for range 3 {
 			_, _ = ask(t, way, "GET /api")
 		}
-		assert.Less(t, time.Since(start), patience+10*time.Second)
+		assert.Less(t, time.Since(start), outageLimit+10*time.Second)
 	})
 }
 
@@ -197,7 +197,7 @@ func TestPluginThatGivesNoCredentialsIsAsGoodAsARefusal(t *testing.T) {
 
 func TestEveryTokenThatGoesOutIsHidden(t *testing.T) {
 	var hidden []string
-	spy := &credentialSpy{next: failing(io.EOF), hide: func(values ...string) { hidden = append(hidden, values...) }}
+	spy := &tokenRedactor{next: failing(io.EOF), hide: func(values ...string) { hidden = append(hidden, values...) }}
 	for _, header := range []string{"Bearer first", "Bearer first", "", "Bearer renewed"} {
 		_, _ = spy.RoundTrip(&http.Request{Header: http.Header{"Authorization": {header}}, Body: http.NoBody}) //nolint:bodyclose // there is no answer
 	}

@@ -22,12 +22,12 @@ const (
 	tick = 250 * time.Millisecond
 	// batch lets a burst of events wake a wait once.
 	batch = 10 * time.Millisecond
-	// gleanPatience is how long a watch that is not needed may hold a run up, and
-	// gleanAgainAfter is when one that could not be started is tried again.
-	gleanPatience   = 2 * time.Second
-	gleanAgainAfter = 30 * time.Second
-	// silenceLimit is how long a watch may take to be resumed.
-	silenceLimit = 5 * time.Second
+	// optionalStartWait is how long a watch that is not needed may delay a run, and
+	// optionalRetryAfter is when one that could not be started is tried again.
+	optionalStartWait  = 2 * time.Second
+	optionalRetryAfter = 30 * time.Second
+	// resumeLimit is how long a watch may take to be resumed.
+	resumeLimit = 5 * time.Second
 )
 
 // scope is what one watch covers: a kind in a namespace, or those of its objects
@@ -55,36 +55,36 @@ type watches struct {
 	ctx  context.Context //nolint:containedctx // the watches outlive the calls that start them
 	stop context.CancelFunc
 
-	mu      sync.Mutex
-	feeds   map[scope]*feed
-	changed chan struct{}
+	mu         sync.Mutex
+	reflectors map[scope]*reflector
+	changed    chan struct{}
 }
 
 func newWatches(ctx context.Context) *watches {
 	// A cancelled run still needs its watches to undo what it did.
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	return &watches{ctx: ctx, stop: stop, feeds: map[scope]*feed{}, changed: make(chan struct{})}
+	return &watches{ctx: ctx, stop: stop, reflectors: map[scope]*reflector{}, changed: make(chan struct{})}
 }
 
-// lookup returns the store of a scope, or nil if nobody has asked for its watch.
-func (w *watches) lookup(s scope) *store {
+// lookup returns the cache of a scope, or nil if nobody has asked for its watch.
+func (w *watches) lookup(s scope) *cache {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if f := w.feeds[s]; f != nil {
-		return f.store
+	if f := w.reflectors[s]; f != nil {
+		return f.cache
 	}
 	return nil
 }
 
-// feedOf returns the feed of a scope. Its store takes writes from now on, so that
+// reflectorOf returns the reflector of a scope. Its cache takes writes from now on, so that
 // none falls between the list and the watch.
-func (w *watches) feedOf(s scope) *feed {
+func (w *watches) reflectorOf(s scope) *reflector {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.feeds[s] == nil {
-		w.feeds[s] = &feed{scope: s, store: newStore(), announce: w.announce}
+	if w.reflectors[s] == nil {
+		w.reflectors[s] = &reflector{scope: s, cache: newCache(), announce: w.announce}
 	}
-	return w.feeds[s]
+	return w.reflectors[s]
 }
 
 // forget makes the next look at a kind start a new watch, as the old one may be of a
@@ -92,18 +92,18 @@ func (w *watches) feedOf(s scope) *feed {
 func (w *watches) forget(kind schema.GroupKind) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	maps.DeleteFunc(w.feeds, func(s scope, _ *feed) bool { return s.kind == kind })
+	maps.DeleteFunc(w.reflectors, func(s scope, _ *reflector) bool { return s.kind == kind })
 }
 
 func (w *watches) wrote(o *unstructured.Unstructured) {
-	if st := w.lookup(scopeOf(manifest.KeyOf(o))); st != nil {
-		st.wrote(o)
+	if objects := w.lookup(scopeOf(manifest.KeyOf(o))); objects != nil {
+		objects.wrote(o)
 	}
 }
 
 func (w *watches) deleted(key manifest.Key, uid types.UID) {
-	if st := w.lookup(scopeOf(key)); st != nil {
-		st.deleted(key.Name, uid)
+	if objects := w.lookup(scopeOf(key)); objects != nil {
+		objects.deleted(key.Name, uid)
 	}
 }
 
@@ -121,13 +121,13 @@ func (w *watches) announce() {
 	w.changed = make(chan struct{})
 }
 
-// watch returns the store of a scope, filled and kept up to date.
-func (c *Client) watch(ctx context.Context, s scope) (*store, error) {
-	f := c.watches.feedOf(s)
+// watch returns the cache of a scope, filled and kept up to date.
+func (c *Client) watch(ctx context.Context, s scope) (*cache, error) {
+	f := c.watches.reflectorOf(s)
 	f.starting.Lock()
 	defer f.starting.Unlock()
 	if f.running {
-		return f.store, nil
+		return f.cache, nil
 	}
 	var from string
 	var err error
@@ -135,32 +135,32 @@ func (c *Client) watch(ctx context.Context, s scope) (*store, error) {
 		from, err = f.list(ctx)
 	}
 	if err != nil {
-		return f.store, fmt.Errorf("cannot watch %s objects: %w", s.kind.Kind, err)
+		return f.cache, fmt.Errorf("cannot watch %s objects: %w", s.kind.Kind, err)
 	}
 	f.running = true
 	go f.run(c.watches.ctx, from) //nolint:contextcheck // see watches.ctx
-	return f.store, nil
+	return f.cache, nil
 }
 
-// glean is watch for what helps but is not needed. While it cannot be watched, the
-// store is empty. Only the first call waits, and not for long.
-func (c *Client) glean(ctx context.Context, s scope) *store {
+// watchOptional is watch for what helps but is not needed. While it cannot be watched, the
+// cache is empty. Only the first call waits, and not for long.
+func (c *Client) watchOptional(ctx context.Context, s scope) *cache {
 	s.optional = true
-	f := c.watches.feedOf(s)
-	f.gleaning.Do(func() {
-		first, tried := context.WithTimeout(ctx, gleanPatience)
+	f := c.watches.reflectorOf(s)
+	f.startOptional.Do(func() {
+		first, tried := context.WithTimeout(ctx, optionalStartWait)
 		defer tried()
 		go func() {
 			for {
 				_, err := c.watch(c.watches.ctx, s)
-				if tried(); err == nil || apierrors.IsForbidden(err) || Sleep(c.watches.ctx, gleanAgainAfter) != nil {
+				if tried(); err == nil || apierrors.IsForbidden(err) || Sleep(c.watches.ctx, optionalRetryAfter) != nil {
 					return
 				}
 			}
 		}()
 		<-first.Done()
 	})
-	return f.store
+	return f.cache
 }
 
 // OutOfTouch returns an error while a watch has been waiting too long to be resumed.
@@ -168,8 +168,8 @@ func (c *Client) glean(ctx context.Context, s scope) *store {
 func (c *Client) OutOfTouch() error {
 	c.watches.mu.Lock()
 	defer c.watches.mu.Unlock()
-	for _, f := range c.watches.feeds {
-		if since := f.unanswered.Load(); since != nil && time.Since(*since) > silenceLimit && !f.optional {
+	for _, f := range c.watches.reflectors {
+		if since := f.unanswered.Load(); since != nil && time.Since(*since) > resumeLimit && !f.optional {
 			return report.Errorf(report.NoAccess, "the cluster does not answer").Try("check the network and the API server")
 		}
 	}

@@ -122,7 +122,7 @@ func (g *Gate) Check(ctx context.Context, s Subject, strict bool) error {
 	return context.Cause(ctx)
 }
 
-// Watch asks now, at each interval, and once after the hold is over. It completes the entry, and
+// Watch asks now, at each interval, and once after the soak is over. It completes the entry, and
 // returns a cause as soon as the gate fails, or has gone too long without a verdict.
 func (g *Gate) Watch(ctx context.Context, entry *report.Gate, over <-chan struct{}, look func() (Subject, error)) error {
 	start := time.Now()
@@ -144,7 +144,7 @@ func (g *Gate) Watch(ctx context.Context, entry *report.Gate, over <-chan struct
 				entry.Result, entry.Note = report.Skip, "there is no old pod to compare with"
 				return nil
 			}
-			if err := rest(ctx, g.Interval, over); err != nil { // one may come back
+			if err := sleepInSoak(ctx, g.Interval, over); err != nil { // one may come back
 				return err
 			}
 			continue
@@ -175,14 +175,14 @@ func (g *Gate) Watch(ctx context.Context, entry *report.Gate, over <-chan struct
 		default:
 			g.report.Waiting(fmt.Sprintf("gate %s has no verdict yet: %s", g.Name, r.text))
 		}
-		if err := rest(ctx, next, over); err != nil {
+		if err := sleepInSoak(ctx, next, over); err != nil {
 			return err
 		}
 	}
 }
 
-// rest waits for a time, or until the hold is over.
-func rest(ctx context.Context, d time.Duration, over <-chan struct{}) error {
+// sleepInSoak waits for a time, or until the soak is over.
+func sleepInSoak(ctx context.Context, d time.Duration, over <-chan struct{}) error {
 	select {
 	case <-time.After(d):
 	case <-over:

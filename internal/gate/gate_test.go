@@ -27,7 +27,7 @@ func TestWhenAGateIsAskedAndWhatComesOfIt(t *testing.T) {
 		'?': {reason: report.NoData}, 'x': {reason: report.Unreachable},
 	}
 	for name, tc := range map[string]struct {
-		hold int
+		soak int
 		// answers has a letter for each question. The last goes on for ever.
 		answers  string
 		asked    []int
@@ -35,8 +35,8 @@ func TestWhenAGateIsAskedAndWhatComesOfIt(t *testing.T) {
 		measured string
 	}{
 		"after a count, once":            {0, "1", []int{0}, "", "1"},
-		"through a hold, and at its end": {25, "211", []int{0, 10, 20, 25}, "", "1 (1 to 2 in 4 measurements)"},
-		"a failure ends the hold":        {60, "19", []int{0, 10}, report.OutOfRange, "9 (1 to 9 in 2 measurements)"},
+		"through a soak, and at its end": {25, "211", []int{0, 10, 20, 25}, "", "1 (1 to 2 in 4 measurements)"},
+		"a failure ends the soak":        {60, "19", []int{0, 10}, report.OutOfRange, "9 (1 to 9 in 2 measurements)"},
 		"data may be late":               {0, "??1", []int{0, 5, 10}, "", "1"},
 		"or never come":                  {60, "?", []int{0, 5, 10, 12}, report.NoData, "nothing"},
 		"the last reason is given":       {0, "?x", []int{0, 5, 10, 12}, report.Unreachable, "nothing"},
@@ -53,7 +53,7 @@ func TestWhenAGateIsAskedAndWhatComesOfIt(t *testing.T) {
 			}
 			var entry report.Gate
 			over := make(chan struct{})
-			time.AfterFunc(time.Duration(tc.hold)*time.Second, func() { close(over) })
+			time.AfterFunc(time.Duration(tc.soak)*time.Second, func() { close(over) })
 			synctest.Wait()
 			err := g.Watch(t.Context(), &entry, over, func() (Subject, error) { return subject, nil })
 			assert.Equal(t, []any{tc.asked, tc.reason, tc.measured}, []any{asked, entry.Reason, entry.Measured()}, name)

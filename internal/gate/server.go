@@ -48,7 +48,7 @@ func serverOf(g plan.Gate, around Surroundings) (s server, err error) {
 	return s, err
 }
 
-// runnersOwn fits the variables that hold the credentials of the job itself. Whoever can write a
+// runnersOwn fits the variables that carry the credentials of the job itself. Whoever can write a
 // paused rollout's Secret chooses where its gates send their headers.
 var runnersOwn = regexp.MustCompile(`(?i)^(INPUT_|ACTIONS_|PROGRESSIVE_HELM_|HELM_|KUBE|AWS_|AZURE_|ARM_|GOOGLE_|CLOUDSDK_|CI_|(GITHUB|GH)_TOKEN$)`)
 

@@ -25,8 +25,8 @@ type Annotation struct {
 	Title, Message string
 }
 
-// position fits where Helm says that a template is at fault.
-var position = regexp.MustCompile(`([\w.-]+/(?:[\w.-]+/)*templates/[\w./-]*\w)(?::(\d+))?`)
+// templateLine fits where Helm says that a template is at fault.
+var templateLine = regexp.MustCompile(`([\w.-]+/(?:[\w.-]+/)*templates/[\w./-]*\w)(?::(\d+))?`)
 
 // Annotations returns one for each cause, the root cause first. Each points at its template
 // if the chart is the given folder of the repository.
@@ -42,7 +42,7 @@ func Annotations(r report.Report, repository fs.FS, chart string) []Annotation {
 			a.Message += "\nWhat to do: " + report.Head(report.Inert(c.Remedy), maxAnnotation/4)
 		}
 		source := c.Source
-		if at := position.FindStringSubmatch(c.Message); source == "" && at != nil {
+		if at := templateLine.FindStringSubmatch(c.Message); source == "" && at != nil {
 			source = at[1]
 			a.Line, _ = strconv.Atoi(at[2])
 		}

@@ -47,7 +47,7 @@ func (r *Reporter) finishCheck(ctx context.Context, result Result) error {
 // needsStatus reports whether a commit status must stand in for the check run, which only
 // an App's token can make.
 func (r *Reporter) needsStatus(err error) bool {
-	return !r.options.Status && statusOf(err) == http.StatusForbidden && !passing(err)
+	return !r.options.Status && statusOf(err) == http.StatusForbidden && !retryable(err)
 }
 
 // openCheck returns the step's check run, which it makes if there is none yet.

@@ -69,7 +69,7 @@ func (c *client) try(ctx context.Context, attempt func(context.Context) error) (
 			return errors.Join(err, ctx.Err())
 		}
 
-		if err = attempt(ctx); !passing(err) {
+		if err = attempt(ctx); !retryable(err) {
 			return err
 		}
 		pause = c.backoff << n
@@ -90,8 +90,8 @@ func statusOf(err error) int {
 	return 0
 }
 
-// passing reports whether a later try may fare better.
-func passing(err error) bool {
+// retryable reports whether a later try may fare better.
+func retryable(err error) bool {
 	_, isLimit := rateLimit(err)
 	status := statusOf(err)
 	return err != nil && (isLimit || status == 0 || status >= http.StatusInternalServerError)

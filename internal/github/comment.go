@@ -23,7 +23,7 @@ func digest(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byt
 // comment puts the result in the pull request's one comment on the release.
 func (r *Reporter) comment(ctx context.Context, result Result) error {
 	if result.Outcome == report.NothingToDo {
-		return nil // what the comment says still holds
+		return nil // the comment is still true
 	}
 	number, err := r.pullRequest(ctx)
 	if number == 0 {
@@ -48,7 +48,7 @@ func (r *Reporter) findComment(ctx context.Context, number int) (*gh.IssueCommen
 	var unknown error
 	self := sync.OnceValue(func() *gh.User {
 		user, _, err := r.api.Users.Get(ctx, "")
-		if passing(err) {
+		if retryable(err) {
 			unknown = err
 		}
 		return user

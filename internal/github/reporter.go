@@ -207,7 +207,7 @@ func (r *Reporter) Finish(ctx context.Context, result Result) (warnings []string
 	}
 	all.Wait()
 	for i, c := range r.channels {
-		if doubts[i] || passing(errs[i]) {
+		if doubts[i] || retryable(errs[i]) {
 			owed = append(owed, r.topicsOf(c)...)
 		}
 		if errs[i] != nil {
@@ -233,7 +233,7 @@ func (r *Reporter) explain(err error, permission string) string {
 	}
 	text := fmt.Sprintf("it answered %d %s", statusOf(err), cmp.Or(answer.Message, http.StatusText(statusOf(err))))
 	switch status := statusOf(err); {
-	case passing(err):
+	case retryable(err):
 		return text
 	case status == http.StatusUnauthorized:
 		return text + "; check the token input"

@@ -44,10 +44,10 @@ func (a Aim) lost(ctx context.Context, c *cluster.Client) bool {
 	})
 }
 
-// ledBy returns the aim with each Service leading to one pod: to that of the
+// preferring returns the aim with each Service leading to one pod: to that of the
 // given route if it can, since a Service may select several workloads. Routes
 // that no Service then leads to are left out.
-func (a Aim) ledBy(first *Route) Aim {
+func (a Aim) preferring(first *Route) Aim {
 	resolved := Aim{}
 	taken := map[manifest.Key]bool{}
 	for _, route := range append(Aim{first}, a...) {
@@ -71,7 +71,7 @@ func distinct(aims []Aim, t plan.Test) []Aim {
 	seen := map[string]bool{}
 	for _, aim := range aims {
 		for _, route := range aim {
-			resolved := aim.ledBy(route)
+			resolved := aim.preferring(route)
 			reached := resolved
 			if len(t.Names) > 0 {
 				reached = resolved.namedBy(t)

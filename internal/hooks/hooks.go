@@ -54,19 +54,19 @@ func (r Runner) Run(ctx context.Context, event manifest.Event) (begun []manifest
 // depend on the result. A hook that passed is deleted only at the end, as later
 // ones may use it.
 func (r Runner) inOrder(ctx context.Context, hooks []manifest.Hook, run func(i int) error) (err error) {
-	var spent []manifest.Hook
+	var toDelete []manifest.Hook
 	for i, hook := range hooks {
 		started := time.Now()
 		err = run(i)
 		r.Revision.RecordRun(hook, started, err == nil)
-		if hook.DeletedAfter(err == nil) && !isClash(err) {
-			spent = append(spent, hook)
+		if hook.DeletedAfter(err == nil) && !isNameConflict(err) {
+			toDelete = append(toDelete, hook)
 		}
 		if err != nil {
 			break
 		}
 	}
-	for _, hook := range slices.Backward(spent) {
+	for _, hook := range slices.Backward(toDelete) {
 		r.discard(ctx, hook.Key())
 	}
 	return err
@@ -209,14 +209,14 @@ func (r Runner) explain(ctx context.Context, code report.Code, what string, hook
 	return cause
 }
 
-// clash is the failure of a hook whose name is taken. What has that name is not
+// nameConflict is the failure of a hook whose name is taken. What has that name is not
 // ours to delete.
-type clash struct{ *report.Cause }
+type nameConflict struct{ *report.Cause }
 
-func (c clash) Unwrap() error { return c.Cause }
+func (c nameConflict) Unwrap() error { return c.Cause }
 
-func isClash(err error) bool {
-	_, ok := errors.AsType[clash](err)
+func isNameConflict(err error) bool {
+	_, ok := errors.AsType[nameConflict](err)
 	return ok
 }
 
@@ -232,7 +232,7 @@ func notStarted(ctx context.Context, code report.Code, what string, hook manifes
 		Resource: hook.Key().String(), Source: hook.Source,
 	}
 	if apierrors.IsAlreadyExists(err) {
-		return clash{cause.Try("delete it, or add %s to the hook's helm.sh/hook-delete-policy", manifest.BeforeCreation)}
+		return nameConflict{cause.Try("delete it, or add %s to the hook's helm.sh/hook-delete-policy", manifest.BeforeCreation)}
 	}
 	return cause
 }

@@ -24,7 +24,7 @@ type Route struct {
 	Pod *corev1.Pod
 
 	aliases []alias
-	// made holds the temporary Services.
+	// made lists the temporary Services.
 	made []manifest.Key
 	// listed is when they were all known to have their endpoint.
 	listed time.Time

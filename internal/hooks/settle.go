@@ -13,7 +13,7 @@ import (
 // began: it waits for their end, and applies their delete policies. Otherwise the next run
 // would find a name taken, or cut a migration short. A test is not waited for, but deleted.
 func (r Runner) Settle(ctx context.Context, began time.Time) error {
-	var spent []manifest.Key
+	var toDelete []manifest.Key
 	for _, hook := range r.Revision.Hooks {
 		if !hook.Runs() && !hook.DeletedOn(manifest.OnSuccess) {
 			continue
@@ -35,10 +35,10 @@ func (r Runner) Settle(ctx context.Context, began time.Time) error {
 			}
 		}
 		if hook.DeletedAfter(e.passed()) || hook.IsTest() && e.verdict.State == readiness.Progressing {
-			spent = append(spent, hook.Key())
+			toDelete = append(toDelete, hook.Key())
 		}
 	}
-	for _, key := range slices.Backward(spent) {
+	for _, key := range slices.Backward(toDelete) {
 		r.discard(ctx, key)
 	}
 	return context.Cause(ctx)

@@ -106,7 +106,7 @@ func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) err
 			return ErrTargetGone
 		}
 		if aim != nil {
-			result.Targets, result.Reach = r.reach(ctx, t, aim, e)
+			result.Targets, result.Reach = r.podsReached(ctx, t, aim, e)
 		}
 		result.Pod, result.Log, result.Span = e.verdict.Pod, e.log, report.Since(start)
 
@@ -151,9 +151,9 @@ func mayBeUnrouted(log string) bool {
 // meshProxies are sidecars that route a pod's requests by rules of their own.
 var meshProxies = []string{"istio-proxy", "linkerd-proxy", "consul-dataplane", "envoy", "envoy-sidecar", "kuma-sidecar"}
 
-// reach says which pods a steered test was aimed at, and whether it is known to
+// podsReached says which pods a steered test was aimed at, and whether it is known to
 // have reached only those.
-func (r Runner) reach(ctx context.Context, t plan.Test, aim Aim, e execution) ([]string, report.Reach) {
+func (r Runner) podsReached(ctx context.Context, t plan.Test, aim Aim, e execution) ([]string, report.Reach) {
 	named := aim.namedBy(t)
 	if len(named) == 0 {
 		return aim.pods(), report.Unknown

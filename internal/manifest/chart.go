@@ -22,7 +22,7 @@ type Chart struct {
 	Annotations map[string]string
 	// Weight is its value of that name as JSON, or "".
 	Weight string
-	// Mentions holds the lines of its templates that name a resource group,
+	// Mentions lists the lines of its templates that name a resource group,
 	// whether or not they were rendered.
 	Mentions  []string
 	Subcharts []*Chart

@@ -50,7 +50,7 @@ func Edits(live *unstructured.Unstructured) []Edit {
 			continue
 		}
 		for path := range owned[i].Intersection(leaves).All() {
-			if found, exists := at(live.Object, path); exists && !hollow(found) {
+			if found, exists := at(live.Object, path); exists && !isEmptyMap(found) {
 				edits = append(edits, Edit{By: entry.Manager, path: path.Copy(), value: found})
 			}
 		}
@@ -58,8 +58,8 @@ func Edits(live *unstructured.Unstructured) []Edit {
 	return edits
 }
 
-// hollow reports whether a value is a mapping from which anyone may have removed the last entry.
-func hollow(found any) bool {
+// isEmptyMap reports whether a value is a mapping from which anyone may have removed the last entry.
+func isEmptyMap(found any) bool {
 	fields, is := found.(map[string]any)
 	return is && len(fields) == 0
 }
@@ -121,8 +121,8 @@ func at(part any, path fieldpath.Path) (found any, exists bool) {
 		if step.FieldName != nil {
 			fields, _ := part.(map[string]any)
 			part = fields[*step.FieldName]
-		} else if items, _ := part.([]any); position(items, step) >= 0 {
-			part = items[position(items, step)]
+		} else if items, _ := part.([]any); indexOf(items, step) >= 0 {
+			part = items[indexOf(items, step)]
 		} else {
 			return nil, false
 		}
@@ -145,7 +145,7 @@ func put(part any, path fieldpath.Path, leaf any) any {
 		return fields
 	}
 	items, _ := part.([]any)
-	i := position(items, step)
+	i := indexOf(items, step)
 	if i < 0 {
 		item := map[string]any{}
 		for _, field := range keysOf(step) {
@@ -157,9 +157,9 @@ func put(part any, path fieldpath.Path, leaf any) any {
 	return items
 }
 
-// position finds an item of a list by its value or its keys. A chart may leave out a key
+// indexOf finds an item of a list by its value or its keys. A chart may leave out a key
 // that has a default, such as a port's protocol.
-func position(items []any, step fieldpath.PathElement) int {
+func indexOf(items []any, step fieldpath.PathElement) int {
 	return slices.IndexFunc(items, func(item any) bool {
 		if step.Value != nil {
 			return value.Equals(*step.Value, value.NewValueInterface(item))

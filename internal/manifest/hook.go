@@ -84,7 +84,7 @@ func (h Hook) PodSpec() (*corev1.PodSpec, error) {
 	return &template.Spec, nil
 }
 
-// PodTemplateOf returns the part of a Pod or Job that holds the pod's metadata
+// PodTemplateOf returns the part of a Pod or Job that has the pod's metadata
 // and spec. It shares its fields with the object.
 func PodTemplateOf(o *unstructured.Unstructured) *unstructured.Unstructured {
 	if KeyOf(o).Is(Pod) {

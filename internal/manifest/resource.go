@@ -1,4 +1,4 @@
-// Package manifest holds the plain types that every other package shares: a
+// Package manifest defines the plain types that every other package shares: a
 // rendered resource, a hook, and a workload of any kind.
 package manifest
 
@@ -91,7 +91,7 @@ type Resource struct {
 
 	// Source is the template that made it, such as web/templates/service.yaml.
 	Source string
-	// Added holds the annotations that are honoured but never written: those that the
+	// Added has the annotations that are honoured but never written: those that the
 	// settings give it, and any that the API would reject. AddedBy says where each is.
 	Added, AddedBy map[string]string
 }

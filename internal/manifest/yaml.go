@@ -49,8 +49,8 @@ func measure(node *yaml.Node, depth int, size *int) error {
 	return nil
 }
 
-// slips are mistakes that are hard to see, and that YAML's own messages do not name.
-var slips = []struct {
+// commonMistakes are mistakes that are hard to see, and that YAML's own messages do not name.
+var commonMistakes = []struct {
 	form   *regexp.Regexp
 	remedy string
 }{
@@ -61,9 +61,9 @@ var slips = []struct {
 
 // YAMLRemedy returns the likely remedy for a text that does not parse, or else the usual one.
 func YAMLRemedy(text []byte, usual string) string {
-	for _, slip := range slips {
-		if at := slip.form.FindIndex(text); at != nil {
-			return usual + "; perhaps " + fmt.Sprintf(slip.remedy, 1+bytes.Count(text[:at[0]], []byte("\n")))
+	for _, mistake := range commonMistakes {
+		if at := mistake.form.FindIndex(text); at != nil {
+			return usual + "; perhaps " + fmt.Sprintf(mistake.remedy, 1+bytes.Count(text[:at[0]], []byte("\n")))
 		}
 	}
 	return usual

@@ -25,7 +25,7 @@ type chart struct {
 	path     string
 	parent   *chart
 	children []*chart
-	// after holds the siblings that it depends on, and listed the subcharts that its
+	// after lists the siblings that it depends on, and listed the subcharts that its
 	// annotation names.
 	after, listed []*chart
 	// weighted is set if it has a place in helm-spray's order.

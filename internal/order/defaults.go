@@ -14,7 +14,7 @@ func (b *builder) linkDefaults() {
 	b.prefer(ground, all, "what runs nothing and has no group goes first")
 	b.prefer(slices.Concat(all, ground), last, "a webhook with no caBundle refuses every request until a post hook has given it one")
 	b.linkSupplies()
-	b.linkGuarded()
+	b.linkIntercepted()
 	if b.sequenced {
 		b.linkRest()
 	}
@@ -40,12 +40,12 @@ func (b *builder) linkSupplies() {
 	}
 }
 
-// linkGuarded puts custom resources after the webhooks that name their group.
-func (b *builder) linkGuarded() {
+// linkIntercepted puts custom resources after the webhooks that name their group.
+func (b *builder) linkIntercepted() {
 	for _, webhook := range lists.Filter(b.items, func(it *item) bool { return it.node.behind != nil }) {
 		_, groups := webhook.Backends()
 		for _, it := range lists.Filter(b.items, func(it *item) bool { return it.Key().Custom() && slices.Contains(groups, it.Key().Group) }) {
-			b.prefer([]*node{webhook.node}, []*node{it.node}, fmt.Sprintf("%s (%s) guards %s", webhook.Key(), webhook.Source, it.Key()))
+			b.prefer([]*node{webhook.node}, []*node{it.node}, fmt.Sprintf("%s (%s) intercepts %s", webhook.Key(), webhook.Source, it.Key()))
 		}
 	}
 }

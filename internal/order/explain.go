@@ -12,7 +12,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// layers turns the nodes that hold anything into layers: by how many must be ready
+// layers turns the nodes that have resources into layers: by how many must be ready
 // one after another before them, and then by name.
 func (b *builder) layers() Order {
 	b.nameNodes()

@@ -23,7 +23,7 @@ type edge struct {
 // graph is a set of nodes with edges that never form a cycle.
 type graph struct {
 	nodes []*node
-	// into holds the edges that end at each node, and before all nodes that lead to it.
+	// into has the edges that end at each node, and before all nodes that lead to it.
 	into   [][]edge
 	before []set
 	// cycle is the first that a required edge would have closed.

@@ -11,7 +11,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
-// supplies holds the groups of custom resources that run nothing, and that pods may be
+// supplies lists the groups of custom resources that run nothing, and that pods may be
 // unable to start without.
 var supplies = []string{
 	"cert-manager.io", "external-secrets.io", "generators.external-secrets.io", "bitnami.com", "secrets-store.csi.x-k8s.io",
@@ -74,9 +74,9 @@ func (it *item) slow() bool {
 		key.Is(manifest.Service) && it.text("spec", "type") == string(corev1.ServiceTypeLoadBalancer)
 }
 
-// lacksAuthority reports whether it is a webhook configuration that has no CA, and asks no
+// lacksCABundle reports whether it is a webhook configuration that has no CA, and asks no
 // injector for one.
-func (it *item) lacksAuthority() bool {
+func (it *item) lacksCABundle() bool {
 	for key := range it.GetAnnotations() {
 		if strings.Contains(key, "inject-ca") {
 			return false

@@ -16,7 +16,7 @@ const (
 	WebhooksSuffix = " webhooks"
 )
 
-// Order holds a release's layers, each after those that it needs.
+// Order lists a release's layers, each after those that it needs.
 type Order []Layer
 
 // Layer is a set of resources that are written together. It is stored with a
@@ -29,9 +29,9 @@ type Layer struct {
 	Resources []manifest.Key `json:"resources"`
 	// Ground is set for the layer of what runs nothing. It waits for none of it.
 	Ground bool `json:"ground,omitempty"`
-	// Awaits holds the resources of the ground that this layer waits for.
+	// Awaits lists the resources of the ground that this layer waits for.
 	Awaits []manifest.Key `json:"awaits,omitempty"`
-	// Why explains what it holds, and where it comes.
+	// Why explains the layer's contents, and its place in the order.
 	Why []string `json:"-"`
 }
 
@@ -41,7 +41,7 @@ type Input struct {
 	Resources []manifest.Resource
 	Hooks     []manifest.Hook
 	Chart     *manifest.Chart
-	// Groups holds the names that the settings give, whether or not any resource fits.
+	// Groups lists the names that the settings give, whether or not any resource fits.
 	Groups []string
 	// By is the annotation that gives waves, or "".
 	By string

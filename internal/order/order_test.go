@@ -82,11 +82,11 @@ func sketch(o Order) string {
 }
 
 const (
-	served   = "spec: {template: {metadata: {labels: {app: op}}}}"
-	mounting = "spec: {template: {spec: {volumes: [{secret: {secretName: tls}}]}}}"
-	service  = "Service/svc |  | spec: {selector: {app: op}}"
-	crd      = "spec: {group: example.com, names: {kind: Widget}}"
-	guard    = "webhooks: [{clientConfig: {service: {namespace: shop, name: svc}}, rules: [{apiGroups: [example.com]}]}]"
+	served     = "spec: {template: {metadata: {labels: {app: op}}}}"
+	mounting   = "spec: {template: {spec: {volumes: [{secret: {secretName: tls}}]}}}"
+	service    = "Service/svc |  | spec: {selector: {app: op}}"
+	crd        = "spec: {group: example.com, names: {kind: Widget}}"
+	intercepts = "webhooks: [{clientConfig: {service: {namespace: shop, name: svc}}, rules: [{apiGroups: [example.com]}]}]"
 )
 
 func TestLayers(t *testing.T) {
@@ -151,7 +151,7 @@ func TestLayers(t *testing.T) {
 			want:      "a[a] b[b] shop<a,b[shop]",
 		},
 		{
-			name:      "order holds past a disabled subchart",
+			name:      "order reaches past a disabled subchart",
 			resources: []string{"a/Job/a", "c/Job/c"},
 			chart:     manifest.Chart{Subcharts: subcharts{{Name: "a"}, {Name: "b", Disabled: true, DependsOn: []string{"a"}}, {Name: "c", DependsOn: []string{"b"}}}},
 			want:      "a[a] c<a[c]", warning: "switched off",
@@ -216,18 +216,18 @@ func TestLayers(t *testing.T) {
 			name: "a CRD, its operator, its webhook and its resources",
 			resources: []string{
 				"op/CustomResourceDefinition/crd |  | " + crd, "op/" + service, "op/Deployment/op |  | " + served, "op/Widget/default",
-				"op/APIService/api |  | spec: {service: {namespace: shop, name: svc}}", "op/ValidatingWebhookConfiguration/hook |  | " + guard, "Widget/w | after: op/*",
+				"op/APIService/api |  | spec: {service: {namespace: shop, name: svc}}", "op/ValidatingWebhookConfiguration/hook |  | " + intercepts, "Widget/w | after: op/*",
 			},
 			want: "base[crd svc] op<base[op] op webhooks<op[api hook default] shop<op webhooks[w]",
 		},
 		{
-			name:      "a webhook precedes what it guards in another subchart",
-			resources: []string{"op/" + service, "op/Deployment/op |  | " + served, "op/ValidatingWebhookConfiguration/hook |  | " + guard, "use/Widget/w", "Job/j | group: j"},
+			name:      "a webhook precedes what it intercepts in another subchart",
+			resources: []string{"op/" + service, "op/Deployment/op |  | " + served, "op/ValidatingWebhookConfiguration/hook |  | " + intercepts, "use/Widget/w", "Job/j | group: j"},
 			want:      "base[svc] op<base[op] op webhooks<op[hook] use<op webhooks[w] j<use[j]",
 		},
 		{
 			name:      "one that a post hook gives its CA goes last",
-			resources: []string{"op/" + service, "op/Deployment/op |  | " + served, "op/ValidatingWebhookConfiguration/hook |  | " + guard, "Ingress/i | after: op/*"},
+			resources: []string{"op/" + service, "op/Deployment/op |  | " + served, "op/ValidatingWebhookConfiguration/hook |  | " + intercepts, "Ingress/i | after: op/*"},
 			hooks:     []manifest.Hook{{Resource: resource("op/Job/patch"), Events: []manifest.Event{manifest.PostInstall}}},
 			want:      "base[svc] op<base[op] shop<op[i] webhooks<shop[hook]",
 		},

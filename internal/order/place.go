@@ -73,7 +73,7 @@ func (b *builder) place() {
 	for _, it := range lists.Filter(b.items, (*item).loose) {
 		b.follow(it)
 	}
-	// Webhooks go before what they guard, whatever Helm's order says.
+	// Webhooks go before the objects that they intercept, whatever Helm's order says.
 	for _, first := range []bool{true, false} {
 		for _, it := range b.items {
 			if first == (it.node.behind != nil && !it.Key().Custom()) {
@@ -124,13 +124,13 @@ func (b *builder) attach(it *item) {
 }
 
 // follow moves a webhook configuration or an APIService to a node behind its
-// workload, with the workload's neighbours that it guards.
+// workload, with the workload's neighbours that the webhook intercepts.
 func (b *builder) follow(it *item) {
 	if it.Key().Is(manifest.CRD) {
 		return
 	}
 	services, groups := it.Backends()
-	if len(services) > 0 && it.lacksAuthority() && slices.ContainsFunc(manifest.HooksFor(b.Hooks, manifest.PostInstall), func(h manifest.Hook) bool {
+	if len(services) > 0 && it.lacksCABundle() && slices.ContainsFunc(manifest.HooksFor(b.Hooks, manifest.PostInstall), func(h manifest.Hook) bool {
 		return h.Runs() && h.Chart() == it.Chart()
 	}) {
 		it.node = b.at(address{role: patched, chart: b.root()})

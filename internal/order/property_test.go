@@ -16,7 +16,7 @@ import (
 // drawn is a random release, with what it asks for as pairs of resources.
 type drawn struct {
 	in Input
-	// edges holds the positions of each resource that must precede another.
+	// edges lists the positions of each resource that must precede another.
 	edges [][2]int
 }
 
@@ -80,7 +80,7 @@ func draw(t *rapid.T) drawn {
 		sub := &manifest.Chart{Name: name}
 		if i > 0 && rapid.IntRange(0, 2).Draw(t, "follows") == 0 {
 			sub.DependsOn = []string{rapid.SampledFrom(subs[:i]).Draw(t, "sibling")}
-			// The order holds past a subchart that has no resources.
+			// The order reaches past a subchart that has no resources.
 			follows[name] = append(slices.Clone(follows[sub.DependsOn[0]]), sub.DependsOn[0])
 			for _, earlier := range follows[name] {
 				link(in(earlier), in(name))

@@ -17,7 +17,7 @@ type Change struct {
 	manifest.Resource
 
 	Policy readiness.Policy
-	// Needs holds what must be ready outside the release before its layer begins.
+	// Needs lists what must be ready outside the release before its layer begins.
 	Needs     []manifest.Need
 	OnFailure OnFailure
 	// Recreates is set for a Job that is run again when it changes, and Rerun if it has.

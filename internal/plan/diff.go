@@ -44,7 +44,7 @@ func Secrets(o *unstructured.Unstructured) []string {
 // Diff compares two forms of an object, either of which may be nil, as a unified diff
 // of YAML. Every text goes through redact, and a Secret shows only which entries change.
 func Diff(before, after *unstructured.Unstructured, redact func(string) string) (string, error) {
-	old, next := essence(before), essence(after)
+	old, next := withoutServerFields(before), withoutServerFields(after)
 	conceal(next, old, redact, false)
 	conceal(old, nil, redact, false)
 	var texts [2]string
@@ -69,8 +69,8 @@ func Diff(before, after *unstructured.Unstructured, redact func(string) string) 
 // confidential marks a mapping of which every value is secret.
 type confidential map[string]any
 
-// essence returns a copy without what the server keeps for itself.
-func essence(o *unstructured.Unstructured) map[string]any {
+// withoutServerFields returns a copy without what the server keeps for itself.
+func withoutServerFields(o *unstructured.Unstructured) map[string]any {
 	if o == nil {
 		return nil
 	}
@@ -80,7 +80,7 @@ func essence(o *unstructured.Unstructured) map[string]any {
 	for _, field := range []string{"managedFields", "resourceVersion", "uid", "generation", "creationTimestamp"} {
 		delete(metadata, field)
 	}
-	// It holds a copy of a Secret's data.
+	// This annotation has a copy of a Secret's data.
 	unstructured.RemoveNestedField(metadata, "annotations", "kubectl.kubernetes.io/last-applied-configuration")
 	if manifest.KeyOf(o).Is(manifest.Secret) {
 		data := confidential{}

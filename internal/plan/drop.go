@@ -28,12 +28,12 @@ type Drop struct {
 	manifest.Resource
 
 	When Moment
-	// RoomFor holds the workloads for which it goes sooner, if their pods turn out
+	// RoomFor lists the workloads for which it goes sooner, if their pods turn out
 	// to have no room.
 	RoomFor []manifest.Key
 }
 
-func planDrops(dropped []manifest.Resource, workloads []*Workload, around surroundings) []Drop {
+func planDrops(dropped []manifest.Resource, workloads []*Workload, around relatedObjects) []Drop {
 	var drops []Drop
 	for _, r := range dropped {
 		drop := Drop{Resource: r}
@@ -52,7 +52,7 @@ func planDrops(dropped []manifest.Resource, workloads []*Workload, around surrou
 }
 
 // weigh sets how a dropped workload makes way for those that need new pods.
-func (d *Drop) weigh(workloads []*Workload, around surroundings) {
+func (d *Drop) weigh(workloads []*Workload, around relatedObjects) {
 	old, err := manifest.As[manifest.Workload](d.Unstructured)
 	if err != nil {
 		return // a malformed one goes at the usual moment

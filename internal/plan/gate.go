@@ -18,9 +18,9 @@ import (
 type Gate struct {
 	Name string          `json:"name"`
 	Kind report.GateKind `json:"kind"`
-	// Workloads holds those that it watches. If it is nil, that is all of them.
+	// Workloads lists those that it watches. If it is nil, that is all of them.
 	Workloads []manifest.Key `json:"workloads,omitzero"`
-	// Interval is the time between two questions in a hold. Timeout is how long it may give no
+	// Interval is the time between two questions in a soak. Timeout is how long it may give no
 	// verdict, or 0 for the run's own.
 	Interval time.Duration `json:"interval"`
 	Timeout  time.Duration `json:"timeout,omitempty"`

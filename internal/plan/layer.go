@@ -17,18 +17,18 @@ import (
 type Layer struct {
 	order.Layer
 
-	// Changes holds all of its resources, in the order that they are written.
+	// Changes lists all of its resources, in the order that they are written.
 	Changes []Change
-	// Awaited holds what must be ready before it is: its own resources, and those of
+	// Awaited lists what must be ready before it is: its own resources, and those of
 	// the ground that it uses.
 	Awaited []Change
-	// Workloads holds those that need new pods.
+	// Workloads lists the workloads that need new pods.
 	Workloads []*Workload
-	// Stages are the steps before the last, which releases every hold.
+	// Stages are the steps before the last, which lifts every hold.
 	Stages []Stage
-	// Tests holds the test hooks that may run at its stages.
+	// Tests lists the test hooks that may run at its stages.
 	Tests []Test
-	// Gates holds those that watch any of its workloads.
+	// Gates lists the gates that watch any of its workloads.
 	Gates []Gate
 	// PrecedesChanges is set if it changes pods, and a later layer changes anything. If no stage
 	// has run its tests, they run once it is ready.

@@ -81,7 +81,7 @@ func (p *Plan) pauseWarnings(in Input) []string {
 			// One with no pause of its own stays at its last count while its layer pauses.
 			held := w.Stepped() && (own || layer.pauses() != nil && !covered)
 			if w.Replaces && !w.Applied && !held && (own || forAll && !follows) {
-				warnings = append(warnings, fmt.Sprintf("the pause does not hold %s back, as it does not take that step", w.Key()))
+				warnings = append(warnings, fmt.Sprintf("the pause does not stop %s, as it does not take that step", w.Key()))
 			}
 		}
 	}

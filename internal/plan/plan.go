@@ -36,10 +36,10 @@ type Input struct {
 	Order order.Order
 	// Changes has an entry for each resource of the new revision, in Helm's order.
 	Changes []Change
-	// Dropped holds the resources that only the previous revision has.
+	// Dropped lists the resources that only the previous revision has.
 	Dropped []manifest.Resource
 	Hooks   []manifest.Hook
-	// Nearby holds the live Services, claims, autoscalers and network policies in
+	// Nearby lists the live Services, claims, autoscalers and network policies in
 	// the namespaces of the release's workloads.
 	Nearby []*unstructured.Unstructured
 }
@@ -49,18 +49,18 @@ type Plan struct {
 	// Layers are in an order in which they can be deployed.
 	Layers  []Layer
 	Dropped []Drop
-	// Tests holds every test hook, in the order of the final run.
+	// Tests lists every test hook, in the order of the final run.
 	Tests    []Test
 	Changed  bool
 	Warnings []string
 
-	around  surroundings
+	around  relatedObjects
 	assumed bool
 }
 
 // Build makes the plan. An error means that the chart or the settings are wrong.
 func Build(in Input) (*Plan, error) {
-	around, err := survey(in)
+	around, err := findRelated(in)
 	if err != nil {
 		return nil, err
 	}

@@ -140,7 +140,7 @@ func TestHowAWorkloadIsStepped(t *testing.T) {
 		{app{spec: "paused: true"}, NotStepped, "it is paused"},
 		{app{spec: "replicas: 0"}, NotStepped, "no pods to replace"},
 		{app{annotations: "progressive-helm.io/steps: 100%"}, NotStepped, "its only step is 100%"},
-		{app{kind: "StatefulSet", spec: "updateStrategy: {rollingUpdate: {partition: 4}}"}, NotStepped, "partition holds back"},
+		{app{kind: "StatefulSet", spec: "updateStrategy: {rollingUpdate: {partition: 4}}"}, NotStepped, "partition spares"},
 		{app{spec: "strategy: {type: Recreate}"}, NotStepped, "Recreate"},
 		{app{kind: "StatefulSet", spec: onDelete}, NotStepped, "tests see the old ones"},
 		{app{kind: "StatefulSet", pods: "N"}, NotStepped, "one pod"},

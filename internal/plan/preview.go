@@ -24,7 +24,7 @@ type PreviewPod struct {
 	Exposed string
 }
 
-func planPreview(w *Workload, around surroundings) PreviewPod {
+func planPreview(w *Workload, around relatedObjects) PreviewPod {
 	if why := cannotPreview(w, around); why != "" {
 		return PreviewPod{Skip: why}
 	}
@@ -46,7 +46,7 @@ func planPreview(w *Workload, around surroundings) PreviewPod {
 	return preview
 }
 
-func cannotPreview(w *Workload, around surroundings) string {
+func cannotPreview(w *Workload, around relatedObjects) string {
 	pod := w.Next.Spec.Template.Spec
 	if !w.Key().Is(manifest.Deployment) {
 		return "only a Deployment can have one"
@@ -84,7 +84,7 @@ func dropIdlePreviews(workloads []*Workload, tests []Test) {
 }
 
 // balanced reports whether a load balancer may address the Service's pods.
-func (s surroundings) balanced(service *corev1.Service) bool {
+func (s relatedObjects) balanced(service *corev1.Service) bool {
 	if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
 		return true
 	}
@@ -99,7 +99,7 @@ func (s surroundings) balanced(service *corev1.Service) bool {
 	})
 }
 
-func (s surroundings) policyMentions(namespace, label string) bool {
+func (s relatedObjects) policyMentions(namespace, label string) bool {
 	return slices.ContainsFunc(s.policies, func(p *networkingv1.NetworkPolicy) bool { return p.Namespace == namespace && quotes(p.Spec, label) })
 }
 

@@ -44,7 +44,7 @@ func (p *Plan) stalls(w *Workload, hooks []manifest.Hook) []string {
 }
 
 // initNames reports whether one of the workload's init containers names the hook.
-func (w *Workload) initNames(hook manifest.Hook, around surroundings) bool {
+func (w *Workload) initNames(hook manifest.Hook, around relatedObjects) bool {
 	name := hook.GetName()
 	if name == w.GetName() || slices.ContainsFunc(around.services, func(s *corev1.Service) bool { return s.Name == name }) {
 		return false
@@ -55,7 +55,7 @@ func (w *Workload) initNames(hook manifest.Hook, around surroundings) bool {
 
 // isCalledUnready reports whether the hook calls one of the workload's pods by a name that the
 // pod has before it is ready, as a hook that founds a cluster does.
-func (w *Workload) isCalledUnready(hook manifest.Hook, around surroundings) bool {
+func (w *Workload) isCalledUnready(hook manifest.Hook, around relatedObjects) bool {
 	template, from := hook.Template(), hook.GetNamespace()
 	if template == nil || !slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return s.Spec.PublishNotReadyAddresses }) {
 		return false

@@ -16,7 +16,7 @@ import (
 type TestSettings struct {
 	None    bool `json:"none,omitempty"`
 	Require bool `json:"require,omitempty"`
-	// Skip and Final hold globs, for a test's name or its template's path.
+	// Skip and Final are globs, for a test's name or its template's path.
 	Skip  []string `json:"skip,omitempty"`
 	Final []string `json:"final,omitempty"`
 }
@@ -43,23 +43,23 @@ type Test struct {
 	Why string
 	// pinned is set if it is Final only because it cannot be steered, or has no layer to run in.
 	pinned bool
-	// Addresses holds the steered workloads behind the Services that it names.
+	// Addresses lists the steered workloads behind the Services that it names.
 	Addresses []manifest.Key
-	// Needs holds the changed workloads that it may send requests to. Each must
+	// Needs lists the changed workloads that it may send requests to. Each must
 	// have a new pod before the test can tell anything about the new release.
 	Needs []manifest.Key
-	// Calls holds the changed workloads behind the Services that it names, steered or not.
+	// Calls lists the changed workloads behind the Services that it names, steered or not.
 	Calls []manifest.Key
-	// Hosts holds the names by which it calls each Service.
+	// Hosts has the names by which it calls each Service.
 	Hosts map[manifest.Key][]string
-	// Names holds those Services that it names outside their workloads' own files.
+	// Names lists those Services that it names outside their workloads' own files.
 	Names []manifest.Key
 	// Sidesteps is set if it may find pods without the hosts file, which steers it: by asking
 	// DNS or the API server.
 	Sidesteps bool
 }
 
-func planTests(in Input, around surroundings, workloads []*Workload) ([]Test, error) {
+func planTests(in Input, around relatedObjects, workloads []*Workload) ([]Test, error) {
 	var tests []Test
 	for _, hook := range manifest.HooksFor(in.Hooks, manifest.Test) {
 		t := Test{Hook: hook, When: Early}
@@ -107,7 +107,7 @@ func (t *Test) matches(glob string) bool {
 	return err == nil && (matcher.MatchString(t.GetName()) || matcher.MatchString(t.Source))
 }
 
-// Due returns the hooks to run at a step, where ready holds the workloads that
+// Due returns the hooks to run at a step, where ready lists the workloads that
 // have a new pod to steer at, and says why each other early test must wait. It
 // returns no helpers unless there is a test to help.
 func Due(tests []Test, ready map[manifest.Key]bool, previewOnly bool) (due []Test, waiting []string) {

@@ -87,7 +87,7 @@ func TestDue(t *testing.T) {
 	}
 }
 
-func TestTestThatCannotBeSteeredHoldsBackHeavierOnes(t *testing.T) {
+func TestTestThatCannotBeSteeredDelaysHeavierOnes(t *testing.T) {
 	in := input(t, "1", []app{{}})
 	seed := testHook("seed", "args: [curl app-0.app]")
 	seed.Weight = -1

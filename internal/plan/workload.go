@@ -88,7 +88,7 @@ func (w *Workload) PodsAt(step Step, replicas int) int {
 }
 
 // planWorkload returns nil for a workload whose pods all have the new template.
-func planWorkload(change Change, in Input, around surroundings) (*Workload, error) {
+func planWorkload(change Change, in Input, around relatedObjects) (*Workload, error) {
 	if change.Applied && change.Decided == nil {
 		return nil, nil
 	}
@@ -180,14 +180,14 @@ func (w *Workload) needsNoSteps() string {
 	case w.Replicas == 0 || len(w.outdated()) == 0:
 		return "it has no pods to replace"
 	case partition > 0 && !slices.ContainsFunc(w.outdated(), func(p *corev1.Pod) bool { return w.Fleet.Index(p) >= partition }):
-		return "the chart's partition holds back its old pods"
+		return "the chart's partition spares its old pods"
 	case len(w.Steps) == 0 && (!w.onDelete() || w.Driven()) && !w.Next.Spec.Paused:
 		return "its only step is 100%"
 	}
 	return ""
 }
 
-func (w *Workload) cannotBeStepped(around surroundings) string {
+func (w *Workload) cannotBeStepped(around relatedObjects) string {
 	_, unavailable := w.Next.Budget(w.Replicas)
 	switch strategy := w.Next.Strategy().Type; {
 	case w.Next.Spec.Paused:

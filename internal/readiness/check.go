@@ -93,9 +93,9 @@ func (c Check) find(status map[string]any) (found []any) {
 	return found
 }
 
-// holds reports whether any value at the path passes. A missing one does not,
+// matches reports whether any value at the path passes. A missing one does not,
 // whatever the operator.
-func (c Check) holds(status map[string]any) bool {
+func (c Check) matches(status map[string]any) bool {
 	return slices.ContainsFunc(c.find(status), c.passes)
 }
 

@@ -56,7 +56,7 @@ func TestChecks(t *testing.T) {
 		`{.conditions[?(@.type=="Up")].status} == true`:  true,
 		`{.conditions[?(@.type=="Old")].status} == True`: false,
 	} {
-		assert.Equal(t, want, checks(t, text)[0].holds(currentStatus(busy)), text)
+		assert.Equal(t, want, checks(t, text)[0].matches(currentStatus(busy)), text)
 	}
 }
 
@@ -85,7 +85,7 @@ func TestNoCheckThatParsesCrashes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		path := strings.Join(rapid.SliceOfN(rapid.SampledFrom(parts), 1, 4).Draw(t, "path"), "")
 		if parsed, err := ParseChecks("{" + path + "} == nothing"); err == nil {
-			assert.False(t, parsed[0].holds(currentStatus(busy)))
+			assert.False(t, parsed[0].matches(currentStatus(busy)))
 		}
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
-// silent holds, by group, the kinds that declare a status which their controllers
+// silent lists, by group, the kinds that declare a status which their controllers
 // do not write, or only if told to. No kinds means all of the group's.
 var silent = map[string][]string{
 	"monitoring.coreos.com":          {"ServiceMonitor", "PodMonitor", "Probe", "PrometheusRule", "ScrapeConfig", "AlertmanagerConfig"},

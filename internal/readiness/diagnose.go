@@ -41,7 +41,7 @@ func diagnoseStart(pod *corev1.Pod, events Events, clock Clock) Verdict {
 	for _, status := range statuses(pod) {
 		found = append(found, newContainer(pod, status, events).trouble())
 	}
-	v := slices.MinFunc(append(found, heldBack(pod)), bySeverity)
+	v := slices.MinFunc(append(found, diagnoseGates(pod)), bySeverity)
 	v.Pod, v.Reason = pod.Name, cmp.Or(v.Reason, fmt.Sprintf("pod %s is starting", pod.Name))
 	return v
 }
@@ -89,8 +89,8 @@ func unmounted(pod *corev1.Pod, events Events, clock Clock) Verdict {
 	return v
 }
 
-// heldBack explains a pod that is not ready although all of its containers are.
-func heldBack(pod *corev1.Pod) Verdict {
+// diagnoseGates explains a pod that is not ready although all of its containers are.
+func diagnoseGates(pod *corev1.Pod) Verdict {
 	if condition(pod, corev1.ContainersReady).Status != corev1.ConditionTrue {
 		return Verdict{}
 	}
@@ -124,9 +124,9 @@ func refused(why string, fresh bool) Verdict {
 	return v
 }
 
-// expelled explains the latest of the pods that a node has refused or evicted, and
+// diagnoseEvicted explains the latest of the pods that a node has refused or evicted, and
 // that their controller only makes again.
-func expelled(remains []*corev1.Pod, clock Clock) Verdict {
+func diagnoseEvicted(remains []*corev1.Pod, clock Clock) Verdict {
 	remains = Filter(remains, func(p *corev1.Pod) bool { return p.Status.Message != "" && clock.counts(p.CreationTimestamp.Time) })
 	if len(remains) == 0 {
 		return Verdict{}

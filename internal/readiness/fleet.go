@@ -23,14 +23,14 @@ type Fleet struct {
 	// Revision is the hash of the present template, or "" until the controller
 	// has given it one.
 	Revision string
-	// New holds the pods of that revision and Old the others, each in the order of
+	// New lists the pods of that revision and Old the others, each in the order of
 	// their ordinals. Pods that are being deleted are included; the remains of
 	// evicted ones, which may stay for days, are not.
 	New, Old    []*corev1.Pod
 	ReplicaSets []*appsv1.ReplicaSet
 	Events      Events
 
-	// remains holds the pods of that revision that have ended.
+	// remains lists the pods of that revision that have ended.
 	remains []*corev1.Pod
 }
 

@@ -31,7 +31,7 @@ func FuzzChecks(f *testing.F) {
 		before := runtime.DeepCopyJSON(status)
 		for _, check := range parsed {
 			found := check.find(status)
-			require.False(t, check.holds(status) && len(found) == 0, "what is missing passes nothing")
+			require.False(t, check.matches(status) && len(found) == 0, "what is missing passes nothing")
 			require.Contains(t, check.describe(status), check.String())
 			equal, unequal := check, check
 			equal.operator, unequal.operator = "==", "!="

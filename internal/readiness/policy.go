@@ -104,15 +104,15 @@ func (p Policy) overrule(o metav1.Object, v Verdict) Verdict {
 		return v
 	}
 	status := currentStatus(o)
-	holds := func(c Check) bool { return c.holds(status) }
-	if i := slices.IndexFunc(p.Failure, holds); i >= 0 {
+	matches := func(c Check) bool { return c.matches(status) }
+	if i := slices.IndexFunc(p.Failure, matches); i >= 0 {
 		return Verdict{
 			State: Failed, Pod: v.Pod, Container: v.Container,
 			Reason: "its failure check is true: " + p.Failure[i].describe(status),
 			Remedy: "read its status and its events; the check is in the annotation " + manifest.FailureAnnotation,
 		}
 	}
-	if i := slices.IndexFunc(p.Success, holds); i >= 0 {
+	if i := slices.IndexFunc(p.Success, matches); i >= 0 {
 		return Verdict{State: Ready, Reason: fmt.Sprintf("its success check is true: %s", p.Success[i])}
 	}
 	if len(p.Success) == 0 {

@@ -61,11 +61,11 @@ type Subject struct {
 	// Deleted says that Object is the last state of something that has gone.
 	Deleted bool
 
-	// Pods holds those that it controls or, for a claim, those that mount it.
+	// Pods lists those that it controls or, for a claim, those that mount it.
 	Pods        []*corev1.Pod
 	ReplicaSets []*appsv1.ReplicaSet
 	Revisions   []*appsv1.ControllerRevision
-	// Events holds what has been said of the object and its pods.
+	// Events has what has been said of the object and its pods.
 	Events Events
 
 	// BindsLate is set for a claim whose class is known to wait for a consumer.

@@ -120,5 +120,5 @@ func (f Fleet) Trouble(pods []*corev1.Pod, clock Clock) Verdict {
 	if !f.Key().Is(manifest.Deployment) && len(f.Pods()) < f.Desired() {
 		refusal = f.Events.refusal(f.Workload, f.Pods(), clock)
 	}
-	return worstOf(slices.Concat([]Verdict{refusal}, diagnoseAll(pods, f.Events, clock), []Verdict{expelled(f.remains, clock)})...)
+	return worstOf(slices.Concat([]Verdict{refusal}, diagnoseAll(pods, f.Events, clock), []Verdict{diagnoseEvicted(f.remains, clock)})...)
 }

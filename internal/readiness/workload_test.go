@@ -148,7 +148,7 @@ func TestOnlyAllNewAndReadyPodsAreReady(t *testing.T) {
 	})
 }
 
-// testdata/counters.csv holds the status counters of six rollouts on Kubernetes
+// testdata/counters.csv has the status counters of six rollouts on Kubernetes
 // 1.14, from a public report to helm-spray. An empty cell was absent.
 func TestRecordedRollouts(t *testing.T) {
 	data, err := os.ReadFile("testdata/counters.csv")

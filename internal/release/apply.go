@@ -50,7 +50,7 @@ func (r *Release) Guess(previous, next, live *unstructured.Unstructured) *unstru
 	if live == nil {
 		return next
 	}
-	p, err := diff(previous, r.stamp(next), live)
+	p, err := diff(previous, r.withOwnership(next), live)
 	if err != nil {
 		return next
 	}
@@ -62,7 +62,7 @@ func (r *Release) Guess(previous, next, live *unstructured.Unstructured) *unstru
 }
 
 func (r *Release) write(ctx context.Context, c *cluster.Client, previous, next, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	next = r.stamp(next)
+	next = r.withOwnership(next)
 	if live == nil {
 		next.SetResourceVersion("") // a chart may copy a whole object by lookup
 		return c.Create(ctx, next)
@@ -71,14 +71,14 @@ func (r *Release) write(ctx context.Context, c *cluster.Client, previous, next, 
 	switch {
 	case err != nil:
 		return nil, err
-	case p.empty() || p.idle(live):
+	case p.empty() || p.changesNothing(live):
 		return live, nil
 	}
 	return c.Patch(ctx, next, p.kind, p.data)
 }
 
-// stamp returns a copy that is marked as the release's.
-func (r *Release) stamp(o *unstructured.Unstructured) *unstructured.Unstructured {
+// withOwnership returns a copy that is marked as the release's.
+func (r *Release) withOwnership(o *unstructured.Unstructured) *unstructured.Unstructured {
 	o = o.DeepCopy()
 	manifest.SetLabel(o, manifest.ManagedByLabel, "Helm")
 	manifest.SetAnnotation(o, nameAnnotation, r.Name)

@@ -46,7 +46,7 @@ type Chart struct {
 	downloaded bool
 	chart      *chart.Chart
 	values     map[string]any
-	// secret holds what each secret file gave to the values.
+	// secret has what each secret file gave to the values.
 	secret []map[string]any
 }
 
@@ -107,7 +107,7 @@ func (c *Chart) read(log io.Writer) (*chart.Chart, error) {
 	refuse := func(err error, remedy string) error {
 		return report.Errorf(report.InvalidInput, "cannot read the chart %s: %v", c.source.Chart, err).Try("%s", remedy)
 	}
-	if err := surveyChart(c.path); err != nil {
+	if err := checkChartSize(c.path); err != nil {
 		return nil, refuse(err, tooLarge)
 	}
 	loaded, err := loader.Load(c.path)

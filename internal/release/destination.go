@@ -21,7 +21,7 @@ type Destination struct {
 	Server, Cluster string
 	// Plugin is the program that the kubeconfig runs to get credentials, if any.
 	Plugin string
-	// Secrets holds the credentials that the kubeconfig itself has.
+	// Secrets lists the credentials that are in the kubeconfig itself.
 	Secrets []string
 	// Err says why no cluster is named. Only the namespace is then known.
 	Err error
@@ -45,7 +45,7 @@ func (e *Env) Destination() Destination {
 	return d
 }
 
-// Credentials returns the secrets that a way to a cluster holds.
+// Credentials returns the secrets in a client configuration.
 func Credentials(config *rest.Config) []string {
 	key, _ := os.ReadFile(config.KeyFile)
 	all := []string{config.BearerToken, config.Password, string(config.KeyData), string(key)}
@@ -80,5 +80,5 @@ func (e *Env) withoutCredentials(err error) error {
 	const longestPath = 200
 	contents := slices.DeleteFunc(paths, func(path string) bool { return len(path) <= longestPath && !strings.Contains(path, "\n") })
 	text := yamlQuote.ReplaceAllString(listQuote.ReplaceAllString(err.Error(), "$1"), "$1 "+report.Redacted)
-	return without(errors.New(text), contents)
+	return redactValues(errors.New(text), contents)
 }

@@ -86,16 +86,16 @@ func (e *Env) Open(client *cluster.Client, namespace, name string, log io.Writer
 			fmt.Fprintf(log, format+"\n", args...)
 		}
 	}
-	if err := r.config.Init(throughClient{e.settings.RESTClientGetter(), client}, r.Namespace, os.Getenv("HELM_DRIVER"), debug); err != nil {
+	if err := r.config.Init(clientGetter{e.settings.RESTClientGetter(), client}, r.Namespace, os.Getenv("HELM_DRIVER"), debug); err != nil {
 		return nil, report.Errorf(report.InvalidInput, "cannot open Helm's storage: %v", err).Try("check HELM_DRIVER")
 	}
 	return r, nil
 }
 
-// throughClient sends Helm's own requests, for its records and for lookup, the way of ours.
-type throughClient struct {
+// clientGetter sends Helm's own requests, for its records and for lookup, the way of ours.
+type clientGetter struct {
 	genericclioptions.RESTClientGetter
 	client *cluster.Client
 }
 
-func (t throughClient) ToRESTConfig() (*rest.Config, error) { return t.client.Config(), nil }
+func (t clientGetter) ToRESTConfig() (*rest.Config, error) { return t.client.Config(), nil }

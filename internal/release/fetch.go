@@ -28,7 +28,7 @@ func (e *Env) LoadWanted(ctx context.Context, w Wanted, by *Chart, log io.Writer
 		s.Username, s.Password, s.CertFile, s.KeyFile = "", "", "", ""
 	}
 	s.Version, s.Repo = w.Versions, ""
-	if known := e.added(w.Repository); known != nil {
+	if known := e.repoEntry(w.Repository); known != nil {
 		// Its index is fetched afresh all the same: a stale one would hide an upgrade.
 		w.Repository = known.URL
 		s.Username, s.Password, s.PassCredentials = cmp.Or(known.Username, s.Username), cmp.Or(known.Password, s.Password), known.PassCredentialsAll
@@ -72,8 +72,8 @@ func host(address string) string {
 	return ""
 }
 
-// added returns what Helm knows of a repository, such as its login, or nil.
-func (e *Env) added(repository string) *repo.Entry {
+// repoEntry returns what Helm knows of a repository, such as its login, or nil.
+func (e *Env) repoEntry(repository string) *repo.Entry {
 	file, err := repo.LoadFile(e.settings.RepositoryConfig)
 	if err != nil {
 		return nil

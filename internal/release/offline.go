@@ -26,7 +26,7 @@ func (e *Env) Offline(name, kubeVersion string, apiVersions []string) (*Release,
 	return &Release{Name: name, Namespace: e.Namespace(), assumed: assumed, config: &action.Configuration{Log: func(string, ...any) {}}}, nil
 }
 
-// clusterWide holds the built-in kinds that charts make and that have no namespace.
+// clusterWide lists the built-in kinds that charts make and that have no namespace.
 var clusterWide = []string{
 	"Namespace", "Node", "PersistentVolume", "CustomResourceDefinition", "APIService", "StorageClass", "CSIDriver", "ClusterRole", "ClusterRoleBinding",
 	"PriorityClass", "RuntimeClass", "IngressClass", "GatewayClass", "FlowSchema", "PriorityLevelConfiguration",

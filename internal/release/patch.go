@@ -68,9 +68,9 @@ var ErrMalformed = errors.New("it cannot be merged with the live object")
 
 func (p patch) empty() bool { return string(p.data) == "{}" }
 
-// idle reports whether a custom resource is already as the patch would make it. Sent all the
+// changesNothing reports whether a custom resource is already as the patch would make it. Sent all the
 // same, it would need the resource's webhook to be up.
-func (p patch) idle(live *unstructured.Unstructured) bool {
+func (p patch) changesNothing(live *unstructured.Unstructured) bool {
 	if p.schema != nil {
 		return false
 	}

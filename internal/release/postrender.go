@@ -37,26 +37,26 @@ func (p *postRenderer) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
 	resources, _ := manifest.Parse(rendered.String(), "") // the program may be what mends it
 	var secrets []string
 	for _, r := range resources {
-		p.sources[anywhere(r)] = r.Source
+		p.sources[keyWithoutNamespace(r)] = r.Source
 		secrets = append(secrets, manifest.SecretData(r.Unstructured)...)
 	}
 	var output, complaint bytes.Buffer
 	p.program.Stdin, p.program.Stdout, p.program.Stderr = rendered, &output, &complaint
 	if err := p.program.Run(); err != nil {
-		return nil, without(fmt.Errorf("%s: %w: %s", p.program.Path, err, bytes.TrimSpace(complaint.Bytes())), secrets)
+		return nil, redactValues(fmt.Errorf("%s: %w: %s", p.program.Path, err, bytes.TrimSpace(complaint.Bytes())), secrets)
 	}
 	return &output, nil
 }
 
-// credit gives resources the template that they have lost.
-func (p *postRenderer) credit(resources []manifest.Resource) {
+// restoreSources gives resources the template that they have lost.
+func (p *postRenderer) restoreSources(resources []manifest.Resource) {
 	for i, r := range resources {
 		if r.Source == "" {
-			resources[i].Source = p.sources[anywhere(r)]
+			resources[i].Source = p.sources[keyWithoutNamespace(r)]
 		}
 	}
 }
 
-func anywhere(r manifest.Resource) manifest.Key {
+func keyWithoutNamespace(r manifest.Resource) manifest.Key {
 	return manifest.NewKey(r.Key().GroupKind(), "", r.GetName())
 }

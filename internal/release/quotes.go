@@ -47,8 +47,8 @@ func namesSecretTemplate(c *chart.Chart, message string) bool {
 		}))
 }
 
-// without returns an error that shows none of the values.
-func without(err error, values []string) error {
+// redactValues returns an error that shows none of the values.
+func redactValues(err error, values []string) error {
 	var secrets report.Secrets
 	secrets.Add(values...)
 	return errors.New(secrets.Redact(err.Error()))

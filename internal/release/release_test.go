@@ -62,8 +62,8 @@ func TestPatchesMergeAsHelms(t *testing.T) {
 func TestAdoptionNeedsHelmsMarksForThisRelease(t *testing.T) {
 	ours, theirs := &Release{Name: "r", Namespace: "shop"}, &Release{Name: "r", Namespace: "other"}
 	plain := fixture.Resource("{apiVersion: v1, kind: ConfigMap, metadata: {name: o, annotations: null, labels: {empty: null}}}").Unstructured
-	assert.NoError(t, ours.CheckAdoption(ours.stamp(plain)))
-	assert.ErrorContains(t, ours.CheckAdoption(theirs.stamp(plain)), "it belongs to release other/r")
+	assert.NoError(t, ours.CheckAdoption(ours.withOwnership(plain)))
+	assert.ErrorContains(t, ours.CheckAdoption(theirs.withOwnership(plain)), "it belongs to release other/r")
 	assert.ErrorContains(t, ours.CheckAdoption(plain), "not managed by Helm")
 }
 

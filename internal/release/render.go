@@ -19,7 +19,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// RenderOptions holds Helm's flags that shape a revision.
+// RenderOptions has Helm's flags that shape a revision.
 type RenderOptions struct {
 	ResetValues, ReuseValues, ResetThenReuseValues bool
 
@@ -76,7 +76,7 @@ func (r *Release) render(ctx context.Context, c *Chart, history History, crds []
 		revision, err = r.open(record, crds)
 	}
 	if err == nil {
-		post.credit(revision.Resources)
+		post.restoreSources(revision.Resources)
 		err = revision.legalize()
 	}
 	if err != nil {

@@ -17,7 +17,7 @@ import (
 // Revision is one revision of a release, stored or not.
 type Revision struct {
 	Number int
-	// Manifest is the chart's own rendering, and Resources is what it holds. Each
+	// Manifest is the chart's own rendering, and Resources its parsed form. Each
 	// resource and hook that lives in a namespace has it set.
 	Manifest  string
 	Resources []manifest.Resource
@@ -52,9 +52,9 @@ func (r *Release) open(record *release.Release, crds []manifest.Resource) (*Revi
 			}
 			revision.Hooks = append(revision.Hooks, manifest.Hook{
 				Resource: resource, ID: id, Weight: h.Weight,
-				Events: retype[manifest.Event](h.Events),
-				Delete: retype[manifest.Policy](h.DeletePolicies),
-				Print:  retype[manifest.Policy](h.OutputLogPolicies),
+				Events: convertStrings[manifest.Event](h.Events),
+				Delete: convertStrings[manifest.Policy](h.DeletePolicies),
+				Print:  convertStrings[manifest.Policy](h.OutputLogPolicies),
 			})
 		}
 		all = append(all, resources...)
@@ -78,7 +78,7 @@ func (v *Revision) legalize() (err error) {
 	return err
 }
 
-func retype[To, From ~string](list []From) []To {
+func convertStrings[To, From ~string](list []From) []To {
 	return lists.Map(list, func(item From) To { return To(item) })
 }
 
@@ -102,7 +102,7 @@ func (r *Release) place(resources, crds []manifest.Resource) {
 }
 
 // WithManifest returns the stored revision as it was rendered, where its record
-// holds the manifest of a rollout under way.
+// has the manifest of a rollout under way.
 func (r *Release) WithManifest(stored *Revision, own string) (*Revision, error) {
 	record := *stored.record
 	record.Manifest = own

@@ -14,7 +14,7 @@ import (
 // hadFailed ends the description of an uninstalled revision that did not work.
 const hadFailed = "; the revision had failed"
 
-func verdictOn(v *Revision) string {
+func failureSuffix(v *Revision) string {
 	if v.Failed() || v.record.Info.Status.IsPending() {
 		return hadFailed
 	}
@@ -24,13 +24,13 @@ func verdictOn(v *Revision) string {
 // BeginUninstall stores the revision as uninstalling.
 func (r *Release) BeginUninstall(v *Revision) error {
 	v.record.Info.Deleted = helmtime.Now()
-	v.record.SetStatus(release.StatusUninstalling, "Deletion in progress"+verdictOn(v))
+	v.record.SetStatus(release.StatusUninstalling, "Deletion in progress"+failureSuffix(v))
 	return r.Save(v)
 }
 
 // EndUninstall stores the latest revision as uninstalled, and retires the others.
 func (r *Release) EndUninstall(h History, description string) error {
-	return cmp.Or(r.Supersede(h), r.end(h.Latest, release.StatusUninstalled, description+verdictOn(h.Latest)))
+	return cmp.Or(r.Supersede(h), r.end(h.Latest, release.StatusUninstalled, description+failureSuffix(h.Latest)))
 }
 
 // Purge removes every record, and the latest last: while any is left, it is the one that

@@ -19,7 +19,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// Values holds Helm's value flags.
+// Values has Helm's value flags.
 type Values struct {
 	Files                                        []ValuesFile
 	Set, SetString, SetFile, SetJSON, SetLiteral []string

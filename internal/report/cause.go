@@ -43,7 +43,7 @@ type Cause struct {
 	Remedy string   `json:"remedy,omitempty"`
 	Events []string `json:"events,omitempty"`
 	Log    string   `json:"log,omitempty"`
-	// Also holds the other troubles that there were at the same time.
+	// Also lists the other troubles that there were at the same time.
 	Also []*Cause `json:"also,omitempty"`
 }
 

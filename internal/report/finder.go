@@ -23,7 +23,7 @@ type finder struct {
 	pieces map[uint64]struct{}
 	// lengths has a bit for the length of each text that is shorter than a piece, by how it begins.
 	lengths map[string]uint32
-	// literal holds those of which too little is left once they are squeezed.
+	// literal lists those of which too little is left once they are squeezed.
 	literal map[string]bool
 }
 

@@ -11,7 +11,7 @@ type Pause struct {
 	// Number counts the revision's pauses, from 1.
 	Number int       `json:"number"`
 	Since  time.Time `json:"since"`
-	// Workloads holds the stepped ones of the layers that have paused.
+	// Workloads lists the stepped ones of the layers that have paused.
 	Workloads []Workload `json:"workloads"`
 	Origin    *Origin    `json:"origin,omitempty"`
 }

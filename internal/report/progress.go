@@ -53,7 +53,7 @@ type Progress struct {
 	mu       sync.Mutex
 	lastLine time.Time
 	status   string // the wait last shown
-	// said holds when each wait since the last other line was logged. Layers that run at
+	// said records when each wait since the last other line was logged. Layers that run at
 	// once take turns at it.
 	said map[string]time.Time
 }

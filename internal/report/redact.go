@@ -42,7 +42,7 @@ func (s *Secrets) Spare(names ...string) {
 	}
 }
 
-// withinName reports whether a longer name that is spared holds the span. More may follow the
+// withinName reports whether a longer name that is spared contains the span. More may follow the
 // name after a dash, as in that of a pod.
 func (s *Secrets) withinName(text string, at span) bool {
 	ofName := func(i int) bool {

@@ -145,7 +145,7 @@ func fill(part reflect.Value, text string, above ...reflect.Type) {
 			part.SetString(text)
 		}
 	case reflect.Pointer:
-		// A type that holds itself is filled twice.
+		// A type that contains itself is filled twice.
 		if len(slices.DeleteFunc(slices.Clone(above), func(t reflect.Type) bool { return t != part.Type() })) < 2 {
 			part.Set(reflect.New(part.Type().Elem()))
 			fill(part.Elem(), text, append(above, part.Type())...)

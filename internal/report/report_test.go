@@ -37,7 +37,7 @@ func caught(log string) Report {
 	return r
 }
 
-// atPause is a rollout that has passed a gate and a hold, and waits.
+// atPause is a rollout that has passed a gate and a soak, and waits.
 func atPause() Report {
 	web := []Workload{{Resource: "Deployment/web", Replicas: 20, NewPods: 2, Stepped: true}}
 	r := Report{

@@ -13,7 +13,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
-// readers holds what to do with the value of each key of a mapping.
+// readers says what to do with the value of each key of a mapping.
 type readers map[string]func(*yaml.Node) error
 
 func readKeys(mapping *yaml.Node, known readers) error {
@@ -55,7 +55,7 @@ func glob(target *string) func(*yaml.Node) error {
 }
 
 // texts reads a mapping whose values are meant as text, quoted or not. A list
-// becomes JSON, which is how an annotation holds one.
+// becomes JSON, which is how an annotation carries one.
 func texts(target *map[string]string, keys []string) func(*yaml.Node) error {
 	return func(mapping *yaml.Node) error {
 		*target = map[string]string{}

@@ -98,7 +98,7 @@ type Installed struct {
 	Place
 
 	Chart *manifest.Chart
-	// Uses holds where its shared dependencies were found, by their charts' names. It is nil
+	// Uses records where its shared dependencies were found, by their charts' names. It is nil
 	// if that was not recorded.
 	Uses map[string]Place
 }

@@ -69,7 +69,7 @@ type Step[C Chart] struct {
 	About *manifest.Chart
 	// From is the version that an upgrade starts from.
 	From string
-	// Wants holds what is required of it.
+	// Wants lists what is required of it.
 	Wants []Requirement
 }
 
@@ -81,7 +81,7 @@ type resolver[C Chart] struct {
 
 	world World[C]
 	top   Place
-	// steps holds the present decisions by the names of their charts. Order holds those
+	// steps has the present decisions by the names of their charts. Order lists those
 	// names, each after what it needs, as far as the last walk has come.
 	steps   map[string]*Step[C]
 	order   []string
@@ -123,7 +123,7 @@ func errUnsettled() error {
 		Try("narrow their ranges, or install them first and pass --no-shared-deps")
 }
 
-// walk collects what a chart requires, and what those require in turn. The trail holds
+// walk collects what a chart requires, and what those require in turn. The trail lists
 // the names of the charts that led to it.
 func (r *resolver[C]) walk(c C, about *manifest.Chart, trail []string) error {
 	wants, err := requirements(about)

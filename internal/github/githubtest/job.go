@@ -40,7 +40,7 @@ type Job struct {
 
 	Event           Event
 	Workspace, Temp string
-	// Secrets holds the values of the workflow's secrets.
+	// Secrets has the values of the workflow's secrets.
 	Secrets []string
 
 	t testing.TB

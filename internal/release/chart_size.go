@@ -25,21 +25,21 @@ var (
 	subchartFile = regexp.MustCompile(`(^|/)charts/[^_./][^/]*\.tgz$`)
 )
 
-// survey adds up a chart before Helm parses it. Helm bounds each file and each archive, but
-// not a folder, the archives together, or what aliases expand to. A survey fails only past
-// a limit: what cannot be read is left for Helm to name.
-type survey struct {
+// chartSize adds up a chart before Helm parses it. Helm bounds each file and each archive, but
+// not a folder, the archives together, or what aliases expand to. The count fails only past
+// a limit: a file that cannot be read is left for Helm to name.
+type chartSize struct {
 	files int
 	bytes int64
 	skip  *ignore.Rules
 }
 
-func surveyChart(at string) error {
+func checkChartSize(at string) error {
 	info, err := os.Stat(at)
 	if err != nil {
 		return nil
 	}
-	s := &survey{}
+	s := &chartSize{}
 	if info.IsDir() {
 		if s.skip, err = ignore.ParseFile(filepath.Join(at, ignore.HelmIgnore)); err != nil {
 			s.skip = ignore.Empty()
@@ -58,8 +58,8 @@ func surveyChart(at string) error {
 	return s.archive(file, "")
 }
 
-// folder follows links, as Helm does. Above holds the folder and those that lead to it.
-func (s *survey) folder(root, dir string, above []fs.FileInfo) error {
+// folder follows links, as Helm does. Above lists the folder and those that lead to it.
+func (s *chartSize) folder(root, dir string, above []fs.FileInfo) error {
 	entries, _ := os.ReadDir(filepath.Join(root, dir))
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name())
@@ -86,7 +86,7 @@ func (s *survey) folder(root, dir string, above []fs.FileInfo) error {
 	return nil
 }
 
-func (s *survey) archive(from io.Reader, within string) error {
+func (s *chartSize) archive(from io.Reader, within string) error {
 	files, _ := loader.LoadArchiveFiles(from)
 	for _, f := range files {
 		if err := s.file(path.Join(within, f.Name), int64(len(f.Data)), func() []byte { return f.Data }); err != nil {
@@ -96,7 +96,7 @@ func (s *survey) archive(from io.Reader, within string) error {
 	return nil
 }
 
-func (s *survey) file(name string, size int64, read func() []byte) error {
+func (s *chartSize) file(name string, size int64, read func() []byte) error {
 	switch err := s.add(name, size); {
 	case err != nil || size > loader.MaxDecompressedFileSize:
 		return err
@@ -112,7 +112,7 @@ func (s *survey) file(name string, size int64, read func() []byte) error {
 	return nil
 }
 
-func (s *survey) add(name string, size int64) error {
+func (s *chartSize) add(name string, size int64) error {
 	switch s.files, s.bytes = s.files+1, s.bytes+size; {
 	case s.files > maxChartFiles:
 		return fmt.Errorf("with %s it has more than %d files and folders", name, maxChartFiles)

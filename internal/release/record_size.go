@@ -13,21 +13,21 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// growth is what a record may gain after it is first stored: its description, and the results of its hooks.
-const growth = 2 << 10
+// recordHeadroom is what a record may gain after it is first stored: its description, and the results of its hooks.
+const recordHeadroom = 2 << 10
 
 // maxFailure is how many characters of a failure's description are stored.
 const maxFailure = 1000
 
 // CheckSize refuses a revision whose record the cluster would not store, with its own
 // manifest or with the given resources in its place.
-func (r *Release) CheckSize(v *Revision, held []manifest.Resource) (err error) {
+func (r *Release) CheckSize(v *Revision, pending []manifest.Resource) (err error) {
 	if _, inCluster := r.RecordKind(); !inCluster {
 		return nil
 	}
 	record := *v.record
-	if held != nil {
-		if record.Manifest, err = manifest.Format(held); err != nil {
+	if pending != nil {
+		if record.Manifest, err = manifest.Format(pending); err != nil {
 			return err
 		}
 	}
@@ -42,7 +42,7 @@ func (r *Release) CheckSize(v *Revision, held []manifest.Resource) (err error) {
 	if err := errors.Join(err, writer.Close()); err != nil {
 		return err
 	}
-	if size := base64.StdEncoding.EncodedLen(packed.Len()) + growth; size > corev1.MaxSecretSize {
+	if size := base64.StdEncoding.EncodedLen(packed.Len()) + recordHeadroom; size > corev1.MaxSecretSize {
 		return TooLarge("Helm's record of the revision", size)
 	}
 	return nil

@@ -37,7 +37,7 @@ func ServiceKey(service *corev1.Service) manifest.Key {
 
 // aim works out which workloads the test reaches, from the Services that its
 // command, environment and mounted configuration name.
-func (t *Test) aim(around surroundings, workloads []*Workload) error {
+func (t *Test) aim(around relatedObjects, workloads []*Workload) error {
 	pod, err := t.PodSpec()
 	if err != nil {
 		return fmt.Errorf("test %s in %s: %w", t.Key(), t.Source, err)
@@ -117,7 +117,7 @@ func notMountedBehind(service *corev1.Service, mounts []manifest.ConfigRef, work
 var asksAboutPods = regexp.MustCompile(`(?i)\bkubectl\b(?:\\\n|\$\([^()\n]*\)|[^\n;|&)])*[\s,]` +
 	`(?:rollout|exec|logs|port-forward|all|po|pods?|deploy|deployments?|sts|statefulsets?|ds|daemonsets?|rs|replicasets?|ep|endpoints)(?:[^\w-]|$)`)
 
-// knownBy reports whether the words hold the workload's name, or a label's value by which
+// knownBy reports whether the words include the workload's name, or a label's value by which
 // its pods can be listed.
 func (w *Workload) knownBy(words []string) bool {
 	values := slices.Collect(maps.Values(w.Next.Spec.Template.Labels))

@@ -20,29 +20,29 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
-// store is what one watch has seen. Unlike an informer's cache, it also takes
+// cache is what one watch has seen. Unlike an informer's, it also takes
 // our own writes, so that a wait never judges the object from before a write,
 // and it remembers the last state of what was deleted.
-type store struct {
+type cache struct {
 	mu      sync.RWMutex
 	objects map[string]metav1.Object
 	gone    map[string]metav1.Object
-	// belonging holds the names of the objects under the UID of their parent.
-	belonging map[types.UID]map[string]bool
-	// doomed holds the pods that we deleted, until the watch shows it.
-	doomed map[types.UID]metav1.Time
+	// byParent has the names of the objects under the UID of their parent.
+	byParent map[types.UID]map[string]bool
+	// terminating has the pods that we deleted, until the watch shows it.
+	terminating map[types.UID]metav1.Time
 	// seen is the resource version that the watch has reached.
 	seen uint64
 	err  error
 }
 
-// remembered is how many deleted objects a store keeps at least.
-const remembered = 1000
+// minDeletedKept is how many deleted objects a cache keeps at least.
+const minDeletedKept = 1000
 
-func newStore() *store {
-	return &store{
+func newCache() *cache {
+	return &cache{
 		objects: map[string]metav1.Object{}, gone: map[string]metav1.Object{},
-		belonging: map[types.UID]map[string]bool{}, doomed: map[types.UID]metav1.Time{},
+		byParent: map[types.UID]map[string]bool{}, terminating: map[types.UID]metav1.Time{},
 	}
 }
 
@@ -57,37 +57,37 @@ func parent(o metav1.Object) types.UID {
 	return ""
 }
 
-func (s *store) add(o metav1.Object) {
+func (s *cache) add(o metav1.Object) {
 	s.remove(o.GetName())
 	delete(s.gone, o.GetName())
 	s.objects[o.GetName()] = o
-	if s.belonging[parent(o)] == nil {
-		s.belonging[parent(o)] = map[string]bool{}
+	if s.byParent[parent(o)] == nil {
+		s.byParent[parent(o)] = map[string]bool{}
 	}
-	s.belonging[parent(o)][o.GetName()] = true
+	s.byParent[parent(o)][o.GetName()] = true
 }
 
-func (s *store) remove(name string) {
+func (s *cache) remove(name string) {
 	o, known := s.objects[name]
 	if !known {
 		return
 	}
 	s.gone[name] = o
 	delete(s.objects, name)
-	if delete(s.belonging[parent(o)], name); len(s.belonging[parent(o)]) == 0 {
-		delete(s.belonging, parent(o))
+	if delete(s.byParent[parent(o)], name); len(s.byParent[parent(o)]) == 0 {
+		delete(s.byParent, parent(o))
 	}
 }
 
 // forget drops the longest deleted objects, once there are many: a watch may run for days.
-func (s *store) forget() {
-	if len(s.gone) < 2*remembered {
+func (s *cache) forget() {
+	if len(s.gone) < 2*minDeletedKept {
 		return
 	}
 	oldestFirst := slices.SortedFunc(maps.Values(s.gone), func(a, b metav1.Object) int {
 		return cmp.Compare(version(a.GetResourceVersion()), version(b.GetResourceVersion()))
 	})
-	for _, o := range oldestFirst[:len(oldestFirst)-remembered] {
+	for _, o := range oldestFirst[:len(oldestFirst)-minDeletedKept] {
 		delete(s.gone, o.GetName())
 	}
 }
@@ -99,7 +99,7 @@ func version(resourceVersion string) uint64 {
 }
 
 // replace takes a full list, and keeps only what we wrote after it was made.
-func (s *store) replace(list *unstructured.UnstructuredList) {
+func (s *cache) replace(list *unstructured.UnstructuredList) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.seen, s.err = version(list.GetResourceVersion()), nil
@@ -114,19 +114,19 @@ func (s *store) replace(list *unstructured.UnstructuredList) {
 }
 
 // observe takes an event of the watch.
-func (s *store) observe(o *unstructured.Unstructured, deleted bool) {
+func (s *cache) observe(o *unstructured.Unstructured, deleted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.seen = version(o.GetResourceVersion())
 	if s.put(o) && deleted {
 		s.remove(o.GetName())
 		s.forget()
-		delete(s.doomed, o.GetUID())
+		delete(s.terminating, o.GetUID())
 	}
 }
 
 // wrote takes the server's answer to a write, unless the watch is past it.
-func (s *store) wrote(o *unstructured.Unstructured) {
+func (s *cache) wrote(o *unstructured.Unstructured) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if version(o.GetResourceVersion()) > s.seen {
@@ -135,24 +135,24 @@ func (s *store) wrote(o *unstructured.Unstructured) {
 }
 
 // deleted marks a pod as terminating before the watch says so.
-func (s *store) deleted(name string, uid types.UID) {
+func (s *cache) deleted(name string, uid types.UID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if pod, ok := s.objects[name].(*corev1.Pod); ok && pod.UID == uid && pod.DeletionTimestamp == nil {
-		s.doomed[uid] = metav1.Now()
+		s.terminating[uid] = metav1.Now()
 		pod = pod.DeepCopy()
-		pod.DeletionTimestamp = new(s.doomed[uid])
+		pod.DeletionTimestamp = new(s.terminating[uid])
 		s.objects[name] = pod
 	}
 }
 
-func (s *store) fail(err error) {
+func (s *cache) fail(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.err = err
 }
 
-func (s *store) put(o *unstructured.Unstructured) bool {
+func (s *cache) put(o *unstructured.Unstructured) bool {
 	if known, ok := s.objects[o.GetName()]; ok && version(known.GetResourceVersion()) > version(o.GetResourceVersion()) {
 		return false
 	}
@@ -162,7 +162,7 @@ func (s *store) put(o *unstructured.Unstructured) bool {
 	} else {
 		o.SetManagedFields(nil)
 	}
-	if at, ok := s.doomed[o.GetUID()]; ok && o.GetDeletionTimestamp() == nil {
+	if at, ok := s.terminating[o.GetUID()]; ok && o.GetDeletionTimestamp() == nil {
 		o.SetDeletionTimestamp(&at)
 	}
 	typed, err := decode(o)
@@ -208,7 +208,7 @@ func decode(o *unstructured.Unstructured) (metav1.Object, error) {
 }
 
 // get returns the named object, or its last state and true if it was deleted.
-func (s *store) get(name string) (o metav1.Object, deleted bool, err error) {
+func (s *cache) get(name string) (o metav1.Object, deleted bool, err error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if o, ok := s.gone[name]; ok {
@@ -217,8 +217,8 @@ func (s *store) get(name string) (o metav1.Object, deleted bool, err error) {
 	return s.objects[name], false, s.err
 }
 
-// goneFrom returns the UIDs of the deleted objects that the owner controlled.
-func (s *store) goneFrom(owner metav1.Object) []types.UID {
+// deletedUnder returns the UIDs of the deleted objects that the owner controlled.
+func (s *cache) deletedUnder(owner metav1.Object) []types.UID {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	var uids []types.UID
@@ -231,19 +231,19 @@ func (s *store) goneFrom(owner metav1.Object) []types.UID {
 }
 
 // position returns a number that changes whenever the watch has had news.
-func (s *store) position() uint64 {
+func (s *cache) resourceVersion() uint64 {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.seen
 }
 
 // under returns the objects that have one of the parents, in no order.
-func under[T metav1.Object](s *store, parents []types.UID) ([]T, error) {
+func under[T metav1.Object](s *cache, parents []types.UID) ([]T, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	var found []T
 	for _, uid := range parents {
-		for name := range s.belonging[uid] {
+		for name := range s.byParent[uid] {
 			if typed, ok := s.objects[name].(T); ok {
 				found = append(found, typed)
 			}
@@ -253,7 +253,7 @@ func under[T metav1.Object](s *store, parents []types.UID) ([]T, error) {
 }
 
 // where returns the objects that pass the test, in no order.
-func where[T metav1.Object](s *store, test func(T) bool) ([]T, error) {
+func where[T metav1.Object](s *cache, test func(T) bool) ([]T, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	var found []T

@@ -18,8 +18,8 @@ const useHost = "use the host action, which runs on the runner itself: add /host
 // inContainer reports whether this is the project's image.
 func inContainer() bool { return os.Getenv("PROGRESSIVE_HELM_CONTAINER") != "" }
 
-// preflight returns why the step must not use the chart, or cannot use the cluster, or nil.
-func (s *step) preflight(ctx context.Context) *report.Cause {
+// checkEnvironment returns why the step must not use the chart, or cannot use the cluster, or nil.
+func (s *step) checkEnvironment(ctx context.Context) *report.Cause {
 	// Even an offline plan will not do: a chart can link to any file, and print it.
 	if s.run.Fork && s.run.Privileged() && s.usesChart && !s.allowFork {
 		return report.Errorf(report.InvalidInput, "this %s run has the repository's secrets, and may be for a fork's pull request", s.run.Event).
@@ -32,16 +32,16 @@ func (s *step) preflight(ctx context.Context) *report.Cause {
 		return report.CauseOf(err, report.NoAccess).Try("a fork's pull request gets no secrets, so give it `command: plan` with `offline: true`")
 	}
 	if inContainer() {
-		return outOfReach(ctx, s.destination)
+		return checkContainerAccess(ctx, s.destination)
 	}
 	return nil
 }
 
-// outOfReach finds what works on the runner, but not in a container.
-func outOfReach(ctx context.Context, to release.Destination) *report.Cause {
+// checkContainerAccess finds what works on the runner, but not in a container.
+func checkContainerAccess(ctx context.Context, to release.Destination) *report.Cause {
 	if to.Err != nil {
 		cause := report.CauseOf(to.Err, report.NoAccess)
-		// It may hold a kubeconfig itself, plain or in base64, which is not to be shown.
+		// The variable may contain a kubeconfig itself, plain or in base64, which is not to be shown.
 		const longest = 200
 		for _, path := range filepath.SplitList(os.Getenv("KUBECONFIG")) {
 			if _, err := os.Stat(path); err != nil && len(os.Getenv("KUBECONFIG")) < longest {

@@ -26,21 +26,21 @@ func listAt(version int, items ...unstructured.Unstructured) *unstructured.Unstr
 
 func TestStoreNeverGoesBackBehindAWrite(t *testing.T) {
 	for name, tc := range map[string]struct {
-		history func(*store)
+		history func(*cache)
 		want    string
 	}{
-		"a write shows at once":             {func(s *store) { s.wrote(podAt(5)) }, "5"},
-		"a late event does not undo it":     {func(s *store) { s.wrote(podAt(5)); s.observe(podAt(4), false) }, "5"},
-		"nor a predecessor's deletion":      {func(s *store) { s.wrote(podAt(5)); s.observe(podAt(4), true) }, "5"},
-		"nor an older list":                 {func(s *store) { s.wrote(podAt(5)); s.replace(listAt(4)) }, "5"},
-		"a later event wins":                {func(s *store) { s.wrote(podAt(5)); s.observe(podAt(6), false) }, "6"},
-		"a late answer revives nothing":     {func(s *store) { s.observe(podAt(6), true); s.wrote(podAt(5)) }, "6 deleted"},
-		"a list shows a missed deletion":    {func(s *store) { s.wrote(podAt(5)); s.replace(listAt(9)) }, "5 deleted"},
-		"a list brings what the watch lost": {func(s *store) { s.wrote(podAt(5)); s.replace(listAt(9, *podAt(8))) }, "8"},
-		"our deletion outlasts an event":    {func(s *store) { s.wrote(podAt(5)); s.deleted("p", "u"); s.observe(podAt(6), false) }, "6 terminating"},
-		"and spares a successor":            {func(s *store) { s.wrote(podAt(5)); s.deleted("p", "other") }, "5"},
+		"a write shows at once":             {func(s *cache) { s.wrote(podAt(5)) }, "5"},
+		"a late event does not undo it":     {func(s *cache) { s.wrote(podAt(5)); s.observe(podAt(4), false) }, "5"},
+		"nor a predecessor's deletion":      {func(s *cache) { s.wrote(podAt(5)); s.observe(podAt(4), true) }, "5"},
+		"nor an older list":                 {func(s *cache) { s.wrote(podAt(5)); s.replace(listAt(4)) }, "5"},
+		"a later event wins":                {func(s *cache) { s.wrote(podAt(5)); s.observe(podAt(6), false) }, "6"},
+		"a late answer revives nothing":     {func(s *cache) { s.observe(podAt(6), true); s.wrote(podAt(5)) }, "6 deleted"},
+		"a list shows a missed deletion":    {func(s *cache) { s.wrote(podAt(5)); s.replace(listAt(9)) }, "5 deleted"},
+		"a list brings what the watch lost": {func(s *cache) { s.wrote(podAt(5)); s.replace(listAt(9, *podAt(8))) }, "8"},
+		"our deletion outlasts an event":    {func(s *cache) { s.wrote(podAt(5)); s.deleted("p", "u"); s.observe(podAt(6), false) }, "6 terminating"},
+		"and spares a successor":            {func(s *cache) { s.wrote(podAt(5)); s.deleted("p", "other") }, "5"},
 	} {
-		s := newStore()
+		s := newCache()
 		tc.history(s)
 		o, deleted, err := s.get("p")
 		assert.NoError(t, err)
@@ -69,7 +69,7 @@ func TestTailCutsBetweenLinesOrWords(t *testing.T) {
 }
 
 func TestStoreFindsPodsUnderTheirPresentOwner(t *testing.T) {
-	s := newStore()
+	s := newCache()
 	owned := func(version int, owner types.UID) *unstructured.Unstructured {
 		pod := podAt(version)
 		pod.SetOwnerReferences([]metav1.OwnerReference{{UID: owner, Controller: new(true)}})
@@ -85,16 +85,16 @@ func TestStoreFindsPodsUnderTheirPresentOwner(t *testing.T) {
 	assert.Equal(t, []int{0, 1}, []int{count("a"), count("b")})
 	s.observe(owned(3, "b"), true)
 	assert.Zero(t, count("b"))
-	assert.Empty(t, s.belonging)
+	assert.Empty(t, s.byParent)
 }
 
 func TestStoreForgetsOnlyWhatWentLongAgo(t *testing.T) {
-	s := newStore()
-	for i := range 5 * remembered {
+	s := newCache()
+	for i := range 5 * minDeletedKept {
 		pod := podAt(i)
 		pod.SetName(fmt.Sprint(i))
 		s.observe(pod, true)
 	}
-	assert.Less(t, len(s.gone), 2*remembered)
-	assert.Contains(t, s.gone, fmt.Sprint(4*remembered))
+	assert.Less(t, len(s.gone), 2*minDeletedKept)
+	assert.Contains(t, s.gone, fmt.Sprint(4*minDeletedKept))
 }

@@ -12,49 +12,49 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/tools/cache"
+	toolscache "k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 )
 
-// feed keeps a store in step with the cluster.
-type feed struct {
+// reflector keeps a cache in step with the cluster.
+type reflector struct {
 	scope
 
 	api      dynamic.ResourceInterface
-	store    *store
+	cache    *cache
 	announce func()
 
-	starting sync.Mutex
-	running  bool
-	gleaning sync.Once
+	starting      sync.Mutex
+	running       bool
+	startOptional sync.Once
 	// unanswered is since when it has been asking in vain for its watch, or nil.
 	unanswered atomic.Pointer[time.Time]
 }
 
-func (f *feed) list(ctx context.Context) (resourceVersion string, err error) {
+func (f *reflector) list(ctx context.Context) (resourceVersion string, err error) {
 	list, err := f.api.List(ctx, metav1.ListOptions{FieldSelector: f.fields, LabelSelector: f.labels})
 	if err != nil {
 		return "", err
 	}
-	f.store.replace(list)
+	f.cache.replace(list)
 	f.announce()
 	return list.GetResourceVersion(), nil
 }
 
 // run follows the watch, and lists again whenever it cannot be resumed.
-func (f *feed) run(ctx context.Context, from string) {
+func (f *reflector) run(ctx context.Context, from string) {
 	for {
 		err := f.follow(ctx, from)
 		for {
 			if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-				f.store.fail(err)
+				f.cache.fail(err)
 				f.announce()
 			}
-			pause := time.Second
+			delay := time.Second
 			if apierrors.IsForbidden(err) {
-				pause *= 10 // someone may list what they may not watch
+				delay *= 10 // someone may list what they may not watch
 			}
-			if Sleep(ctx, pause) != nil {
+			if Sleep(ctx, delay) != nil {
 				return
 			}
 			answered := f.ask()
@@ -66,8 +66,8 @@ func (f *feed) run(ctx context.Context, from string) {
 	}
 }
 
-func (f *feed) follow(ctx context.Context, from string) error {
-	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, from, &cache.ListWatch{
+func (f *reflector) follow(ctx context.Context, from string) error {
+	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, from, &toolscache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.FieldSelector, options.LabelSelector = f.fields, f.labels
 			answered := f.ask()
@@ -88,7 +88,7 @@ func (f *feed) follow(ctx context.Context, from string) error {
 		if !ok || event.Type == watch.Error {
 			return apierrors.FromObject(event.Object)
 		}
-		f.store.observe(o, event.Type == watch.Deleted)
+		f.cache.observe(o, event.Type == watch.Deleted)
 		f.announce()
 	}
 	return nil
@@ -96,7 +96,7 @@ func (f *feed) follow(ctx context.Context, from string) error {
 
 // ask notes that a request begins, and returns the function to call with its result.
 // A refusal is an answer too.
-func (f *feed) ask() func(error) {
+func (f *reflector) ask() func(error) {
 	f.unanswered.CompareAndSwap(nil, new(time.Now()))
 	return func(err error) {
 		if err == nil || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {

@@ -34,7 +34,7 @@ var (
 	kubectlImage = regexp.MustCompile(`(?:^|/)kubectl(?:[:@][^/]*)?$`)
 )
 
-// configuration holds the entries of ConfigMaps and Secrets.
+// configuration has the entries of ConfigMaps and Secrets.
 type configuration map[manifest.Key]map[string]string
 
 func configurationOf(objects []*unstructured.Unstructured, hooks []manifest.Hook) configuration {
@@ -124,7 +124,7 @@ func (config configuration) environment(c corev1.Container, namespace string) ma
 // scope fills in one container's variables.
 type scope struct {
 	env map[string]string
-	// parts holds those that have been used as a part of a longer name.
+	// parts lists those that have been used as a part of a longer name.
 	parts map[string]bool
 	// room is how many more bytes may be filled in.
 	room int

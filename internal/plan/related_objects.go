@@ -15,21 +15,21 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
 
-// surroundings is what lies around the workloads once the release is written.
-type surroundings struct {
+// relatedObjects are the objects that bear on the workloads once the release is written.
+type relatedObjects struct {
 	services []*corev1.Service
 	// liveServices are the Services as they are before the release is written.
 	liveServices []*corev1.Service
 	claims       []*corev1.PersistentVolumeClaim
 	policies     []*networkingv1.NetworkPolicy
-	// objects holds the release's resources, and the nearby objects that stay.
+	// objects lists the release's resources, and the nearby objects that stay.
 	objects []*unstructured.Unstructured
-	// config holds their entries, and those of the hooks.
+	// config has their entries, and those of the hooks.
 	config configuration
 }
 
-func survey(in Input) (surroundings, error) {
-	s := surroundings{objects: remaining(in)}
+func findRelated(in Input) (relatedObjects, error) {
+	s := relatedObjects{objects: remaining(in)}
 	s.config = configurationOf(s.objects, in.Hooks)
 	var errs [4]error
 	s.services, errs[0] = ofKind[corev1.Service](s.objects, manifest.Service)
@@ -93,7 +93,7 @@ func selects(service *corev1.Service, w *manifest.Workload) bool {
 
 // servicesOf returns the Services that are meant for the next pods. One that
 // reaches only the live pods counts: losing its port is a fault for tests to find.
-func (s surroundings) servicesOf(next *manifest.Workload, live *readiness.Fleet) []*corev1.Service {
+func (s relatedObjects) servicesOf(next *manifest.Workload, live *readiness.Fleet) []*corev1.Service {
 	return slices.DeleteFunc(slices.Clone(s.services), func(service *corev1.Service) bool {
 		lostPort := live != nil && matches(service, next) && selects(service, live.Workload)
 		return !selects(service, next) && !lostPort
@@ -102,7 +102,7 @@ func (s surroundings) servicesOf(next *manifest.Workload, live *readiness.Fleet)
 
 // partialServicesOf returns the Services that pick some of the workload's pods by a label which
 // they get later: a pod's own name, or a role such as the leader's.
-func (s surroundings) partialServicesOf(w *Workload) []*corev1.Service {
+func (s relatedObjects) partialServicesOf(w *Workload) []*corev1.Service {
 	return slices.DeleteFunc(slices.Clone(s.services), func(service *corev1.Service) bool {
 		return service.Namespace != w.GetNamespace() || !w.narrowedBy(service.Spec.Selector) || s.anyTemplateHas(service.Namespace, service.Spec.Selector)
 	})
@@ -120,7 +120,7 @@ func (w *Workload) narrowedBy(selector map[string]string) bool {
 	return narrows && !labels.Conflicts(template, selector) && !labels.SelectorFromSet(selector).Matches(template)
 }
 
-func (s surroundings) anyTemplateHas(namespace string, selector map[string]string) bool {
+func (s relatedObjects) anyTemplateHas(namespace string, selector map[string]string) bool {
 	return slices.ContainsFunc(s.objects, func(o *unstructured.Unstructured) bool {
 		template := manifest.Resource{Unstructured: o}.Template()
 		return template != nil && o.GetNamespace() == namespace && labels.SelectorFromSet(selector).Matches(labels.Set(template.Labels))
@@ -129,7 +129,7 @@ func (s surroundings) anyTemplateHas(namespace string, selector map[string]strin
 
 // abandons returns the name of a Service that reaches the workload's old pods
 // now and will not once it is rewritten, or "".
-func (s surroundings) abandons(w *Workload) string {
+func (s relatedObjects) abandons(w *Workload) string {
 	before := w.Fleet.Workload
 	for _, service := range w.Services {
 		i := slices.IndexFunc(s.liveServices, func(live *corev1.Service) bool {
@@ -189,7 +189,7 @@ func ports(pod corev1.PodSpec) []corev1.ContainerPort {
 
 // exclusiveClaim returns the name of a claim that two of the workload's pods
 // may be unable to mount at once, or "".
-func (s surroundings) exclusiveClaim(w *manifest.Workload) string {
+func (s relatedObjects) exclusiveClaim(w *manifest.Workload) string {
 	for _, claim := range s.claims {
 		shared := slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany)
 		if !shared && claim.Namespace == w.Namespace && slices.Contains(w.Claims(), claim.Name) {
