@@ -50,7 +50,8 @@ func concludeShared(run, abort report.Report) report.Report {
 		r.Shared = slices.Clone(r.Shared)
 		i := slices.IndexFunc(r.Shared, func(d report.Dependency) bool { return d.Release == abort.Release && d.Namespace == abort.Namespace })
 		if i < 0 {
-			i, r.Shared = len(r.Shared), append(r.Shared, report.Dependency{Release: abort.Release, Namespace: abort.Namespace})
+			i = len(r.Shared)
+			r.Shared = append(r.Shared, report.Dependency{Release: abort.Release, Namespace: abort.Namespace})
 		}
 		own := run
 		own.Release, own.Namespace, own.Shared = abort.Release, abort.Namespace, nil

@@ -84,7 +84,8 @@ func (s *step) finish(ctx context.Context) (result report.Report, code int) {
 	defer cancel()
 	abort := cli.Call{Args: s.abortLine(*pending), Stdout: s.call.Stdout, Stderr: s.call.Stderr, Secrets: s.call.Secrets}
 	aborted := *abort.Run(ctx)
-	if result = conclude(result, aborted); aborted.ExitCode() != 0 {
+	result = conclude(result, aborted)
+	if aborted.ExitCode() != 0 {
 		code = result.ExitCode()
 	}
 	return result, code

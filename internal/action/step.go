@@ -58,10 +58,13 @@ func newStep(ctx context.Context, m *memory, stdout, stderr io.Writer) *step {
 	line := s.in.commandLine(command, known, s.scratch.paths)
 	s.call.Args, s.unused = line.args, line.unused
 	s.call.Help = "correct the input of that name; action.yml describes each"
-	s.usesChart, s.offline, s.allowFork = slices.Contains(command.Arguments, "CHART"), slices.Contains(line.args, "--offline=true"), s.in.on("allow-fork")
+	s.usesChart = slices.Contains(command.Arguments, "CHART")
+	s.offline = slices.Contains(line.args, "--offline=true")
+	s.allowFork = s.in.on("allow-fork")
 
 	s.destination = s.call.Destination()
-	s.run, s.reporting = s.in.overrideRun(github.ReadRun(os.Getenv)), s.in.reporting()
+	s.run = s.in.overrideRun(github.ReadRun(os.Getenv))
+	s.reporting = s.in.reporting()
 	s.subject = github.Subject{
 		ID: m.id, Command: command.Name, Release: s.in.text("release"), Namespace: s.destination.Namespace,
 		ClusterName: s.in.text("cluster-name"), Cluster: cmp.Or(s.in.text("cluster-name"), identity(s.destination)),
@@ -195,7 +198,8 @@ func (s *step) annotated(result report.Report) github.Result {
 }
 
 func (s *step) send(ctx context.Context, reporter *github.Reporter, result github.Result) (owed []github.Topic) {
-	if topics := reporter.Close(result.EndedPause); s.runner.present {
+	topics := reporter.Close(result.EndedPause)
+	if s.runner.present {
 		_ = s.memory.take(topics) // announce has warned
 	}
 	warnings, owed := reporter.Finish(ctx, result)

@@ -130,7 +130,8 @@ func (o *output) print(r report.Report) error {
 	if o.format == "yaml" && err == nil {
 		var data []byte
 		data, err = yaml.JSONToYAML([]byte(text))
-		if text = string(data); o.streaming {
+		text = string(data)
+		if o.streaming {
 			text = "---\n" + text
 		}
 	}

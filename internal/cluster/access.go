@@ -21,8 +21,8 @@ type Right struct {
 // Lack is a permission that the user does not have, in a role's words.
 type Lack struct{ Verb, Resource, Namespace string }
 
-// Lacks returns what the user is known to lack of some rights. For most users one request
-// for each namespace tells.
+// Lacks returns those of the rights that the user is known to lack. For most users, one
+// SelfSubjectRulesReview for each namespace is enough.
 func (c *Client) Lacks(ctx context.Context, rights []Right) []Lack {
 	var lacks []Lack
 	rules := map[string][]authorizationv1.ResourceRule{}
@@ -36,7 +36,7 @@ func (c *Client) Lacks(ctx context.Context, rights []Right) []Lack {
 	for _, right := range rights {
 		mapping, err := c.mapper.RESTMapping(right.On.GroupKind())
 		if err != nil {
-			continue // the kind is still to come
+			continue // the kind is not served yet
 		}
 		kind := authorizationv1.ResourceAttributes{Verb: right.Verb, Group: mapping.Resource.Group, Resource: mapping.Resource.Resource}
 		if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
@@ -45,8 +45,9 @@ func (c *Client) Lacks(ctx context.Context, rights []Right) []Lack {
 		if _, asked := rules[kind.Namespace]; !asked && kind.Namespace != "" {
 			rules[kind.Namespace] = c.rulesIn(ctx, kind.Namespace)
 		}
-		one, lack := kind, Lack{kind.Verb, mapping.Resource.GroupResource().String(), kind.Namespace}
-		if right.Verb != "create" { // a role cannot limit that to names
+		one := kind
+		lack := Lack{kind.Verb, mapping.Resource.GroupResource().String(), kind.Namespace}
+		if right.Verb != "create" { // a role cannot limit create to names
 			one.Name = right.On.Name
 		}
 		if !slices.Contains(lacks, lack) && !grants(rules[kind.Namespace], one) && !may(kind) && !may(one) {
@@ -56,7 +57,7 @@ func (c *Client) Lacks(ctx context.Context, rights []Right) []Lack {
 	return lacks
 }
 
-// rulesIn returns some or all of what the user may do in a namespace.
+// rulesIn returns the user's RBAC rules in a namespace. The list may be incomplete.
 func (c *Client) rulesIn(ctx context.Context, namespace string) []authorizationv1.ResourceRule {
 	review, err := c.reviews.SelfSubjectRulesReviews().Create(ctx,
 		&authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}, metav1.CreateOptions{})
@@ -66,7 +67,7 @@ func (c *Client) rulesIn(ctx context.Context, namespace string) []authorizationv
 	return review.Status.ResourceRules
 }
 
-// may gives the user the benefit of any doubt.
+// may makes a SelfSubjectAccessReview. A review that fails counts as allowed.
 func (c *Client) may(ctx context.Context, asked authorizationv1.ResourceAttributes) bool {
 	review, err := c.reviews.SelfSubjectAccessReviews().Create(ctx,
 		&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &asked}}, metav1.CreateOptions{})

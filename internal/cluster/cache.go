@@ -20,16 +20,16 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
-// cache is what one watch has seen. Unlike an informer's, it also takes
+// cache has the objects that one watch has seen. Unlike an informer's cache, it also takes
 // our own writes, so that a wait never judges the object from before a write,
-// and it remembers the last state of what was deleted.
+// and it remembers the last state of each deleted object.
 type cache struct {
 	mu      sync.RWMutex
 	objects map[string]metav1.Object
 	gone    map[string]metav1.Object
 	// byParent has the names of the objects under the UID of their parent.
 	byParent map[types.UID]map[string]bool
-	// terminating has the pods that we deleted, until the watch shows it.
+	// terminating has the pods that we deleted, until the watch shows their deletion.
 	terminating map[types.UID]metav1.Time
 	// seen is the resource version that the watch has reached.
 	seen uint64
@@ -46,7 +46,7 @@ func newCache() *cache {
 	}
 }
 
-// parent returns the UID of an object's controller, or of what an event is about.
+// parent returns the UID of an object's controller, or of an event's involved object.
 func parent(o metav1.Object) types.UID {
 	if event, ok := o.(*corev1.Event); ok {
 		return event.InvolvedObject.UID
@@ -74,7 +74,8 @@ func (s *cache) remove(name string) {
 	}
 	s.gone[name] = o
 	delete(s.objects, name)
-	if delete(s.byParent[parent(o)], name); len(s.byParent[parent(o)]) == 0 {
+	delete(s.byParent[parent(o)], name)
+	if len(s.byParent[parent(o)]) == 0 {
 		delete(s.byParent, parent(o))
 	}
 }
@@ -98,11 +99,12 @@ func version(resourceVersion string) uint64 {
 	return n
 }
 
-// replace takes a full list, and keeps only what we wrote after it was made.
+// replace takes a full list, and keeps only those of our writes that are newer than the list.
 func (s *cache) replace(list *unstructured.UnstructuredList) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.seen, s.err = version(list.GetResourceVersion()), nil
+	s.seen = version(list.GetResourceVersion())
+	s.err = nil
 	for name, o := range s.objects {
 		if version(o.GetResourceVersion()) <= s.seen {
 			s.remove(name)
@@ -125,7 +127,7 @@ func (s *cache) observe(o *unstructured.Unstructured, deleted bool) {
 	}
 }
 
-// wrote takes the server's answer to a write, unless the watch is past it.
+// wrote takes the server's answer to a write, unless the watch has passed that version.
 func (s *cache) wrote(o *unstructured.Unstructured) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -156,7 +158,7 @@ func (s *cache) put(o *unstructured.Unstructured) bool {
 	if known, ok := s.objects[o.GetName()]; ok && version(known.GetResourceVersion()) > version(o.GetResourceVersion()) {
 		return false
 	}
-	// They are large, and all that is of use here is whether a person has edited a workload.
+	// managedFields are large, and are needed only to tell whether a person has edited a workload.
 	if manifest.KeyOf(o).IsWorkload() {
 		o.SetManagedFields(slices.DeleteFunc(o.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return !manifest.ByHand(e) }))
 	} else {
@@ -230,7 +232,7 @@ func (s *cache) deletedUnder(owner metav1.Object) []types.UID {
 	return uids
 }
 
-// position returns a number that changes whenever the watch has had news.
+// resourceVersion returns a number that changes with every event of the watch.
 func (s *cache) resourceVersion() uint64 {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

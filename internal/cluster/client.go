@@ -26,13 +26,13 @@ import (
 // release owned by a stranger.
 const fieldManager = "helm"
 
-// Client talks to one cluster. What it writes shows in its watches at once. It
+// Client talks to one cluster. Its writes show in its watches at once. It
 // is safe for concurrent use.
 type Client struct {
 	// Discovery is shared with whoever else asks what the cluster serves.
 	Discovery discovery.CachedDiscoveryInterface
 
-	// config leads anyone's client through the transport.
+	// config sends the requests of any other client through the transport.
 	config    *rest.Config
 	transport *transport
 	dynamic   dynamic.Interface
@@ -113,8 +113,8 @@ func (c *Client) List(ctx context.Context, kind schema.GroupKind, namespace, sel
 	return objects, nil
 }
 
-// Create stores a new object. The caller must know that the name is free, or check what
-// it gets: after a lost answer, an object of that name is taken for the one that was sent.
+// Create stores a new object. The caller must know that the name is free, or check the
+// result: after a lost answer, any object of that name is taken for the one that was sent.
 func (c *Client) Create(ctx context.Context, o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	api, err := c.resourceOf(o)
 	if meta.IsNoMatchError(err) && c.dryRun == nil {
@@ -126,15 +126,15 @@ func (c *Client) Create(ctx context.Context, o *unstructured.Unstructured) (*uns
 		return nil, err
 	}
 	if o.GetName() == "" && o.GetGenerateName() != "" {
-		// Named by the server, it would be made twice if it were sent twice.
+		// If the server chose the name, a repeated request would create a second object.
 		o = o.DeepCopy()
 		o.SetName(manifest.GeneratedName(o.GetGenerateName()))
 	}
-	sent := &requestState{}
+	state := &requestState{}
 	ctx, done := withWriteGrace(ctx)
 	defer done()
-	created, err := api.Create(sent.in(ctx), o, metav1.CreateOptions{FieldManager: fieldManager, DryRun: c.dryRun})
-	if err != nil && sent.repeated && c.dryRun == nil {
+	created, err := api.Create(state.in(ctx), o, metav1.CreateOptions{FieldManager: fieldManager, DryRun: c.dryRun})
+	if err != nil && state.repeated && c.dryRun == nil {
 		// An earlier try may have taken the name, a port or the last of a quota.
 		if live, _ := api.Get(ctx, o.GetName(), metav1.GetOptions{}); live != nil {
 			created, err = live, nil
@@ -169,7 +169,7 @@ func (c *Client) patch(ctx context.Context, key manifest.Key, version string, ki
 	return c.wrote(api.Patch(ctx, key.Name, kind, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
 }
 
-// Replace stores an object in place of the live one, whatever that has.
+// Replace stores an object in place of the live one, whatever the live one's content.
 func (c *Client) Replace(ctx context.Context, o *unstructured.Unstructured) error {
 	api, err := c.resourceOf(o)
 	if err != nil {

@@ -54,7 +54,7 @@ func (c *Client) dial(given *rest.Config, recorder *report.Recorder) (served *di
 	inner.WrapTransport = func(next http.RoundTripper) http.RoundTripper {
 		return &tokenRedactor{next: next, hide: c.hide}
 	}
-	// Ours goes around the credentials, so that a plugin can renew them between two tries.
+	// Our transport wraps the one that adds the credentials, so that a plugin can renew them between two tries.
 	if c.transport.next, err = rest.TransportFor(inner); err != nil {
 		return nil, err
 	}
@@ -93,11 +93,11 @@ func Expired(err error) *report.Cause {
 		Try("renew them, or mend the kubeconfig's plugin if that has failed; this says nothing about the release")
 }
 
-// Config returns the way to the cluster for another client, with this one's retries and lock.
+// Config returns a configuration for another client, with this one's retries and lock.
 func (c *Client) Config() *rest.Config { return rest.CopyConfig(c.config) }
 
-// Proxy returns the API server's address and a way there with the credentials alone. What a
-// Service answers through it says nothing about the cluster, and is not to be retried as if it did.
+// Proxy returns the API server's address, and a transport that only adds the credentials. A
+// Service's answer through the proxy says nothing about the cluster, so it must not be retried as an outage.
 func (c *Client) Proxy() (string, http.RoundTripper) { return c.config.Host, c.transport.next }
 
 // Close ends every watch and request.
@@ -106,7 +106,7 @@ func (c *Client) Close() {
 	c.close()
 }
 
-// tokenRedactor tells of each token that goes out, wherever it has come from.
+// tokenRedactor marks each token that is sent as a secret, whatever its source.
 type tokenRedactor struct {
 	next http.RoundTripper
 	hide func(...string)

@@ -11,7 +11,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// Delete starts to delete an object and what it owns. One that is not there is
+// Delete starts to delete an object and its dependents. A missing object is
 // no error.
 func (c *Client) Delete(ctx context.Context, key manifest.Key) error {
 	return c.delete(ctx, key, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
@@ -26,7 +26,7 @@ func (c *Client) DeleteWithPods(ctx context.Context, key manifest.Key) error {
 	return c.delete(ctx, key, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)})
 }
 
-// DeleteLeavingPods is Delete, but what the object owns stays.
+// DeleteLeavingPods is Delete, but the object's dependents are orphaned.
 func (c *Client) DeleteLeavingPods(ctx context.Context, key manifest.Key) error {
 	return c.delete(ctx, key, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)})
 }
@@ -41,7 +41,7 @@ func (c *Client) DeletePod(ctx context.Context, pod metav1.Object) error {
 	return nil
 }
 
-// deleteIf deletes an object only if it meets the preconditions. That it does not is no error.
+// deleteIf deletes an object only if it meets the preconditions. A mismatch is no error.
 func (c *Client) deleteIf(ctx context.Context, key manifest.Key, preconditions metav1.Preconditions) error {
 	if err := c.delete(ctx, key, metav1.DeleteOptions{Preconditions: &preconditions}); !apierrors.IsConflict(err) {
 		return err

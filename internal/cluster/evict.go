@@ -38,9 +38,9 @@ func (c *Client) Evict(ctx context.Context, pod *corev1.Pod) (why string, err er
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID)), DryRun: c.dryRun},
 	}
-	// Left to itself, the client would sleep and retry.
+	// Without MaxRetries(0), client-go would sleep and retry on a 429.
 	err = c.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		VersionedParams(&metav1.CreateOptions{DryRun: c.dryRun}, scheme.ParameterCodec). // webhooks read it here
+		VersionedParams(&metav1.CreateOptions{DryRun: c.dryRun}, scheme.ParameterCodec). // webhooks read the dry run from here
 		Body(eviction).MaxRetries(0).Do(ctx).Error()
 	switch {
 	case apierrors.IsTooManyRequests(err):

@@ -21,7 +21,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// Limits on the evidence that is gathered. A rollback may be waiting for it.
+// Limits on the evidence that is gathered. A rollback may be waiting meanwhile.
 const (
 	evidenceTime = 5 * time.Second
 	crashLines   = 25
@@ -29,7 +29,7 @@ const (
 	maxLogKept   = 64 << 10
 )
 
-// lostLog begins what the kubelet gives for the log of a container that it has removed.
+// lostLog begins the kubelet's answer for the log of a container that has been removed.
 const lostLog = "unable to retrieve container logs"
 
 // addEvidence adds the warning events and the log that lie behind a verdict to a
@@ -48,7 +48,7 @@ func (c *Client) addEvidence(ctx context.Context, cause *report.Cause, key manif
 		s, _ := c.Look(ctx, pod)
 		p, ok := s.Object.(*corev1.Pod)
 		if ok && !readsLog && cause.Log == "" {
-			defer c.hideSecretsOf(ctx, p)() // an event or a status may quote them too
+			defer c.hideSecretsOf(ctx, p)() // an event or a status may quote the pod's secrets too
 		}
 		if ok && readiness.Unschedulable(p) != "" {
 			for _, claim := range manifest.Claims(p.Spec) {
@@ -124,7 +124,7 @@ func (c *Client) Log(ctx context.Context, key manifest.Key, container string, li
 	return log.String()
 }
 
-// hideSecretsOf begins to hide what a pod reads, and returns a function that waits for that.
+// hideSecretsOf starts to redact the Secrets that a pod reads, and returns a function that waits until they are known.
 func (c *Client) hideSecretsOf(ctx context.Context, pod *corev1.Pod) (wait func()) {
 	var group sync.WaitGroup
 	group.Go(func() { c.HideSecrets(ctx, manifest.SecretsRead(pod.Spec, pod.Namespace)) })

@@ -23,12 +23,12 @@ type Finding struct {
 	Source string
 	// Headline, if set, comes before the reason in place of the resource and its state.
 	Headline string
-	// Log is its log, if that has been read already.
+	// Log is the resource's log, if already read.
 	Log string
 }
 
 // Explain makes a cause of the first finding, with its evidence, and adds the
-// other findings to it. Those that have the same trouble are told once.
+// other findings to that cause. Findings with the same trouble are reported once.
 func (c *Client) Explain(ctx context.Context, findings ...Finding) *report.Cause {
 	distinct, causes := groupFindings(findings)
 	_ = Each(ctx, distinct, func(i int, f Finding) error {
@@ -60,7 +60,8 @@ func groupFindings(findings []Finding) (distinct []Finding, causes []*report.Cau
 		case i >= 0:
 			alike[i] = append(alike[i], f.Key.String())
 		case len(distinct) < maxCauses:
-			distinct, causes = append(distinct, f), append(causes, f.cause())
+			distinct = append(distinct, f)
+			causes = append(causes, f.cause())
 		default:
 			untold = append(untold, f.Key.String())
 		}
@@ -88,8 +89,8 @@ func (f Finding) cause() *report.Cause {
 	}
 }
 
-// Overdue returns why the context has ended. If that is the run's deadline, it adds
-// what the run was waiting for.
+// Overdue returns why the context has ended. If the cause is the run's deadline, it adds
+// the findings that the run was waiting on.
 func (c *Client) Overdue(ctx context.Context, findings ...Finding) error {
 	deadline, ok := errors.AsType[*report.Cause](context.Cause(ctx))
 	if !ok || deadline.Code != report.Deadline || len(findings) == 0 {
@@ -100,7 +101,7 @@ func (c *Client) Overdue(ctx context.Context, findings ...Finding) error {
 	return cause.Try("if it is only slow, %s", deadline.Remedy)
 }
 
-// Brief tells of the first of some findings, and counts the others.
+// Brief describes the first of some findings, and counts the others.
 func Brief(findings []Finding) string {
 	text := fmt.Sprintf("%s: %s", findings[0].Key, findings[0].Reason)
 	if len(findings) > 1 {

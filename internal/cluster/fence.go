@@ -2,7 +2,7 @@ package cluster
 
 import "context"
 
-// mayWrite returns once nobody else can have the release.
+// mayWrite returns once the lock is certainly this run's, and any check that is due after an outage has passed.
 func (t *transport) mayWrite(ctx context.Context) error {
 	if err := t.awaitLock(ctx); err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 )
 
 // Outlast returns a context that ends some time after ctx does, and with the same cause.
-// Grace says how long that is for the cause.
+// Grace gives the delay for each cause.
 func Outlast(ctx context.Context, grace func(cause error) time.Duration) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
@@ -56,8 +56,8 @@ const (
 	cancelGrace = 2 * time.Second
 )
 
-// withWriteGrace returns the context for one write, which lets it finish: one that is cut off may
-// land after its undoing.
+// withWriteGrace returns the context for one write, which lets the write finish: a write that is cut
+// off may land after its own rollback.
 func withWriteGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	if ctx.Err() != nil {
 		return ctx, func() {}

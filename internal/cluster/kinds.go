@@ -58,7 +58,7 @@ func (c *Client) AwaitKinds(ctx context.Context, resources []manifest.Resource) 
 	return nil
 }
 
-// Versions returns those in which the cluster serves a kind.
+// Versions returns the API versions in which the cluster serves a kind.
 func (c *Client) Versions(kind schema.GroupKind) []string {
 	mappings, _ := c.mapper.RESTMappings(kind)
 	versions := lists.Map(mappings, func(m *meta.RESTMapping) string { return m.GroupVersionKind.Version })

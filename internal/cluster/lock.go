@@ -21,7 +21,7 @@ const (
 	renewEvery   = 3 * time.Second
 	// trustedFor ends our writes before another run may take the lease.
 	trustedFor = 12 * time.Second
-	// ticketAnnotation tells a run whether a Lease is the one that it has asked for.
+	// ticketAnnotation tells a run whether a Lease is the one that its own request created.
 	ticketAnnotation = "progressive-helm.io/ticket"
 )
 
@@ -30,7 +30,7 @@ type Lock struct {
 	client *Client
 	key    manifest.Key
 	uid    types.UID
-	// renewed is when the last renewal that worked was sent, and lost why there will be no more.
+	// renewed is when the last renewal that worked was sent, and lost is why there will be no more renewals.
 	renewed atomic.Pointer[time.Time]
 	lost    atomic.Pointer[Stop]
 	onLoss  context.CancelCauseFunc
@@ -42,7 +42,7 @@ type LockRequest struct {
 	Namespace, Release string
 	Holder             string
 	Timeout            time.Duration
-	// Waiting is told who has the lock meanwhile.
+	// Waiting is called with the Lease's holder while the request waits.
 	Waiting func(holder string)
 	// Lost is called with a Stop if the lock cannot be kept.
 	Lost context.CancelCauseFunc
@@ -108,7 +108,8 @@ func (c *Client) Abandoned(ctx context.Context, namespace, release string) bool 
 }
 
 func (l *Lock) create(ctx context.Context, holder string) (bool, error) {
-	sent, ticket := time.Now(), rand.Text()
+	sent := time.Now()
+	ticket := rand.Text()
 	lease, err := manifest.From(&coordinationv1.Lease{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "coordination.k8s.io/v1", Kind: "Lease"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: l.key.Namespace, Name: l.key.Name, Annotations: map[string]string{ticketAnnotation: ticket}},
@@ -168,7 +169,7 @@ func (l *Lock) lose(why *report.Cause) {
 }
 
 // await returns once no other run can have the lock. A takeover makes a
-// new Lease, so a renewal shows that there has been none, however late it comes.
+// new Lease, so even a late renewal shows that there has been no takeover.
 func (l *Lock) await(ctx context.Context) error {
 	for {
 		if lost := l.lost.Load(); lost != nil {
@@ -183,7 +184,7 @@ func (l *Lock) await(ctx context.Context) error {
 	}
 }
 
-// Release gives the lock up and deletes its Lease. One that is lost is left to expire.
+// Release gives the lock up and deletes its Lease. A lock that is lost is left to expire.
 func (l *Lock) Release(ctx context.Context) error {
 	// A renewal that is under way does no harm, and is not worth waiting for.
 	l.stop()

@@ -17,9 +17,9 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// Look returns an object and what bears on its verdict, as the watches have them.
+// Look returns an object, and the related objects that its verdict needs, from the watches.
 // Only the first look at a kind makes requests. Look before creating something
-// that may be gone in a moment. What it returns must not be changed.
+// that may be gone in a moment. The result must not be changed.
 func (c *Client) Look(ctx context.Context, key manifest.Key) (readiness.Subject, error) {
 	var s readiness.Subject
 	objects, err := c.watch(ctx, scopeOf(key))
@@ -59,7 +59,7 @@ func (c *Client) Survey(ctx context.Context, key manifest.Key) (readiness.Subjec
 	return s, IgnoreAbsent(err)
 }
 
-// addPods finds them by owner: a test's pod often carries the workload's labels.
+// addPods finds the pods by owner: a test's pod often carries the workload's labels.
 func (c *Client) addPods(ctx context.Context, s *readiness.Subject, key manifest.Key) (err error) {
 	owners := []types.UID{s.Object.GetUID()}
 	switch key.GroupKind() {
@@ -81,7 +81,7 @@ func (c *Client) addPods(ctx context.Context, s *readiness.Subject, key manifest
 	return err
 }
 
-// addConsumers finds out whether an unbound claim waits for a pod, and has one.
+// addConsumers finds out whether an unbound claim waits for a pod, and whether a pod mounts it.
 func (c *Client) addConsumers(ctx context.Context, s *readiness.Subject, claim *corev1.PersistentVolumeClaim) error {
 	if claim.Status.Phase == corev1.ClaimBound {
 		return nil
@@ -111,7 +111,7 @@ func (c *Client) warnings(ctx context.Context, s readiness.Subject) readiness.Ev
 	return events
 }
 
-// declaresStatus asks discovery, which everyone may, and not the CRD.
+// declaresStatus asks discovery, which every user may read, and not the CRD.
 func (c *Client) declaresStatus(kind schema.GroupKind) bool {
 	mapping, err := c.mapper.RESTMapping(kind)
 	if err != nil {

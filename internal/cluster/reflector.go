@@ -27,7 +27,7 @@ type reflector struct {
 	starting      sync.Mutex
 	running       bool
 	startOptional sync.Once
-	// unanswered is since when it has been asking in vain for its watch, or nil.
+	// unanswered is when the requests to resume the watch began to go unanswered, or nil.
 	unanswered atomic.Pointer[time.Time]
 }
 
@@ -41,7 +41,7 @@ func (f *reflector) list(ctx context.Context) (resourceVersion string, err error
 	return list.GetResourceVersion(), nil
 }
 
-// run follows the watch, and lists again whenever it cannot be resumed.
+// run follows the watch, and lists again whenever the watch cannot be resumed.
 func (f *reflector) run(ctx context.Context, from string) {
 	for {
 		err := f.follow(ctx, from)
@@ -52,14 +52,15 @@ func (f *reflector) run(ctx context.Context, from string) {
 			}
 			delay := time.Second
 			if apierrors.IsForbidden(err) {
-				delay *= 10 // someone may list what they may not watch
+				delay *= 10 // a user may have list without watch
 			}
 			if Sleep(ctx, delay) != nil {
 				return
 			}
 			answered := f.ask()
 			from, err = f.list(ctx)
-			if answered(err); err == nil {
+			answered(err)
+			if err == nil {
 				break
 			}
 		}

@@ -18,27 +18,27 @@ import (
 const (
 	// outageLimit is how long a cluster that has answered before may be away.
 	outageLimit = time.Minute
-	// quickTries is what any fault gets, within quickTriesTime. Their pauses come to under 2 s.
+	// quickTries is how many tries any fault gets, within quickTriesTime. Their delays come to under 2 s.
 	quickTries     = 7
 	quickTriesTime = 10 * time.Second
 	firstBackoff   = 25 * time.Millisecond
 	maxBackoff     = 2 * time.Second
 )
 
-// fault is what is wrong with an answer, as far as asking again may mend it.
+// fault classifies a failed request by whether, and for how long, a retry may help.
 type fault int
 
 const (
 	noFault fault = iota
-	// webhookFault is a webhook that has not answered. Another of its pods may, but a rollback cannot wait for it.
+	// webhookFault is a webhook that has not answered. Another of its pods may answer, but a rollback cannot wait long.
 	webhookFault
-	// transientFault may as well be a lasting no, such as expired credentials.
+	// transientFault may pass, or may be a lasting refusal, such as expired credentials.
 	transientFault
 	// outage is a server that is away or too busy.
 	outage
 )
 
-// faultOf only decides. The answer is nil if there is an error.
+// faultOf classifies the result of one try. The answer is nil if there is an error.
 func faultOf(request *http.Request, answer *http.Response, err error) fault {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return noFault
@@ -96,7 +96,7 @@ func backoffAfter(try int, answer *http.Response) time.Duration {
 	return delay + rand.N(delay/4)
 }
 
-// Unreached reports whether an error is about the way to the cluster, and says nothing of what was asked.
+// Unreached reports whether an error is about reaching the cluster, and says nothing about the request itself.
 func Unreached(err error) bool {
 	_, lost := errors.AsType[*url.Error](err)
 	return lost || apierrors.IsUnauthorized(err) || apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsTimeout(err)

@@ -10,14 +10,14 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
-// Sweep removes what any run of the tagged release made for its own use in a
+// Sweep removes the temporary objects of any run of the tagged release in a
 // namespace: preview pods, steered tests, their Services, and the labels on the
-// pods under test. It returns what it deleted, which may take a while to go.
+// pods under test. It returns the deleted objects, which may take a while to go.
 func (c *Client) Sweep(ctx context.Context, namespace, tag string) ([]manifest.Key, error) {
 	var deleted []manifest.Key
 	for _, kind := range []schema.GroupKind{manifest.Service, manifest.Job, manifest.Pod} {
 		objects, err := c.List(ctx, kind, namespace, manifest.TemporaryLabel+"="+tag)
-		if err != nil && !apierrors.IsForbidden(err) { // what we may not list, we have not made
+		if err != nil && !apierrors.IsForbidden(err) { // a user who may not list a kind has made none
 			return nil, err
 		}
 		for _, o := range objects {

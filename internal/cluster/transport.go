@@ -25,24 +25,24 @@ const (
 
 var errNoAnswer = errors.New("no answer came in time")
 
-// transport carries every request, Helm's too. It sends one again after a fault, which is
+// transport carries every request, Helm's too. It retries a request after a fault, which is
 // safe because each write of ours can be made twice. It sends no write unless the run's
 // lock, if it has one, is certain to be its own.
 type transport struct {
 	next http.RoundTripper
-	// life ends the requests of those who pass no context.
-	life context.Context //nolint:containedctx // it is that of the client
+	// life ends the requests of callers that pass no context.
+	life context.Context //nolint:containedctx // it lasts as long as the client
 	lock atomic.Pointer[Lock]
-	// known is set once the cluster has answered, and awaySince while it has not since.
+	// known is set once the cluster has ever answered. awaySince is when the present outage began, or nil.
 	known     atomic.Bool
 	awaySince atomic.Pointer[time.Time]
-	// watchesMayLag is set if the watches may be behind, until afterOutage has made up for that.
+	// watchesMayLag is set from an outage until the afterOutage check has passed.
 	watchesMayLag atomic.Bool
 	afterOutage   atomic.Pointer[func() error]
 	afterOutageMu sync.Mutex
 }
 
-// requestState is what a caller and the transport tell each other about a request.
+// requestState is shared between a caller and the transport, through the request's context.
 type requestState struct {
 	// forLock is set on the lock's own requests, which must go out when no other may.
 	forLock bool
@@ -52,19 +52,20 @@ type requestState struct {
 
 type requestStateKey struct{}
 
-func (e *requestState) in(ctx context.Context) context.Context {
-	return context.WithValue(ctx, requestStateKey{}, e)
+func (state *requestState) in(ctx context.Context) context.Context {
+	return context.WithValue(ctx, requestStateKey{}, state)
 }
 
 func requestStateOf(ctx context.Context) *requestState {
-	if e, ok := ctx.Value(requestStateKey{}).(*requestState); ok {
-		return e
+	if state, ok := ctx.Value(requestStateKey{}).(*requestState); ok {
+		return state
 	}
 	return &requestState{}
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	ctx, e := request.Context(), requestStateOf(request.Context())
+	ctx := request.Context()
+	state := requestStateOf(ctx)
 	var body []byte
 	if request.Body != nil {
 		defer request.Body.Close()
@@ -73,7 +74,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	if !e.forLock && !streams(request) {
+	if !state.forLock && !streams(request) {
 		var cancel context.CancelCauseFunc
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)
@@ -81,7 +82,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 
 	for try, start := 1, time.Now(); ; try++ {
-		if request.Method != http.MethodGet && !e.forLock {
+		if request.Method != http.MethodGet && !state.forLock {
 			if err := t.mayWrite(ctx); err != nil {
 				return nil, err
 			}
@@ -91,9 +92,9 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 		if !t.triesAgain(faultOf(request, answer, err), try, start) || Sleep(ctx, backoffAfter(try, answer)) != nil {
-			return finalResult(request, answer, err, e.repeated)
+			return finalResult(request, answer, err, state.repeated)
 		}
-		e.repeated = e.repeated || err != nil || answer.StatusCode >= http.StatusInternalServerError
+		state.repeated = state.repeated || err != nil || answer.StatusCode >= http.StatusInternalServerError
 	}
 }
 
@@ -101,8 +102,8 @@ func streams(request *http.Request) bool {
 	return request.URL.Query().Has("watch") || strings.HasSuffix(request.URL.Path, "/log")
 }
 
-// send makes one try. It reads the answer whole, unless that is a stream, so that one which
-// breaks off counts as none.
+// send makes one try. It reads the answer whole, unless the answer is a stream, so that an answer
+// which breaks off counts as no answer.
 func (t *transport) send(ctx context.Context, request *http.Request, body []byte) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	limit := time.AfterFunc(answerTime, func() { cancel(errNoAnswer) })
@@ -166,7 +167,7 @@ func (c cancelOnClose) Close() error {
 	return c.ReadCloser.Close()
 }
 
-// triesAgain notes the result of a try. Patience with an outage is for all requests together.
+// triesAgain notes the result of a try. The outageLimit runs from the outage's start, for all requests together.
 func (t *transport) triesAgain(f fault, try int, start time.Time) bool {
 	if f == noFault {
 		t.known.Store(true)
@@ -191,7 +192,7 @@ func finalResult(request *http.Request, answer *http.Response, err error, repeat
 	}
 	answer.Header.Del("Retry-After") // or client-go would begin all over again
 	if repeated && request.Method == http.MethodDelete && answer.StatusCode == http.StatusNotFound {
-		answer.StatusCode = http.StatusOK // the earlier try has done it
+		answer.StatusCode = http.StatusOK // an earlier try has deleted the object
 		answer.Body = http.NoBody
 	}
 	return answer, nil

@@ -23,7 +23,7 @@ const (
 	// batch lets a burst of events wake a wait once.
 	batch = 10 * time.Millisecond
 	// optionalStartWait is how long a watch that is not needed may delay a run, and
-	// optionalRetryAfter is when one that could not be started is tried again.
+	// optionalRetryAfter is when such a watch that could not be started is tried again.
 	optionalStartWait  = 2 * time.Second
 	optionalRetryAfter = 30 * time.Second
 	// resumeLimit is how long a watch may take to be resumed.
@@ -61,7 +61,7 @@ type watches struct {
 }
 
 func newWatches(ctx context.Context) *watches {
-	// A cancelled run still needs its watches to undo what it did.
+	// A cancelled run still needs its watches to undo its writes.
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	return &watches{ctx: ctx, stop: stop, reflectors: map[scope]*reflector{}, changed: make(chan struct{})}
 }
@@ -77,7 +77,7 @@ func (w *watches) lookup(s scope) *cache {
 }
 
 // reflectorOf returns the reflector of a scope. Its cache takes writes from now on, so that
-// none falls between the list and the watch.
+// no write falls between the list and the watch.
 func (w *watches) reflectorOf(s scope) *reflector {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -142,7 +142,7 @@ func (c *Client) watch(ctx context.Context, s scope) (*cache, error) {
 	return f.cache, nil
 }
 
-// watchOptional is watch for what helps but is not needed. While it cannot be watched, the
+// watchOptional is watch for objects that help but are not needed. While they cannot be watched, the
 // cache is empty. Only the first call waits, and not for long.
 func (c *Client) watchOptional(ctx context.Context, s scope) *cache {
 	s.optional = true
@@ -153,7 +153,8 @@ func (c *Client) watchOptional(ctx context.Context, s scope) *cache {
 		go func() {
 			for {
 				_, err := c.watch(c.watches.ctx, s)
-				if tried(); err == nil || apierrors.IsForbidden(err) || Sleep(c.watches.ctx, optionalRetryAfter) != nil {
+				tried()
+				if err == nil || apierrors.IsForbidden(err) || Sleep(c.watches.ctx, optionalRetryAfter) != nil {
 					return
 				}
 			}
@@ -164,7 +165,7 @@ func (c *Client) watchOptional(ctx context.Context, s scope) *cache {
 }
 
 // OutOfTouch returns an error while a watch has been waiting too long to be resumed.
-// What the watches show may then be out of date.
+// The caches may then be out of date.
 func (c *Client) OutOfTouch() error {
 	c.watches.mu.Lock()
 	defer c.watches.mu.Unlock()
@@ -176,11 +177,11 @@ func (c *Client) OutOfTouch() error {
 	return nil
 }
 
-// Until calls check whenever a watch has news or a little time has passed,
+// Until calls check whenever a watch has an event or a little time has passed,
 // until it returns true or an error, or the context ends.
 func (c *Client) Until(ctx context.Context, check func() (bool, error)) error {
 	for {
-		// While the lock is in doubt, so is what the watches show.
+		// While the lock cannot be renewed, the caches may be out of date too.
 		if err := c.transport.awaitLock(ctx); err != nil {
 			return err
 		}

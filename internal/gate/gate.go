@@ -86,9 +86,12 @@ func Open(config plan.Gate, around Surroundings) (*Gate, error) {
 	if g.server, err = serverOf(config, around); err != nil {
 		return nil, err
 	}
-	if g.ask = g.call; g.Kind == report.Prometheus {
+	switch g.Kind {
+	case report.Prometheus:
 		g.ask = g.query
-	} else if g.Kind != report.Webhook {
+	case report.Webhook:
+		g.ask = g.call
+	default:
 		return nil, report.Errorf(report.InvalidInput, "gate %s is of the kind %q, which this version does not know", g.Name, g.Kind).Try("use a newer one")
 	}
 	return g, nil
@@ -222,8 +225,10 @@ func tally(entry *report.Gate, r reading) {
 	if r.reason != "" && !r.final {
 		return
 	}
-	entry.Measurements, entry.Note = entry.Measurements+1, r.text
-	if entry.Value = nil; r.value == nil || math.IsInf(*r.value, 0) {
+	entry.Measurements++
+	entry.Note = r.text
+	entry.Value = nil
+	if r.value == nil || math.IsInf(*r.value, 0) {
 		return
 	}
 	entry.Value = r.value

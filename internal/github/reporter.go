@@ -121,7 +121,8 @@ func (r *Reporter) addChannels() {
 		if options.Name != "" && subject.AboutPause && (c.permission == statuses || c.permission == checks) {
 			c = c.unlessIdle()
 		}
-		if c.topic = topicOf(c.permission, about); wanted {
+		c.topic = topicOf(c.permission, about)
+		if wanted {
 			r.channels = append(r.channels, &c)
 		}
 	}

@@ -44,8 +44,8 @@ func (a Aim) lost(ctx context.Context, c *cluster.Client) bool {
 	})
 }
 
-// preferring returns the aim with each Service leading to one pod: to that of the
-// given route if it can, since a Service may select several workloads. Routes
+// preferring returns the aim with each Service leading to one pod: to the given
+// route's pod where possible, since a Service may select several workloads. Routes
 // that no Service then leads to are left out.
 func (a Aim) preferring(first *Route) Aim {
 	resolved := Aim{}
@@ -55,7 +55,8 @@ func (a Aim) preferring(first *Route) Aim {
 		own.aliases = nil
 		for _, alias := range route.aliases {
 			if key := plan.ServiceKey(alias.service); !taken[key] {
-				taken[key], own.aliases = true, append(own.aliases, alias)
+				taken[key] = true
+				own.aliases = append(own.aliases, alias)
 			}
 		}
 		if len(own.aliases) > 0 {

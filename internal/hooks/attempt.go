@@ -30,7 +30,7 @@ func (r Runner) attempt(ctx context.Context, t plan.Test, aim Aim) (execution, e
 	if err != nil {
 		return e, notStarted(ctx, report.TestFailed, "test", t.Hook, err)
 	}
-	// If this fails, the sweep at the end of the run deletes it.
+	// If this fails, the sweep at the end of the run deletes the copy.
 	_ = r.Cluster.Delete(ctx, e.key)
 	if e.timedOut && errtext.NoRoom(e.verdict.Reason) {
 		return e, fmt.Errorf("%w: %s", ErrCannotSteer, e.verdict.Reason)
@@ -54,8 +54,8 @@ func (r Runner) checkRoom(ctx context.Context, o *unstructured.Unstructured) err
 	return nil
 }
 
-// runAsIs runs a test hook under its own name, in place of any that an earlier
-// run left behind.
+// runAsIs runs a test hook under its own name, in place of any object that an
+// earlier run left under that name.
 func (r Runner) runAsIs(ctx context.Context, hook manifest.Hook) (execution, error) {
 	var e execution
 	err := r.clearLeftover(ctx, hook)

@@ -23,7 +23,7 @@ import (
 // logLines is how much of a hook's or test's log is kept.
 const logLines = 200
 
-// Runner runs the hooks of one revision, and notes their results in it.
+// Runner runs the hooks of one revision, and records their results in the revision.
 type Runner struct {
 	Cluster  *cluster.Client
 	Revision *release.Revision
@@ -32,12 +32,12 @@ type Runner struct {
 	Timeout time.Duration
 	// Retries is how often a failed test is run again.
 	Retries int
-	// Tag marks the copies of tests that it makes.
+	// Tag marks the copies of tests that the runner makes.
 	Tag string
 }
 
 // Run runs the hooks of an event, one at a time, until one fails. It returns
-// those that it began.
+// the hooks that it began.
 func (r Runner) Run(ctx context.Context, event manifest.Event) (begun []manifest.Hook, err error) {
 	hooks := manifest.HooksFor(r.Revision.Hooks, event)
 	if len(hooks) > 0 {
@@ -52,7 +52,7 @@ func (r Runner) Run(ctx context.Context, event manifest.Event) (begun []manifest
 
 // inOrder runs the hooks by their position, and applies the delete policies that
 // depend on the result. A hook that passed is deleted only at the end, as later
-// ones may use it.
+// hooks may use it.
 func (r Runner) inOrder(ctx context.Context, hooks []manifest.Hook, run func(i int) error) (err error) {
 	var toDelete []manifest.Hook
 	for i, hook := range hooks {
@@ -72,7 +72,7 @@ func (r Runner) inOrder(ctx context.Context, hooks []manifest.Hook, run func(i i
 	return err
 }
 
-// discard only warns: a hook that lingers is no reason to undo a release that works.
+// discard deletes a hook, and only warns if that fails: a hook that lingers is no reason to undo a release that works.
 func (r Runner) discard(ctx context.Context, key manifest.Key) {
 	if err := r.remove(ctx, key); err != nil && ctx.Err() == nil {
 		r.Report.Warn("hook %s was not deleted: %v", key, err)
@@ -107,8 +107,8 @@ func (r Runner) runHook(ctx context.Context, hook manifest.Hook, event manifest.
 	return nil
 }
 
-// isKnownCRD reports whether a hook failed only because it is a CRD: those are
-// never deleted, so every run but the first finds it there.
+// isKnownCRD reports whether a hook failed only because it is a CRD: a CRD is
+// never deleted, so it already exists in every run but the first.
 func isKnownCRD(hook manifest.Hook, err error) bool {
 	return hook.Key().Is(manifest.CRD) && apierrors.IsAlreadyExists(err)
 }
@@ -117,7 +117,7 @@ func isKnownCRD(hook manifest.Hook, err error) bool {
 type execution struct {
 	key     manifest.Key
 	verdict readiness.Verdict
-	// timeout is how long it was given, by its own annotation if ownTimeout is set.
+	// timeout is how long the hook was given, by its own annotation if ownTimeout is set.
 	timeout              time.Duration
 	ownTimeout, timedOut bool
 	log                  string
@@ -126,7 +126,7 @@ type execution struct {
 
 func (e execution) passed() bool { return e.verdict.State == readiness.Ready }
 
-// exited reports whether it failed by its own word: a container's exit code.
+// exited reports whether the hook failed by a container's exit code, and not by a timeout.
 func (e execution) exited() bool { return !e.timedOut && e.verdict.Container != "" }
 
 func (e execution) pod() manifest.Key {
@@ -134,7 +134,7 @@ func (e execution) pod() manifest.Key {
 }
 
 func (r Runner) executionOf(hook manifest.Resource) execution {
-	// A bad annotation has been refused, unless Helm stored it. Then it has no effect.
+	// A bad annotation has been refused, unless Helm stored the revision. Then the annotation is ignored.
 	policy, _ := plan.PolicyOf(hook, readiness.Skip)
 	return execution{
 		key: hook.Key(), verdict: readiness.Verdict{State: readiness.Ready},
@@ -145,7 +145,8 @@ func (r Runner) executionOf(hook manifest.Resource) execution {
 // execute creates a hook, and waits for the end of a Pod or Job and reads its
 // log. An error means that there is no result.
 func (r Runner) execute(ctx context.Context, hook manifest.Resource) (execution, error) {
-	start, e := time.Now(), r.executionOf(hook)
+	start := time.Now()
+	e := r.executionOf(hook)
 	runs := e.key.Is(manifest.Pod, manifest.Job)
 	if runs {
 		if _, err := r.Cluster.Look(ctx, e.key); err != nil {
@@ -199,9 +200,9 @@ func (e execution) why() string {
 
 // explain turns a failed execution into the cause of the release's failure.
 func (r Runner) explain(ctx context.Context, code report.Code, what string, hook manifest.Hook, e execution) *report.Cause {
-	found := cluster.Finding{Verdict: e.verdict, Key: e.key, Source: hook.Source, Headline: what, Log: e.log}
-	found.Reason = e.why()
-	cause := r.Cluster.Explain(ctx, found)
+	finding := cluster.Finding{Verdict: e.verdict, Key: e.key, Source: hook.Source, Headline: what, Log: e.log}
+	finding.Reason = e.why()
+	cause := r.Cluster.Explain(ctx, finding)
 	cause.Code, cause.Resource = code, hook.Key().String()
 	if e.timedOut {
 		cause.Try("if it needs longer, raise %s", report.TimeoutSetting(e.ownTimeout))
@@ -209,7 +210,7 @@ func (r Runner) explain(ctx context.Context, code report.Code, what string, hook
 	return cause
 }
 
-// nameConflict is the failure of a hook whose name is taken. What has that name is not
+// nameConflict is the failure of a hook whose name is taken. The existing object is not
 // ours to delete.
 type nameConflict struct{ *report.Cause }
 

@@ -26,7 +26,7 @@ type Route struct {
 	aliases []alias
 	// made lists the temporary Services.
 	made []manifest.Key
-	// listed is when they were all known to have their endpoint.
+	// listed is when every temporary Service was known to have its endpoint.
 	listed time.Time
 }
 
@@ -111,7 +111,7 @@ func (r Runner) CloseRoute(ctx context.Context, route *Route) error {
 func headless(service *corev1.Service) bool { return service.Spec.ClusterIP == corev1.ClusterIPNone }
 
 // direct reports whether the pod's own address can stand in for the Service,
-// which needs nothing made and works at once.
+// so that no temporary Service is needed and the route works at once.
 func direct(service *corev1.Service, pod *corev1.Pod) bool {
 	return headless(service) || !slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
 		return plan.TargetPort(port, pod.Spec) != port.Port

@@ -9,8 +9,8 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
 
-// Settle does what a dead run would have done about the hooks that it has made since it
-// began: it waits for their end, and applies their delete policies. Otherwise the next run
+// Settle finishes the hooks that a dead run has created since the given time. As that run
+// would have, it waits for their end, and applies their delete policies. Otherwise the next run
 // would find a name taken, or cut a migration short. A test is not waited for, but deleted.
 func (r Runner) Settle(ctx context.Context, began time.Time) error {
 	var toDelete []manifest.Key

@@ -12,12 +12,12 @@ import (
 )
 
 // steer returns a copy of the test in which the names of the Services lead to
-// the aim's pods. It has a name of its own, so that copies can run side by side.
+// the aim's pods. The copy has a name of its own, so that copies can run side by side.
 func steer(t plan.Test, aim Aim, tag string) *unstructured.Unstructured {
 	o := t.DeepCopy()
 	o.SetGenerateName(o.GetName() + "-")
 	o.SetName("")
-	// We delete the copy, and its TTL must not do so before its log is read.
+	// We delete the copy, and its TTL must not delete it before its log is read.
 	unstructured.RemoveNestedField(o.Object, "spec", "ttlSecondsAfterFinished")
 	pod := manifest.PodTemplateOf(o)
 	manifest.SetLabel(o, manifest.TemporaryLabel, tag)
@@ -35,7 +35,7 @@ func steer(t plan.Test, aim Aim, tag string) *unstructured.Unstructured {
 
 func addHosts(spec map[string]any, a alias, t plan.Test) {
 	names := plan.Hostnames(a.service, t.GetNamespace())
-	// The test's own words add the cluster's domain, if that is not the usual one.
+	// The host names in the test's spec add the cluster's domain, if that is not cluster.local.
 	for _, word := range t.Hosts[plan.ServiceKey(a.service)] {
 		if name := strings.ToLower(word); word != plan.HostVariable(a.service) && !slices.Contains(names, name) {
 			names = append(names, name)
@@ -55,8 +55,8 @@ func addHosts(spec map[string]any, a alias, t plan.Test) {
 	spec["hostAliases"] = append(entries, map[string]any{"ip": a.address, "hostnames": hostnames})
 }
 
-// addVariable overrides the variable that the kubelet sets for the Service. It
-// goes first, so that the test's own variables can refer to it.
+// addVariable overrides the variable that the kubelet sets for the Service. The
+// override goes first, so that the test's own variables can refer to it.
 func addVariable(spec map[string]any, a alias, namespace string) {
 	if a.service.Namespace != namespace || headless(a.service) {
 		return

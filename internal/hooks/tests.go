@@ -21,8 +21,8 @@ import (
 
 // Nothing in the API says when the nodes have begun to route to a Service's new
 // endpoint. So a test starts no sooner than routingDelay after the endpoint is
-// listed (kube-proxy syncs once a second), and one that starts within
-// routingDoubt and seems not to have connected is run again after it.
+// listed (kube-proxy syncs once a second), and a test that starts within
+// routingDoubt and seems not to have connected is run again once routingDoubt is over.
 const (
 	routingDelay = time.Second
 	routingDoubt = 5 * time.Second
@@ -65,8 +65,8 @@ func (r Runner) Test(ctx context.Context, round Round) error {
 	})
 }
 
-// testAll runs one test at several aims at once. A real failure at any of them
-// outranks another's having no result.
+// testAll runs one test at several aims at once. A real failure at any aim
+// outranks a missing result at another.
 func (r Runner) testAll(ctx context.Context, round Round, t plan.Test, aims []Aim) error {
 	noResult := make([]error, len(aims))
 	err := cluster.Each(ctx, aims, func(i int, aim Aim) error {
@@ -93,7 +93,8 @@ func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) err
 		return err
 	}
 	result := report.Test{Name: t.GetName(), Source: t.Source, Layer: round.Layer, Step: round.Step, Reach: report.Shared, Result: report.Pass}
-	start, retries := time.Now(), r.Retries
+	start := time.Now()
+	retries := r.Retries
 	for {
 		result.Attempts++
 		early := time.Since(routed) < routingDoubt
@@ -151,8 +152,8 @@ func mayBeUnrouted(log string) bool {
 // meshProxies are sidecars that route a pod's requests by rules of their own.
 var meshProxies = []string{"istio-proxy", "linkerd-proxy", "consul-dataplane", "envoy", "envoy-sidecar", "kuma-sidecar"}
 
-// podsReached says which pods a steered test was aimed at, and whether it is known to
-// have reached only those.
+// podsReached says which pods a steered test was aimed at, and whether the test is known to
+// have reached only those pods.
 func (r Runner) podsReached(ctx context.Context, t plan.Test, aim Aim, e execution) ([]string, report.Reach) {
 	named := aim.namedBy(t)
 	if len(named) == 0 {

@@ -151,7 +151,8 @@ func put(part any, path fieldpath.Path, leaf any) any {
 		for _, field := range keysOf(step) {
 			item[field.Name] = field.Value.Unstructured()
 		}
-		i, items = len(items), append(items, item)
+		i = len(items)
+		items = append(items, item)
 	}
 	items[i] = put(items[i], path[1:], leaf)
 	return items

@@ -36,7 +36,8 @@ type chart struct {
 func (b *builder) addChart(declared *manifest.Chart, parent *chart) *chart {
 	c := &chart{Chart: declared, path: declared.Name, parent: parent}
 	if parent != nil {
-		c.path, parent.children = parent.path+"/"+c.Name, append(parent.children, c)
+		c.path = parent.path + "/" + c.Name
+		parent.children = append(parent.children, c)
 	}
 	b.charts = append(b.charts, c)
 	for _, sub := range declared.Subcharts {
@@ -108,7 +109,8 @@ func (b *builder) subcharts(parent *chart, names []string, asker string) ([]*cha
 		if err != nil {
 			return nil, err
 		}
-		if found = append(found, sub); sub.Disabled {
+		found = append(found, sub)
+		if sub.Disabled {
 			b.warn("%s names %s, which is switched off and so is not waited for", asker, name)
 		}
 	}

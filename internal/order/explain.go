@@ -44,7 +44,8 @@ func (b *builder) layers() Order {
 			if after[why] == nil {
 				reasons = append(reasons, why)
 			}
-			layer.After, after[why] = append(layer.After, earlier.name), append(after[why], earlier.name)
+			layer.After = append(layer.After, earlier.name)
+			after[why] = append(after[why], earlier.name)
 		}
 		for _, why := range reasons {
 			layer.Why = append(layer.Why, fmt.Sprintf("after %s: %s", strings.Join(after[why], ", "), why))
@@ -108,7 +109,8 @@ func (b *builder) nameNodes() {
 		case manyWaves && n.role != grounded && n.role != patched && n.role != vacant:
 			n.name += fmt.Sprintf(" wave %d", n.wave)
 		}
-		if taken[n.name]++; taken[n.name] > 1 {
+		taken[n.name]++
+		if taken[n.name] > 1 {
 			n.name += fmt.Sprintf(" (%d)", taken[n.name])
 		}
 	}

@@ -60,7 +60,9 @@ func (b *builder) readItems() error {
 		if err != nil {
 			return report.CauseOf(err, report.InvalidInput).Try("correct the annotation, or override it with --config")
 		}
-		if b.items, b.byKey[r.Key()] = append(b.items, it), it; r.Source == "" && b.sequenced {
+		b.items = append(b.items, it)
+		b.byKey[r.Key()] = it
+		if r.Source == "" && b.sequenced {
 			b.warn("%s counts as the top chart's, as the post-renderer does not say which template it is from", r.Key())
 		}
 	}
@@ -104,7 +106,8 @@ func (b *builder) resolveGroups() error {
 			if err := b.resolve(it, &it.after[i], groups); err != nil {
 				return err
 			}
-			linked[group{it.after[i].chart, it.after[i].group}], b.sequenced = true, true
+			linked[group{it.after[i].chart, it.after[i].group}] = true
+			b.sequenced = true
 		}
 		if it.waits() {
 			linked[group{it.chart, it.group}] = true

@@ -24,7 +24,8 @@ func (b *builder) readWave(it *item) error {
 	}
 	weight, _ := it.Annotation("helm.sh/hook-weight")
 	it.wave, _ = parseWave(weight)
-	if it.waved = it.wave != 0; err != nil {
+	it.waved = it.wave != 0
+	if err != nil {
 		b.warn("%v; it counts as %d, as in Argo CD", err, it.wave)
 	}
 	return nil

@@ -37,7 +37,8 @@ func parseKraneTimeout(text string) (time.Duration, error) {
 	if parts := isoDuration.FindStringSubmatch(strings.ToLower(text)); parts != nil {
 		days, _ := strconv.Atoi(parts[1])
 		d, err := time.ParseDuration("0s" + parts[2])
-		if d += time.Duration(days) * day; err == nil && d > 0 && d <= day {
+		d += time.Duration(days) * day
+		if err == nil && d > 0 && d <= day {
 			return d, nil
 		}
 	}

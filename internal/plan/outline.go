@@ -110,7 +110,8 @@ func (l Layer) rounds(parallel bool) []round {
 	for _, stage := range l.Stages {
 		previewOnly := !renamed
 		for _, move := range stage.Moves {
-			ready[move.Workload.Key()], previewOnly = !move.Step.Pauses() || ready[move.Workload.Key()], previewOnly && move.Step.Kind == Preview
+			ready[move.Workload.Key()] = !move.Step.Pauses() || ready[move.Workload.Key()]
+			previewOnly = previewOnly && move.Step.Kind == Preview
 		}
 		if stage.Tested() {
 			add(stage.Name, previewOnly)

@@ -66,9 +66,11 @@ func (p *Plan) pauseWarnings(in Input) []string {
 		return []string{"the rollout does not pause, as no workload takes that step"}
 	}
 	var warnings []string
-	precedes, pausing := p.Order().Precedence(), []int{}
+	precedes := p.Order().Precedence()
+	var pausing []int
 	for i, layer := range p.Layers {
-		follows, passed := slices.ContainsFunc(pausing, func(earlier int) bool { return precedes(earlier, i) }), p.passedBefore(i, in.Promotion, precedes)
+		follows := slices.ContainsFunc(pausing, func(earlier int) bool { return precedes(earlier, i) })
+		passed := p.passedBefore(i, in.Promotion, precedes)
 		if layer.pauses() != nil {
 			pausing = append(pausing, i)
 		}

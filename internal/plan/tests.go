@@ -132,7 +132,8 @@ func Due(tests []Test, ready map[manifest.Key]bool, previewOnly bool) (due []Tes
 		if why == "" {
 			due = append(due, t)
 		} else {
-			waiting, heaviest = append(waiting, fmt.Sprintf("test %s waits, because %s", t.GetName(), why)), min(heaviest, t.Weight)
+			waiting = append(waiting, fmt.Sprintf("test %s waits, because %s", t.GetName(), why))
+			heaviest = min(heaviest, t.Weight)
 		}
 	}
 	if !anyRuns(due) {

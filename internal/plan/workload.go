@@ -99,7 +99,8 @@ func planWorkload(change Change, in Input, around relatedObjects) (*Workload, er
 	w := &Workload{Change: change, Next: next, Replicas: next.Desired(), Services: around.servicesOf(next, change.Fleet)}
 	w.partial = around.partialServicesOf(w)
 	if change.Decided != nil {
-		if w.Stepping = *change.Decided; w.Stepped() {
+		w.Stepping = *change.Decided
+		if w.Stepped() {
 			w.Replicas = max(w.Replicas, change.Fleet.Desired())
 		}
 		return w, nil

@@ -144,9 +144,13 @@ func diagnoseAll(pods []*corev1.Pod, events Events, clock Clock) []Verdict {
 	alike := map[string]int{}
 	for _, pod := range Filter(pods, func(p *corev1.Pod) bool { return Ailing(p) || JustRestarted(p, clock.Now) }) {
 		v := Diagnose(pod, events, clock)
-		if i := slices.IndexFunc(verdicts, func(known Verdict) bool { return known.Fault == v.Fault }); i < 0 {
+		i := slices.IndexFunc(verdicts, func(known Verdict) bool { return known.Fault == v.Fault })
+		if i < 0 {
 			verdicts = append(verdicts, v)
-		} else if alike[v.Fault]++; bySeverity(v, verdicts[i]) < 0 {
+			continue
+		}
+		alike[v.Fault]++
+		if bySeverity(v, verdicts[i]) < 0 {
 			verdicts[i] = v
 		}
 	}

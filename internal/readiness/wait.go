@@ -121,7 +121,8 @@ func (w *Wait) track(verdicts []Verdict, now time.Time) (arrived bool) {
 	}
 	w.begun = true
 	for i, v := range verdicts {
-		if m := &w.members[i]; v.State != Failed {
+		m := &w.members[i]
+		if v.State != Failed {
 			m.failingAt = time.Time{}
 		} else if arrived || m.failingAt.IsZero() {
 			m.failingAt = now

@@ -34,8 +34,8 @@ func (r *Release) Apply(ctx context.Context, previous, next *unstructured.Unstru
 	return err
 }
 
-// Try returns what Apply would make of the live object, which is nil if there is
-// none. If the server cannot or will not say, it returns the server's error
+// Try returns the object as Apply would leave it. Live is nil if the object does not
+// exist. If the server cannot or will not say, it returns the server's error
 // beside a result worked out locally, which lacks the server's defaults.
 func (r *Release) Try(ctx context.Context, previous, next, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	after, refusal := r.write(ctx, r.cluster.DryRun(), previous, next, live)

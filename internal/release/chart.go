@@ -41,12 +41,12 @@ type Source struct {
 // Chart is a loaded chart with the user's values.
 type Chart struct {
 	source Source
-	// path is where it is on this machine, to which it may have been downloaded.
+	// path is the chart's place on this machine, after any download.
 	path       string
 	downloaded bool
 	chart      *chart.Chart
 	values     map[string]any
-	// secret has what each secret file gave to the values.
+	// secret has the values of each secret file.
 	secret []map[string]any
 }
 
@@ -122,7 +122,7 @@ func (c *Chart) read(log io.Writer) (*chart.Chart, error) {
 }
 
 // mergeDefaults gives each chart the later documents of its values.yaml too. A fault in
-// those is no error, as Helm 3 takes such a chart, and its user may not be able to mend it.
+// such a document is no error, as Helm 3 takes such a chart, and its user may not be able to mend it.
 func mergeDefaults(c *chart.Chart, log io.Writer) {
 	for _, file := range c.Raw {
 		if file.Name != chartutil.ValuesfileName {

@@ -31,7 +31,8 @@ type Destination struct {
 func (e *Env) Destination() Destination {
 	d := Destination{Namespace: e.Namespace()}
 	config, err := e.RESTConfig()
-	if d.Err = err; err != nil {
+	if err != nil {
+		d.Err = err
 		return d
 	}
 	d.Server, d.Secrets = config.Host, Credentials(config)
@@ -69,7 +70,7 @@ func Credentials(config *rest.Config) []string {
 // listQuote fits the message for a name that is used twice, which goes on to print every user.
 var listQuote = regexp.MustCompile(`(?s)(duplicate name ".*?") in list: .*`)
 
-// withoutCredentials takes out of a kubeconfig's error what it quotes of the file, and
+// withoutCredentials takes out of a kubeconfig's error any quotation of the file, and
 // any content that was given where a path belongs.
 func (e *Env) withoutCredentials(err error) error {
 	paths := append(filepath.SplitList(os.Getenv("KUBECONFIG")), e.settings.KubeConfig)

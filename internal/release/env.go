@@ -41,7 +41,7 @@ func (e *Env) Namespace() string { return e.settings.Namespace() }
 // HistoryMax returns the default number of revisions to keep.
 func (e *Env) HistoryMax() int { return e.settings.MaxHistory }
 
-// RESTConfig returns the way to the cluster.
+// RESTConfig returns the client configuration for the cluster.
 func (e *Env) RESTConfig() (*rest.Config, error) {
 	getter := e.settings.RESTClientGetter()
 	config, err := getter.ToRESTConfig()
@@ -69,10 +69,10 @@ func CheckName(name string) error {
 type Release struct {
 	Name, Namespace string
 
-	// Edits, if set, returns those of a live object that Apply must not write over.
+	// Edits, if set, returns the manual edits of a live object, which Apply must not write over.
 	Edits func(live *unstructured.Unstructured) []manifest.Edit
 
-	// cluster is nil if the release is only to be rendered, for the assumed one.
+	// cluster is nil if the release is only to be rendered, with the assumed capabilities.
 	cluster *cluster.Client
 	assumed *chartutil.Capabilities
 	config  *action.Configuration
@@ -92,7 +92,7 @@ func (e *Env) Open(client *cluster.Client, namespace, name string, log io.Writer
 	return r, nil
 }
 
-// clientGetter sends Helm's own requests, for its records and for lookup, the way of ours.
+// clientGetter sends Helm's own requests, for its records and for lookup, through our transport.
 type clientGetter struct {
 	genericclioptions.RESTClientGetter
 	client *cluster.Client

@@ -16,12 +16,12 @@ import (
 	"helm.sh/helm/v3/pkg/repo"
 )
 
-// Wanted is a chart that another names as Helm's dependencies do.
+// Wanted is a chart that another chart requires, named as in Chart.yaml's dependencies.
 type Wanted struct{ Name, Versions, Repository string }
 
-// LoadWanted loads the newest chart within the versions, with no values. One in a folder
-// has the version that it has. The password of the source from which the wanting chart
-// came goes only to that same host.
+// LoadWanted loads the newest chart within the versions, with no values. A chart in a folder
+// is loaded whatever its version. The password for the requiring chart's source goes
+// only to that same host.
 func (e *Env) LoadWanted(ctx context.Context, w Wanted, by *Chart, log io.Writer) (*Chart, error) {
 	s := by.source
 	if host(w.Repository) != host(s.Repo) && host(w.Repository) != host(s.Chart) || host(w.Repository) == "" {
@@ -29,7 +29,7 @@ func (e *Env) LoadWanted(ctx context.Context, w Wanted, by *Chart, log io.Writer
 	}
 	s.Version, s.Repo = w.Versions, ""
 	if known := e.repoEntry(w.Repository); known != nil {
-		// Its index is fetched afresh all the same: a stale one would hide an upgrade.
+		// The repository's index is still fetched afresh: a stale index would hide an upgrade.
 		w.Repository = known.URL
 		s.Username, s.Password, s.PassCredentials = cmp.Or(known.Username, s.Username), cmp.Or(known.Password, s.Password), known.PassCredentialsAll
 		s.CertFile, s.KeyFile, s.CAFile = cmp.Or(known.CertFile, s.CertFile), cmp.Or(known.KeyFile, s.KeyFile), cmp.Or(known.CAFile, s.CAFile)
@@ -58,7 +58,7 @@ func (e *Env) LoadWanted(ctx context.Context, w Wanted, by *Chart, log io.Writer
 	}
 	c, err := e.Load(ctx, s, Values{}, log)
 	if err == nil {
-		// What it wants in turn may be on the first chart's host.
+		// This chart's own requirements may be on the first chart's host.
 		c.source = by.source
 	}
 	return c, err
@@ -72,7 +72,7 @@ func host(address string) string {
 	return ""
 }
 
-// repoEntry returns what Helm knows of a repository, such as its login, or nil.
+// repoEntry returns a repository's entry in Helm's repositories.yaml, with its login, or nil.
 func (e *Env) repoEntry(repository string) *repo.Entry {
 	file, err := repo.LoadFile(e.settings.RepositoryConfig)
 	if err != nil {
@@ -86,8 +86,8 @@ func (e *Env) repoEntry(repository string) *repo.Entry {
 	return nil
 }
 
-// resolve takes a path from the chart's folder. For an archive, that is the folder that
-// it would unpack to.
+// resolve takes a path from the chart's folder. For an archive, the folder is the one that
+// the archive would unpack to.
 func (c *Chart) resolve(path string) string {
 	if filepath.IsAbs(path) {
 		return path

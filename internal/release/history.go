@@ -35,8 +35,8 @@ func (h History) next() int {
 	return h.Latest.Number + 1
 }
 
-// Before returns what the given revision has replaced: the earlier records if it
-// is deployed, and none otherwise.
+// Before returns the records that the given revision has replaced: the earlier ones if the
+// revision is deployed, and none otherwise.
 func (h History) Before(v *Revision) History {
 	if !v.Deployed() {
 		return History{}
@@ -44,7 +44,7 @@ func (h History) Before(v *Revision) History {
 	return History{records: slices.DeleteFunc(slices.Clone(h.records), func(r *release.Release) bool { return r.Version >= v.Number })}
 }
 
-// BeforeLatest returns the history as the run of its latest revision, which is pending, found it.
+// BeforeLatest returns the history as it was before its latest revision, which is pending, was stored.
 func (r *Release) BeforeLatest(h History) (History, error) {
 	before := History{Base: h.Base, Latest: h.Base, records: h.records[:len(h.records)-1]}
 	var err error
@@ -79,7 +79,8 @@ func (r *Release) History() (History, error) {
 	}
 	releaseutil.SortByRevision(records)
 	h := History{records: records}
-	latest, base := records[len(records)-1], baseOf(records)
+	latest := records[len(records)-1]
+	base := baseOf(records)
 	h.Latest, err = r.open(latest, nil)
 	if base == latest {
 		h.Base = h.Latest
@@ -143,8 +144,8 @@ func (r *Release) create(v *Revision, keep int) error {
 }
 
 // SaveManifest stores the resources as the pending revision's manifest. `helm rollback`
-// undoes what that manifest shows, so it must show the holds and whatever has
-// not been dropped yet.
+// undoes only the changes in that manifest, so it must have the holds and every object
+// that has not been dropped yet.
 func (r *Release) SaveManifest(v *Revision, resources []manifest.Resource) (err error) {
 	if v.record.Manifest, err = manifest.Format(resources); err != nil {
 		return err
@@ -181,7 +182,7 @@ func (r *Release) Succeed(v *Revision, description string) error {
 }
 
 // Fail stores the revision as failed, with the chart's own manifest. Call it only
-// once no hold is live: after it, no record tells of one.
+// once no hold is live: afterwards, no record shows a hold.
 func (r *Release) Fail(v *Revision, description string) error {
 	return r.end(v, release.StatusFailed, description)
 }
@@ -195,7 +196,7 @@ func (r *Release) Forget(v *Revision) error {
 }
 
 // Supersede retires the revisions of the history that a newer one has replaced.
-// Call it once that one is stored, so that some revision is always deployed.
+// Call it once the newer revision is stored, so that some revision is always deployed.
 func (r *Release) Supersede(h History) error {
 	for _, record := range h.records {
 		if record.Info.Status != release.StatusDeployed {

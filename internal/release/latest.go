@@ -12,7 +12,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// is tells the revision's own record from another with its number.
+// is reports whether a stored record is the revision's own, and not another with the same number.
 func (v *Revision) is(stored *release.Release) bool {
 	return stored.Info.LastDeployed.Equal(v.record.Info.LastDeployed)
 }
@@ -27,7 +27,7 @@ func (r *Release) CheckLatest(v *Revision) error {
 		}
 	}
 	if records[0] == nil {
-		// The SQL driver says so of any error.
+		// The SQL driver reports any error as "not found".
 		all, err := r.config.Releases.History(r.Name)
 		if err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
 			return fmt.Errorf("reading revision %d: %w", v.Number, err)

@@ -32,7 +32,7 @@ func diff(previous, next, live *unstructured.Unstructured) (patch, error) {
 	if adopting {
 		previous = next
 	} else if manifest.KeyOf(previous).Is(manifest.Claim) {
-		// Charts look up a claim's volume once it is bound, so the first revision lacks it. It cannot be unset.
+		// Charts look up a claim's volume once it is bound, so the first revision lacks volumeName, which cannot be unset.
 		previous = previous.DeepCopy()
 		unstructured.RemoveNestedField(previous.Object, "spec", "volumeName")
 	}
@@ -68,8 +68,8 @@ var ErrMalformed = errors.New("it cannot be merged with the live object")
 
 func (p patch) empty() bool { return string(p.data) == "{}" }
 
-// changesNothing reports whether a custom resource is already as the patch would make it. Sent all the
-// same, it would need the resource's webhook to be up.
+// changesNothing reports whether a custom resource is already as the patch would make it. Sending the
+// patch anyway would need the resource's webhook to be up.
 func (p patch) changesNothing(live *unstructured.Unstructured) bool {
 	if p.schema != nil {
 		return false
@@ -78,7 +78,7 @@ func (p patch) changesNothing(live *unstructured.Unstructured) bool {
 	return err == nil && reflect.DeepEqual(after.Object, live.Object)
 }
 
-// applyTo does locally what the API server would do, short of defaults and
+// applyTo applies the patch locally, without the API server's defaults and
 // validation.
 func (p patch) applyTo(live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	data, err := json.Marshal(live.Object)

@@ -10,14 +10,14 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// postRenderer runs the user's, if there is one, and remembers which template made each
-// resource. Many drop the comments that say so, and a subchart's place depends on them.
+// postRenderer runs the user's post-renderer, if there is one, and remembers which template made each
+// resource. Many post-renderers drop the Source comments, and a subchart's layer depends on them.
 type postRenderer struct {
 	program *exec.Cmd
 	sources map[manifest.Key]string
 }
 
-// newPostRenderer returns one for a single rendering. Its program is killed when ctx ends.
+// newPostRenderer returns a postRenderer for a single rendering. Its program is killed when ctx ends.
 func newPostRenderer(ctx context.Context, path string, args []string) (*postRenderer, error) {
 	p := &postRenderer{sources: map[manifest.Key]string{}}
 	if path == "" {
@@ -34,7 +34,7 @@ func (p *postRenderer) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
 	if p.program == nil {
 		return rendered, nil
 	}
-	resources, _ := manifest.Parse(rendered.String(), "") // the program may be what mends it
+	resources, _ := manifest.Parse(rendered.String(), "") // the post-renderer may mend a broken manifest
 	var secrets []string
 	for _, r := range resources {
 		p.sources[keyWithoutNamespace(r)] = r.Source
@@ -48,7 +48,7 @@ func (p *postRenderer) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
 	return &output, nil
 }
 
-// restoreSources gives resources the template that they have lost.
+// restoreSources gives resources the template path that the post-renderer has dropped.
 func (p *postRenderer) restoreSources(resources []manifest.Resource) {
 	for i, r := range resources {
 		if r.Source == "" {

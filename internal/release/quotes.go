@@ -11,7 +11,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// These fit the messages that quote their input. What is to be kept is in the first group.
+// These fit the messages that quote their input. The first group is the part to keep.
 var (
 	yamlQuote = regexp.MustCompile("(?s)(yaml: (?:unknown anchor|anchor|invalid map key:|cannot decode)|unsupported map key) .*")
 	tplQuote  = regexp.MustCompile(`(error during tpl function execution for) "(?:[^"\\]|\\.)*"`)
@@ -22,7 +22,7 @@ var (
 var secretKind = regexp.MustCompile(`kind"?:\s*["']?Secret\b`)
 
 // WithoutQuotes takes out of an error of Render, which may be nil, the text that may have
-// been meant for a Secret. Nothing else can hide it: there is no Secret yet to learn it from.
+// been meant for a Secret. Redaction cannot hide that text: no Secret has been rendered to learn it from.
 func (c *Chart) WithoutQuotes(err error) error {
 	cause, ok := errors.AsType[*report.Cause](err)
 	if !ok {

@@ -13,7 +13,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// recordHeadroom is what a record may gain after it is first stored: its description, and the results of its hooks.
+// recordHeadroom is how many bytes a record may gain after it is first stored: its description, and the results of its hooks.
 const recordHeadroom = 2 << 10
 
 // maxFailure is how many characters of a failure's description are stored.

@@ -100,7 +100,7 @@ func (r *Release) dryConfig(history History, crds []manifest.Resource) (*action.
 	}
 	for _, record := range history.records {
 		if record.Info.Status.IsPending() {
-			continue // a plan looks past it, and Helm would not
+			continue // a plan ignores a pending revision, at which Helm would refuse
 		}
 		if err := config.Releases.Create(record); err != nil {
 			return nil, fmt.Errorf("copying revision %d: %w", record.Version, err)
@@ -136,7 +136,7 @@ func (r *Release) capabilities() (*chartutil.Capabilities, error) {
 	}, err
 }
 
-// CRDs returns what is in the crds/ folders of the chart and of its enabled
+// CRDs returns the resources in the crds/ folders of the chart and of its enabled
 // subcharts.
 func (r *Release) CRDs(c *Chart) ([]manifest.Resource, error) {
 	if len(c.chart.CRDObjects()) == 0 {

@@ -18,7 +18,7 @@ import (
 type Revision struct {
 	Number int
 	// Manifest is the chart's own rendering, and Resources its parsed form. Each
-	// resource and hook that lives in a namespace has it set.
+	// resource and hook of a namespaced kind has its namespace set.
 	Manifest  string
 	Resources []manifest.Resource
 	Hooks     []manifest.Hook
@@ -46,8 +46,9 @@ func (r *Release) open(record *release.Release, crds []manifest.Resource) (*Revi
 			return nil, err
 		}
 		for _, resource := range resources {
-			if resource.Legalize(); resource.GetName() == "" {
-				// Named now, it can be reported and deleted like any other hook.
+			resource.Legalize()
+			if resource.GetName() == "" {
+				// With a name from now on, the hook can be reported and deleted like any other hook.
 				resource.SetName(manifest.GeneratedName(resource.GetGenerateName()))
 			}
 			revision.Hooks = append(revision.Hooks, manifest.Hook{
@@ -63,8 +64,8 @@ func (r *Release) open(record *release.Release, crds []manifest.Resource) (*Revi
 	return revision, nil
 }
 
-// legalize takes the annotation that no API server accepts out of what is to be stored,
-// so that Helm can roll back to it.
+// legalize takes the annotation that no API server accepts out of the manifest and the hooks,
+// so that Helm can roll back to the revision.
 func (v *Revision) legalize() (err error) {
 	for _, hook := range v.record.Hooks {
 		legal, err := manifest.Legal(hook.Manifest)

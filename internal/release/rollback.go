@@ -33,13 +33,13 @@ func (r *Release) Target(h History, number int) (*Revision, error) {
 
 func targetOf(records []*release.Release, number int) *release.Release {
 	if last := len(records) - 1; last >= 0 && records[last].Info.Status == release.StatusPendingRollback {
-		records = records[:last] // whoever asks again wants what that one was to do
+		records = records[:last] // a second rollback has the same target as the unfinished one
 	}
 	for i, record := range slices.Backward(records) {
 		status := record.Info.Status
 		switch {
 		case status.IsPending() || status == release.StatusUninstalling:
-		case record.Info.Description == underway: // Helm has ended it, with the holds in its manifest
+		case record.Info.Description == underway: // Helm has ended our pending revision, whose manifest has the holds
 		case number != 0 && record.Version == number:
 			return record
 		case number == 0 && !failed(record) && (i < len(records)-1 || status == release.StatusUninstalled):

@@ -18,7 +18,7 @@ import (
 )
 
 // Tree returns what the revision's charts say about order. Helm stores neither subcharts
-// nor the depends-on field, so it is whole only for a revision that was just rendered.
+// nor the depends-on field, so the tree is whole only for a revision that was just rendered.
 func (v *Revision) Tree() (*manifest.Chart, error) {
 	c := v.record.Chart
 	if c == nil || c.Metadata == nil {
@@ -81,11 +81,12 @@ func treeOf(c *chart.Chart) (*manifest.Chart, error) {
 		name := cmp.Or(entry.Alias, entry.Name)
 		i := slices.IndexFunc(tree.Subcharts, func(sub *manifest.Chart) bool { return sub.Name == name })
 		if i < 0 {
-			i, tree.Subcharts = len(tree.Subcharts), append(tree.Subcharts, &manifest.Chart{Name: name, Disabled: c.Raw != nil})
+			i = len(tree.Subcharts)
+			tree.Subcharts = append(tree.Subcharts, &manifest.Chart{Name: name, Disabled: c.Raw != nil})
 		}
 		tree.Subcharts[i].Original, tree.Subcharts[i].DependsOn = entry.Name, entry.DependsOn
 	}
-	// Helm loads them in no fixed order.
+	// Helm loads subcharts in no fixed order.
 	slices.SortFunc(tree.Subcharts, func(a, b *manifest.Chart) int { return cmp.Compare(a.Name, b.Name) })
 	return tree, err
 }

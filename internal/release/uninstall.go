@@ -33,8 +33,8 @@ func (r *Release) EndUninstall(h History, description string) error {
 	return cmp.Or(r.Supersede(h), r.end(h.Latest, release.StatusUninstalled, description+failureSuffix(h.Latest)))
 }
 
-// Purge removes every record, and the latest last: while any is left, it is the one that
-// says what has become of the release.
+// Purge removes every record, and the latest last: while any record is left, the latest
+// must be there to give the release's status.
 func (r *Release) Purge(h History) error {
 	for _, record := range h.records {
 		if err := r.Forget(&Revision{Number: record.Version}); err != nil {

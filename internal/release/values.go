@@ -97,7 +97,7 @@ func (e *Env) readValuesFile(file ValuesFile) ([]map[string]any, error) {
 	return nil, badValues("%s: %v", file.Path, err).Try("%s", remedy)
 }
 
-// read returns what is at a path, at a URL that Helm can get, or for - on stdin.
+// read returns the content of a file, of a URL that Helm can get, or for - of stdin.
 func (e *Env) read(path string) ([]byte, error) {
 	var from io.Reader = os.Stdin
 	if remote := e.getterFor(path); remote != nil {

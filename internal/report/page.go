@@ -33,7 +33,8 @@ type page struct {
 func fit(limit int, draw func(*page)) string {
 	for excerpt := limit; ; excerpt /= 2 {
 		p := &page{limit: limit - len("\n"+foldEnd+pageFull), excerpt: max(excerpt, shortestExcerpt)}
-		if draw(p); p.full && excerpt > shortestExcerpt {
+		draw(p)
+		if p.full && excerpt > shortestExcerpt {
 			continue
 		}
 		if p.full && p.text.Len() > 0 {
@@ -53,7 +54,8 @@ func (p *page) block(format string, args ...any) { p.write(fmt.Sprintf(format, a
 
 // enclose writes the start of something, and if that fits, its body and always its end.
 func (p *page) enclose(start, end string, body func()) {
-	if p.write(start); !p.full {
+	p.write(start)
+	if !p.full {
 		body()
 		p.text.WriteString(end)
 	}

@@ -99,7 +99,8 @@ func (s Settings) Order(in *order.Input) (warnings []string, err error) {
 	}
 	subcharts := map[string]*manifest.Chart{}
 	in.Chart.Each(func(below string, sub *manifest.Chart) {
-		if subcharts[below] = sub; slices.Contains(sub.Files, ChartFile) {
+		subcharts[below] = sub
+		if slices.Contains(sub.Files, ChartFile) {
 			warnings = append(warnings, fmt.Sprintf("the %s of subchart %s is not read; repeat what it says in that of the top chart", ChartFile, below))
 		}
 	})

@@ -61,7 +61,8 @@ func texts(target *map[string]string, keys []string) func(*yaml.Node) error {
 		*target = map[string]string{}
 		return eachEntry(mapping, keys, func(key string, value *yaml.Node) error {
 			if value.Kind == yaml.ScalarNode {
-				if (*target)[key] = value.Value; keys != nil && empty(value) {
+				(*target)[key] = value.Value
+				if keys != nil && empty(value) {
 					(*target)[key] = ""
 				}
 				return nil

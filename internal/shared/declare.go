@@ -58,10 +58,12 @@ func requirements(c *manifest.Chart) ([]Requirement, error) {
 		for _, r := range list {
 			r.Version, r.by, r.optional = cmp.Or(strings.TrimSpace(r.Version), "*"), c.String(), annotation == optionalAnnotation
 			var bad error
-			if r.within, bad = semver.NewConstraint(r.Version); r.Name == "" || r.Repository == "" {
+			r.within, bad = semver.NewConstraint(r.Version)
+			if r.Name == "" || r.Repository == "" {
 				bad = errors.New("an item lacks its name or its repository")
 			}
-			all, err = append(all, r), cmp.Or(err, bad)
+			all = append(all, r)
+			err = cmp.Or(err, bad)
 		}
 		if err != nil {
 			return nil, report.Errorf(report.InvalidInput, "%s/Chart.yaml: annotation %s: %v", c.Name, annotation, err).

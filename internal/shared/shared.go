@@ -148,7 +148,8 @@ func (r *resolver[C]) walk(c C, about *manifest.Chart, trail []string) error {
 			}
 		}
 		step := r.steps[want.Name]
-		step.Wants, r.askers[want.Name] = append(step.Wants, want), append(r.askers[want.Name], c)
+		step.Wants = append(step.Wants, want)
+		r.askers[want.Name] = append(r.askers[want.Name], c)
 		if slices.Contains(r.order, want.Name) {
 			continue
 		}
@@ -209,7 +210,8 @@ func (r *resolver[C]) check(top *manifest.Chart, steps []Step[C]) error {
 		if other, clash := taken[step.Place]; clash {
 			return report.Errorf(report.InvalidInput, "%s and %s would both be release %s", other, step.About.Name, step.Place).Try("give one of them another name")
 		}
-		taken[step.Place], names = step.About.Name, append(names, step.About.Name, step.Name)
+		taken[step.Place] = step.About.Name
+		names = append(names, step.About.Name, step.Name)
 	}
 	for _, name := range slices.Concat(r.Optional.Names, r.Upgrade.Names) {
 		if !slices.Contains(names, name) {

@@ -37,12 +37,14 @@ func Render(markdown string) (page Page) {
 		case token.Type == html.TextToken:
 			prose.WriteString(token.Data)
 		case token.Type == html.EndTagToken:
-			if open[token.Data]--; open[token.Data] < 0 {
+			open[token.Data]--
+			if open[token.Data] < 0 {
 				page.Live = append(page.Live, token.String())
 			}
 		case token.Type == html.CommentToken && strings.HasPrefix(token.Data, " progressive-helm "):
 		default:
-			if open[token.Data]++; !harmless.MatchString(token.Data) {
+			open[token.Data]++
+			if !harmless.MatchString(token.Data) {
 				page.Live = append(page.Live, token.String())
 			}
 		}

@@ -175,7 +175,8 @@ func with[T any](handle func(*State, request, *T) any) func(*State, request) any
 	return func(s *State, r request) any {
 		var body T
 		decoder := json.NewDecoder(r.Body)
-		if decoder.DisallowUnknownFields(); decoder.Decode(&body) != nil {
+		decoder.DisallowUnknownFields()
+		if decoder.Decode(&body) != nil {
 			return refusal{http.StatusBadRequest, "Problems parsing JSON"}
 		}
 		return handle(s, r, &body)
