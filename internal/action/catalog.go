@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/progressive-helm/progressive-helm/internal/cli"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // input is one of the action's. Both action.yml files are drawn from these.
@@ -64,15 +65,9 @@ func allInputs(commands []cli.Command) []input {
 
 // commandNamed finds a command in any letter case.
 func commandNamed(commands []cli.Command, name string) (cli.Command, bool) {
-	if i := slices.IndexFunc(commands, func(c cli.Command) bool { return strings.EqualFold(c.Name, name) }); i >= 0 {
-		return commands[i], true
-	}
-	return cli.Command{}, false
+	return lists.Find(commands, func(c cli.Command) bool { return strings.EqualFold(c.Name, name) })
 }
 
 func flagOf(command cli.Command, name string) (cli.Flag, bool) {
-	if i := slices.IndexFunc(command.Flags, func(f cli.Flag) bool { return f.Name == name }); i >= 0 {
-		return command.Flags[i], true
-	}
-	return cli.Flag{}, false
+	return lists.Find(command.Flags, func(f cli.Flag) bool { return f.Name == name })
 }

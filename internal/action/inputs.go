@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -131,10 +132,8 @@ func yamlList(text string) (items []string, is bool) {
 
 // setting is text for an own input, whose preset also applies where no runner fills it in.
 func (in *inputs) setting(name string) string {
-	if i := slices.IndexFunc(ownInputs, func(own input) bool { return own.name == name }); i >= 0 {
-		return cmp.Or(in.text(name), ownInputs[i].preset)
-	}
-	return in.text(name)
+	own, _ := lists.Find(ownInputs, func(own input) bool { return own.name == name })
+	return cmp.Or(in.text(name), own.preset)
 }
 
 func (in *inputs) on(name string) bool {

@@ -104,11 +104,7 @@ func ToWatch(key manifest.Key) []Right {
 	case manifest.DaemonSet:
 		covered = append(covered, manifest.NewKey(manifest.ControllerRevision, key.Namespace, ""))
 	}
-	var rights []Right
-	for _, key := range covered {
-		rights = append(rights, To(key, "list", "watch")...)
-	}
-	return rights
+	return lists.FlatMap(covered, func(key manifest.Key) []Right { return To(key, "list", "watch") })
 }
 
 // ToLock returns the rights that a release's lock needs.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	gh "github.com/google/go-github/v60/github"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 const (
@@ -132,8 +132,8 @@ func find[T any](list func(gh.ListOptions) ([]*T, *gh.Response, error), fits fun
 		if err != nil {
 			return nil, err
 		}
-		if i := slices.IndexFunc(items, fits); i >= 0 {
-			return items[i], nil
+		if item, found := lists.Find(items, fits); found {
+			return item, nil
 		}
 		if page.Page = response.NextPage; page.Page == 0 {
 			break

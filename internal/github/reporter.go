@@ -14,6 +14,7 @@ import (
 
 	gh "github.com/google/go-github/v60/github"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -143,11 +144,8 @@ func (r *Reporter) addChannels() {
 }
 
 // Topics lists what the step may write.
-func (r *Reporter) Topics() (topics []Topic) {
-	for _, c := range r.channels {
-		topics = append(topics, r.topicsOf(c)...)
-	}
-	return topics
+func (r *Reporter) Topics() []Topic {
+	return lists.FlatMap(r.channels, r.topicsOf)
 }
 
 func (r *Reporter) topicsOf(c *channel) []Topic {

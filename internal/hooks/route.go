@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -100,10 +101,7 @@ func (r Runner) CloseRoute(ctx context.Context, route *Route) error {
 	if len(route.made) == 0 {
 		return nil
 	}
-	var errs []error
-	for _, service := range route.made {
-		errs = append(errs, r.Cluster.Delete(ctx, service))
-	}
+	errs := lists.Map(route.made, func(service manifest.Key) error { return r.Cluster.Delete(ctx, service) })
 	err := r.Cluster.Label(ctx, cluster.PodKey(route.Pod), manifest.TargetLabel, nil)
 	return errors.Join(append(errs, cluster.IgnoreAbsent(err))...)
 }

@@ -1,5 +1,7 @@
-// Package lists has the two functions that the standard library's slices lacks.
+// Package lists has the few functions that the standard library's slices lacks.
 package lists
+
+import "slices"
 
 // Map returns the result of convert for each item. It returns nil for no items.
 func Map[T, U any](items []T, convert func(T) U) []U {
@@ -19,4 +21,17 @@ func Filter[T any](items []T, test func(T) bool) []T {
 		}
 	}
 	return passed
+}
+
+// FlatMap joins the results of expand for each item. It returns nil if they are all empty.
+func FlatMap[T, U any](items []T, expand func(T) []U) []U {
+	return slices.Concat(Map(items, expand)...)
+}
+
+// Find returns the first item that passes the test, or the zero value and false.
+func Find[T any](items []T, test func(T) bool) (first T, found bool) {
+	if i := slices.IndexFunc(items, test); i >= 0 {
+		return items[i], true
+	}
+	return first, false
 }

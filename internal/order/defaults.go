@@ -10,7 +10,8 @@ import (
 // linkDefaults adds the edges that nothing has asked for, the weightier first.
 func (b *builder) linkDefaults() {
 	all := b.where(func(*node) bool { return true })
-	ground, last := lists.Filter(b.nodes, func(n *node) bool { return n.role == grounded }), lists.Filter(b.nodes, func(n *node) bool { return n.role == patched })
+	ground := lists.Filter(b.nodes, func(n *node) bool { return n.role == grounded })
+	last := lists.Filter(b.nodes, func(n *node) bool { return n.role == patched })
 	b.prefer(ground, all, "what runs nothing and has no group goes first")
 	b.prefer(slices.Concat(all, ground), last, "a webhook with no caBundle refuses every request until a post hook has given it one")
 	b.linkSupplies()

@@ -165,10 +165,7 @@ func (b *builder) shareOutWaits() {
 		}
 	}
 	for _, it := range lists.Filter(b.items, func(it *item) bool { return it.node.role == grounded && it.slow() }) {
-		var nodes []*node
-		for _, user := range b.users(it) {
-			nodes = append(nodes, user.node)
-		}
+		nodes := lists.Map(b.users(it), func(user pods) *node { return user.node })
 		if nodes == nil || it.Key().Custom() && !slices.ContainsFunc(nodes, func(n *node) bool { return n.chart.within(it.chart) || !b.sequenced }) {
 			nodes = append(nodes, b.at(address{role: rest, chart: it.chart, wave: lastWave}))
 		}

@@ -108,7 +108,8 @@ func (p *Plan) GateRuns() []report.Gate {
 		for _, stage := range layer.Stages {
 			var moved []*Workload
 			for _, move := range stage.Moves {
-				if counted[move.Workload] = counted[move.Workload] || move.Step.Counts(); counted[move.Workload] {
+				counted[move.Workload] = counted[move.Workload] || move.Step.Counts()
+				if counted[move.Workload] {
 					moved = append(moved, move.Workload)
 				}
 			}

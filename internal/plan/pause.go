@@ -32,11 +32,8 @@ func (s Stage) Pauses() (names []string) {
 	return names
 }
 
-func (l Layer) pauses() (names []string) {
-	for _, stage := range l.Stages {
-		names = append(names, stage.Pauses()...)
-	}
-	return names
+func (l Layer) pauses() []string {
+	return lists.FlatMap(l.Stages, Stage.Pauses)
 }
 
 // Pauses reports whether the run will end at a pause, if all goes well.

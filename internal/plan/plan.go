@@ -117,9 +117,5 @@ func (p *Plan) NameOf(layer Layer) string {
 
 // Changes returns those of every layer.
 func (p *Plan) Changes() []Change {
-	var changes []Change
-	for _, layer := range p.Layers {
-		changes = append(changes, layer.Changes...)
-	}
-	return changes
+	return lists.FlatMap(p.Layers, func(l Layer) []Change { return l.Changes })
 }

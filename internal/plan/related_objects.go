@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
@@ -171,20 +172,12 @@ func TargetPort(port corev1.ServicePort, pod corev1.PodSpec) int32 {
 	case name == "":
 		return port.TargetPort.IntVal
 	}
-	for _, p := range ports(pod) {
-		if p.Name == name {
-			return p.ContainerPort
-		}
-	}
-	return 0
+	named, _ := lists.Find(ports(pod), func(p corev1.ContainerPort) bool { return p.Name == name })
+	return named.ContainerPort
 }
 
 func ports(pod corev1.PodSpec) []corev1.ContainerPort {
-	var all []corev1.ContainerPort
-	for _, c := range manifest.Containers(pod) {
-		all = append(all, c.Ports...)
-	}
-	return all
+	return lists.FlatMap(manifest.Containers(pod), func(c corev1.Container) []corev1.ContainerPort { return c.Ports })
 }
 
 // exclusiveClaim returns the name of a claim that two of the workload's pods

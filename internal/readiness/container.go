@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -33,11 +34,7 @@ type container struct {
 func newContainer(pod *corev1.Pod, status corev1.ContainerStatus, events Events) container {
 	c := container{ContainerStatus: status, pod: pod, events: events}
 	c.init = slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == status.Name })
-	for _, spec := range manifest.Containers(pod.Spec) {
-		if spec.Name == status.Name {
-			c.spec = spec
-		}
-	}
+	c.spec, _ = lists.Find(manifest.Containers(pod.Spec), func(spec corev1.Container) bool { return spec.Name == status.Name })
 	return c
 }
 
@@ -204,7 +201,9 @@ func (c container) cannotStart() Verdict {
 	default:
 		return v
 	}
-	v.State, v.Mendable, v.Grace, v.Onset, v.Container = state, state == Failed, wait, c.pod.CreationTimestamp.Time, ""
+	v.State, v.Mendable = state, state == Failed
+	v.Grace, v.Onset = wait, c.pod.CreationTimestamp.Time
+	v.Container = ""
 	return v
 }
 

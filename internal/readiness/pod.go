@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -20,12 +21,8 @@ const overdue = 10 * time.Second
 const UnprobedUptime = 10 * time.Second
 
 func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == kind {
-			return c
-		}
-	}
-	return corev1.PodCondition{}
+	c, _ := lists.Find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
+	return c
 }
 
 // Terminating reports whether the pod is being deleted.

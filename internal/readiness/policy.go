@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -118,10 +119,7 @@ func (p Policy) overrule(o metav1.Object, v Verdict) Verdict {
 	if len(p.Success) == 0 {
 		return v
 	}
-	var unmet []string
-	for _, check := range p.Success {
-		unmet = append(unmet, check.describe(status))
-	}
+	unmet := lists.Map(p.Success, func(check Check) string { return check.describe(status) })
 	reason := "no success check is true yet: " + strings.Join(unmet, ", ")
 	if v.State == Ready || v.Pod == "" && v.State != Failed {
 		v.State, v.Remedy = Progressing, "compare its status with the annotation "+manifest.SuccessAnnotation

@@ -14,6 +14,8 @@ import (
 	"helm.sh/helm/v3/pkg/getter"
 	"helm.sh/helm/v3/pkg/registry"
 	"helm.sh/helm/v3/pkg/repo"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // Wanted is a chart that another chart requires, named as in Chart.yaml's dependencies.
@@ -78,12 +80,10 @@ func (e *Env) repoEntry(repository string) *repo.Entry {
 	if err != nil {
 		return nil
 	}
-	for _, entry := range file.Repositories {
-		if repository == "@"+entry.Name || repository == "alias:"+entry.Name || strings.TrimSuffix(repository, "/") == strings.TrimSuffix(entry.URL, "/") {
-			return entry
-		}
-	}
-	return nil
+	entry, _ := lists.Find(file.Repositories, func(entry *repo.Entry) bool {
+		return repository == "@"+entry.Name || repository == "alias:"+entry.Name || strings.TrimSuffix(repository, "/") == strings.TrimSuffix(entry.URL, "/")
+	})
+	return entry
 }
 
 // resolve takes a path from the chart's folder. For an archive, the folder is the one that

@@ -139,7 +139,7 @@ func (v *Revision) Age() time.Duration { return time.Since(v.record.Info.LastDep
 // Chart gives the name and version of the revision's chart.
 func (v *Revision) Chart() string {
 	if c := v.record.Chart; c != nil && c.Metadata != nil {
-		return (&Chart{chart: c}).String()
+		return about(c).String()
 	}
 	return ""
 }

@@ -8,6 +8,7 @@ import (
 	"helm.sh/helm/v3/pkg/release"
 	helmtime "helm.sh/helm/v3/pkg/time"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -65,10 +66,7 @@ func Rollback(base, latest *Revision) *Revision {
 		// Going back to a revision that never worked does not make it work.
 		record.Info.Status = release.StatusFailed
 	}
-	record.Hooks = nil
-	for _, hook := range base.record.Hooks {
-		record.Hooks = append(record.Hooks, new(*hook))
-	}
+	record.Hooks = lists.Map(base.record.Hooks, func(hook *release.Hook) *release.Hook { return new(*hook) })
 	return &Revision{Number: record.Version, Manifest: base.Manifest, Resources: base.Resources, Hooks: base.Hooks, Notes: base.Notes, record: &record}
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // ValuePath leads through mappings to one of a release's values.
@@ -49,15 +51,13 @@ func (v *Revision) ValueAt(path ValuePath) []string {
 	return texts(value)
 }
 
-func texts(value any) (found []string) {
+func texts(value any) []string {
 	switch value := value.(type) {
 	case nil:
 	case map[string]any:
 		return texts(slices.Collect(maps.Values(value)))
 	case []any:
-		for _, item := range value {
-			found = append(found, texts(item)...)
-		}
+		return lists.FlatMap(value, texts)
 	case float64:
 		// A template prints a large number with an exponent, unless told otherwise.
 		return slices.Compact([]string{strconv.FormatFloat(value, 'f', -1, 64), fmt.Sprint(value)})
@@ -66,5 +66,5 @@ func texts(value any) (found []string) {
 			return []string{text}
 		}
 	}
-	return found
+	return nil
 }

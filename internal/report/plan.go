@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // Plan is the part of a report that only `plan` fills in.
@@ -86,10 +88,7 @@ func (w Workload) says() string {
 
 // steps tells of each workload's steps, and of those that are left out.
 func (l Layer) steps() []string {
-	var lines []string
-	for _, w := range l.Workloads {
-		lines = append(lines, w.says())
-	}
+	lines := lists.Map(l.Workloads, Workload.says)
 	for _, s := range l.Steps {
 		for note := range strings.SplitSeq(s.Note, "; ") {
 			if note != "" {

@@ -10,6 +10,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 	"sigs.k8s.io/yaml"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -133,13 +134,7 @@ func Claims(on Installed, others []Installed) []Requirement {
 
 // Unmet returns the requirements that do not allow the version.
 func Unmet(all []Requirement, version string) []Requirement {
-	var unmet []Requirement
-	for _, r := range all {
-		if !r.allows(version) {
-			unmet = append(unmet, r)
-		}
-	}
-	return unmet
+	return lists.Filter(all, func(r Requirement) bool { return !r.allows(version) })
 }
 
 // intersection returns one range that allows what all of the requirements allow.
@@ -163,9 +158,5 @@ func intersection(all []Requirement) string {
 }
 
 func list(all []Requirement) string {
-	var lines []string
-	for _, r := range all {
-		lines = append(lines, r.String())
-	}
-	return strings.Join(lines, "; ")
+	return strings.Join(lists.Map(all, Requirement.String), "; ")
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -108,9 +109,7 @@ func Resolve[C Chart](top C, at Place, options Options, world World[C]) (steps [
 			return nil, nil, err
 		}
 		if settled {
-			for _, name := range r.order {
-				steps = append(steps, *r.steps[name])
-			}
+			steps = lists.Map(r.order, func(name string) Step[C] { return *r.steps[name] })
 			skipped = slices.DeleteFunc(r.skipped, func(name string) bool { return slices.Contains(r.order, name) })
 			return steps, skipped, r.check(top.About(), steps)
 		}

@@ -15,6 +15,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // Event is what starts a workflow.
@@ -167,11 +169,7 @@ var (
 )
 
 // Commands returns the lines of a log that the runner would take for commands.
-func Commands(log string) (lines []string) {
-	for _, line := range strings.FieldsFunc(log, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if command.MatchString(line) || legacyCommand.MatchString(line) {
-			lines = append(lines, line)
-		}
-	}
-	return lines
+func Commands(log string) []string {
+	lines := strings.FieldsFunc(log, func(r rune) bool { return r == '\n' || r == '\r' })
+	return lists.Filter(lines, func(line string) bool { return command.MatchString(line) || legacyCommand.MatchString(line) })
 }
