@@ -1,0 +1,65 @@
+package fakecluster
+
+import (
+	"bytes"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/typed"
+)
+
+// byHand is the only manager that managedFields tell of.
+const byHand = "kubectl-edit"
+
+// noteManager gives the fields that a write changes to byHand if that is the writer, and takes
+// them from byHand otherwise. With no schema, a list counts as one field.
+func noteManager(next, live Object, manager string) error {
+	entries := live.GetManagedFields()
+	next.SetManagedFields(entries)
+	if manager != byHand && len(entries) == 0 {
+		return nil
+	}
+	edited := fieldpath.NewSet()
+	for _, entry := range entries {
+		if err := edited.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())); err != nil {
+			return err
+		}
+	}
+	changed, err := changedFields(live, next)
+	if err != nil {
+		return err
+	}
+	if manager == byHand {
+		edited = edited.Union(changed)
+	} else {
+		edited = edited.Difference(changed)
+	}
+	if edited.Empty() {
+		next.SetManagedFields(nil)
+		return nil
+	}
+	text, err := edited.ToJSON()
+	if err != nil {
+		return err
+	}
+	fields := &metav1.FieldsV1{}
+	next.SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: byHand, Operation: metav1.ManagedFieldsOperationUpdate, FieldsType: "FieldsV1", FieldsV1: fields}})
+	return fields.UnmarshalJSON(text)
+}
+
+func changedFields(before, after Object) (*fieldpath.Set, error) {
+	from, err := typed.DeducedParseableType.FromUnstructured(content(before))
+	if err != nil {
+		return nil, err
+	}
+	to, err := typed.DeducedParseableType.FromUnstructured(content(after))
+	if err != nil {
+		return nil, err
+	}
+	difference, err := from.Compare(to)
+	if err != nil {
+		return nil, err
+	}
+	byServer := fieldpath.NewSet(fieldpath.MakePathOrDie("metadata", "generation"))
+	return difference.Modified.Union(difference.Added).Difference(byServer), nil
+}
