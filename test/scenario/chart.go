@@ -145,3 +145,6 @@ func WidgetDefinition() Part {
 func Widget(name string, size int) Part {
 	return Object("example.com/v1", "Widget", name).With(`spec: {size: %d}`, size)
 }
+
+// File is any file of a chart.
+func File(path, text string) Part { return Part{Path: path, Text: text} }

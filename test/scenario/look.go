@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +28,15 @@ func belongs(pod *corev1.Pod, workload string) bool {
 // Pods returns a workload's pods. A preview pod is not one of them.
 func (s *Scene) Pods(workload string) []*corev1.Pod {
 	return slices.DeleteFunc(fakecluster.List[*corev1.Pod](s.Cluster), func(pod *corev1.Pod) bool { return !belongs(pod, workload) })
+}
+
+// PodOf names one of a workload's pods that has the image.
+func (s *Scene) PodOf(workload, image string) string {
+	s.t.Helper()
+	pods := s.Pods(workload)
+	i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.Containers[0].Image == image })
+	require.NotEqual(s.t, -1, i, "%s has no pod of %s", workload, image)
+	return pods[i].Name
 }
 
 // Images counts the pods that a workload has now.

@@ -111,9 +111,14 @@ func (r *Run) Wait() Result {
 	return result
 }
 
-// Die lets no more request of the run reach the cluster, as if the process had been killed.
-// Die does not wait, so an interceptor may call it.
-func (r *Run) Die() {
+// Kill ends the run as if its process had been killed, and its lock had expired since.
+func (r *Run) Kill() {
+	r.scene.t.Helper()
+	r.cutOff()
+	r.bury()
+}
+
+func (r *Run) cutOff() {
 	r.scene.Intercept(func(request fakecluster.Request) error {
 		if request.User == r.user {
 			return ErrForbidden
@@ -123,12 +128,23 @@ func (r *Run) Die() {
 	r.Cancel()
 }
 
-// Kill is Die, followed by the expiry of the run's lock.
-func (r *Run) Kill() {
+func (r *Run) bury() {
 	r.scene.t.Helper()
-	r.Die()
 	r.Wait()
 	r.scene.Delete("Lease", Lease)
+}
+
+// DeployAndDieAt kills a deploy just before its first write that begins like "patch Deployment/web".
+func (s *Scene) DeployAndDieAt(write string, chart Chart, flags ...string) {
+	s.t.Helper()
+	started := make(chan *Run, 1)
+	s.Once(write, func() error {
+		(<-started).cutOff()
+		return ErrForbidden
+	})
+	run := s.StartDeploy(chart, flags...)
+	started <- run
+	run.bury()
 }
 
 // ErrForbidden is an answer that no client tries again.
