@@ -46,7 +46,7 @@ func (c *Cluster) setDefaults(o, live Object) {
 		o.Spec.ClusterIP = cmp.Or(o.Spec.ClusterIP, c.address())
 		o.Spec.Type = cmp.Or(o.Spec.Type, corev1.ServiceTypeClusterIP)
 	case *corev1.PersistentVolumeClaim:
-		o.Status.Phase = corev1.ClaimBound
+		o.Status.Phase = cmp.Or(o.Status.Phase, corev1.ClaimBound)
 	case *corev1.Secret:
 		if o.Data == nil {
 			o.Data = map[string][]byte{}

@@ -1,7 +1,9 @@
 package fakecluster
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -9,7 +11,6 @@ import (
 	"strconv"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
@@ -80,9 +81,19 @@ func (c *Cluster) add(o Object) {
 
 // update stores an object's next form, unless nothing has changed.
 func (c *Cluster) update(o Object) {
-	if !equality.Semantic.DeepEqual(o, c.lookup(kindName(o), o.GetNamespace(), o.GetName())) {
+	if !bytes.Equal(encoded(o), encoded(c.lookup(kindName(o), o.GetNamespace(), o.GetName()))) {
 		c.commit(watch.Modified, o)
 	}
+}
+
+// encoded prefers protobuf, which is many times quicker to compare than the objects are by reflection.
+func encoded(o Object) (data []byte) {
+	if builtIn, is := o.(interface{ Marshal() ([]byte, error) }); is {
+		data, _ = builtIn.Marshal()
+	} else {
+		data, _ = json.Marshal(o)
+	}
+	return data
 }
 
 // remove deletes an object, or only marks the object if it has a finalizer.
