@@ -44,7 +44,7 @@ var victims = []victim{
 
 // run kills the victim once its nth write has landed, and before it has the answer. It
 // returns the writes that landed: fewer than n if it came to its end.
-func (v victim) run(w *world, n int) (landed []string) {
+func (v victim) run(w *world, n int) (landed []apiWrite) {
 	if v.paused {
 		w.deploy(0, chaos, good, pausing, "--no-tests")
 	}
@@ -61,7 +61,8 @@ func (v victim) run(w *world, n int) (landed []string) {
 			return
 		}
 		_, object, _ := strings.Cut(r.URL.Path, w.namespace+"/")
-		if landed = append(landed, r.Method+" "+object); len(landed) < n {
+		landed = append(landed, apiWrite{r.Method, object, []byte(bodyOf(r))})
+		if len(landed) < n {
 			cluster.ServeHTTP(rw, r)
 			return
 		}
@@ -93,9 +94,10 @@ func TestKilledAtAnyWrite(t *testing.T) {
 	for number, v := range victims {
 		t.Run(v.name, func(t *testing.T) {
 			t.Parallel()
-			var all []string
+			var all []apiWrite
 			t.Run("spared", func(t *testing.T) {
 				all = v.run(anotherStage(t, v.installed...), math.MaxInt)
+				requireGoldenWrites(t, v.name, all)
 			})
 			require.NotEmpty(t, all)
 			var kills atomic.Int32
