@@ -50,6 +50,7 @@ chaos: downloads
 # Nothing can be downloaded from the network of hack/engine.
 downloads: need-go
 	@go mod download && hack/tool helm3 >/dev/null && hack/tool helm4 >/dev/null
+	@hack/previous-release >/dev/null || echo 'The test of the previous release will fail.' >&2
 
 lint: need-go
 	$(AS_SHIPPED) go vet -tags e2e ./...

@@ -172,11 +172,8 @@ func (v victim) cure(w *world, how string, charts map[string]map[string]string) 
 	}
 
 	// Undoing deletes no claim, and a later revision does not know of it.
-	const claim = "PersistentVolumeClaim/scratch"
-	mayStay := func(name, _ string) bool { return name == claim && v.to == "v1" && version != "v1" }
-	w.until("what was deleted has gone", func() bool {
-		return !strings.Contains(w.charted()[claim], "deletionTimestamp")
-	})
+	mayStay := func(name, _ string) bool { return name == scratchClaim && v.to == "v1" && version != "v1" }
+	untilDroppedClaimIsGone(w)
 	has := w.charted()
 	maps.DeleteFunc(has, mayStay)
 	if version != "" {
@@ -186,4 +183,14 @@ func (v victim) cure(w *world, how string, charts map[string]map[string]string) 
 	}
 	w.Empty(has)
 	w.Empty(w.objects(sideKinds...))
+}
+
+// scratchClaim is the claim that only v1 of the chaos chart has.
+const scratchClaim = "PersistentVolumeClaim/scratch"
+
+// untilDroppedClaimIsGone waits for the claim's finalizer, if the claim has been deleted.
+func untilDroppedClaimIsGone(w *world) {
+	w.until("the deleted claim has gone", func() bool {
+		return !strings.Contains(w.charted()[scratchClaim], "deletionTimestamp")
+	})
 }

@@ -21,6 +21,8 @@ jobs:
         kubernetes: [v1.34.3, v1.37.0] # the oldest and the newest that the README claims
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # a test builds the previous release from the history
       - uses: actions/setup-go@v6
         with:
           go-version: 1.26.x
