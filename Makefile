@@ -3,6 +3,8 @@
 
 # Extra flags for the end-to-end tests, such as E2E_FLAGS='-run Hook -v'.
 E2E_FLAGS ?=
+# One folder of e2e/tests, to run only its tests.
+E2E_TOPIC ?=
 # The seed of the property tests; 0 picks a new one each time.
 RAPID_SEED ?= 1
 # How long `make fuzz` gives each target, and more flags for it.
@@ -18,8 +20,7 @@ E2E_TIMEOUT ?= 60m
 # program that is shipped, or with the race detector. `make lint` has already vetted the tests.
 AS_SHIPPED = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 GO_TEST = go test -race -trimpath -vet=off
-# The limit goes to the test binary, where it counts only the tests and not the builds before them.
-E2E = hack/cluster run --all-images $(GO_TEST) -tags e2e -count 1 -timeout 0 ./e2e
+E2E = hack/cluster run --all-images hack/e2e
 
 build: need-go
 	hack/build bin
@@ -40,12 +41,13 @@ fuzz: need-go
 		echo "$$target"; go test "./$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ_TIME) $(FUZZ_FLAGS) || exit; \
 	done
 
+# The limit goes to the test binaries, where it counts only the tests and not the builds before them.
 e2e: downloads
-	$(E2E) -parallel $(E2E_PARALLEL) $(E2E_FLAGS) -args -test.timeout=$(E2E_TIMEOUT)
+	E2E_TOPIC=$(E2E_TOPIC) E2E_PARALLEL=$(E2E_PARALLEL) $(E2E) $(E2E_FLAGS) -args -test.timeout=$(E2E_TIMEOUT)
 
 # Kills runs at every one of their writes; `make e2e` takes a sample. Most of it is waiting for locks.
 chaos: downloads
-	CHAOS=all $(E2E) -parallel 10 -v -run KilledAtAnyWrite $(E2E_FLAGS) -args -test.timeout=120m
+	CHAOS=all E2E_TOPIC=recovery E2E_PARALLEL=10 $(E2E) -v -run KilledAtAnyWrite $(E2E_FLAGS) -args -test.timeout=120m
 
 # Nothing can be downloaded from the network of hack/engine.
 downloads: need-go

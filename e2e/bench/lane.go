@@ -29,7 +29,7 @@ type lane struct {
 
 	who       contender
 	namespace string
-	// home holds its kubeconfig and its caches.
+	// home contains its kubeconfig and its caches.
 	home    string
 	proxy   *httptest.Server
 	witness *witness
@@ -56,7 +56,7 @@ func (b *bench) newLane(ctx context.Context, who contender) (*lane, error) {
 
 func (l *lane) openProxy() (err error) {
 	var kubeconfig string
-	l.proxy, kubeconfig, err = testcluster.Front(l.config, func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
+	l.proxy, kubeconfig, err = testcluster.Proxy(l.config, func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
 		l.witness.asked(r)
 		cluster.ServeHTTP(rw, r)
 	})

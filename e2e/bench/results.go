@@ -47,7 +47,7 @@ func (f figure) number(value float64) string { return fmt.Sprintf("%.*f", figure
 
 func (f figure) format(value float64) string { return f.number(value) + figures[f].unit }
 
-// sample holds the figures of one run, comparison the runs of one piece of work, and results
+// sample has the figures of one run, comparison the runs of one piece of work, and results
 // all of those by the work's name.
 type (
 	sample     map[figure]float64

@@ -11,7 +11,7 @@ type target struct {
 	value, most float64
 }
 
-// targets holds a ratio to its medians, and a count or a size to its worst run.
+// targets judges a ratio by its medians, and a count or a size by its worst run.
 func (r results) targets() []target {
 	median := func(work string, f figure) float64 { return r[work].spread(ours, f).median }
 	worst := func(work string, f figure, most float64) target {

@@ -23,7 +23,7 @@ const versionLabel = "version"
 type witness struct {
 	mu   sync.Mutex
 	seen timeline
-	// present holds the place in the timeline of each pod that has not gone.
+	// present has the place in the timeline of each pod that has not gone.
 	present map[types.UID]int
 }
 

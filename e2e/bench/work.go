@@ -157,7 +157,7 @@ func branches() work {
 	}}
 }
 
-// waiting has a pod that is slow to start, and then holds it. What each of the two begins
+// waiting has a pod that is slow to start, and then soaks it. What each of the two begins
 // and ends with falls in the margins.
 func waiting() work {
 	const pods, each, margin = 2, 20 * time.Second, 2 * time.Second

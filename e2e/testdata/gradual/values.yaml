@@ -7,4 +7,4 @@ verdict: pass      # of the test
 failing: 0         # every nth request to /cgi-bin/work fails
 startupSeconds: 0
 crashAfter: 0      # seconds from the start until the web server's first and only crash
-understudy: true
+fakeKubelet: true

@@ -1,5 +1,5 @@
 {{- define "pod" -}}
-schedulerName: understudy
+schedulerName: fake-kubelet
 containers:
   - name: main
     image: busybox:1.35

@@ -1,8 +1,8 @@
 {{- define "placement" -}}
 terminationGracePeriodSeconds: 1
-{{- if .Values.understudy }}
-schedulerName: understudy
-nodeSelector: {example.com/stage: {{ .Release.Namespace }}}
+{{- if .Values.fakeKubelet }}
+schedulerName: fake-kubelet
+nodeSelector: {example.com/namespace: {{ .Release.Namespace }}}
 tolerations: [{operator: Exists}]
 {{- end }}
 {{- end }}

@@ -1,7 +1,0 @@
-version: v1
-replicas: 4
-scheduler: default-scheduler   # or understudy, which no node serves
-verdict: pass                  # pass, fail or hang
-log: ""                        # what the test prints last
-noise: 0                       # how many lines of 1 kB it prints before that
-annotations: {}                # on the web server
