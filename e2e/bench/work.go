@@ -19,7 +19,7 @@ const (
 	bad20, bad60                   = "bad release, 20 replicas", "bad release, 60 replicas"
 	good20                         = "good release, 20 replicas"
 	unchanged100, unchanged1000    = "unchanged, 100 resources", "unchanged, 1,000 resources"
-	twoBranches, waitingAndHolding = "two branches of layers", "waiting and holding"
+	twoBranches, waitingAndHolding = "two branches of layers", "waiting and soaking"
 )
 
 // work is one thing that the contenders are asked to do.

@@ -129,7 +129,7 @@ func TestRollbackAndUninstallKeepWhatStoresData(t *testing.T) {
 	e.Deploy(0, charts.Fleet, e.ValuesFlag("extra: ["+claim("odd", "helm.sh/resource-policy: Retain")+"]"))
 	e.Deploy(0, charts.Fleet, e.ValuesFlag("extra: ["+claim("odd", "")+", "+claim("added", "")+"]"))
 
-	e.Equal([]string{"PersistentVolumeClaim/added, which may hold data"}, e.RunOnRelease(0, "rollback").Left)
+	e.Equal([]string{"PersistentVolumeClaim/added, which may contain data"}, e.RunOnRelease(0, "rollback").Left)
 	e.RunOnRelease(0, "uninstall")
 
 	claims := e.Objects(harness.Resource("v1", "persistentvolumeclaims"))

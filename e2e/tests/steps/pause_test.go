@@ -342,7 +342,7 @@ func TestASoakCatchesACrashAfter15Seconds(t *testing.T) {
 	e := newGradualEnv(t)
 	old, pods := e.PodUIDs(harness.AppPods), e.WatchPods(harness.AppPods)
 	r := e.Deploy(1, charts.Gradual, charts.GoodV2, "--set=crashAfter=15", "--steps=1,30s")
-	e.Regexp("pod web-.* (restarted|turned unready) during the 30s hold", r.Cause.Message)
+	e.Regexp("pod web-.* (restarted|turned unready) during the 30s soak", r.Cause.Message)
 	e.Contains(r.Cause.Log, "serving")
 	e.Equal([]string{"1 passed", "30s failed"}, r.StepResults())
 	e.Equal(map[string]int{"v2": 1}, pods().Made)

@@ -192,7 +192,7 @@ func TestSoakCatchesAPodThatFailsLater(t *testing.T) {
 
 	r := e.Deploy(1, charts.Fleet, values, charts.GoodV2, "--steps=1,2m", "--set=workloads.app.before=(sleep 10; rm ready) &")
 
-	e.Contains(r.Cause.Message, "during the 2m hold")
+	e.Contains(r.Cause.Message, "during the 2m soak")
 	e.Equal(before, e.PodUIDs(harness.AppPods))
 }
 
