@@ -122,8 +122,8 @@ own tests against the first new pod, and rolls back before the others are touche
 	return root
 }
 
-// start checks the namespace's name and the report files, and then runs a command's work.
-func (a *app) start(name string, do work) error {
+// start checks the namespace's name and the report files, and then runs a command with its options.
+func start[O any](ctx context.Context, a *app, name string, options O, do func(context.Context, O, *report.Recorder) (report.Outcome, *report.Cause)) error {
 	if namespace := a.env.Namespace(); len(validation.IsDNS1123Label(namespace)) > 0 {
 		return report.Errorf(report.InvalidInput, "%q is not a valid namespace", namespace).
 			Try("use at most 63 lower-case letters, digits and '-', with a letter or digit at each end")
@@ -131,7 +131,7 @@ func (a *app) start(name string, do work) error {
 	if err := a.output.check(); err != nil {
 		return err
 	}
-	a.run(name, do)
+	a.run(name, func(recorder *report.Recorder) (report.Outcome, *report.Cause) { return do(ctx, options, recorder) })
 	return nil
 }
 

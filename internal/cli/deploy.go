@@ -40,10 +40,7 @@ touched, 3 failed and not restored.`,
 			if err := settleDeploy(&o, command.Flags(), args); err != nil {
 				return err
 			}
-			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
-				recorder.Secrets.Add(o.Source.Password)
-				return deploy.Deploy(ctx, o, recorder)
-			})
+			return start(ctx, a, o.Release, o, deploy.Deploy)
 		},
 	}
 	a.addDeployFlags(command.Flags(), &o)
@@ -73,10 +70,7 @@ Exit codes: 0 planned, 2 refused.`,
 			if !o.Offline && (flags.Changed("kube-version") || flags.Changed("api-versions")) {
 				return report.Errorf(report.InvalidInput, "--kube-version and --api-versions stand in for a cluster").Try("add --offline, or drop them")
 			}
-			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
-				recorder.Secrets.Add(o.Source.Password)
-				return deploy.Plan(ctx, o, recorder)
-			})
+			return start(ctx, a, o.Release, o, deploy.Plan)
 		},
 	}
 	flags := command.Flags()

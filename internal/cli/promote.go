@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/progressive-helm/progressive-helm/internal/deploy"
-	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 func (a *app) promoteCommand(ctx context.Context) *cobra.Command {
@@ -27,9 +26,7 @@ Exit codes: 0 deployed, paused again or nothing to do, 1 failed and rolled back,
 		Args: arguments("RELEASE"),
 		RunE: func(_ *cobra.Command, args []string) error {
 			o.Release = args[0]
-			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
-				return deploy.Promote(ctx, o, recorder)
-			})
+			return start(ctx, a, o.Release, o, deploy.Promote)
 		},
 	}
 	flags := command.Flags()

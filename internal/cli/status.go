@@ -38,9 +38,7 @@ Exit codes: 0 ready, 1 progressing, paused or failed, 2 it could not be looked a
 			if watch {
 				o.Changed = a.output.print
 			}
-			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
-				return status.Run(ctx, o, recorder)
-			})
+			return start(ctx, a, o.Release, o, status.Run)
 		},
 	}
 	flags := command.Flags()

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/progressive-helm/progressive-helm/internal/deploy"
-	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 func (a *app) abortCommand(ctx context.Context) *cobra.Command {
@@ -22,9 +21,7 @@ pending, however new: check first that no Helm is running.`,
 		Args: arguments("RELEASE"),
 		RunE: func(_ *cobra.Command, args []string) error {
 			o.Release = args[0]
-			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
-				return deploy.Abort(ctx, o, recorder)
-			})
+			return start(ctx, a, o.Release, o, deploy.Abort)
 		},
 	}
 	flags := command.Flags()
@@ -49,15 +46,12 @@ Exit codes: 0 restored, 1 failed and undone, 2 refused with nothing touched,
 		Args: arguments("RELEASE", "[REVISION]"),
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			o.Release = args[0]
-			var revision int
 			if len(args) > 1 {
-				if revision, err = parseCount(args[1]); err != nil {
+				if o.Revision, err = parseCount(args[1]); err != nil {
 					return fmt.Errorf("%q is not a revision: %w", args[1], err)
 				}
 			}
-			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
-				return deploy.Rollback(ctx, o, revision, recorder)
-			})
+			return start(ctx, a, o.Release, o, deploy.Rollback)
 		},
 	}
 	flags := command.Flags()
@@ -80,9 +74,7 @@ Exit codes: 0 uninstalled, 2 refused with nothing touched, 3 not finished.`,
 		Args: arguments("RELEASE"),
 		RunE: func(_ *cobra.Command, args []string) error {
 			o.Release = args[0]
-			return a.start(o.Release, func(recorder *report.Recorder) (report.Outcome, *report.Cause) {
-				return deploy.Uninstall(ctx, o, recorder)
-			})
+			return start(ctx, a, o.Release, o, deploy.Uninstall)
 		},
 	}
 	flags := command.Flags()

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -166,4 +167,17 @@ func tail(text string, limit int) string {
 		text = "(cut)\n" + rest
 	}
 	return strings.ToValidUTF8(text, "\uFFFD")
+}
+
+// HideSecrets keeps the live data of some Secrets out of all output. It leaves out those that cannot be
+// read within the time for evidence.
+func (c *Client) HideSecrets(ctx context.Context, secrets []manifest.Key) {
+	ctx, cancel := context.WithTimeout(ctx, evidenceTime)
+	defer cancel()
+	_ = Each(ctx, sets.New(secrets...).UnsortedList(), func(_ int, key manifest.Key) error {
+		if live, err := c.Get(ctx, key); live != nil && err == nil {
+			c.hide(manifest.SecretData(live)...)
+		}
+		return nil
+	})
 }

@@ -110,16 +110,13 @@ func (c *Client) Abandoned(ctx context.Context, namespace, release string) bool 
 func (l *Lock) create(ctx context.Context, holder string) (bool, error) {
 	sent := time.Now()
 	ticket := rand.Text()
-	lease, err := manifest.From(&coordinationv1.Lease{
+	lease, err := l.client.Create(ctx, manifest.From(&coordinationv1.Lease{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "coordination.k8s.io/v1", Kind: "Lease"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: l.key.Namespace, Name: l.key.Name, Annotations: map[string]string{ticketAnnotation: ticket}},
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity: &holder, LeaseDurationSeconds: new(int32(leaseSeconds)), AcquireTime: new(metav1.NewMicroTime(sent)),
 		},
-	})
-	if err == nil {
-		lease, err = l.client.Create(ctx, lease)
-	}
+	}))
 	switch {
 	case apierrors.IsAlreadyExists(err):
 		return false, nil

@@ -19,6 +19,7 @@ import (
 func (o Options) load(ctx context.Context, recorder *report.Recorder) (*release.Chart, error) {
 	ctx, cancel := o.withDeadline(ctx)
 	defer cancel()
+	recorder.Secrets.Add(o.Source.Password)
 	chart, err := o.Env.Load(ctx, o.Source, o.Values, recorder)
 	if err != nil {
 		return nil, cluster.CauseOf(ctx, err)

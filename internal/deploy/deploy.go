@@ -62,12 +62,12 @@ func (c *command) deploy(ctx context.Context, chart *release.Chart, uses map[str
 	return c.makeRevision(ctx, request)
 }
 
-// Rollback deploys an earlier revision again, in its own layers, with no steps and no tests. If
-// number is 0, that revision is the newest before the latest that worked.
-func Rollback(ctx context.Context, o Options, number int, recorder *report.Recorder) (report.Outcome, *report.Cause) {
+// Rollback deploys an earlier revision again, in its own layers, with no steps and no tests. Unless
+// the options name it, that revision is the newest before the latest that worked.
+func Rollback(ctx context.Context, o Options, recorder *report.Recorder) (report.Outcome, *report.Cause) {
 	o.HideNotes = true
 	return o.run(ctx, state.Rollback, recorder, func(ctx context.Context, c *command) (report.Outcome, *report.Cause) {
-		target, err := c.Helm.Target(c.found.History, number)
+		target, err := c.Helm.Target(c.found.History, o.Revision)
 		if err != nil {
 			return c.refuse(ctx, err)
 		}

@@ -55,13 +55,10 @@ func (c *command) begin(ctx context.Context, p preflight.Prepared) error {
 
 // createNamespace makes the release's namespace, and takes the lock there.
 func (c *command) createNamespace(ctx context.Context) error {
-	namespace, err := manifest.From(&corev1.Namespace{
+	_, err := c.Cluster.Create(ctx, manifest.From(&corev1.Namespace{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
 		ObjectMeta: metav1.ObjectMeta{Name: c.Namespace, Labels: map[string]string{"name": c.Namespace}},
-	})
-	if err == nil {
-		_, err = c.Cluster.Create(ctx, namespace)
-	}
+	}))
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("creating namespace %s: %w", c.Namespace, err)
 	}

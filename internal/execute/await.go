@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -63,19 +64,17 @@ func withGoal(goals []rollout.Goal, goal rollout.Goal) []rollout.Goal {
 
 // own makes goals the layer's: they note when their pods change, and a pod that has no room gets
 // the room of the workloads that the chart has dropped.
-func (l *layer) own(goals []rollout.Goal) (all []rollout.Goal) {
-	for _, goal := range goals {
-		makeRoom := func(ctx context.Context) error { return l.execution.makeRoom(ctx, goal.Key) }
-		all = append(all, goal.NotingChanges(&l.endpointsChanged).IfNoRoom(makeRoom))
-	}
-	return all
+func (l *layer) own(goals []rollout.Goal) []rollout.Goal {
+	return lists.Map(goals, func(goal rollout.Goal) rollout.Goal {
+		return goal.NotingChanges(&l.endpointsChanged).IfNoRoom(func(ctx context.Context) error { return l.execution.makeRoom(ctx, goal.Key) })
+	})
 }
 
 // awaitUnstepped waits for the pods that start without steps.
 func (l *layer) awaitUnstepped(ctx context.Context) error {
-	unstepped := slices.DeleteFunc(slices.Clone(l.Awaited), func(c plan.Change) bool {
+	unstepped := lists.Filter(l.Awaited, func(c plan.Change) bool {
 		r := l.rollouts[c.Key()]
-		return r != nil && r.Stepped() || r == nil && !c.Starts()
+		return r != nil && !r.Stepped() || r == nil && c.Starts()
 	})
 	err := l.await(ctx, l.goalsAt(readiness.WithItsLayer, unstepped))
 	if stepped := l.workloads((*rollout.Rollout).Stepped); len(stepped) > 0 {

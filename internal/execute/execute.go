@@ -11,6 +11,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/edits"
 	"github.com/progressive-helm/progressive-helm/internal/hooks"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/outcome"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
@@ -45,9 +46,7 @@ func New(s *store.Store, prepared preflight.Prepared) *Execution {
 	if !s.OverwriteEdits {
 		e.edits = edits.Track(s.Cluster, prepared.Revision, prepared.Plan.Changes())
 	}
-	for _, planned := range prepared.Plan.Layers {
-		e.layers = append(e.layers, e.newLayer(planned))
-	}
+	e.layers = lists.Map(prepared.Plan.Layers, e.newLayer)
 	if prepared.Pause != nil {
 		e.resume(prepared.Pause)
 	}
@@ -107,11 +106,9 @@ func (e *Execution) runLayers(ctx context.Context) error {
 
 func (e *Execution) layered() bool { return len(e.layers) > 1 }
 
-func (e *Execution) changedWorkloads() (changed []*rollout.Rollout) {
-	for _, l := range e.layers {
-		changed = append(changed, l.workloads(func(r *rollout.Rollout) bool { return r.Stepped() || r.Differs() })...)
-	}
-	return changed
+func (e *Execution) changedWorkloads() []*rollout.Rollout {
+	changed := func(r *rollout.Rollout) bool { return r.Stepped() || r.Differs() }
+	return lists.FlatMap(e.layers, func(l *layer) []*rollout.Rollout { return l.workloads(changed) })
 }
 
 func (e *Execution) runHooks(ctx context.Context, event manifest.Event) error {

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/gate"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -46,7 +47,7 @@ func (l *layer) soakAndAsk(ctx context.Context, step string, workloads []*rollou
 	}
 	group, going := errgroup.WithContext(ctx)
 	for _, config := range l.Gates {
-		about := slices.DeleteFunc(slices.Clone(workloads), func(r *rollout.Rollout) bool { return !gated(r, config) })
+		about := lists.Filter(workloads, func(r *rollout.Rollout) bool { return gated(r, config) })
 		if len(about) == 0 {
 			continue
 		}
@@ -107,19 +108,16 @@ func (l *layer) subject(ctx context.Context, entry report.Gate, workloads []*rol
 		if err != nil {
 			return s, err
 		}
-		describe := func(pods []*corev1.Pod) (described []gate.Pod) {
-			for _, pod := range readiness.Filter(pods, readiness.Serving) {
-				described = append(described, gate.Pod{Name: pod.Name, Namespace: pod.Namespace, Workload: r.Key().String(), IP: pod.Status.PodIP})
-			}
-			return described
+		describe := func(pod *corev1.Pod) gate.Pod {
+			return gate.Pod{Name: pod.Name, Namespace: pod.Namespace, Workload: r.Key().String(), IP: pod.Status.PodIP}
 		}
 		for _, pod := range f.New {
 			if r.Key().Is(manifest.StatefulSet) && pod.CreationTimestamp.After(s.NameTaken) {
 				s.NameTaken = pod.CreationTimestamp.Add(time.Second) // the timestamp is rounded down
 			}
 		}
-		s.NewPods = append(s.NewPods, describe(f.New)...)
-		s.OldPods = append(s.OldPods, describe(f.Old)...)
+		s.NewPods = append(s.NewPods, lists.Map(lists.Filter(f.New, readiness.Serving), describe)...)
+		s.OldPods = append(s.OldPods, lists.Map(lists.Filter(f.Old, readiness.Serving), describe)...)
 	}
 	return s, nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/hooks"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -58,13 +59,8 @@ func (e *Execution) newLayer(planned plan.Layer) *layer {
 }
 
 // workloads returns the rollouts that pass the test, in the plan's order.
-func (l *layer) workloads(test func(*rollout.Rollout) bool) (some []*rollout.Rollout) {
-	for _, w := range l.Workloads {
-		if r := l.rollouts[w.Key()]; test(r) {
-			some = append(some, r)
-		}
-	}
-	return some
+func (l *layer) workloads(test func(*rollout.Rollout) bool) []*rollout.Rollout {
+	return lists.Filter(lists.Map(l.Workloads, func(w *plan.Workload) *rollout.Rollout { return l.rollouts[w.Key()] }), test)
 }
 
 func anyWorkload(*rollout.Rollout) bool { return true }
@@ -125,12 +121,7 @@ func (l *layer) do(ctx context.Context, op Op) error {
 }
 
 func (l *layer) announce() {
-	changed := 0
-	for _, c := range l.Changes {
-		if c.Differs() {
-			changed++
-		}
-	}
+	changed := len(lists.Filter(l.Changes, plan.Change.Differs))
 	tally := fmt.Sprintf("%d of %s to write", changed, report.Count(len(l.Changes), "resource"))
 	if l.execution.layered() {
 		l.report.Heading("Layer %s: %s", l.Name, tally)

@@ -48,7 +48,7 @@ func (r Runner) checkRoom(ctx context.Context, o *unstructured.Unstructured) err
 	pod.SetGroupVersionKind(manifest.Pod.WithVersion("v1"))
 	pod.SetNamespace(o.GetNamespace())
 	pod.SetGenerateName(o.GetGenerateName())
-	if _, err := r.Cluster.DryRun().Create(ctx, pod); err != nil && errtext.NoRoom(err.Error()) {
+	if err := r.Cluster.TryCreate(ctx, pod); err != nil && errtext.NoRoom(err.Error()) {
 		return err
 	}
 	return nil

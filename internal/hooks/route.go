@@ -48,10 +48,7 @@ func (r Runner) OpenRoute(ctx context.Context, pod *corev1.Pod, services []*core
 			route.aliases = append(route.aliases, alias{service: service, address: pod.Status.PodIP})
 			continue
 		}
-		standIn, err := manifest.From(standInFor(service, pod, r.Tag, target))
-		if err == nil {
-			standIn, err = r.Cluster.Create(ctx, standIn)
-		}
+		standIn, err := r.Cluster.Create(ctx, manifest.From(standInFor(service, pod, r.Tag, target)))
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("making a Service for pod %s alone: %w", pod.Name, err), r.CloseRoute(ctx, route))
 		}

@@ -8,10 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // The kinds that get special treatment.
@@ -124,13 +127,7 @@ func Set(keys []Key) map[Key]bool {
 }
 
 // Keys returns the keys of the resources, in their order.
-func Keys(resources []Resource) []Key {
-	keys := make([]Key, len(resources))
-	for i, r := range resources {
-		keys[i] = r.Key()
-	}
-	return keys
-}
+func Keys(resources []Resource) []Key { return lists.Map(resources, Resource.Key) }
 
 // Without returns the resources that are not among others, in their order.
 func Without(resources, others []Resource) []Resource {
@@ -150,10 +147,11 @@ func As[T any](o *unstructured.Unstructured) (*T, error) {
 	return typed, nil
 }
 
-// From is the reverse of As. The struct must carry its kind and API version.
-func From(typed any) (*unstructured.Unstructured, error) {
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
-	return &unstructured.Unstructured{Object: fields}, err
+// From is the reverse of As, for one of Kubernetes' own types, which always convert. The struct
+// must carry its kind and API version.
+func From(typed metav1.Object) *unstructured.Unstructured {
+	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	return &unstructured.Unstructured{Object: fields}
 }
 
 // GeneratedName returns a name such as the API server makes of a generateName.

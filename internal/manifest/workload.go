@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
@@ -143,4 +144,11 @@ func Workloads(resources []Resource) []*Workload {
 		}
 	}
 	return workloads
+}
+
+// ScaleTarget returns the workload that an autoscaler runs.
+func ScaleTarget(autoscaler *unstructured.Unstructured) Key {
+	kind, _, _ := unstructured.NestedString(autoscaler.Object, "spec", "scaleTargetRef", "kind")
+	name, _, _ := unstructured.NestedString(autoscaler.Object, "spec", "scaleTargetRef", "name")
+	return Key{Group: Deployment.Group, Kind: kind, Namespace: autoscaler.GetNamespace(), Name: name}
 }

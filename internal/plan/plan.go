@@ -119,3 +119,8 @@ func (p *Plan) NameOf(layer Layer) string {
 func (p *Plan) Changes() []Change {
 	return lists.FlatMap(p.Layers, func(l Layer) []Change { return l.Changes })
 }
+
+// Workloads returns those of every layer.
+func (p *Plan) Workloads() []*Workload {
+	return lists.FlatMap(p.Layers, func(l Layer) []*Workload { return l.Workloads })
+}

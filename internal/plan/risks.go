@@ -34,15 +34,13 @@ func (p *Plan) Risks(hooks []manifest.Hook, install bool) []string {
 			jobs = append(jobs, c.Key().String())
 		}
 	}
-	for _, layer := range p.Layers {
-		for _, w := range layer.Workloads {
-			risks = append(risks, p.stalls(w, hooks)...)
-			if w.Method == ByMinReady && slices.ContainsFunc(w.Steps, func(s Step) bool { return s.Kind == Soak || s.Pauses() }) {
-				held = append(held, w.Key().String())
-			}
-			if w.Preview.Exposed != "" && w.Steps[0].Kind == Preview {
-				risks = append(risks, fmt.Sprintf("the preview pod of %s may get traffic from the load balancer of Service/%s", w.Key(), w.Preview.Exposed))
-			}
+	for _, w := range p.Workloads() {
+		risks = append(risks, p.stalls(w, hooks)...)
+		if w.Method == ByMinReady && slices.ContainsFunc(w.Steps, func(s Step) bool { return s.Kind == Soak || s.Pauses() }) {
+			held = append(held, w.Key().String())
+		}
+		if w.Preview.Exposed != "" && w.Steps[0].Kind == Preview {
+			risks = append(risks, fmt.Sprintf("the preview pod of %s may get traffic from the load balancer of Service/%s", w.Key(), w.Preview.Exposed))
 		}
 	}
 	for _, drop := range p.Dropped {

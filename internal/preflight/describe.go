@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
@@ -45,9 +46,7 @@ func (c Checker) Describe(ctx context.Context, checked Checked) (err error) {
 		r.Plan, r.Changed = view, p.Changed && !offline
 		r.Tests = append(r.Tests, p.Runs(c.Options.Parallel)...)
 		r.Gates = p.GateRuns()
-		for _, layer := range p.Layers {
-			r.Layers = append(r.Layers, layer.Outline())
-		}
+		r.Layers = append(r.Layers, lists.Map(p.Layers, plan.Layer.Outline)...)
 	})
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
@@ -88,14 +89,12 @@ func (c Checker) tryChange(ctx context.Context, change *plan.Change) (err error)
 
 // tryEvictions refuses if pods are to be driven by a user who may not evict them.
 func (c Checker) tryEvictions(ctx context.Context, p *plan.Plan) error {
-	for _, layer := range p.Layers {
-		for _, w := range layer.Workloads {
-			if !w.Driven() || w.Fleet == nil || len(w.Fleet.Pods()) == 0 {
-				continue
-			}
-			if err := c.Cluster.TryEvict(ctx, w.Fleet.Pods()[0]); err != nil && !c.Assume.excuses(err) {
-				return err
-			}
+	for _, w := range p.Workloads() {
+		if !w.Driven() || w.Fleet == nil || len(w.Fleet.Pods()) == 0 {
+			continue
+		}
+		if err := c.Cluster.TryEvict(ctx, w.Fleet.Pods()[0]); err != nil && !c.Assume.excuses(err) {
+			return err
 		}
 	}
 	return nil
@@ -110,9 +109,7 @@ func (c Checker) hooksToRun(checked Checked) (hooks []manifest.Hook) {
 	}
 	hooks = slices.Concat(hooks, c.Options.HooksFor(checked.Revision, post))
 	if checked.Plan != nil {
-		for _, test := range plan.AtTheEnd(checked.Plan.Tests) {
-			hooks = append(hooks, test.Hook)
-		}
+		hooks = append(hooks, lists.Map(plan.AtTheEnd(checked.Plan.Tests), func(t plan.Test) manifest.Hook { return t.Hook })...)
 	}
 	seen := map[manifest.Key]bool{}
 	return slices.DeleteFunc(hooks, func(hook manifest.Hook) bool {

@@ -38,10 +38,7 @@ func (c Checker) tryPod(ctx context.Context, r manifest.Resource) error {
 	if template == nil || r.Key().Is(manifest.Pod) || mayStayIdle(r, template.Spec) {
 		return nil
 	}
-	pod, err := manifest.From(trialPod(r, template))
-	if err == nil {
-		err = c.Cluster.TryCreate(ctx, pod)
-	}
+	err := c.Cluster.TryCreate(ctx, manifest.From(trialPod(r, template)))
 	if violation := errtext.PodSecurityViolation(err); violation != "" {
 		return errors.New("each of its pods " + violation)
 	}

@@ -3,11 +3,14 @@ package preflight
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 	"github.com/progressive-helm/progressive-helm/internal/state"
@@ -50,26 +53,17 @@ func (c Checker) Prepare(ctx context.Context, r Request) (p Prepared, err error)
 }
 
 func heldResources(own []manifest.Resource, p *plan.Plan) ([]manifest.Resource, error) {
-	resources := slices.Clone(own)
-	for _, drop := range p.Dropped {
-		resources = append(resources, drop.Resource)
-	}
-	differs := len(p.Dropped) > 0
-	for _, layer := range p.Layers {
-		for _, w := range layer.Workloads {
-			if !w.Stepped() {
-				continue
-			}
-			held, err := rollout.Held(w)
-			if err != nil {
-				return nil, err
-			}
-			resources[slices.IndexFunc(resources, func(r manifest.Resource) bool { return r.Key() == w.Key() })] = held
-			differs = true
-		}
-	}
-	if !differs {
+	stepped := lists.Filter(p.Workloads(), (*plan.Workload).Stepped)
+	if len(stepped)+len(p.Dropped) == 0 {
 		return nil, nil
+	}
+	resources := slices.Concat(own, lists.Map(p.Dropped, func(drop plan.Drop) manifest.Resource { return drop.Resource }))
+	for _, w := range stepped {
+		held, err := rollout.Held(w)
+		if err != nil {
+			return nil, err
+		}
+		resources[slices.IndexFunc(resources, func(r manifest.Resource) bool { return r.Key() == w.Key() })] = held
 	}
 	return resources, nil
 }
@@ -98,4 +92,92 @@ func (c Checker) attachMemo(checked Checked) error {
 		}
 	}
 	return memo.AttachTo(checked.Revision, checked.Plan.Order())
+}
+
+// newJournal notes the cluster as it is before the revision's first write.
+func (c Checker) newJournal(ctx context.Context, checked Checked) (*state.Journal, error) {
+	j := &state.Journal{Manifest: checked.Revision.Manifest}
+	for _, drop := range slices.Backward(checked.Plan.Dropped) {
+		if drop.When == plan.AfterSuccess {
+			j.Last = append(j.Last, drop.Key())
+			j.SparesData = checked.Purpose == release.ToRollBack
+		}
+	}
+	autoscaled := plan.Autoscaled(checked.input.Nearby)
+	// An undo returns to the base, even where the revision starts from a failed one.
+	var base map[manifest.Key]manifest.Resource
+	if !checked.Installs() {
+		base = manifest.Index(checked.History.Base.Resources)
+	}
+	for _, change := range checked.input.Changes {
+		key := change.Key()
+		change.Previous = base[key].Unstructured
+		switch {
+		case change.Applied:
+		case change.Live == nil:
+			j.Created = append(j.Created, key)
+			if change.Previous != nil && key.IsWorkload() {
+				// Someone has deleted the workload. The previous release is back only once it is whole.
+				j.Workloads = append(j.Workloads, rollout.Snapshot{Key: key, Ready: math.MaxInt32})
+			}
+		case change.Rerun:
+			j.Rerun = append(j.Rerun, state.RerunJob{Key: key, UID: change.Live.GetUID()})
+		case change.Fleet != nil:
+			if change.OnFailure == plan.Keep && change.Previous != nil {
+				j.Keep(change.Resource)
+			}
+			snapshot, err := c.snapshotOfChanged(ctx, change, checked.History, checked.leftAlone[key] && !autoscaled[key])
+			if err != nil {
+				return nil, err
+			}
+			snapshot.Autoscaled = checked.leftAlone[key] && autoscaled[key]
+			j.Workloads = append(j.Workloads, snapshot)
+		}
+	}
+	for _, key := range manifest.Keys(checked.input.Dropped) {
+		if _, returns := base[key]; returns && key.IsWorkload() {
+			if err := c.addDropped(ctx, j, key); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return j, nil
+}
+
+// snapshotOfChanged notes a live workload, with its spec if the run, or an autoscaler that the run
+// brings, may change the spec.
+func (c Checker) snapshotOfChanged(ctx context.Context, change plan.Change, history release.History, newAutoscaler bool) (rollout.Snapshot, error) {
+	next, err := manifest.As[manifest.Workload](change.After)
+	if err != nil {
+		return rollout.Snapshot{}, err
+	}
+	snapshot, original := rollout.TakeSnapshot(*change.Fleet, next), change.Live
+	snapshot.AfterHooks, snapshot.Timeout, snapshot.Driven = change.Policy.Wait == readiness.AfterHooks, change.Policy.Timeout, change.Policy.Drives(next)
+	switch {
+	case change.Previous != nil && history.AfterFailure():
+		// The live spec may be the failed revision's, and not the base's.
+		failed := manifest.Index(history.Latest.Resources)[change.Key()].Unstructured
+		if restored, err := c.Helm.Try(ctx, failed, change.Previous, change.Live); err == nil {
+			original = restored
+		}
+	case !change.Differs() && len(change.Fleet.Old) == 0 && !newAutoscaler:
+		return snapshot, nil
+	}
+	err = snapshot.ReturnTo(original)
+	return snapshot, err
+}
+
+func (c Checker) addDropped(ctx context.Context, j *state.Journal, workload manifest.Key) error {
+	live, err := c.Cluster.Get(ctx, workload)
+	if live == nil || err != nil {
+		return err
+	}
+	fleet, err := c.Cluster.Fleet(ctx, workload)
+	if err != nil {
+		return err
+	}
+	snapshot := rollout.TakeSnapshot(fleet, nil)
+	err = snapshot.ReturnTo(live)
+	j.Workloads = append(j.Workloads, snapshot)
+	return err
 }

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
@@ -116,9 +115,6 @@ func Suspect(pod *corev1.Pod) string {
 	}
 	return worst.Name
 }
-
-// NoRoom reports whether the reason of a verdict says that other pods are in the way.
-func NoRoom(reason string) bool { return errtext.NoRoom(reason) }
 
 // Unschedulable returns why no node takes the pod, or "".
 func Unschedulable(pod *corev1.Pod) string {

@@ -20,7 +20,7 @@ func statusOf(o metav1.Object) map[string]any {
 	}
 	plain, ok := o.(*unstructured.Unstructured)
 	if !ok {
-		plain, _ = manifest.From(o) // it was read from such data
+		plain = manifest.From(o)
 	}
 	status, _ := plain.Object["status"].(map[string]any)
 	return status

@@ -4,12 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // The annotations by which Helm knows a release's objects.
@@ -106,4 +112,50 @@ func (r *Release) CheckAdoption(live metav1.Object) error {
 		return errors.New("it exists and is not managed by Helm; delete or rename it, or pass --take-ownership")
 	}
 	return nil
+}
+
+func (r *Release) checkEdits(previous, next, live *unstructured.Unstructured) error {
+	if r.Edits == nil {
+		return nil
+	}
+	edits := r.Edits(live)
+	if len(edits) == 0 {
+		return nil
+	}
+	after := r.Guess(previous, next, live)
+	if undone := slices.DeleteFunc(edits, func(e manifest.Edit) bool { return e.In(after) }); len(undone) > 0 {
+		return Edited(manifest.KeyOf(live), undone)
+	}
+	return nil
+}
+
+// Edited is the cause for a run that gives way to someone's edits of an object.
+func Edited(key manifest.Key, edits []manifest.Edit) *report.Cause {
+	return &report.Cause{
+		Code: report.Conflict, Resource: key.String(), Message: fmt.Sprintf("someone has edited %s during the run", EditOf(key, edits)),
+		Remedy: "ask who did, and put the change in the chart or deploy again to write over it; if the chart itself did, pass --overwrite-edits",
+	}
+}
+
+// EditOf names an object, its edited fields and the tool.
+func EditOf(key manifest.Key, edits []manifest.Edit) string {
+	return fmt.Sprintf("%s (%s, by %s)", key, report.Some(lists.Map(edits, manifest.Edit.Field)), edits[0].By)
+}
+
+// Permanent reports whether a write's error would come again at a later try. Many would not: the
+// object may need a namespace, a service account, a webhook or some quota that is about to come.
+func Permanent(err error) bool {
+	if meta.IsNoMatchError(err) || errors.Is(err, ErrMalformed) || apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err) {
+		return true
+	}
+	return (apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)) && !errtext.MayPassLater(err)
+}
+
+// WebhookDown reports whether a write has failed because the API server could not reach one of
+// the revision's own webhooks.
+func (v *Revision) WebhookDown(err error) bool {
+	return err != nil && slices.ContainsFunc(v.Resources, func(r manifest.Resource) bool {
+		services, _ := r.Backends()
+		return slices.ContainsFunc(services, func(s manifest.Key) bool { return errtext.WebhookDown(err, s.Namespace, s.Name) })
+	})
 }

@@ -54,11 +54,6 @@ func (r *Release) BeforeLatest(h History) (History, error) {
 	return before, err
 }
 
-// HelmsPending reports whether the latest revision is one that Helm has begun and not ended.
-func (h History) HelmsPending() bool {
-	return h.Latest != nil && h.Latest.record.Info.Status.IsPending() && !h.Latest.Ours()
-}
-
 // GiveUp makes the latest revision a failed one. It stores nothing.
 func (h *History) GiveUp() {
 	latest := h.Latest.record

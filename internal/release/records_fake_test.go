@@ -82,7 +82,6 @@ func TestAPendingRecordShowsTheHoldsAndAnEndedOneTheChart(t *testing.T) {
 	require.NoError(t, s.SaveManifest(revision, s.history().Base.Resources))
 	pending := s.history()
 	assert.True(t, pending.Latest.Ours())
-	assert.False(t, pending.HelmsPending())
 	assert.Contains(t, pending.Latest.Manifest, "a: one")
 
 	require.NoError(t, s.Fail(revision, strings.Repeat("why ", 1000)))

@@ -195,16 +195,14 @@ func (v *Revision) Deployed() bool { return v.record.Info.Status == release.Stat
 func (v *Revision) Unfinished() bool { return v.record.Info.Status.IsPending() || v.Uninstalling() }
 
 // Ours reports whether the revision is one that we began and have not ended.
-func (v *Revision) Ours() bool { return v.Unfinished() && v.record.Info.Description == underway }
+func (v *Revision) Ours() bool {
+	return v.record.Info.Status.IsPending() && v.record.Info.Description == underway
+}
 
 // WithHooks returns the revision's resources and hooks. The revision may be nil.
 func (v *Revision) WithHooks() []manifest.Resource {
 	if v == nil {
 		return nil
 	}
-	all := slices.Clone(v.Resources)
-	for _, hook := range v.Hooks {
-		all = append(all, hook.Resource)
-	}
-	return all
+	return slices.Concat(v.Resources, lists.Map(v.Hooks, func(h manifest.Hook) manifest.Resource { return h.Resource }))
 }

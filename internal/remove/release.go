@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/release"
@@ -66,11 +67,11 @@ func dismantle(ctx context.Context, s *store.Store, latest *release.Revision, ke
 			return err
 		}
 		// Pods and custom resources may need an earlier layer in order to stop. Other objects can only be slow.
-		passive := func(key manifest.Key) bool { return !key.RunsPods() && !key.Custom() }
-		if err := s.Cluster.AwaitGone(ctx, s.Timeout, slices.DeleteFunc(slices.Clone(deleted), passive)...); err != nil {
+		active := func(key manifest.Key) bool { return key.RunsPods() || key.Custom() }
+		if err := s.Cluster.AwaitGone(ctx, s.Timeout, lists.Filter(deleted, active)...); err != nil {
 			return err
 		}
-		AwaitGone(ctx, s, slices.DeleteFunc(deleted, func(key manifest.Key) bool { return !passive(key) }))
+		AwaitGone(ctx, s, slices.DeleteFunc(deleted, active))
 	}
 	_, err := s.RunHooks(ctx, latest, manifest.PostDelete)
 	return cmp.Or(err, context.Cause(ctx))
@@ -83,18 +84,10 @@ func teardown(layers order.Order, keys []manifest.Key) [][]manifest.Key {
 	release.SortForUninstall(keys)
 	var batches [][]manifest.Key
 	for _, layer := range layers.Backward(keys) {
-		var custom, others, configuration []manifest.Key
-		for _, key := range layer {
-			switch {
-			case key.Custom():
-				custom = append(custom, key)
-			case order.Configures(key):
-				configuration = append(configuration, key)
-			default:
-				others = append(others, key)
-			}
-		}
-		batches = append(batches, custom, others, configuration)
+		batches = append(batches,
+			lists.Filter(layer, manifest.Key.Custom),
+			lists.Filter(layer, func(key manifest.Key) bool { return !key.Custom() && !order.Configures(key) }),
+			lists.Filter(layer, func(key manifest.Key) bool { return !key.Custom() && order.Configures(key) }))
 	}
 	return slices.DeleteFunc(batches, func(batch []manifest.Key) bool { return batch == nil })
 }

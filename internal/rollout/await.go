@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -54,7 +55,7 @@ func (g Goal) IfNoRoom(makeRoom func(context.Context) error) Goal {
 	g.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
 		v, writes, err := check(ctx, clock)
 		switch {
-		case err != nil || done || v.State == readiness.Ready || !readiness.NoRoom(v.Reason):
+		case err != nil || done || v.State == readiness.Ready || !errtext.NoRoom(v.Reason):
 			since = time.Time{}
 		case since.IsZero():
 			since = clock.Now

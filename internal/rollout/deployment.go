@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -70,8 +71,8 @@ func (h minReadyHold) advance(f readiness.Fleet, pods int, now time.Time) move {
 
 // noRoom reports whether a new pod waits for room that an old pod could free.
 func noRoom(f readiness.Fleet) bool {
-	return readiness.NoRoom(f.CannotCreate()) ||
-		slices.ContainsFunc(f.New, func(pod *corev1.Pod) bool { return readiness.NoRoom(readiness.Unschedulable(pod)) })
+	return errtext.NoRoom(f.CannotCreate()) ||
+		slices.ContainsFunc(f.New, func(pod *corev1.Pod) bool { return errtext.NoRoom(readiness.Unschedulable(pod)) })
 }
 
 func rolling(surge, unavailable, replicas int) appsv1.DeploymentStrategy {

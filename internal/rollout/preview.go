@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -48,10 +49,7 @@ func previewPod(w *plan.Workload, tag string, lifetime time.Duration) *corev1.Po
 // even if this run dies. If the cluster will not have it, there is no preview:
 // the next step shows whether the real pods fare better.
 func (r *Rollout) StartPreview(ctx context.Context, lifetime time.Duration) error {
-	pod, err := manifest.From(previewPod(r.Workload, r.driver.Tag, lifetime))
-	if err == nil {
-		pod, err = r.driver.Cluster.Create(ctx, pod)
-	}
+	pod, err := r.driver.Cluster.Create(ctx, manifest.From(previewPod(r.Workload, r.driver.Tag, lifetime)))
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
 		r.skipPreview(err.Error())
 		return nil
@@ -92,7 +90,7 @@ func (r *Rollout) PreviewReady() Goal {
 			r.skipPreview("its pod was deleted")
 		case pod.Status.Phase == corev1.PodFailed:
 			r.skipPreview("its pod was stopped: " + pod.Status.Message)
-		case readiness.NoRoom(readiness.Unschedulable(pod)):
+		case errtext.NoRoom(readiness.Unschedulable(pod)):
 			r.skipPreview("there is no room beside the old pods: " + readiness.Unschedulable(pod))
 		case readiness.Lasted(pod, corev1.ContainersReady, r.Warmup, clock.Now):
 			return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("preview pod %s is up, out of the way of traffic", pod.Name)}, nil, nil

@@ -27,6 +27,7 @@ func (c Command) MakesRevision() bool { return c <= Rollback }
 type Request struct {
 	Command Command
 	// Revision and Pause, unless they are 0, are the only ones that may be promoted or aborted.
+	// For Rollback, Revision is the one to return to.
 	Revision, Pause int
 	// Supersede lets a deploy roll a paused rollout back. UnlessPaused keeps `abort` from doing so.
 	Supersede, UnlessPaused     bool

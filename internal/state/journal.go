@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -87,10 +88,7 @@ func (j *Journal) LeaveUntouched(keys []manifest.Key) {
 
 // SnapshotOf returns a workload's entry, and whether it has one.
 func (j *Journal) SnapshotOf(workload manifest.Key) (rollout.Snapshot, bool) {
-	if i := slices.IndexFunc(j.Workloads, func(s rollout.Snapshot) bool { return s.Key == workload }); i >= 0 {
-		return j.Workloads[i], true
-	}
-	return rollout.Snapshot{}, false
+	return lists.Find(j.Workloads, func(s rollout.Snapshot) bool { return s.Key == workload })
 }
 
 // ContinuedBy merges a paused journal with that of its promotion, which has the last word on

@@ -40,38 +40,35 @@ func (s *Store) JournalCursor(ctx context.Context) (uint64, error) {
 }
 
 func (s *Store) createJournal(ctx context.Context, revision *release.Revision, j *state.Journal) error {
-	return s.writeJournal(ctx, revision, j, func(ctx context.Context, secret *unstructured.Unstructured) error {
-		// An uninstalled release may have left a journal of this name.
-		if err := s.DeleteJournals(ctx); err != nil {
-			return err
-		}
-		_, err := s.Cluster.Create(ctx, secret)
-		return err
-	})
+	secret, err := s.journalSecret(ctx, revision, j)
+	if err == nil {
+		err = s.DeleteJournals(ctx) // an uninstalled release may have left a journal of this name
+	}
+	if err == nil {
+		_, err = s.Cluster.Create(ctx, secret)
+	}
+	return journalError(err)
 }
 
 // ReplaceJournal makes one write, such as that by which a pause begins or ends.
 func (s *Store) ReplaceJournal(ctx context.Context, revision *release.Revision, j *state.Journal) error {
-	return s.writeJournal(ctx, revision, j, s.Cluster.Replace)
-}
-
-func (s *Store) writeJournal(ctx context.Context, revision *release.Revision, j *state.Journal, write func(context.Context, *unstructured.Unstructured) error) error {
 	secret, err := s.journalSecret(ctx, revision, j)
 	if err == nil {
-		err = write(ctx, secret)
+		err = s.Cluster.Replace(ctx, secret)
 	}
-	if err != nil {
-		return fmt.Errorf("storing the run's journal: %w", err)
+	return journalError(err)
+}
+
+func journalError(err error) error {
+	if err == nil {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("storing the run's journal: %w", err)
 }
 
 // journalSecret puts the journal in a Secret that is owned by the revision's record.
 func (s *Store) journalSecret(ctx context.Context, revision *release.Revision, j *state.Journal) (*unstructured.Unstructured, error) {
-	data, err := j.Encode()
-	if err != nil {
-		return nil, err
-	}
+	data, errEncode := j.Encode()
 	secret := &corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.JournalKey(revision.Number).Name, Labels: map[string]string{journalLabel: s.Release}},
@@ -79,13 +76,10 @@ func (s *Store) journalSecret(ctx context.Context, revision *release.Revision, j
 		Data:       map[string][]byte{journalEntry: data},
 	}
 	owner, err := s.Helm.Secret(ctx, revision)
-	if err != nil {
-		return nil, err
-	}
 	if owner != nil {
 		secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Secret", Name: owner.GetName(), UID: owner.GetUID()}}
 	}
-	return manifest.From(secret)
+	return manifest.From(secret), cmp.Or(errEncode, err)
 }
 
 // DeleteJournals deletes the journals of all of the release's revisions.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
@@ -21,8 +22,8 @@ type keptWorkload struct {
 
 func (r Revision) keptWorkloads(ctx context.Context, s *store.Store) (all []keptWorkload, _ error) {
 	for _, snapshot := range r.Journal.Workloads {
-		i := slices.IndexFunc(r.Journal.Kept, func(kept state.KeptWorkload) bool { return kept.Key == snapshot.Key })
-		if i < 0 || r.Scope == Everything {
+		kept, asks := lists.Find(r.Journal.Kept, func(kept state.KeptWorkload) bool { return kept.Key == snapshot.Key })
+		if !asks || r.Scope == Everything {
 			continue
 		}
 		subject, err := s.Cluster.Look(ctx, snapshot.Key)
@@ -30,7 +31,7 @@ func (r Revision) keptWorkloads(ctx context.Context, s *store.Store) (all []kept
 			return nil, err
 		}
 		if live, exists := subject.Object.(*manifest.Workload); exists && !subject.Deleted && snapshot.Replaced(live) {
-			all = append(all, keptWorkload{r.Journal.Kept[i], snapshot, live})
+			all = append(all, keptWorkload{kept, snapshot, live})
 		}
 	}
 	return all, nil

@@ -15,6 +15,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/edits"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/remove"
@@ -82,13 +83,13 @@ func (u *rollback) restorePostponed(ctx context.Context) error {
 func (u *rollback) restoreObject(ctx context.Context, failed, previous *unstructured.Unstructured) error {
 	key := manifest.KeyOf(previous)
 	live, err := u.Cluster.Get(ctx, key)
-	rerun := slices.IndexFunc(u.Journal.Rerun, func(job state.RerunJob) bool { return job.Key == key })
+	job, rerun := lists.Find(u.Journal.Rerun, func(job state.RerunJob) bool { return job.Key == key })
 	switch {
 	case err != nil:
 		return err
-	case rerun >= 0 && (live == nil || live.GetUID() == u.Journal.Rerun[rerun].UID):
+	case rerun && (live == nil || live.GetUID() == job.UID):
 		return nil
-	case rerun >= 0:
+	case rerun:
 		return u.recreate(ctx, failed, previous)
 	case live != nil && live.GetDeletionTimestamp() != nil:
 		if err := u.Cluster.AwaitGone(ctx, u.Timeout, key); err != nil {

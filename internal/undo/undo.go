@@ -12,6 +12,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/edits"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/outcome"
@@ -158,12 +159,8 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 
 // awaitWorkloads waits for the workloads that get ready at a moment. If they do not, that is a shortfall.
 func (u *rollback) awaitWorkloads(ctx context.Context, moment readiness.Moment) error {
-	workloads := slices.DeleteFunc(slices.Clone(u.Journal.Workloads), func(s rollout.Snapshot) bool { return s.AfterHooks != (moment == readiness.AfterHooks) })
-	var goals []rollout.Goal
-	for _, snapshot := range workloads {
-		goals = append(goals, u.Rollouts().Restored(snapshot).IfNoRoom(u.makeRoom))
-	}
-	err := u.Rollouts().Await(ctx, goals)
+	workloads := lists.Filter(u.Journal.Workloads, func(s rollout.Snapshot) bool { return s.AfterHooks == (moment == readiness.AfterHooks) })
+	err := u.Rollouts().Await(ctx, lists.Map(workloads, func(s rollout.Snapshot) rollout.Goal { return u.Rollouts().Restored(s).IfNoRoom(u.makeRoom) }))
 	cause, judged := errors.AsType[*report.Cause](err)
 	if !judged || ctx.Err() != nil {
 		return err
