@@ -48,7 +48,7 @@ touched, 3 failed and not restored.`,
 }
 
 func (a *app) planCommand(ctx context.Context) *cobra.Command {
-	var o deploy.PlanOptions
+	var o deploy.Options
 	command := &cobra.Command{
 		Use:   "plan RELEASE CHART",
 		Short: "Show what deploy would do, and why, and change nothing",
@@ -64,7 +64,7 @@ Exit codes: 0 planned, 2 refused.`,
 		Args: arguments("RELEASE", "CHART"),
 		RunE: func(command *cobra.Command, args []string) error {
 			flags := command.Flags()
-			if err := settleDeploy(&o.Options, flags, args); err != nil {
+			if err := settleDeploy(&o, flags, args); err != nil {
 				return err
 			}
 			if !o.Offline && (flags.Changed("kube-version") || flags.Changed("api-versions")) {
@@ -77,7 +77,7 @@ Exit codes: 0 planned, 2 refused.`,
 	flags.BoolVar(&o.Offline, "offline", false, "ask no cluster")
 	flags.StringVar(&o.KubeVersion, "kube-version", release.DefaultKubeVersion, "with --offline, the `version` of Kubernetes to render for")
 	flags.StringSliceVar(&o.APIVersions, "api-versions", nil, "with --offline, more API `versions` for the chart to see as served")
-	a.addDeployFlags(flags, &o.Options)
+	a.addDeployFlags(flags, &o)
 	return command
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 func (a *app) promoteCommand(ctx context.Context) *cobra.Command {
-	var o deploy.PromoteOptions
+	var o deploy.Options
 	command := &cobra.Command{
 		Use:   "promote RELEASE",
 		Short: "Go on with a paused rollout",

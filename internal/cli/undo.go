@@ -10,7 +10,7 @@ import (
 )
 
 func (a *app) abortCommand(ctx context.Context) *cobra.Command {
-	var o deploy.AbortOptions
+	var o deploy.Options
 	command := &cobra.Command{
 		Use:   "abort RELEASE",
 		Short: "Roll back a rollout that is paused or kept, or that a dead run left behind",

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -109,11 +110,7 @@ func (c *Client) List(ctx context.Context, kind schema.GroupKind, namespace, sel
 	if err != nil {
 		return nil, err
 	}
-	objects := make([]*unstructured.Unstructured, len(list.Items))
-	for i := range list.Items {
-		objects[i] = &list.Items[i]
-	}
-	return objects, nil
+	return lists.Map(list.Items, func(o unstructured.Unstructured) *unstructured.Unstructured { return &o }), nil
 }
 
 // Create stores a new object. The caller must know that the name is free, or check the
@@ -218,11 +215,8 @@ func (c *Client) Set(ctx context.Context, key manifest.Key, fields Fields) error
 		Path  string `json:"path"`
 		Value any    `json:"value"`
 	}
-	var patch []operation
 	// Sorted, a part comes before the parts within it.
-	for _, path := range slices.Sorted(maps.Keys(fields)) {
-		patch = append(patch, operation{Op: "add", Path: path, Value: fields[path]})
-	}
+	patch := lists.Map(slices.Sorted(maps.Keys(fields)), func(path string) operation { return operation{Op: "add", Path: path, Value: fields[path]} })
 	return c.edit(ctx, key, types.JSONPatchType, patch)
 }
 

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strings"
 	"sync"
@@ -70,21 +71,14 @@ func (c *Client) dial(given *rest.Config, recorder *report.Recorder) (served *di
 		c.config.QPS = -1 // callers bound their own concurrency, and the server has its own limits
 	}
 	client := &http.Client{Transport: c.transport}
-	if c.dynamic, err = dynamic.NewForConfigAndClient(c.config, client); err != nil {
-		return nil, err
-	}
-	if c.core, err = corev1client.NewForConfigAndClient(c.config, client); err != nil {
-		return nil, err
-	}
-	if c.reviews, err = authorizationclient.NewForConfigAndClient(c.config, client); err != nil {
-		return nil, err
-	}
-	if served, err = discovery.NewDiscoveryClientForConfigAndClient(c.config, client); err != nil {
-		return nil, err
-	}
+	var errs [4]error
+	c.dynamic, errs[0] = dynamic.NewForConfigAndClient(c.config, client)
+	c.core, errs[1] = corev1client.NewForConfigAndClient(c.config, client)
+	c.reviews, errs[2] = authorizationclient.NewForConfigAndClient(c.config, client)
+	served, errs[3] = discovery.NewDiscoveryClientForConfigAndClient(c.config, client)
 	c.Discovery = memory.NewMemCacheClient(served)
 	c.mapper = restmapper.NewDeferredDiscoveryRESTMapper(c.Discovery)
-	return served, nil
+	return served, errors.Join(errs[:]...)
 }
 
 // Expired is the cause for credentials that the cluster does not take.

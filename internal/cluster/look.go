@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -67,9 +68,7 @@ func (c *Client) addPods(ctx context.Context, s *readiness.Subject, key manifest
 		return nil
 	case manifest.Deployment:
 		s.ReplicaSets, err = controlledBy[*appsv1.ReplicaSet](ctx, c, manifest.ReplicaSet, key.Namespace, owners)
-		for _, set := range s.ReplicaSets {
-			owners = append(owners, set.UID)
-		}
+		owners = append(owners, lists.Map(s.ReplicaSets, (*appsv1.ReplicaSet).GetUID)...)
 		// Under revisionHistoryLimit 0, a ReplicaSet goes before its pods do.
 		owners = append(owners, c.watches.lookup(scope{kind: manifest.ReplicaSet, namespace: key.Namespace}).deletedUnder(s.Object)...)
 	case manifest.DaemonSet:
@@ -102,10 +101,7 @@ func (c *Client) addConsumers(ctx context.Context, s *readiness.Subject, claim *
 }
 
 func (c *Client) warnings(ctx context.Context, s readiness.Subject) readiness.Events {
-	about := []types.UID{s.Object.GetUID()}
-	for _, pod := range s.Pods {
-		about = append(about, pod.UID)
-	}
+	about := append([]types.UID{s.Object.GetUID()}, lists.Map(s.Pods, (*corev1.Pod).GetUID)...)
 	all := c.watchOptional(ctx, scope{kind: manifest.ClusterEvent, namespace: s.Object.GetNamespace(), fields: "type=" + corev1.EventTypeWarning})
 	events, _ := under[*corev1.Event](all, about)
 	return events

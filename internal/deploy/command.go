@@ -18,7 +18,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
-// Options is everything that `deploy` can be told. The other commands read the part that they have flags for.
+// Options is everything that a command can be told. Each reads the part that it has flags for.
 type Options struct {
 	store.Target
 	state.Request
@@ -32,6 +32,16 @@ type Options struct {
 	// Deadline, unless it is 0, limits the run from when it began. It does not limit a rollback.
 	Deadline time.Duration
 	began    time.Time
+
+	// Offline has `plan` ask no cluster, but assume one of KubeVersion that also serves APIVersions.
+	Offline     bool
+	KubeVersion string
+	APIVersions []string
+	// Full has `promote` pass every later pause too. NewKeep, unless it is nil, overrules the deploy's Keep.
+	Full    bool
+	NewKeep *bool
+	// SpareKept has `abort` leave the workloads annotated "on-failure: keep" as a failed deploy does.
+	SpareKept bool
 }
 
 // command is one run on one release, which has been read.

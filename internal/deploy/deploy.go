@@ -97,17 +97,9 @@ func Rollback(ctx context.Context, o Options, recorder *report.Recorder) (report
 	})
 }
 
-// PromoteOptions is everything that `promote` can be told. It keeps to the deploy's RunOptions, but
-// for a Timeout or a NewKeep that is given.
-type PromoteOptions struct {
-	Options
-	// Full passes every later pause too.
-	Full    bool
-	NewKeep *bool
-}
-
-// Promote goes on with a paused rollout, to its verdict or its next pause. It needs no chart.
-func Promote(ctx context.Context, o PromoteOptions, recorder *report.Recorder) (report.Outcome, *report.Cause) {
+// Promote goes on with a paused rollout, to its verdict or its next pause.It needs no chart,
+// and keeps to the deploy's RunOptions, but for a Timeout or a NewKeep that is given.
+func Promote(ctx context.Context, o Options, recorder *report.Recorder) (report.Outcome, *report.Cause) {
 	return o.run(ctx, state.Promote, recorder, func(ctx context.Context, c *command) (report.Outcome, *report.Cause) {
 		latest := c.found.Latest
 		if c.action == state.DoNothing {
@@ -135,15 +127,8 @@ func Promote(ctx context.Context, o PromoteOptions, recorder *report.Recorder) (
 	})
 }
 
-// AbortOptions is everything that `abort` can be told.
-type AbortOptions struct {
-	Options
-	// SpareKept leaves the workloads annotated "on-failure: keep" as a failed deploy does.
-	SpareKept bool
-}
-
 // Abort rolls back a rollout that is paused or kept, or that a dead run has left behind.
-func Abort(ctx context.Context, o AbortOptions, recorder *report.Recorder) (report.Outcome, *report.Cause) {
+func Abort(ctx context.Context, o Options, recorder *report.Recorder) (report.Outcome, *report.Cause) {
 	return o.run(ctx, state.Abort, recorder, func(ctx context.Context, c *command) (report.Outcome, *report.Cause) {
 		switch latest := c.found.Latest; {
 		case c.action == state.Undo && o.SpareKept:

@@ -18,17 +18,8 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/undo"
 )
 
-// PlanOptions is everything that `plan` can be told.
-type PlanOptions struct {
-	Options
-	// Offline asks no cluster, but assumes one of KubeVersion that also serves APIVersions.
-	Offline     bool
-	KubeVersion string
-	APIVersions []string
-}
-
 // Plan says what Deploy would do, or why it would refuse. It takes no lock, and writes nothing.
-func Plan(ctx context.Context, o PlanOptions, recorder *report.Recorder) (report.Outcome, *report.Cause) {
+func Plan(ctx context.Context, o Options, recorder *report.Recorder) (report.Outcome, *report.Cause) {
 	o.began = time.Now()
 	ctx, cancel := o.withDeadline(ctx)
 	defer cancel()
@@ -44,13 +35,13 @@ func Plan(ctx context.Context, o PlanOptions, recorder *report.Recorder) (report
 	return report.PlanMade, nil
 }
 
-func (o PlanOptions) planOnline(ctx context.Context, chart *release.Chart, recorder *report.Recorder) error {
+func (o Options) planOnline(ctx context.Context, chart *release.Chart, recorder *report.Recorder) error {
 	ctx, s, err := store.Open(ctx, o.Target, recorder)
 	if err != nil {
 		return err
 	}
 	defer s.Close(ctx)
-	c := &command{Store: s, options: o.Options}
+	c := &command{Store: s, options: o}
 	dependencies, err := c.resolveDependencies(ctx, chart)
 	if err != nil {
 		return err
@@ -75,13 +66,13 @@ func (o PlanOptions) planOnline(ctx context.Context, chart *release.Chart, recor
 	return c.checker().Describe(ctx, checked)
 }
 
-func (o PlanOptions) planOffline(ctx context.Context, chart *release.Chart, recorder *report.Recorder) error {
+func (o Options) planOffline(ctx context.Context, chart *release.Chart, recorder *report.Recorder) error {
 	assumed, err := o.Env.Offline(o.Release, o.KubeVersion, o.APIVersions)
 	if err != nil {
 		return err
 	}
 	o.Namespace = assumed.Namespace
-	c := &command{Store: &store.Store{Target: o.Target, Report: recorder, Helm: assumed}, options: o.Options}
+	c := &command{Store: &store.Store{Target: o.Target, Report: recorder, Helm: assumed}, options: o}
 	if _, err := c.resolveDependencies(ctx, chart); err != nil {
 		return err
 	}

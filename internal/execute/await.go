@@ -37,13 +37,8 @@ func (l *layer) await(ctx context.Context, goals []rollout.Goal) error {
 	if len(goals) == 0 {
 		return context.Cause(ctx)
 	}
-	all := l.own(goals)
-	for _, other := range l.execution.layers {
-		for _, goal := range other.background {
-			all = withGoal(all, goal)
-		}
-	}
-	err := l.store.Rollouts().Await(ctx, all)
+	background := lists.FlatMap(l.execution.layers, func(other *layer) []rollout.Goal { return other.background })
+	err := l.store.Rollouts().Await(ctx, lists.Unique(slices.Concat(l.own(goals), background), func(goal rollout.Goal) manifest.Key { return goal.Key }))
 	_, post := l.execution.prepared.Events()
 	if pending := l.store.HooksFor(l.execution.prepared.Revision, post); len(pending) > 0 {
 		// The hook to name is one that runs a pod. The others only help such a hook.
@@ -52,14 +47,6 @@ func (l *layer) await(ctx context.Context, goals []rollout.Goal) error {
 			post, hook.Key(), manifest.WaitAnnotation)
 	}
 	return err
-}
-
-// withGoal adds a goal, unless there is one for its resource already.
-func withGoal(goals []rollout.Goal, goal rollout.Goal) []rollout.Goal {
-	if slices.ContainsFunc(goals, func(other rollout.Goal) bool { return other.Key == goal.Key }) {
-		return goals
-	}
-	return append(goals, goal)
 }
 
 // own makes goals the layer's: they note when their pods change, and a pod that has no room gets
@@ -107,13 +94,10 @@ func (l *layer) backgroundGoals() (goals []rollout.Goal) {
 }
 
 // needs returns a goal for each object outside the release that the layer's resources need.
-func (l *layer) needs() (goals []rollout.Goal) {
-	for _, c := range l.Changes {
-		for _, need := range c.Needs {
-			goals = withGoal(goals, l.need(need, c))
-		}
-	}
-	return goals
+func (l *layer) needs() []rollout.Goal {
+	return lists.FlatMap(l.Changes, func(c plan.Change) []rollout.Goal {
+		return lists.Map(c.Needs, func(need manifest.Need) rollout.Goal { return l.need(need, c) })
+	})
 }
 
 // need is the goal that an object outside the release is there, and ready. Its kind may be still to come.

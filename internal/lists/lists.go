@@ -35,3 +35,32 @@ func Find[T any](items []T, test func(T) bool) (first T, found bool) {
 	}
 	return first, false
 }
+
+// Each calls do for one item after another, and returns the first error.
+func Each[T any](items []T, do func(T) error) error {
+	for _, item := range items {
+		if err := do(item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Index finds items by a key. Of several with one key, it has the last.
+func Index[T any, K comparable](items []T, keyOf func(T) K) map[K]T {
+	index := make(map[K]T, len(items))
+	for _, item := range items {
+		index[keyOf(item)] = item
+	}
+	return index
+}
+
+// Unique returns the first item with each key, in their order.
+func Unique[T any, K comparable](items []T, keyOf func(T) K) []T {
+	seen := map[K]bool{}
+	return Filter(items, func(item T) bool {
+		again := seen[keyOf(item)]
+		seen[keyOf(item)] = true
+		return !again
+	})
+}

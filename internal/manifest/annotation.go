@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // Annotation returns an annotation as it is to be honoured: the one that the
@@ -65,9 +67,7 @@ func ParseNames(text string) ([]string, error) {
 	} else if json.Unmarshal([]byte(text), &names) != nil {
 		return nil, errors.New(`use a JSON list such as '["a", "b"]', or names with commas between them`)
 	}
-	for i, name := range names {
-		names[i] = strings.TrimSpace(name)
-	}
+	names = lists.Map(names, strings.TrimSpace)
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" }), nil
 }

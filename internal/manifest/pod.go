@@ -5,6 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // Containers returns all of a pod's containers.
@@ -94,11 +96,7 @@ func VariableRefs(namespace string, containers ...corev1.Container) []ConfigRef 
 }
 
 // SecretsRead returns the Secrets that a pod in the namespace reads, some perhaps twice.
-func SecretsRead(pod corev1.PodSpec, namespace string) (secrets []Key) {
-	for _, ref := range ConfigRefs(pod, namespace) {
-		if ref.Object.Is(Secret) {
-			secrets = append(secrets, ref.Object)
-		}
-	}
-	return secrets
+func SecretsRead(pod corev1.PodSpec, namespace string) []Key {
+	objects := lists.Map(ConfigRefs(pod, namespace), func(ref ConfigRef) Key { return ref.Object })
+	return lists.Filter(objects, func(key Key) bool { return key.Is(Secret) })
 }

@@ -109,13 +109,7 @@ func (r Resource) Clone() Resource {
 }
 
 // Index finds resources by their key.
-func Index(resources []Resource) map[Key]Resource {
-	index := make(map[Key]Resource, len(resources))
-	for _, r := range resources {
-		index[r.Key()] = r
-	}
-	return index
-}
+func Index(resources []Resource) map[Key]Resource { return lists.Index(resources, Resource.Key) }
 
 // Set makes keys quick to look up.
 func Set(keys []Key) map[Key]bool {
@@ -132,10 +126,7 @@ func Keys(resources []Resource) []Key { return lists.Map(resources, Resource.Key
 // Without returns the resources that are not among others, in their order.
 func Without(resources, others []Resource) []Resource {
 	index := Index(others)
-	return slices.DeleteFunc(slices.Clone(resources), func(r Resource) bool {
-		_, found := index[r.Key()]
-		return found
-	})
+	return slices.DeleteFunc(slices.Clone(resources), func(r Resource) bool { return index[r.Key()].Unstructured != nil })
 }
 
 // As reads an object into a typed struct. Fields that T lacks are ignored.

@@ -152,3 +152,9 @@ func ScaleTarget(autoscaler *unstructured.Unstructured) Key {
 	name, _, _ := unstructured.NestedString(autoscaler.Object, "spec", "scaleTargetRef", "name")
 	return Key{Group: Deployment.Group, Kind: kind, Namespace: autoscaler.GetNamespace(), Name: name}
 }
+
+// SpecField returns a field of an object's spec. An absent one is nil, which the API server takes for its default.
+func SpecField(o *unstructured.Unstructured, field string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", field)
+	return value
+}

@@ -6,6 +6,8 @@ import (
 	"regexp"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // The limits of a YAML text.
@@ -41,12 +43,7 @@ func measure(node *yaml.Node, depth int, size *int) error {
 	case depth > maxDepth:
 		return fmt.Errorf("line %d: it is nested more than %d deep", node.Line, maxDepth)
 	}
-	for _, child := range node.Content {
-		if err := measure(child, depth+1, size); err != nil {
-			return err
-		}
-	}
-	return nil
+	return lists.Each(node.Content, func(child *yaml.Node) error { return measure(child, depth+1, size) })
 }
 
 // commonMistakes are mistakes that are hard to see, and that YAML's own messages do not name.

@@ -59,11 +59,7 @@ func (b *builder) layers() Order {
 }
 
 func keys(items []*item) []manifest.Key {
-	all := []manifest.Key{}
-	for _, it := range items {
-		all = append(all, it.Key())
-	}
-	return all
+	return append([]manifest.Key{}, lists.Map(items, (*item).Key)...)
 }
 
 // membership says why a node's resources are together, and what they need.

@@ -40,8 +40,7 @@ func LeaveReplicas(in Input) map[manifest.Key]bool {
 }
 
 func scaledToZero(o *unstructured.Unstructured) bool {
-	replicas, found, _ := unstructured.NestedInt64(o.Object, "spec", "replicas")
-	return found && replicas == 0
+	return manifest.SpecField(o, "replicas") == int64(0)
 }
 
 func withoutReplicas(o *unstructured.Unstructured) *unstructured.Unstructured {

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -34,8 +35,7 @@ type Drop struct {
 }
 
 func planDrops(dropped []manifest.Resource, workloads []*Workload, around relatedObjects) []Drop {
-	var drops []Drop
-	for _, r := range dropped {
+	return lists.Map(dropped, func(r manifest.Resource) Drop {
 		drop := Drop{Resource: r}
 		retention, _, _ := unstructured.NestedString(r.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
 		switch {
@@ -46,9 +46,8 @@ func planDrops(dropped []manifest.Resource, workloads []*Workload, around relate
 		case r.Key().IsWorkload():
 			drop.weigh(workloads, around)
 		}
-		drops = append(drops, drop)
-	}
-	return drops
+		return drop
+	})
 }
 
 // weigh sets how a dropped workload makes way for those that need new pods.

@@ -37,10 +37,7 @@ type Layer struct {
 
 // planLayers shares out the changes, the workloads and the tests.
 func (p *Plan) planLayers(in Input, workloads []*Workload) {
-	changes := map[manifest.Key]Change{}
-	for _, c := range in.Changes {
-		changes[c.Key()] = c
-	}
+	changes := lists.Index(in.Changes, Change.Key)
 	o := in.Order
 	if o == nil {
 		o = order.Single(lists.Map(in.Changes, func(c Change) manifest.Resource { return c.Resource }))

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -38,10 +39,7 @@ var (
 type configuration map[manifest.Key]map[string]string
 
 func configurationOf(objects []*unstructured.Unstructured, hooks []manifest.Hook) configuration {
-	objects = slices.Clone(objects)
-	for _, hook := range hooks {
-		objects = append(objects, hook.Unstructured)
-	}
+	objects = slices.Concat(objects, lists.Map(hooks, func(h manifest.Hook) *unstructured.Unstructured { return h.Unstructured }))
 	config := configuration{}
 	for _, o := range objects {
 		if key := manifest.KeyOf(o); key.Is(manifest.ConfigMap, manifest.Secret) {
@@ -72,9 +70,7 @@ func (config configuration) text(pod corev1.PodSpec, namespace string, mounts []
 	for _, c := range manifest.Containers(pod) {
 		s := scope{env: config.environment(c, namespace), parts: map[string]bool{}, room: mostExpanded}
 		texts = append(texts, s.expand(commandLine(c)))
-		for _, file := range files {
-			texts = append(texts, s.expand(file))
-		}
+		texts = append(texts, lists.Map(files, s.expand)...)
 		values := map[string]string{}
 		for name, value := range s.env {
 			values[name] = s.expand(value)

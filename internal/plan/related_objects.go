@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -47,11 +48,7 @@ func remaining(in Input) []*unstructured.Unstructured {
 	replaced := manifest.Index(in.Dropped)
 	for _, change := range in.Changes {
 		replaced[change.Key()] = change.Resource
-		if change.After != nil {
-			objects = append(objects, change.After)
-		} else {
-			objects = append(objects, change.Unstructured)
-		}
+		objects = append(objects, cmp.Or(change.After, change.Unstructured))
 	}
 	for _, o := range in.Nearby {
 		_, goes := replaced[manifest.KeyOf(o)]

@@ -111,12 +111,7 @@ func (c Checker) hooksToRun(checked Checked) (hooks []manifest.Hook) {
 	if checked.Plan != nil {
 		hooks = append(hooks, lists.Map(plan.AtTheEnd(checked.Plan.Tests), func(t plan.Test) manifest.Hook { return t.Hook })...)
 	}
-	seen := map[manifest.Key]bool{}
-	return slices.DeleteFunc(hooks, func(hook manifest.Hook) bool {
-		again := seen[hook.Key()]
-		seen[hook.Key()] = true
-		return again
-	})
+	return lists.Unique(hooks, manifest.Hook.Key)
 }
 
 // tryHooks has the server try each hook and test, and what is missing of crds/.

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -47,9 +46,8 @@ func (c Checker) tryPod(ctx context.Context, r manifest.Resource) error {
 
 // mayStayIdle reports whether a controller may never make a pod.
 func mayStayIdle(r manifest.Resource, pod corev1.PodSpec) bool {
-	replicas, set, _ := unstructured.NestedInt64(r.Object, "spec", "replicas")
-	suspended, _, _ := unstructured.NestedBool(r.Object, "spec", "suspend")
-	return set && replicas == 0 || suspended || r.Key().Is(manifest.DaemonSet) && (len(pod.NodeSelector) > 0 || pod.Affinity != nil)
+	stopped := manifest.SpecField(r.Unstructured, "replicas") == int64(0) || manifest.SpecField(r.Unstructured, "suspend") == true
+	return stopped || r.Key().Is(manifest.DaemonSet) && (len(pod.NodeSelector) > 0 || pod.Affinity != nil)
 }
 
 // trialPod is a pod of the template that needs nothing which the release has yet to bring.

@@ -20,6 +20,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/gate"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -164,8 +165,6 @@ func together(ctx context.Context, errs ...error) error {
 		return cmp.Or(errs...)
 	}
 	first := *cluster.CauseOf(ctx, errs[0])
-	for _, err := range errs[1:] {
-		first.Also = append(first.Also, cluster.CauseOf(ctx, err))
-	}
+	first.Also = append(first.Also, lists.Map(errs[1:], func(err error) *report.Cause { return cluster.CauseOf(ctx, err) })...)
 	return &first
 }

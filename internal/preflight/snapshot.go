@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
@@ -39,12 +40,8 @@ func (c Checker) snapshot(ctx context.Context, in *plan.Input) error {
 }
 
 func (c Checker) nearby(ctx context.Context, changes []plan.Change) (nearby []*unstructured.Unstructured, _ error) {
-	listed := map[string]bool{}
-	for _, change := range changes {
-		if !change.Key().IsWorkload() || listed[change.GetNamespace()] {
-			continue
-		}
-		listed[change.GetNamespace()] = true
+	workloads := lists.Filter(changes, func(change plan.Change) bool { return change.Key().IsWorkload() })
+	for _, change := range lists.Unique(workloads, plan.Change.GetNamespace) {
 		for _, kind := range []schema.GroupKind{manifest.Service, manifest.Claim, manifest.Autoscaler, manifest.NetworkPolicy} {
 			objects, err := c.Cluster.List(ctx, kind, change.GetNamespace(), "")
 			if apierrors.IsForbidden(err) {

@@ -2,6 +2,8 @@ package readiness
 
 import (
 	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // routing is how long a member that has just become ready may still be out of
@@ -50,11 +52,7 @@ type Standing struct {
 
 // NewWait starts a wait. The timeout is for time without progress anywhere in the group.
 func NewWait(timeout time.Duration, now time.Time, members ...Terms) *Wait {
-	w := &Wait{timeout: timeout, since: now, advanced: now}
-	for _, terms := range members {
-		w.members = append(w.members, member{Terms: terms, advanced: now})
-	}
-	return w
+	return &Wait{timeout: timeout, since: now, advanced: now, members: lists.Map(members, func(terms Terms) member { return member{Terms: terms, advanced: now} })}
 }
 
 // Clock returns the clock to judge the members by.

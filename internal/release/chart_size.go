@@ -14,6 +14,7 @@ import (
 	"helm.sh/helm/v3/pkg/chart/loader"
 	"helm.sh/helm/v3/pkg/ignore"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -88,12 +89,9 @@ func (s *chartSize) folder(root, dir string, above []fs.FileInfo) error {
 
 func (s *chartSize) archive(from io.Reader, within string) error {
 	files, _ := loader.LoadArchiveFiles(from)
-	for _, f := range files {
-		if err := s.file(path.Join(within, f.Name), int64(len(f.Data)), func() []byte { return f.Data }); err != nil {
-			return err
-		}
-	}
-	return nil
+	return lists.Each(files, func(f *loader.BufferedFile) error {
+		return s.file(path.Join(within, f.Name), int64(len(f.Data)), func() []byte { return f.Data })
+	})
 }
 
 func (s *chartSize) file(name string, size int64, read func() []byte) error {

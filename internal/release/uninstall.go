@@ -8,6 +8,7 @@ import (
 	"helm.sh/helm/v3/pkg/releaseutil"
 	helmtime "helm.sh/helm/v3/pkg/time"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -36,12 +37,7 @@ func (r *Release) EndUninstall(h History, description string) error {
 // Purge removes every record, and the latest last: while any record is left, the latest
 // must be there to give the release's status.
 func (r *Release) Purge(h History) error {
-	for _, record := range h.records {
-		if err := r.Forget(&Revision{Number: record.Version}); err != nil {
-			return err
-		}
-	}
-	return nil
+	return lists.Each(h.records, func(record *release.Release) error { return r.Forget(&Revision{Number: record.Version}) })
 }
 
 // SortForUninstall puts objects in the order in which Helm deletes them.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/release"
@@ -16,13 +17,9 @@ import (
 // Temporary deletes what the release's runs have made for their own use, in each namespace where
 // the revision has pods, and returns the deleted objects.
 func Temporary(ctx context.Context, s *store.Store, revision *release.Revision) ([]manifest.Key, error) {
-	var namespaces []string
 	var deleted []manifest.Key
-	for _, key := range manifest.Keys(revision.WithHooks()) {
-		if !key.RunsPods() || slices.Contains(namespaces, key.Namespace) {
-			continue
-		}
-		namespaces = append(namespaces, key.Namespace)
+	withPods := lists.Filter(manifest.Keys(revision.WithHooks()), manifest.Key.RunsPods)
+	for _, key := range lists.Unique(withPods, func(key manifest.Key) string { return key.Namespace }) {
 		keys, err := s.Cluster.Sweep(ctx, key.Namespace, s.Tag())
 		if err != nil {
 			return nil, fmt.Errorf("removing temporary objects: %w", err)

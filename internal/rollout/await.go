@@ -10,6 +10,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -98,11 +99,7 @@ func (d Driver) Ready(c plan.Change) Goal {
 // Await makes the writes that the goals ask for, until all goals but those aside are reached at once.
 // If one fails or time runs out, the error is a cause with the evidence.
 func (d Driver) Await(ctx context.Context, goals []Goal) error {
-	terms := make([]readiness.Terms, len(goals))
-	for i, goal := range goals {
-		terms[i] = goal.Terms
-	}
-	wait := readiness.NewWait(d.Timeout, time.Now(), terms...)
+	wait := readiness.NewWait(d.Timeout, time.Now(), lists.Map(goals, func(g Goal) readiness.Terms { return g.Terms })...)
 	verdicts := make([]readiness.Verdict, len(goals))
 	announced := make([]bool, len(goals))
 	var unready []cluster.Finding

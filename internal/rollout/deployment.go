@@ -99,16 +99,16 @@ func share(pods, replicas int) intstr.IntOrString {
 // although no record tells of it, as after someone has deleted a pending revision. A patch
 // from that form ends the hold. Only a Deployment's can be told from a person's choice.
 func WithStrayHold(previous, live *unstructured.Unstructured) *unstructured.Unstructured {
-	if previous == nil || !manifest.KeyOf(live).Is(manifest.Deployment) || valueOf(live, deadlineField) != int64(heldDeadline) {
+	if previous == nil || !manifest.KeyOf(live).Is(manifest.Deployment) || manifest.SpecField(live, deadlineField) != int64(heldDeadline) {
 		return previous
 	}
 	fields := []string{deadlineField}
-	if valueOf(live, "minReadySeconds") == int64(heldMinReady) {
+	if manifest.SpecField(live, "minReadySeconds") == int64(heldMinReady) {
 		fields = append(fields, "minReadySeconds", "strategy")
 	}
 	previous = previous.DeepCopy()
 	for _, field := range fields {
-		manifest.Section(previous.Object, "spec")[field] = valueOf(live, field)
+		manifest.Section(previous.Object, "spec")[field] = manifest.SpecField(live, field)
 	}
 	return previous
 }

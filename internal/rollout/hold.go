@@ -56,7 +56,7 @@ func WithoutHolds(pending, earlier []manifest.Resource) []manifest.Resource {
 			pending[i] = r.Clone()
 			spec := manifest.Section(pending[i].Object, "spec")
 			for _, field := range []string{"minReadySeconds", deadlineField, "strategy", "updateStrategy"} {
-				if spec[field] = valueOf(was.Unstructured, field); spec[field] == nil {
+				if spec[field] = manifest.SpecField(was.Unstructured, field); spec[field] == nil {
 					delete(spec, field)
 				}
 			}

@@ -81,11 +81,11 @@ func (r *Rollout) pausedHold(f readiness.Fleet, live *unstructured.Unstructured)
 		h.Pods[pod.UID] = readiness.Restarts(pod)
 	}
 	for name := range r.held {
-		if h.Own[name], err = json.Marshal(valueOf(r.After, name)); err != nil {
+		if h.Own[name], err = json.Marshal(manifest.SpecField(r.After, name)); err != nil {
 			return nil, err
 		}
 	}
-	h.Template, err = json.Marshal(valueOf(live, "template"))
+	h.Template, err = json.Marshal(manifest.SpecField(live, "template"))
 	return h, err
 }
 

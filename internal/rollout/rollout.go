@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -96,7 +95,7 @@ func (r *Rollout) Lift(ctx context.Context) error {
 	for name := range r.held {
 		// The deadline comes last: the time spent held would count against it.
 		if name != deadlineField {
-			own[name] = valueOf(r.After, name)
+			own[name] = manifest.SpecField(r.After, name)
 		}
 	}
 	if err := r.driver.set(ctx, r.Key(), own); err != nil {
@@ -104,13 +103,6 @@ func (r *Rollout) Lift(ctx context.Context) error {
 	}
 	r.held = nil
 	return nil
-}
-
-// valueOf returns a field of the spec. One that is absent is nil, which the API
-// server takes for its default.
-func valueOf(o *unstructured.Unstructured, field string) any {
-	value, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", field)
-	return value
 }
 
 func (r *Rollout) goal(check Check) Goal {

@@ -31,7 +31,7 @@ func (h partitionHold) advance(f readiness.Fleet, pods int, _ time.Time) move {
 // at keeps whatever else the chart says about rolling updates.
 func (h partitionHold) at(partition int) spec {
 	rolling := map[string]any{}
-	chart, _ := valueOf(h.After, "updateStrategy").(map[string]any)
+	chart, _ := manifest.SpecField(h.After, "updateStrategy").(map[string]any)
 	if settings, ok := chart["rollingUpdate"].(map[string]any); ok {
 		rolling = maps.Clone(settings)
 	}

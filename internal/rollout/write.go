@@ -7,11 +7,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
 
-// move is a change to a workload or a ReplicaSet. The zero value is none.
+// move is a change to a workload or a ReplicaSet, in one of three ways. The zero value is none.
 type move struct {
 	set    spec
 	delete []*corev1.Pod
@@ -34,30 +35,23 @@ func Do(do func(context.Context) error) Write { return Write{do: do} }
 func (m move) on(key manifest.Key) []Write { return []Write{{move: m, key: key}} }
 
 // write makes the writes of a check, and adds to its verdict why an eviction was refused.
-func (d Driver) write(ctx context.Context, v *readiness.Verdict, writes []Write) (err error) {
-	for _, w := range writes {
+func (d Driver) write(ctx context.Context, v *readiness.Verdict, writes []Write) error {
+	return lists.Each(writes, func(w Write) error {
 		switch {
 		case w.do != nil:
-			err = w.do(ctx)
+			return w.do(ctx)
 		case w.evict != nil:
-			if err = d.evict(ctx, v, w.evict); err != nil && w.orDelete {
-				err = d.Cluster.DeletePod(ctx, w.evict)
+			if err := d.evict(ctx, v, w.evict); err == nil || !w.orDelete {
+				return err
 			}
+			return d.Cluster.DeletePod(ctx, w.evict)
+		case w.delete != nil:
+			return lists.Each(w.delete, func(pod *corev1.Pod) error { return d.Cluster.DeletePod(ctx, pod) })
 		case w.key.Is(manifest.ReplicaSet): // its Deployment may have just deleted it
-			err = cluster.IgnoreAbsent(d.set(ctx, w.key, w.set))
-		default:
-			err = d.set(ctx, w.key, w.set)
+			return cluster.IgnoreAbsent(d.set(ctx, w.key, w.set))
 		}
-		for _, pod := range w.delete {
-			if err == nil {
-				err = d.Cluster.DeletePod(ctx, pod)
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+		return d.set(ctx, w.key, w.set)
+	})
 }
 
 func (d Driver) evict(ctx context.Context, v *readiness.Verdict, pod *corev1.Pod) error {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
@@ -94,9 +95,7 @@ func (s Settings) Annotate(resources []manifest.Resource, hooks []manifest.Hook)
 // for each subchart whose own settings are not read.
 func (s Settings) Order(in *order.Input) (warnings []string, err error) {
 	in.By, in.NoWeights = s.OrderBy, s.Weights != nil && !*s.Weights
-	for _, rule := range s.rules {
-		in.Groups = append(in.Groups, rule.annotations[manifest.GroupAnnotation])
-	}
+	in.Groups = append(in.Groups, lists.Map(s.rules, func(r rule) string { return r.annotations[manifest.GroupAnnotation] })...)
 	subcharts := map[string]*manifest.Chart{}
 	in.Chart.Each(func(below string, sub *manifest.Chart) {
 		subcharts[below] = sub

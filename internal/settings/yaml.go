@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -126,12 +127,7 @@ func checkKeys(node *yaml.Node) error {
 			}
 		}
 	}
-	for _, child := range node.Content {
-		if err := checkKeys(child); err != nil {
-			return err
-		}
-	}
-	return nil
+	return lists.Each(node.Content, checkKeys)
 }
 
 // keyNode returns where a key is written, or the mapping if it was merged in.

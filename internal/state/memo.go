@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/release"
@@ -124,12 +125,9 @@ func Recall(revision *release.Revision, recorder *report.Recorder) settings.Sett
 		return own
 	}
 	where := fmt.Sprintf("the settings of revision %d", revision.Number)
-	added := map[manifest.Key]map[string]string{}
-	for _, a := range m.Resources {
-		added[a.Key] = a.Annotations
-	}
+	added := lists.Index(m.Resources, func(a annotated) manifest.Key { return a.Key })
 	for i, resource := range revision.Resources {
-		for key, value := range added[resource.Key()] {
+		for key, value := range added[resource.Key()].Annotations {
 			revision.Resources[i].Add(key, value, where)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
@@ -50,13 +51,8 @@ func (p *Pause) BegunWorkloads() map[manifest.Key]rollout.Paused {
 	if p == nil {
 		return nil
 	}
-	all := map[manifest.Key]rollout.Paused{}
-	for _, layer := range p.Layers {
-		for _, w := range layer.Workloads {
-			all[w.Key] = w
-		}
-	}
-	return all
+	all := lists.FlatMap(p.Layers, func(l PausedLayer) []rollout.Paused { return l.Workloads })
+	return lists.Index(all, func(w rollout.Paused) manifest.Key { return w.Key })
 }
 
 // Scaled reports whether a workload has another size than it had at the pause.

@@ -147,13 +147,9 @@ func (u *rollback) recreate(ctx context.Context, failed, previous *unstructured.
 	}
 	claims, err := remove.SpareClaims(ctx, u.Store, key)
 	u.leave(claims...)
-	selector := func(o *unstructured.Unstructured) any {
-		value, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "selector")
-		return value
-	}
 	switch {
 	case err != nil:
-	case key.Is(manifest.StatefulSet) && reflect.DeepEqual(selector(failed), selector(previous)):
+	case key.Is(manifest.StatefulSet) && reflect.DeepEqual(manifest.SpecField(failed, "selector"), manifest.SpecField(previous, "selector")):
 		// The next StatefulSet adopts the pods, most of which may still be the old ones.
 		err = errors.Join(u.Cluster.DeleteLeavingPods(ctx, key), u.Cluster.AwaitGone(ctx, u.Timeout, key))
 	default:

@@ -166,12 +166,7 @@ func (u *rollback) awaitWorkloads(ctx context.Context, moment readiness.Moment) 
 		return err
 	}
 	u.shortfall = cmp.Or(u.shortfall, cause)
-	for _, snapshot := range workloads {
-		if err := u.Rollouts().GiveUp(ctx, snapshot); err != nil {
-			return err
-		}
-	}
-	return nil
+	return lists.Each(workloads, func(s rollout.Snapshot) error { return u.Rollouts().GiveUp(ctx, s) })
 }
 
 // makeRoom is for a workload that comes back, and needs the room of one that took its place.
