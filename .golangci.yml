@@ -53,6 +53,8 @@ linters:
     rules:
       # func main is in a main.go, and TestMain in a main_test.go.
       - {linters: [forbidigo], path: '^(cmd/[^/]+|e2e/[^/]+)/main\.go$|(^|/)main_test\.go$', text: only main exits}
+      # A scenario is written in the words of its harness.
+      - {path: _scenario_test\.go, text: should not use dot imports}
 
 formatters:
   enable: [gofmt, goimports]

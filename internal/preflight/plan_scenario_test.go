@@ -13,9 +13,9 @@ import (
 // planned runs `plan`, which must neither write nor lock.
 func planned(t *testing.T, s *Scene, chart Chart, flags ...string) Result {
 	t.Helper()
-	before := len(s.Writes())
 	r := s.Plan(chart, flags...).Ends(report.PlanMade)
-	assert.Empty(t, s.Writes()[before:])
+	assert.Empty(t, r.Writes)
+	assert.False(t, r.Locked)
 	return r
 }
 

@@ -13,11 +13,12 @@ import (
 	. "github.com/progressive-helm/progressive-helm/test/scenario"
 )
 
-// look runs `status`, which must write nothing.
+// look runs `status`, which must neither write nor lock.
 func look(t *testing.T, s *Scene) Result {
 	t.Helper()
 	r := s.Run("status")
 	assert.Empty(t, r.Writes)
+	assert.False(t, r.Locked)
 	return r
 }
 

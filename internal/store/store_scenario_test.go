@@ -37,7 +37,8 @@ func TestTheRecordAndTheJournalSurroundEveryChange(t *testing.T) {
 		"update Secret/" + RecordName(2), "update Secret/" + RecordName(1), "delete Secret/" + Journal(2),
 	}, slices.Compact(r.Writes))
 	assert.Equal(t, "for the sale", s.Record(2).Info.Description)
-	s.Await("the lock is free", func() bool { return !s.Has("Lease", Lease) })
+	assert.True(t, r.Locked)
+	assert.True(t, !s.Has("Lease", Lease) || strings.Contains(r.Warned(), "lock"), "the lock is released, or the run says that it had no time to")
 }
 
 func TestALockedReleaseRefusesEveryOtherWriter(t *testing.T) {

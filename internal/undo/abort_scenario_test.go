@@ -14,12 +14,12 @@ import (
 )
 
 // underTest returns a run that stays at its first early test, with one pod of web at v2.
-func underTest(t *testing.T) (*Scene, *Run) {
-	s := Installed(t, App("v1", ConfigMap("settings", "old"))...)
+func underTest(s *Scene) *Run {
+	s.Install(App("v1", ConfigMap("settings", "old"))...)
 	s.Treat("smoke", fakecluster.Hangs)
 	run := s.StartDeploy(App("v2", ConfigMap("settings", "new"), ConfigMap("added", "new")), "--steps", "1")
 	s.AwaitPod("smoke")
-	return s, run
+	return run
 }
 
 func assertUndone(t *testing.T, s *Scene) {
@@ -31,7 +31,8 @@ func assertUndone(t *testing.T, s *Scene) {
 }
 
 func TestACancelledRunWritesItsRollbackAndAbortFinishesIt(t *testing.T) {
-	s, run := underTest(t)
+	s := Alone(t)
+	run := underTest(s)
 
 	run.Cancel()
 	run.Wait().Ends(report.Interrupted, report.Cancelled)
@@ -43,8 +44,8 @@ func TestACancelledRunWritesItsRollbackAndAbortFinishesIt(t *testing.T) {
 }
 
 func TestAbortUndoesADeadRun(t *testing.T) {
-	s, run := underTest(t)
-	run.Kill()
+	s := New(t)
+	underTest(s).Kill()
 	require.Equal(t, Images{"v1": 4, "v2": 1}, s.Images("web"))
 
 	s.Run("abort").Ends(report.Aborted)
@@ -53,8 +54,8 @@ func TestAbortUndoesADeadRun(t *testing.T) {
 }
 
 func TestAbortUndoesADeadRunThatHasLostItsJournal(t *testing.T) {
-	s, run := underTest(t)
-	run.Kill()
+	s := New(t)
+	underTest(s).Kill()
 	s.Delete("Secret", Journal(2))
 
 	s.Run("abort").Ends(report.Aborted)

@@ -104,7 +104,11 @@ func (r *Run) Wait() Result {
 	}
 	result := Result{Report: *r.report, Output: r.Output(), t: t}
 	for _, write := range r.scene.Writes() {
-		if write.User == r.user && write.Kind != "Lease" {
+		switch {
+		case write.User != r.user:
+		case write.Kind == "Lease":
+			result.Locked = true
+		default:
 			result.Writes = append(result.Writes, write.String())
 		}
 	}
@@ -157,6 +161,8 @@ type Result struct {
 	Output string
 	// Writes has the command's writes, such as "patch Deployment/web", but for those of the lock.
 	Writes []string
+	// Locked is set if the command has taken a lock.
+	Locked bool
 
 	t *testing.T
 }

@@ -42,13 +42,21 @@ func init() {
 // New starts an empty cluster, and makes the test a parallel one.
 func New(t *testing.T) *Scene {
 	t.Parallel()
-	return &Scene{Cluster: fakecluster.Start(t), t: t}
+	return Alone(t)
 }
 
-// Installed is New with the chart's revision 1 deployed, a minute ago.
+// Alone is New for a test that must not compete with others, as the command has only seconds for its work.
+func Alone(t *testing.T) *Scene { return &Scene{Cluster: fakecluster.Start(t), t: t} }
+
+// Installed is New followed by Install.
 func Installed(t *testing.T, chart ...Part) *Scene {
 	t.Helper()
-	s := New(t)
+	return New(t).Install(chart...)
+}
+
+// Install deploys the chart's revision 1, and makes that a minute old.
+func (s *Scene) Install(chart ...Part) *Scene {
+	s.t.Helper()
 	s.Deploy(Chart(chart), "--no-tests").Succeeds()
 	s.Backdate(time.Minute)
 	return s
