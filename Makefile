@@ -33,8 +33,11 @@ bench: build
 
 test: unit e2e
 
+# The scenarios spend much of their time waiting, so more of them run at once than there are cores.
 unit: need-go
-	RAPID_SEED=$(RAPID_SEED) RAPID_NOFAILFILE=true $(GO_TEST) ./...
+	@mkdir -p bin
+	RAPID_SEED=$(RAPID_SEED) RAPID_NOFAILFILE=true $(GO_TEST) -parallel 8 -coverpkg ./internal/... -coverprofile bin/unit.cover ./...
+	@hack/coverage bin/unit.cover 75
 
 fuzz: need-go
 	@grep -ro --include '*_test.go' '^func Fuzz[A-Za-z]*' internal | sed 's|/[^/]*:func||' | sort | while read -r package target; do \
