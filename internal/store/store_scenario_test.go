@@ -19,10 +19,10 @@ var (
 )
 
 // underWay returns a run that has the lock and has written its first hold. The run goes on once v2 works.
-func underWay(t *testing.T, flags ...string) (*Scene, *Run) {
+func underWay(t *testing.T) (*Scene, *Run) {
 	s := Installed(t, first...)
 	s.Treat("v2", fakecluster.Hangs)
-	run := s.StartDeploy(next, flags...)
+	run := s.StartDeploy(next)
 	s.AwaitPod("v2")
 	return s, run
 }

@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
+	"k8s.io/klog/v2"
 
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/test/fakecluster"
@@ -29,6 +31,7 @@ type Scene struct {
 }
 
 func init() {
+	klog.SetLogger(logr.Discard()) // as the program's entry point does
 	// These variables could send a command to a real cluster.
 	for _, entry := range os.Environ() {
 		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "HELM_") || name == "KUBECONFIG" {
