@@ -30,12 +30,17 @@ linters:
           deny:
             - {pkg: helm.sh/helm, desc: only internal/release imports Helm's SDK}
         pure:
-          files: ["**/internal/shared/**", "**/internal/order/**", "**/internal/settings/**", "**/internal/plan/**", "**/internal/readiness/**", "**/internal/report/**", "**/internal/manifest/**", "**/internal/lists/**"]
+          files: ["**/internal/shared/**", "**/internal/order/**", "**/internal/settings/**", "**/internal/plan/**", "**/internal/readiness/**", "**/internal/report/**", "**/internal/manifest/**", "**/internal/lists/**", "**/internal/errtext/**", "**/internal/state/**", "**/internal/outcome/**"]
           list-mode: lax
           allow: [k8s.io/client-go/util/jsonpath]
           deny:
             - {pkg: k8s.io/client-go, desc: this package decides and does no I/O}
             - {pkg: github.com/progressive-helm/progressive-helm/internal/cluster, desc: this package decides and does no I/O}
+        preflight:
+          files: ["**/internal/preflight/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/progressive-helm/progressive-helm/internal/store, desc: preflight may not write}
     errcheck:
       # It returns its receiver, for chaining.
       exclude-functions: ["(*github.com/progressive-helm/progressive-helm/internal/report.Cause).Try"]

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	fake "github.com/progressive-helm/progressive-helm/internal/github/githubtest"
+	fake "github.com/progressive-helm/progressive-helm/test/githubtest"
 )
 
 // asProgram makes the test binary the program itself.

@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	fake "github.com/progressive-helm/progressive-helm/internal/github/githubtest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/store"
+	fake "github.com/progressive-helm/progressive-helm/test/githubtest"
 )
 
 func TestThePostStepClosesAStatusThatAnOutageLeftOpen(t *testing.T) {

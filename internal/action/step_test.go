@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	fake "github.com/progressive-helm/progressive-helm/internal/github/githubtest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	fake "github.com/progressive-helm/progressive-helm/test/githubtest"
 )
 
 type with = map[string]string

@@ -29,8 +29,7 @@ type Flag struct {
 }
 
 // Commands lists the commands that work on a release.
-func Commands(ctx context.Context) []Command {
-	var all []Command
+func Commands(ctx context.Context) (all []Command) {
 	for _, command := range newApp(Call{}).commands(ctx).Commands() {
 		described := Command{Name: command.Name(), Arguments: strings.Fields(command.Use)[1:]}
 		add := func(flag *pflag.Flag) { described.Flags = append(described.Flags, describe(flag)) }

@@ -23,8 +23,7 @@ type Lack struct{ Verb, Resource, Namespace string }
 
 // Lacks returns those of the rights that the user is known to lack. For most users, one
 // SelfSubjectRulesReview for each namespace is enough.
-func (c *Client) Lacks(ctx context.Context, rights []Right) []Lack {
-	var lacks []Lack
+func (c *Client) Lacks(ctx context.Context, rights []Right) (lacks []Lack) {
 	rules := map[string][]authorizationv1.ResourceRule{}
 	answers := map[authorizationv1.ResourceAttributes]bool{}
 	may := func(asked authorizationv1.ResourceAttributes) bool {

@@ -220,10 +220,9 @@ func (s *cache) get(name string) (o metav1.Object, deleted bool, err error) {
 }
 
 // deletedUnder returns the UIDs of the deleted objects that the owner controlled.
-func (s *cache) deletedUnder(owner metav1.Object) []types.UID {
+func (s *cache) deletedUnder(owner metav1.Object) (uids []types.UID) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	var uids []types.UID
 	for _, o := range s.gone {
 		if metav1.IsControlledBy(o, owner) {
 			uids = append(uids, o.GetUID())

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/progressive-helm/progressive-helm/internal/fixture"
+	"github.com/progressive-helm/progressive-helm/test/fixture"
 )
 
 func podAt(version int) *unstructured.Unstructured {

@@ -20,11 +20,11 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
-	"github.com/progressive-helm/progressive-helm/internal/fixture"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/test/fakecluster"
+	"github.com/progressive-helm/progressive-helm/test/fixture"
 )
 
 const (
@@ -306,7 +306,7 @@ func TestAFailureComesWithItsEvidenceAndItsPodsSecretsAreHidden(t *testing.T) {
 	fake.Treat("v1", fakecluster.Crashes)
 	recorder := report.Silent()
 	client := connect(t, fake, recorder)
-	s, err := client.Survey(t.Context(), webKey)
+	s, err := client.LookBatched(t.Context(), webKey)
 	require.NoError(t, err)
 	finding := cluster.Finding{Key: webKey, Verdict: readiness.Glance(s, readiness.Policy{}, time.Now())}
 

@@ -47,8 +47,8 @@ func WindDown(ctx context.Context) (context.Context, context.CancelFunc) {
 	})
 }
 
-// ErrCalledOff is the cause with which to cancel work that is about to be undone.
-var ErrCalledOff = errors.New("another layer has failed")
+// ErrLayerFailed is the cause with which to cancel work that is about to be undone.
+var ErrLayerFailed = errors.New("another layer has failed")
 
 // How long a write that is under way may take once its work is called off, or cancelled.
 const (
@@ -64,7 +64,7 @@ func withWriteGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	}
 	return Outlast(ctx, func(cause error) time.Duration {
 		switch {
-		case errors.Is(cause, ErrCalledOff):
+		case errors.Is(cause, ErrLayerFailed):
 			return writeGrace
 		case Stopped(cause), errors.Is(cause, context.DeadlineExceeded):
 			return 0

@@ -11,7 +11,7 @@ import (
 )
 
 func TestWriteUnderWayMayFinishUnlessTheRunIsStopped(t *testing.T) {
-	for cause, want := range map[error]time.Duration{ErrCalledOff: writeGrace, Stop{&report.Cause{}}: 0, context.Canceled: cancelGrace} {
+	for cause, want := range map[error]time.Duration{ErrLayerFailed: writeGrace, Stop{&report.Cause{}}: 0, context.Canceled: cancelGrace} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithCancelCause(t.Context())
 			write, done := withWriteGrace(ctx)

@@ -36,12 +36,12 @@ func (c *command) warnOfDependents(ctx context.Context, now *release.Revision, n
 	if err != nil {
 		c.Report.Warn("the releases that need this one are not known: %v", err)
 	}
-	claims, becomes := shared.Claims(here, others), "is uninstalled"
+	required, becomes := shared.RequirementsOn(here, others), "is uninstalled"
 	if next != nil {
-		claims, becomes = shared.Unmet(claims, next.Version), "becomes "+next.Version
+		required, becomes = shared.Unmet(required, next.Version), "becomes "+next.Version
 	}
-	for _, claim := range claims {
-		c.Report.Warn("%s, and this release %s", claim, becomes)
+	for _, requirement := range required {
+		c.Report.Warn("%s, and this release %s", requirement, becomes)
 	}
 }
 

@@ -31,7 +31,7 @@ func (l *layer) goalsAt(moment readiness.Moment, changes []plan.Change) (goals [
 	return goals
 }
 
-// await waits for goals before the post hooks. Their pods may crash without failing while anything
+// await waits, before the post hooks, for the first goal of each resource. Their pods may crash without failing while anything
 // else in the release, such as a database, is still starting.
 func (l *layer) await(ctx context.Context, goals []rollout.Goal) error {
 	if len(goals) == 0 {
@@ -93,7 +93,7 @@ func (l *layer) backgroundGoals() (goals []rollout.Goal) {
 	return goals
 }
 
-// needs returns a goal for each object outside the release that the layer's resources need.
+// needs returns a goal for each need of the layer's resources.
 func (l *layer) needs() []rollout.Goal {
 	return lists.FlatMap(l.Changes, func(c plan.Change) []rollout.Goal {
 		return lists.Map(c.Needs, func(need manifest.Need) rollout.Goal { return l.need(need, c) })

@@ -140,7 +140,7 @@ func (l *layer) announce() {
 
 // failedResult tells a layer or a step that has failed from one that another layer has called off.
 func failedResult(ctx context.Context) report.Result {
-	if errors.Is(context.Cause(ctx), cluster.ErrCalledOff) {
+	if errors.Is(context.Cause(ctx), cluster.ErrLayerFailed) {
 		return report.Stopped
 	}
 	return report.Fail

@@ -43,7 +43,7 @@ func walk(ctx context.Context, layers order.Order, do func(ctx context.Context, 
 			defer close(ended[layer.Name])
 			if err := one(i); err != nil {
 				failed.Do(func() { first = err })
-				callOff(cluster.ErrCalledOff)
+				callOff(cluster.ErrLayerFailed)
 			}
 		})
 	}

@@ -44,8 +44,8 @@ type Pod struct {
 	IP        string `json:"ip"`
 }
 
-// Surroundings is what the gates of a run share.
-type Surroundings struct {
+// Env is what the gates of a run share.
+type Env struct {
 	Report *report.Recorder
 	Getenv func(string) string
 	// Namespace is the release's, and Timeout the run's.
@@ -79,7 +79,7 @@ type reading struct {
 }
 
 // Open prepares a gate, and sends nothing. It fails if the environment lacks one of its headers.
-func Open(config plan.Gate, around Surroundings) (*Gate, error) {
+func Open(config plan.Gate, around Env) (*Gate, error) {
 	config.Timeout = cmp.Or(config.Timeout, around.Timeout)
 	g := &Gate{Gate: config, report: around.Report}
 	var err error

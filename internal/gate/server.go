@@ -34,7 +34,7 @@ type server struct {
 	next          http.RoundTripper
 }
 
-func serverOf(g plan.Gate, around Surroundings) (s server, err error) {
+func serverOf(g plan.Gate, around Env) (s server, err error) {
 	if service := g.Service; service != nil {
 		namespace, name := cmp.Or(service.Namespace, around.Namespace), service.InProxy()
 		s.name, s.next = fmt.Sprintf("service %s/%s", namespace, name), around.Transport
@@ -52,7 +52,7 @@ func serverOf(g plan.Gate, around Surroundings) (s server, err error) {
 // paused rollout's Secret chooses where its gates send their headers.
 var runnersOwn = regexp.MustCompile(`(?i)^(INPUT_|ACTIONS_|PROGRESSIVE_HELM_|HELM_|KUBE|AWS_|AZURE_|ARM_|GOOGLE_|CLOUDSDK_|CI_|(GITHUB|GH)_TOKEN$)`)
 
-func headersOf(g plan.Gate, around Surroundings) (http.Header, error) {
+func headersOf(g plan.Gate, around Env) (http.Header, error) {
 	headers := http.Header{"User-Agent": {"progressive-helm"}}
 	var problem *report.Cause
 	for _, header := range slices.Sorted(maps.Keys(g.Headers)) {

@@ -16,9 +16,9 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-func surroundings() Surroundings {
+func surroundings() Env {
 	variables := map[string]string{"TOKEN": "the-token\r\n", "TWO_LINES": "a\nb", "INPUT_KUBECONFIG": "admin"}
-	return Surroundings{Report: report.Silent(), Getenv: func(name string) string { return variables[name] }, Namespace: "prod", Timeout: time.Minute}
+	return Env{Report: report.Silent(), Getenv: func(name string) string { return variables[name] }, Namespace: "prod", Timeout: time.Minute}
 }
 
 func TestWhatAServersAnswerMeans(t *testing.T) {

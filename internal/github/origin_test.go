@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	fake "github.com/progressive-helm/progressive-helm/internal/github/githubtest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	fake "github.com/progressive-helm/progressive-helm/test/githubtest"
 )
 
 // pause reports a deploy that has paused, and returns what the cluster then has of it.

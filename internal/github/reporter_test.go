@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	fake "github.com/progressive-helm/progressive-helm/internal/github/githubtest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	fake "github.com/progressive-helm/progressive-helm/test/githubtest"
 )
 
 var (
@@ -154,10 +154,10 @@ func TestOurCommentIsFoundOnTheThirdPageAndACopyIsNotOurs(t *testing.T) {
 			marker := s.subject.marker()
 			s.Change(func(state *fake.State) {
 				state.User = self
-				state.Say(fake.Stranger, marker+"\ncopied")
+				state.Say(fake.OtherOwner, marker+"\ncopied")
 				state.Say(self, "> "+marker+"\nquoted")
 				for range 240 {
-					state.Say(fake.Stranger, "chat")
+					state.Say(fake.OtherOwner, "chat")
 				}
 				state.Say(self, marker+"\nold")
 			})

@@ -67,8 +67,7 @@ func (a Aim) preferring(first *Route) Aim {
 }
 
 // distinct returns an aim for each set of pods that the test can be taken to.
-func distinct(aims []Aim, t plan.Test) []Aim {
-	var result []Aim
+func distinct(aims []Aim, t plan.Test) (result []Aim) {
 	seen := map[string]bool{}
 	for _, aim := range aims {
 		for _, route := range aim {

@@ -4,8 +4,7 @@ package lists
 import "slices"
 
 // Map returns the result of convert for each item. It returns nil for no items.
-func Map[T, U any](items []T, convert func(T) U) []U {
-	var results []U
+func Map[T, U any](items []T, convert func(T) U) (results []U) {
 	for _, item := range items {
 		results = append(results, convert(item))
 	}
@@ -13,8 +12,7 @@ func Map[T, U any](items []T, convert func(T) U) []U {
 }
 
 // Filter returns a new list of the items that pass the test, or nil if none does.
-func Filter[T any](items []T, test func(T) bool) []T {
-	var passed []T
+func Filter[T any](items []T, test func(T) bool) (passed []T) {
 	for _, item := range items {
 		if test(item) {
 			passed = append(passed, item)

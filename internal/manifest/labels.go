@@ -65,8 +65,8 @@ func Tag(namespace, release string) string {
 	return hex.EncodeToString(sum[:6])
 }
 
-// Kept reports whether the object asks never to be deleted.
-func Kept(o metav1.Object) bool {
+// HasKeepPolicy reports whether the object asks never to be deleted.
+func HasKeepPolicy(o metav1.Object) bool {
 	return strings.EqualFold(strings.TrimSpace(o.GetAnnotations()[PolicyAnnotation]), "keep")
 }
 

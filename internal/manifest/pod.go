@@ -39,8 +39,7 @@ func ConfigRefs(pod corev1.PodSpec, namespace string) []ConfigRef {
 }
 
 // MountRefs returns the configuration that a pod in the namespace has as files.
-func MountRefs(pod corev1.PodSpec, namespace string) []ConfigRef {
-	var refs []ConfigRef
+func MountRefs(pod corev1.PodSpec, namespace string) (refs []ConfigRef) {
 	add := func(kind schema.GroupKind, name string, items []corev1.KeyToPath) {
 		if len(items) == 0 {
 			items = []corev1.KeyToPath{{}}
@@ -69,8 +68,7 @@ func MountRefs(pod corev1.PodSpec, namespace string) []ConfigRef {
 }
 
 // VariableRefs returns the configuration that containers in the namespace have as variables.
-func VariableRefs(namespace string, containers ...corev1.Container) []ConfigRef {
-	var refs []ConfigRef
+func VariableRefs(namespace string, containers ...corev1.Container) (refs []ConfigRef) {
 	add := func(kind schema.GroupKind, name, entry string) {
 		refs = append(refs, ConfigRef{NewKey(kind, namespace, name), entry})
 	}

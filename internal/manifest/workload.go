@@ -116,8 +116,7 @@ func (w *Workload) Budget(replicas int) (surge, unavailable int) {
 func (w *Workload) Claims() []string { return Claims(w.Spec.Template.Spec) }
 
 // Claims returns the names of the claims that a pod mounts.
-func Claims(pod corev1.PodSpec) []string {
-	var names []string
+func Claims(pod corev1.PodSpec) (names []string) {
 	for _, volume := range pod.Volumes {
 		if volume.PersistentVolumeClaim != nil {
 			names = append(names, volume.PersistentVolumeClaim.ClaimName)
@@ -133,8 +132,7 @@ func (w *Workload) SharesClaim(other *Workload) bool {
 }
 
 // Workloads returns the workloads among the resources, less any that is malformed.
-func Workloads(resources []Resource) []*Workload {
-	var workloads []*Workload
+func Workloads(resources []Resource) (workloads []*Workload) {
 	for _, r := range resources {
 		if !r.Key().IsWorkload() {
 			continue

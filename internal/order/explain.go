@@ -63,8 +63,7 @@ func keys(items []*item) []manifest.Key {
 }
 
 // membership says why a node's resources are together, and what they need.
-func (b *builder) membership(n *node) []string {
-	var why []string
+func (b *builder) membership(n *node) (why []string) {
 	switch i := slices.IndexFunc(n.items, func(it *item) bool { return it.group != "" }); {
 	case n.role == grounded:
 		why = append(why, "these run nothing and have no group, so they go first")

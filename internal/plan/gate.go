@@ -91,8 +91,7 @@ func (g Gate) Entry(layer, step string) report.Gate {
 }
 
 // GateRuns lists the steps at which the plan foresees each gate.
-func (p *Plan) GateRuns() []report.Gate {
-	var runs []report.Gate
+func (p *Plan) GateRuns() (runs []report.Gate) {
 	for _, layer := range p.Layers {
 		add := func(step string, workloads []*Workload) {
 			for _, g := range layer.Gates {
@@ -121,8 +120,7 @@ func (p *Plan) GateRuns() []report.Gate {
 }
 
 // gateWarnings names the gates that a changed release passes unjudged.
-func (p *Plan) gateWarnings(in Input) []string {
-	var warnings []string
+func (p *Plan) gateWarnings(in Input) (warnings []string) {
 	runs := p.GateRuns()
 	for _, g := range in.Gates {
 		if p.Changed && !slices.ContainsFunc(runs, func(run report.Gate) bool { return run.Name == g.Name }) {

@@ -41,8 +41,7 @@ func Member(r manifest.Resource) report.Member {
 }
 
 // stepsOf lists the steps that a workload takes.
-func (l Layer) stepsOf(w *Workload) []string {
-	var steps []string
+func (l Layer) stepsOf(w *Workload) (steps []string) {
 	for _, stage := range l.Stages {
 		for _, move := range stage.Moves {
 			switch {
@@ -58,8 +57,7 @@ func (l Layer) stepsOf(w *Workload) []string {
 }
 
 // Runs lists the runs of tests that the plan foresees, and the tests that never run.
-func (p *Plan) Runs(parallel bool) []report.Test {
-	var runs []report.Test
+func (p *Plan) Runs(parallel bool) (runs []report.Test) {
 	early := map[manifest.Key]bool{}
 	for _, layer := range p.Layers {
 		for _, round := range layer.rounds(parallel) {

@@ -51,8 +51,7 @@ func (p *Plan) layerFor(t *Test, precedes func(earlier, later int) bool) int {
 	return best
 }
 
-func (p *Plan) layersWith(test func(Change) bool) []int {
-	var positions []int
+func (p *Plan) layersWith(test func(Change) bool) (positions []int) {
 	for i, layer := range p.Layers {
 		if slices.ContainsFunc(layer.Changes, test) {
 			positions = append(positions, i)

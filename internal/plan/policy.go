@@ -115,8 +115,7 @@ func policyWarnings(in Input) ([]string, error) {
 	return warnings, nil
 }
 
-func unknownAnnotations(r manifest.Resource) []string {
-	var warnings []string
+func unknownAnnotations(r manifest.Resource) (warnings []string) {
 	for _, key := range slices.Sorted(maps.Keys(r.GetAnnotations())) {
 		if strings.HasPrefix(key, manifest.OurPrefix) && !slices.Contains(manifest.Settable, key) {
 			warnings = append(warnings, fmt.Sprintf("%s has the annotation %s, which this version does not know", r.Key(), key))

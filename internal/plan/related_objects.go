@@ -43,8 +43,7 @@ func findRelated(in Input) (relatedObjects, error) {
 
 // remaining lists what will exist: the release's resources in their new form,
 // and the nearby objects that the release neither rewrites nor drops.
-func remaining(in Input) []*unstructured.Unstructured {
-	var objects []*unstructured.Unstructured
+func remaining(in Input) (objects []*unstructured.Unstructured) {
 	replaced := manifest.Index(in.Dropped)
 	for _, change := range in.Changes {
 		replaced[change.Key()] = change.Resource

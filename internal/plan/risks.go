@@ -16,8 +16,7 @@ const HeldRisk = "while it is held, %s counts its new pods as unavailable, which
 
 // Risks says what a reader of the plan should weigh, beyond its warnings. The hooks are
 // those that are to run, and with no cluster also those that follow a first install.
-func (p *Plan) Risks(hooks []manifest.Hook, install bool) []string {
-	var risks []string
+func (p *Plan) Risks(hooks []manifest.Hook, install bool) (risks []string) {
 	risk := func(names []string, format string) {
 		if len(names) > 0 {
 			risks = append(risks, fmt.Sprintf(format, report.Some(names)))
@@ -47,7 +46,7 @@ func (p *Plan) Risks(hooks []manifest.Hook, install bool) []string {
 		}
 	}
 	for _, drop := range p.Dropped {
-		if drop.When == AfterSuccess && !manifest.Kept(drop) {
+		if drop.When == AfterSuccess && !manifest.HasKeepPolicy(drop) {
 			lost = append(lost, drop.Key().String())
 		}
 	}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/progressive-helm/progressive-helm/internal/fixture"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/test/fixture"
 )
 
 func TestWaitsThatMayNeverEnd(t *testing.T) {

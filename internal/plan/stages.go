@@ -31,8 +31,7 @@ func (s Stage) Tested() bool {
 }
 
 // planStages leaves out the pauses that have been passed.
-func planStages(workloads []*Workload, passed func(pause string) bool) []Stage {
-	var stages []Stage
+func planStages(workloads []*Workload, passed func(pause string) bool) (stages []Stage) {
 	for _, w := range workloads {
 		if !w.Stepped() {
 			continue

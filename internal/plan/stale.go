@@ -9,8 +9,7 @@ import (
 
 // staleWarnings names the workloads that get no new pods, although an entry that they have as a
 // variable changes. The release then passes with a change that no pod has tried.
-func staleWarnings(changes []Change, renewed []*Workload, tests []Test) []string {
-	var warnings []string
+func staleWarnings(changes []Change, renewed []*Workload, tests []Test) (warnings []string) {
 	for _, config := range changes {
 		entries := config.changedEntries()
 		if entries == nil {

@@ -163,8 +163,7 @@ func addressed(w *Workload, tests []Test) bool {
 	return slices.ContainsFunc(tests, func(t Test) bool { return t.When == Early && slices.Contains(t.Addresses, w.Key()) })
 }
 
-func testWarnings(in Input, tests []Test) []string {
-	var warnings []string
+func testWarnings(in Input, tests []Test) (warnings []string) {
 	if !slices.ContainsFunc(tests, func(t Test) bool { return t.Runs() }) {
 		warnings = append(warnings, "the chart has no tests, so only readiness is checked")
 	} else if !anyRuns(tests) {

@@ -40,7 +40,7 @@ func (c Checker) rights(checked Checked) []cluster.Right {
 		rights = append(rights, cluster.To(c.JournalKey(checked.Revision.Number), "update")...)
 	}
 	for _, dropped := range checked.input.Dropped {
-		if !manifest.Kept(dropped) {
+		if !manifest.HasKeepPolicy(dropped) {
 			rights = append(rights, cluster.To(dropped.Key(), "get", "delete")...)
 		}
 	}
@@ -105,7 +105,7 @@ func (c Checker) openGates(ctx context.Context, checked Checked) (map[string]*ga
 	if c.Assume.OtherUser {
 		return nil, nil
 	}
-	around := gate.Surroundings{Report: c.Report, Getenv: os.Getenv, Namespace: c.Namespace, Timeout: c.Options.Timeout}
+	around := gate.Env{Report: c.Report, Getenv: os.Getenv, Namespace: c.Namespace, Timeout: c.Options.Timeout}
 	around.APIServer, around.Transport = c.Cluster.Proxy()
 	all := checked.input.Gates
 	opened, errs := make([]*gate.Gate, len(all)), make([]error, len(all))

@@ -52,8 +52,7 @@ func (c Checker) Describe(ctx context.Context, checked Checked) (err error) {
 }
 
 // packagingRisks names the order that is lost when the chart is packaged.
-func packagingRisks(revision *release.Revision) []string {
-	var ordered []string
+func packagingRisks(revision *release.Revision) (ordered []string) {
 	if tree, err := revision.Tree(); err == nil {
 		tree.Each(func(below string, sub *manifest.Chart) {
 			if len(sub.DependsOn) > 0 {
@@ -115,7 +114,7 @@ func (c Checker) diffs(ctx context.Context, checked Checked) (diffs []report.Cha
 		}
 	}
 	for _, drop := range checked.Plan.Dropped {
-		if !manifest.Kept(drop) {
+		if !manifest.HasKeepPolicy(drop) {
 			add(report.Delete, drop.Resource, drop.Unstructured, nil)
 		}
 	}

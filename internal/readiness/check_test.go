@@ -9,8 +9,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	"pgregory.net/rapid"
 
-	"github.com/progressive-helm/progressive-helm/internal/fixture"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/test/fixture"
 )
 
 var busy = object(`apiVersion: example.com/v1, kind: Widget, status: {phase: Done, note: "a == b", errors: 0, share: 0.5, size: "10", ok: true, none: null,

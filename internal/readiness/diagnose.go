@@ -139,8 +139,7 @@ func diagnoseEvicted(remains []*corev1.Pod, clock Clock) Verdict {
 }
 
 // diagnoseAll gives one verdict for each different trouble among the pods.
-func diagnoseAll(pods []*corev1.Pod, events Events, clock Clock) []Verdict {
-	var verdicts []Verdict
+func diagnoseAll(pods []*corev1.Pod, events Events, clock Clock) (verdicts []Verdict) {
 	alike := map[string]int{}
 	for _, pod := range Filter(pods, func(p *corev1.Pod) bool { return Ailing(p) || JustRestarted(p, clock.Now) }) {
 		v := Diagnose(pod, events, clock)

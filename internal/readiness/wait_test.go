@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/progressive-helm/progressive-helm/internal/fixture"
+	"github.com/progressive-helm/progressive-helm/test/fixture"
 )
 
 func TestWait(t *testing.T) {

@@ -92,9 +92,9 @@ func (r *Release) withOwnership(o *unstructured.Unstructured) *unstructured.Unst
 	return o
 }
 
-// Stranger returns the name of another release that has taken the object over,
+// OtherOwner returns the name of another release that has taken the object over,
 // or "".
-func (r *Release) Stranger(live metav1.Object) string {
+func (r *Release) OtherOwner(live metav1.Object) string {
 	name, namespace := live.GetAnnotations()[nameAnnotation], live.GetAnnotations()[namespaceAnnotation]
 	if name == "" || name == r.Name && namespace == r.Namespace {
 		return ""
@@ -105,7 +105,7 @@ func (r *Release) Stranger(live metav1.Object) string {
 // CheckAdoption returns an error unless a live object that the previous revision
 // lacks is marked as the release's own.
 func (r *Release) CheckAdoption(live metav1.Object) error {
-	if other := r.Stranger(live); other != "" {
+	if other := r.OtherOwner(live); other != "" {
 		return fmt.Errorf("it belongs to release %s; rename it, or pass --take-ownership", other)
 	}
 	if live.GetAnnotations()[nameAnnotation] == "" || live.GetLabels()[manifest.ManagedByLabel] != "Helm" {

@@ -9,7 +9,7 @@ import (
 	"helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/progressive-helm/progressive-helm/internal/fixture"
+	"github.com/progressive-helm/progressive-helm/test/fixture"
 )
 
 func TestBaseOfAHistory(t *testing.T) {

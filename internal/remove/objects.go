@@ -30,10 +30,10 @@ func Objects(ctx context.Context, s *store.Store, keys []manifest.Key) (deleted 
 		live, err := s.Cluster.Get(ctx, key)
 		switch {
 		case err != nil || live == nil:
-		case manifest.Kept(live):
+		case manifest.HasKeepPolicy(live):
 			left = append(left, key.String()+keptByPolicy)
-		case s.Helm.Stranger(live) != "":
-			left = append(left, fmt.Sprintf("%s, which now belongs to release %s", key, s.Helm.Stranger(live)))
+		case s.Helm.OtherOwner(live) != "":
+			left = append(left, fmt.Sprintf("%s, which now belongs to release %s", key, s.Helm.OtherOwner(live)))
 		default:
 			if err = s.Cluster.DeleteWithPods(ctx, key); err == nil {
 				s.Report.Info("deleted %s", key)

@@ -80,9 +80,8 @@ func dismantle(ctx context.Context, s *store.Store, latest *release.Revision, ke
 // teardown sorts objects into batches, each of which has gone before the next is deleted.
 // Within a layer, custom resources go before the pods that may have to finalize them, and
 // the pods go before their configuration.
-func teardown(layers order.Order, keys []manifest.Key) [][]manifest.Key {
+func teardown(layers order.Order, keys []manifest.Key) (batches [][]manifest.Key) {
 	release.SortForUninstall(keys)
-	var batches [][]manifest.Key
 	for _, layer := range layers.Backward(keys) {
 		batches = append(batches,
 			lists.Filter(layer, manifest.Key.Custom),

@@ -12,8 +12,7 @@ import (
 )
 
 // forms returns the ways in which a template or a program may print a value.
-func forms(value string) []string {
-	var all []string
+func forms(value string) (all []string) {
 	for _, text := range slices.Compact([]string{value, strings.TrimSpace(value)}) {
 		// Even of a short value, this is no ordinary word.
 		if len(text) > 3 {

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"pgregory.net/rapid"
 
-	"github.com/progressive-helm/progressive-helm/internal/github/githubtest"
+	"github.com/progressive-helm/progressive-helm/test/githubtest"
 )
 
 // rendered returns the text outside the code blocks, after a check that nothing in it is live.

@@ -53,8 +53,7 @@ func (h Hook) says() string { return fmt.Sprintf("%s: %s (%s)", h.Event, h.Resou
 func (c Change) title() string { return fmt.Sprintf("To %s: %s", c.Action, c.Resource) }
 
 // textTests tells of each test in one line, however often it runs.
-func textTests(runs []Test) []string {
-	var lines []string
+func textTests(runs []Test) (lines []string) {
 	for len(runs) > 0 {
 		first := runs[0]
 		sameTest := func(run Test) bool { return run.Name == first.Name && run.Source == first.Source }

@@ -158,7 +158,7 @@ func TestExitCodes(t *testing.T) {
 func TestSummaryClaimsOnlyWhatHappened(t *testing.T) {
 	for want, change := range map[string]func(*Report){
 		"Caught on 1 of 20 pods, rolled back to revision 7 in 4.0 s": func(*Report) {},
-		"Caught on 1 of 20 pods, and held there":                     func(r *Report) { r.Outcome = Kept },
+		"Caught on 1 of 20 pods, and kept there":                     func(r *Report) { r.Outcome = Kept },
 		"pods, and kept as it is":                                    func(r *Report) { r.Outcome, r.Layers[0].Steps[1].Step = Kept, "100%" },
 		"Refused, after a rollback of the unfinished revision 8":     func(r *Report) { r.Outcome = Refused },
 		"Failed on 20 of 20 pods, rolled back":                       func(r *Report) { r.Layers[0].Workloads[0].NewPods = 20 },

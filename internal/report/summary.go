@@ -41,7 +41,7 @@ func summarize(r Report) string {
 		if !midway(r) {
 			return exposure(r) + ", and kept as it is"
 		}
-		return exposure(r) + ", and held there"
+		return exposure(r) + ", and kept there"
 	}
 	if u := r.Rollback; u != nil && u.Cause == nil && len(u.Kept) > 0 {
 		return fmt.Sprintf("%s, %s but for %s", exposure(r), undone(u), Some(u.Kept))

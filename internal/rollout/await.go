@@ -136,8 +136,7 @@ func (d Driver) Await(ctx context.Context, goals []Goal) error {
 }
 
 // findings lists what is not ready, from the culprit on.
-func findings(goals []Goal, verdicts []readiness.Verdict, culprit int) []cluster.Finding {
-	var found []cluster.Finding
+func findings(goals []Goal, verdicts []readiness.Verdict, culprit int) (found []cluster.Finding) {
 	for i, v := range verdicts {
 		if f := (cluster.Finding{Verdict: v, Key: goals[i].Key, Source: goals[i].Source}); i == culprit {
 			found = slices.Insert(found, 0, f)

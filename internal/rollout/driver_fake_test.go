@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
-	"github.com/progressive-helm/progressive-helm/internal/fixture"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -23,6 +22,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 	"github.com/progressive-helm/progressive-helm/test/fakecluster"
+	"github.com/progressive-helm/progressive-helm/test/fixture"
 )
 
 var everyKind = []string{"Deployment", "StatefulSet", "DaemonSet"}

@@ -33,11 +33,11 @@ func (r *resolver[C]) decide(step *Step[C]) error {
 	fits := installed != nil && len(Unmet(wants, installed.Version)) == 0
 	mayUpgrade := installed != nil && r.Upgrade.has(name, step.Name)
 	if mayUpgrade {
-		claims, err := r.claims(Installed{Place: step.Place, Chart: installed})
+		required, err := r.requirementsOn(Installed{Place: step.Place, Chart: installed})
 		if err != nil {
 			return err
 		}
-		wants = slices.Concat(wants, claims)
+		wants = slices.Concat(wants, required)
 	}
 	if fits && !mayUpgrade {
 		step.Action, step.About = Reuse, installed
@@ -64,10 +64,10 @@ func (r *resolver[C]) decide(step *Step[C]) error {
 	return nil
 }
 
-// claims returns what the releases outside this resolution require of one.
-func (r *resolver[C]) claims(on Installed) ([]Requirement, error) {
+// requirementsOn returns what the releases outside this resolution require of one.
+func (r *resolver[C]) requirementsOn(on Installed) ([]Requirement, error) {
 	others, err := r.world.Others(on.Place)
-	return Claims(on, slices.DeleteFunc(slices.Clone(others), func(other Installed) bool {
+	return RequirementsOn(on, slices.DeleteFunc(slices.Clone(others), func(other Installed) bool {
 		return other.Place == r.top || slices.ContainsFunc(r.order, func(name string) bool { return r.steps[name].Place == other.Place })
 	})), err
 }

@@ -117,19 +117,18 @@ func (r Installed) uses(want Requirement, other Installed) bool {
 	return PlaceOf(other.Chart, r.Namespace) == other.Place
 }
 
-// Claims returns what other releases require of the given one.
-func Claims(on Installed, others []Installed) []Requirement {
-	var claims []Requirement
+// RequirementsOn returns what other releases require of the given one.
+func RequirementsOn(on Installed, others []Installed) (required []Requirement) {
 	for _, other := range others {
 		list, _ := requirements(other.Chart) // a list that cannot be read was never honoured
 		for _, r := range list {
 			if other.uses(r, on) {
 				r.by = fmt.Sprintf("release %s (%s)", other.Place, other.Chart)
-				claims = append(claims, r)
+				required = append(required, r)
 			}
 		}
 	}
-	return claims
+	return required
 }
 
 // Unmet returns the requirements that do not allow the version.

@@ -133,7 +133,7 @@ func TestAChartIsPlacedByItsOwnAnnotations(t *testing.T) {
 	assert.Equal(t, Place{"system", "named"}, PlaceOf(c, "here"))
 }
 
-func TestOnlyItsOwnDependentsHaveAClaimOnARelease(t *testing.T) {
+func TestOnlyItsOwnDependentsRequireAnythingOfARelease(t *testing.T) {
 	redis := Installed{Place: Place{"system", "redis"}, Chart: sample("redis 2.0.0").About()}
 	redis.Chart.Annotations["hypper.cattle.io/namespace"] = "system"
 	for name, tc := range map[string]struct {
@@ -144,6 +144,6 @@ func TestOnlyItsOwnDependentsHaveAClaimOnARelease(t *testing.T) {
 		"it found another":             {map[string]Place{"redis": {"team", "redis"}}, 0},
 		"it may have, for all we know": {nil, 1},
 	} {
-		assert.Len(t, Claims(redis, []Installed{{Place{"team", "app"}, sample("app 1; redis ^1").About(), tc.uses}}), tc.want, name)
+		assert.Len(t, RequirementsOn(redis, []Installed{{Place{"team", "app"}, sample("app 1; redis ^1").About(), tc.uses}}), tc.want, name)
 	}
 }

@@ -67,7 +67,7 @@ func (in *inspection) observeResource(ctx context.Context, i int, resource manif
 	if o.denied {
 		return o, nil
 	}
-	subject, err := in.Cluster.Survey(ctx, o.Key)
+	subject, err := in.Cluster.LookBatched(ctx, o.Key)
 	if apierrors.IsForbidden(err) {
 		in.denied[i], o.denied = true, true
 		in.Report.Warn("%s objects were not checked, as they may not be read", o.Key.Kind)

@@ -125,9 +125,9 @@ func (c *Cluster) crash(pod *corev1.Pod, container *corev1.ContainerStatus) {
 	container.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: 1, StartedAt: now(), FinishedAt: now()}
 }
 
-func setCondition(pod *corev1.Pod, kind corev1.PodConditionType, holds bool) {
+func setCondition(pod *corev1.Pod, kind corev1.PodConditionType, met bool) {
 	next := corev1.PodCondition{Type: kind, Status: corev1.ConditionFalse, LastTransitionTime: now()}
-	if holds {
+	if met {
 		next.Status = corev1.ConditionTrue
 	}
 	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })

@@ -25,8 +25,8 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/e2e/charts"
 	"github.com/progressive-helm/progressive-helm/e2e/harness"
-	"github.com/progressive-helm/progressive-helm/internal/github/githubtest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/test/githubtest"
 )
 
 // hostile is a log with workflow commands and markup in it. None of them may take effect.
@@ -302,7 +302,7 @@ func TestActionWithOurCommentOnTheThirdPage(t *testing.T) {
 	j := newFakeJob(t)
 	j.github.Change(func(s *githubtest.State) {
 		for range 230 {
-			s.Say(githubtest.Stranger, "chat")
+			s.Say(githubtest.OtherOwner, "chat")
 		}
 	})
 	j.runLifecycle(expectation{commit: githubtest.Head, others: 230})

@@ -18,7 +18,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/e2e/charts"
 	"github.com/progressive-helm/progressive-helm/e2e/harness"
-	"github.com/progressive-helm/progressive-helm/internal/github/githubtest"
+	"github.com/progressive-helm/progressive-helm/test/githubtest"
 )
 
 type with = map[string]string

@@ -32,9 +32,9 @@ const (
 
 // The authors of comments.
 var (
-	Bot      = &gh.User{ID: new(int64(1)), Login: new("github-actions[bot]"), Type: new("Bot")}
-	Owner    = &gh.User{ID: new(int64(2)), Login: new("owner"), Type: new("User")}
-	Stranger = &gh.User{ID: new(int64(3)), Login: new("stranger"), Type: new("User")}
+	Bot        = &gh.User{ID: new(int64(1)), Login: new("github-actions[bot]"), Type: new("Bot")}
+	Owner      = &gh.User{ID: new(int64(2)), Login: new("owner"), Type: new("User")}
+	OtherOwner = &gh.User{ID: new(int64(3)), Login: new("stranger"), Type: new("User")}
 )
 
 // State is all that the server has.
