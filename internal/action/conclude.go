@@ -24,7 +24,7 @@ func conclude(run, abort report.Report) report.Report {
 	case abort.Outcome == report.NothingToDo:
 		// The revision has ended, or had not begun, and nobody knows which.
 		run.Outcome, run.Summary, run.Rollback = report.Interrupted, "Interrupted, with nothing left to roll back", nil
-		run.Next = fmt.Sprintf("see what is in service with `%s`", store.AddressOf(run.Namespace, run.Release).Command("status"))
+		run.Next = fmt.Sprintf("see what is in service with `%s`", store.AddressOf(run.Namespace, run.Release).CommandLine("status"))
 		return run
 	case run.Release != abort.Release || run.Namespace != abort.Namespace:
 		return concludeShared(run, abort)

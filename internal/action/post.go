@@ -98,7 +98,7 @@ func (s *step) killedReport() *report.Report {
 		*r = s.named(*r)
 		r.EndedPause = s.memory.Ended
 		if pending := s.memory.Pending; pending != nil {
-			r.Changed, r.Next = true, fmt.Sprintf("run `%s`", store.AddressOf(pending.Namespace, pending.Release).Command("abort"))
+			r.Changed, r.Next = true, fmt.Sprintf("run `%s`", store.AddressOf(pending.Namespace, pending.Release).CommandLine("abort"))
 		} else if r.Command != "uninstall" { // which deletes without a revision of its own
 			outcome = report.Refused
 		}

@@ -125,7 +125,7 @@ func addDeadlineFlag(flags *pflag.FlagSet, deadline *time.Duration) {
 
 // addRevisionFlags adds the flags of every command that makes a revision.
 func (a *app) addRevisionFlags(flags *pflag.FlagSet, o *deploy.Options) {
-	flags.Var(checked(&o.Keep, "rollback|keep", "rollback", parseOnFailure), "on-failure", onFailureUsage)
+	flags.Var(checked(&o.KeepOnFailure, "rollback|keep", "rollback", parseOnFailure), "on-failure", onFailureUsage)
 	addDeadlineFlag(flags, &o.Deadline)
 	flags.BoolVar(&o.OverwriteEdits, "overwrite-edits", false, "write over what kubectl changes during the run, as Helm does")
 	addReadinessFlags(flags, &o.OnDelete, &o.Config)

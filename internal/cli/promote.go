@@ -34,7 +34,7 @@ Exit codes: 0 deployed, paused again or nothing to do, 1 failed and rolled back,
 	flags.Var(checked(&o.Revision, "int", "", parseOrdinal), "revision", "refuse unless this is the unfinished revision")
 	flags.Var(checked(&o.Pause, "int", "", parseOrdinal), "pause", "refuse unless the rollout stands at this one of its pauses, counted from 1")
 	flags.BoolVar(&o.Full, "full", false, "pass the later pauses too; the other steps, the tests and the gates stay")
-	flags.Var(checked(&o.NewKeep, "rollback|keep", "", func(text string) (*bool, error) {
+	flags.Var(checked(&o.NewKeepOnFailure, "rollback|keep", "", func(text string) (*bool, error) {
 		keep, err := parseOnFailure(text)
 		return &keep, err
 	}), "on-failure", onFailureUsage)

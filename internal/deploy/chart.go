@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -48,7 +47,10 @@ func (c *command) render(ctx context.Context, chart *release.Chart) (preflight.D
 	if len(draft.CRDs) == 0 || !errtext.LookupFailed(err) {
 		return draft, err
 	}
-	if err := cmp.Or(c.installCRDs(ctx, draft.CRDs), chart.Reload()); err != nil {
+	if err := c.installCRDs(ctx, draft.CRDs); err != nil {
+		return draft, err
+	}
+	if err := chart.Reload(); err != nil {
 		return draft, err
 	}
 	return c.checker().Render(ctx, chart, c.found.History, c.options.ChartOptions)

@@ -37,9 +37,9 @@ type Options struct {
 	Offline     bool
 	KubeVersion string
 	APIVersions []string
-	// Full has `promote` pass every later pause too. NewKeep, unless it is nil, overrules the deploy's Keep.
-	Full    bool
-	NewKeep *bool
+	// Full has `promote` pass every later pause too. NewKeepOnFailure, unless it is nil, overrules the deploy's choice.
+	Full             bool
+	NewKeepOnFailure *bool
 	// SpareKept has `abort` leave the workloads annotated "on-failure: keep" as a failed deploy does.
 	SpareKept bool
 }
@@ -60,7 +60,8 @@ type task func(ctx context.Context, c *command) (report.Outcome, *report.Cause)
 // run connects, takes the lock, and does a task unless the release's phase is a refusal. The task's
 // context ends at the deadline, or once the run may write no more.
 func (o Options) run(ctx context.Context, which state.Command, recorder *report.Recorder, do task) (report.Outcome, *report.Cause) {
-	o.Request.Command, o.began = which, cmp.Or(o.began, time.Now())
+	o.Request.Command = which
+	o.began = cmp.Or(o.began, time.Now())
 	ctx, s, err := store.Open(ctx, o.Target, recorder)
 	if err != nil {
 		return report.Refused, cluster.CauseOf(ctx, err)
@@ -107,15 +108,16 @@ func (c *command) decide(ctx context.Context) (err error) {
 	if c.Waited {
 		request.WaitingSince = c.options.began
 	}
-	switch c.action, err = state.Decide(c.found.Facts, request, time.Now()); {
+	c.action, err = state.Decide(c.found.Facts, request, time.Now())
+	switch {
 	case c.action == state.WaitForHelm:
 		if c.found, err = c.AwaitHelm(ctx, c.found); err == nil {
 			return c.decide(ctx)
 		}
 	case c.action == state.TakeOver:
-		// The revision is not rolled back first: it may have been in service for weeks. Only begin stores this.
+		// The revision may have been in service for weeks, so it is not rolled back. endLatest stores its failure.
 		c.Report.Warn("revision %d was left %s by Helm %s ago, and is taken to have failed", c.found.Revision, c.found.Status, c.found.Latest.Age().Round(time.Second))
-		c.found.GiveUp()
+		c.found.MarkLatestFailed()
 		c.TakesOver = true
 	case err != nil && report.CauseOf(err, report.Internal).Code == report.PausedRollout:
 		c.Report.Update(func(r *report.Report) { r.Pause = new(c.found.Pause.Pause) })
@@ -124,7 +126,7 @@ func (c *command) decide(ctx context.Context) (err error) {
 }
 
 func (c *command) checker() preflight.Checker {
-	return preflight.Checker{Address: c.Address, Cluster: c.Cluster, Helm: c.Helm, Report: c.Report, Options: c.RunOptions}
+	return preflight.Checker{Address: c.Address, Cluster: c.Cluster, Helm: c.Helm, Report: c.Report, Options: c.RunOptions, OpenGate: c.OpenGate}
 }
 
 type unlimitedKey struct{}

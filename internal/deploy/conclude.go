@@ -17,8 +17,8 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/undo"
 )
 
-// conclude gives the verdict on a run, puts its advice in the report, and cleans up after a revision
-// and the history that came before it.
+// conclude returns a run's outcome, and puts its advice in the report. Once a revision has ended, it
+// removes that revision's temporary objects and journal, and supersedes the revisions of the history.
 func (c *command) conclude(ctx context.Context, facts outcome.Facts, revision *release.Revision, history release.History) report.Outcome {
 	facts.Address, facts.Stop = c.Address, cluster.StopOf(ctx)
 	conclusion := outcome.Conclude(facts)
@@ -26,7 +26,7 @@ func (c *command) conclude(ctx context.Context, facts outcome.Facts, revision *r
 		c.Report.Next("%s", conclusion.Next)
 	}
 	switch conclusion.Cleanup {
-	case outcome.Hurried:
+	case outcome.QuickLeftovers:
 		c.EndWatch()
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 		defer cancel()
@@ -39,15 +39,17 @@ func (c *command) conclude(ctx context.Context, facts outcome.Facts, revision *r
 	return conclusion.Outcome
 }
 
-// refuse ends a run that has changed no object of its own. It tells of any rollback that came first.
+// refuse ends a run that has changed no object of its own. A refusal tells of any rollback that came first.
 func (c *command) refuse(ctx context.Context, err error) (report.Outcome, *report.Cause) {
 	facts := outcome.Facts{Progress: outcome.NotBegun, Cause: cluster.CauseOf(ctx, err)}
-	if errors.Is(err, store.ErrRevisionInDoubt) {
+	switch {
+	case errors.Is(err, store.ErrRevisionInDoubt):
 		facts.Progress = outcome.RevisionInDoubt
-	} else if errors.Is(err, store.ErrPauseInDoubt) {
+	case errors.Is(err, store.ErrPauseInDoubt):
 		facts.Progress = outcome.PauseInDoubt
+	default:
+		c.Report.Update(func(r *report.Report) { r.Rollback = c.undoneFirst })
 	}
-	c.Report.Update(func(r *report.Report) { r.Rollback = c.undoneFirst })
 	return c.conclude(ctx, facts, nil, release.History{}), facts.Cause
 }
 
@@ -57,24 +59,25 @@ func (c *command) fail(ctx context.Context, p preflight.Prepared, execution *exe
 	if cluster.StopOf(ctx) != nil {
 		return c.conclude(ctx, kept, p.Revision, p.History)
 	}
+	c.spareUnbegunLayers(ctx, p, execution.NotBegun())
 	// The cluster has the last word on what was done: a write may have landed although it failed.
 	reading := context.WithoutCancel(ctx)
 	failure := execution.Failure(reading)
-	c.spareUnbegunLayers(ctx, p, failure.NotBegun)
-	failed := undo.Revision{Failed: p.Revision, History: p.History, Journal: p.Journal, Scope: undo.SparingKept, Edits: failure.Edits}
-	kept.Held, kept.Stuck = failure.Held, failed.CheckKept(reading, c.Store) != nil
+	failed := undo.Request{Failed: p.Revision, History: p.History, Journal: p.Journal, Scope: undo.SparingKept, Edits: failure.Edits}
+	kept.Held = failure.Held
+	kept.Stuck = failed.CheckKept(reading, c.Store) != nil
 	if failure.Edited != "" {
 		c.Report.Warn("nothing was rolled back, as that would write over the edit of %s", failure.Edited)
 	}
-	if kept.Stuck || failure.Edited != "" || outcome.Keeps(c.Keep, failure.Workloads) {
+	if kept.Stuck || failure.Edited != "" || outcome.Keeps(c.KeepOnFailure, failure.Workloads) {
 		if err := c.Save(p.Revision); err != nil && cluster.StopOf(ctx) == nil {
 			c.Report.Warn("the results of hooks and tests were not recorded: %v", err)
 		}
 		return c.conclude(ctx, kept, p.Revision, p.History)
 	}
-	account, result := c.undo(ctx, failed, cause.Message)
-	account.Left = append(account.Left, failure.Irreversible...)
-	c.Report.Update(func(r *report.Report) { r.Rollback = account })
+	rollback, result := c.undo(ctx, failed, cause.Message)
+	rollback.Left = append(rollback.Left, failure.Irreversible...)
+	c.Report.Update(func(r *report.Report) { r.Rollback = rollback })
 	return result
 }
 
@@ -91,11 +94,11 @@ func (c *command) spareUnbegunLayers(ctx context.Context, p preflight.Prepared, 
 	}
 }
 
-// undo rolls a revision back, and cleans up. The account has a cause if the rollback fell short.
-func (c *command) undo(ctx context.Context, revision undo.Revision, why string) (*report.Undo, report.Outcome) {
+// undo rolls a revision back, and cleans up. The report of a rollback that fell short has a cause.
+func (c *command) undo(ctx context.Context, revision undo.Request, why string) (*report.Undo, report.Outcome) {
 	start := time.Now()
-	r := undo.Run(ctx, c.Store, revision, why)
-	result := c.conclude(ctx, outcome.Facts{Progress: r.Progress, Cause: r.Cause, To: r.To, Spared: r.Kept}, revision.Failed, revision.History)
-	r.Span = report.Since(start)
-	return &r.Undo, result
+	rollback, progress := undo.Run(ctx, c.Store, revision, why)
+	result := c.conclude(ctx, outcome.Facts{Progress: progress, Cause: rollback.Cause, To: rollback.To, Kept: rollback.Kept}, revision.Failed, revision.History)
+	rollback.Span = report.Since(start)
+	return rollback, result
 }

@@ -60,8 +60,10 @@ func (c *command) optionsFor(one dependency) Options {
 		Target: c.Target, Request: state.Request{Command: state.DeployDependency}, Deadline: c.options.Deadline, began: c.options.began,
 		CreateNamespace: c.options.CreateNamespace || one.Namespace != c.Namespace,
 	}
-	o.Release, o.Namespace, o.RunOptions = one.Name, one.Namespace, c.ForDependency()
-	o.SkipCRDs, o.NoWeights, o.Render.Labels = c.options.SkipCRDs, c.options.NoWeights, map[string]string{sharedLabel: "true"}
+	o.Release, o.Namespace = one.Name, one.Namespace
+	o.RunOptions = c.ForDependency()
+	o.SkipCRDs, o.NoWeights = c.options.SkipCRDs, c.options.NoWeights
+	o.Render.Labels = map[string]string{sharedLabel: "true"}
 	return o
 }
 

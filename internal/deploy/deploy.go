@@ -30,7 +30,7 @@ func Deploy(ctx context.Context, o Options, recorder *report.Recorder) (report.O
 		if err != nil {
 			return c.refuse(locked, err)
 		}
-		// Each dependency is a run of its own, with its own lock and its own count of the deadline.
+		// Each dependency is a run of its own, with its own lock and this run's deadline.
 		if result, cause := c.deployDependencies(ctx, dependencies, chart); cause != nil {
 			return result, cause
 		}
@@ -67,7 +67,7 @@ func (c *command) deploy(ctx context.Context, chart *release.Chart, uses map[str
 func Rollback(ctx context.Context, o Options, recorder *report.Recorder) (report.Outcome, *report.Cause) {
 	o.HideNotes = true
 	return o.run(ctx, state.Rollback, recorder, func(ctx context.Context, c *command) (report.Outcome, *report.Cause) {
-		target, err := c.Helm.Target(c.found.History, o.Revision)
+		target, err := c.Helm.RollbackTarget(c.found.History, o.Revision)
 		if err != nil {
 			return c.refuse(ctx, err)
 		}
@@ -85,20 +85,20 @@ func Rollback(ctx context.Context, o Options, recorder *report.Recorder) (report
 		if result, cause := c.undoFirst(ctx, undo.Everything); cause != nil {
 			return result, cause
 		}
-		draft := preflight.Draft{Revision: release.Rollback(target, c.found.Latest), Purpose: release.ToRollBack, History: c.found.History}
+		revision := release.Rollback(target, c.found.Latest)
+		draft := preflight.Draft{Revision: revision, Purpose: release.ToRollBack, Description: revision.Description(), History: c.found.History}
 		recorder.Heading("Rolling %s in %s back to revision %d: %s", c.Release, c.Namespace, target.Number, target.Chart())
 		c.warnOfSideEffects(ctx, draft)
 		request, err := c.checker().ForRollback(draft, o.Config)
 		if err != nil {
 			return c.refuse(ctx, err)
 		}
-		c.Description = cmp.Or(c.Description, draft.Revision.Description())
 		return c.makeRevision(ctx, request)
 	})
 }
 
-// Promote goes on with a paused rollout, to its verdict or its next pause.It needs no chart,
-// and keeps to the deploy's RunOptions, but for a Timeout or a NewKeep that is given.
+// Promote goes on with a paused rollout, to its outcome or its next pause. It needs no chart,
+// and keeps to the deploy's RunOptions, but for a Timeout or a NewKeepOnFailure that is given.
 func Promote(ctx context.Context, o Options, recorder *report.Recorder) (report.Outcome, *report.Cause) {
 	return o.run(ctx, state.Promote, recorder, func(ctx context.Context, c *command) (report.Outcome, *report.Cause) {
 		latest := c.found.Latest
@@ -109,21 +109,15 @@ func Promote(ctx context.Context, o Options, recorder *report.Recorder) (report.
 			return report.NothingToDo, nil
 		}
 		c.RunOptions = c.found.Pause.Options
-		c.Timeout, c.Keep = cmp.Or(o.Timeout, c.Timeout), *cmp.Or(o.NewKeep, &c.Keep)
+		c.Timeout = cmp.Or(o.Timeout, c.Timeout)
+		c.KeepOnFailure = *cmp.Or(o.NewKeepOnFailure, &c.KeepOnFailure)
 		recorder.Update(func(r *report.Report) { r.Chart = latest.Chart() })
 		request, err := c.checker().ForPromotion(c.found, o.Full)
 		if err != nil {
 			return c.refuse(ctx, err)
 		}
 		recorder.Heading("Promoting %s in %s: %s, revision %d", c.Release, c.Namespace, latest.Chart(), latest.Number)
-		prepared, err := c.checker().Prepare(ctx, request)
-		if err == nil {
-			err = c.resume(ctx, &prepared)
-		}
-		if err != nil {
-			return c.refuse(ctx, err)
-		}
-		return c.rollOut(ctx, prepared)
+		return c.makeRevision(ctx, request)
 	})
 }
 
@@ -136,11 +130,11 @@ func Abort(ctx context.Context, o Options, recorder *report.Recorder) (report.Ou
 		case c.action == state.Undo:
 			return c.undoOnly(ctx, undo.Everything, report.Aborted)
 		case c.action == state.CleanUp:
-			remove.LastOfDeadRun(ctx, c.Store, latest, nil)
+			remove.DeferredOfDeadRun(ctx, c.Store, latest, nil)
 			remove.Leftovers(ctx, c.Store, latest, c.found.Before(latest))
 			c.warnOfStrayHolds(ctx)
 			if o.Revision == latest.Number && latest.Deployed() {
-				recorder.Warn("revision %d is deployed, so it is too late to abort it; `%s` undoes it", latest.Number, c.Command("rollback"))
+				recorder.Warn("revision %d is deployed, so it is too late to abort it; `%s` undoes it", latest.Number, c.CommandLine("rollback"))
 			}
 		case latest == nil:
 			recorder.Warn("%s; %s", c.NoRelease().Message, c.NoRelease().Remedy)
@@ -166,7 +160,7 @@ func Uninstall(ctx context.Context, o Options, recorder *report.Recorder) (repor
 		if !latest.Uninstalled() {
 			c.warnOfDependents(ctx, latest, nil)
 		}
-		err := remove.Release(ctx, c.Store, c.found.History, o.KeepHistory)
+		err := remove.Uninstall(ctx, c.Store, c.found.History, o.KeepHistory)
 		if err == nil {
 			return report.Uninstalled, nil
 		}
@@ -174,7 +168,7 @@ func Uninstall(ctx context.Context, o Options, recorder *report.Recorder) (repor
 		if cause.Code == report.HookFailed {
 			cause.Try("to go on without the hooks, pass --no-hooks")
 		}
-		recorder.Next("run `%s` again", c.Command("uninstall"))
+		recorder.Next("run `%s` again", c.CommandLine("uninstall"))
 		return outcome.Unfinished(cause), cause
 	})
 }

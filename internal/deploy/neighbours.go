@@ -74,11 +74,11 @@ func (n neighbours) At(place shared.Place) (*manifest.Chart, error) {
 	found, _ := there.Inspect(n.ctx, history) // without its journal, a pause is told as an unfinished rollout
 	switch phase := there.Phase(n.ctx, found); {
 	case phase == state.Paused:
-		there.Report.Warn("shared dependency %s is paused at revision %d; see `%s`", place, found.Revision, there.Command("status"))
+		there.Report.Warn("shared dependency %s is paused at revision %d; see `%s`", place, found.Revision, there.CommandLine("status"))
 	case phase == state.Abandoned:
-		there.Report.Warn("shared dependency %s has an unfinished rollout, and no run is working on it; `%s` rolls it back", place, there.Command("abort"))
+		there.Report.Warn("shared dependency %s has an unfinished rollout, and no run is working on it; `%s` rolls it back", place, there.CommandLine("abort"))
 	case phase.Unfinished():
-		there.Report.Warn("shared dependency %s is in the middle of revision %d; see `%s`", place, found.Revision, there.Command("status"))
+		there.Report.Warn("shared dependency %s is in the middle of revision %d; see `%s`", place, found.Revision, there.CommandLine("status"))
 	}
 	return history.Base.About(), nil
 }

@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -131,17 +130,20 @@ func (c *command) checkSilently(ctx context.Context, o Options, chart *release.C
 		c.Report.Info("%s is not checked beforehand, as it may need what is still to come: %v", o.Release, err)
 		err = context.Cause(ctx)
 	}
-	return slices.Concat(checked.CRDs, checked.Revision.WithHooks()), cmp.Or(err, chart.Reload())
+	if err == nil {
+		err = chart.Reload()
+	}
+	return slices.Concat(checked.CRDs, checked.Revision.WithHooks()), err
 }
 
-// checkBeforeSuperseding keeps a chart that would be refused from costing a pause.
+// checkBeforeSuperseding checks the chart before a paused rollout is rolled back, so that a refusal leaves the pause whole.
 func (c *command) checkBeforeSuperseding(ctx context.Context, chart *release.Chart) error {
 	if c.found.Pause == nil {
 		return nil
 	}
 	_, err := c.checkSilently(ctx, c.options, chart, preflight.Assumptions{})
 	if err != nil && cluster.CauseOf(ctx, err).Code == report.Rejected {
-		return cluster.CauseOf(ctx, err).Try("if it is the paused revision that is in the way, run `%s` first", c.Command("abort"))
+		return cluster.CauseOf(ctx, err).Try("if it is the paused revision that is in the way, run `%s` first", c.CommandLine("abort"))
 	}
 	return err
 }

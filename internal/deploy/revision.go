@@ -20,10 +20,12 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/state"
 )
 
-// makeRevision takes a new revision from its checks to its verdict.
+// makeRevision takes a new revision, or a paused one, from its checks to its outcome.
 func (c *command) makeRevision(ctx context.Context, request preflight.Request) (report.Outcome, *report.Cause) {
 	prepared, err := c.checker().Prepare(ctx, request)
-	if err == nil {
+	if err == nil && request.Pause != nil {
+		err = c.resume(ctx, &prepared)
+	} else if err == nil {
 		err = c.begin(ctx, prepared)
 	}
 	if err != nil {
@@ -50,7 +52,7 @@ func (c *command) begin(ctx context.Context, p preflight.Prepared) error {
 	if err := c.endLatest(ctx, p.Revision); err != nil {
 		return err
 	}
-	return c.Begin(ctx, p.Revision, p.Purpose, p.Journal, p.Held)
+	return c.Begin(ctx, p.Revision, p.Purpose, p.Journal, p.PendingManifest)
 }
 
 // createNamespace makes the release's namespace, and takes the lock there.
@@ -69,7 +71,7 @@ func (c *command) createNamespace(ctx context.Context) error {
 func (c *command) endLatest(ctx context.Context, next *release.Revision) error {
 	latest := c.found.Latest
 	if c.action != state.TakeOver {
-		remove.LastOfDeadRun(ctx, c.Store, latest, next.Resources)
+		remove.DeferredOfDeadRun(ctx, c.Store, latest, next.Resources)
 		return nil
 	}
 	if err := c.Hooks(latest).Settle(ctx, c.Helm.Began(ctx, latest)); err != nil {
@@ -85,15 +87,15 @@ func (c *command) resume(ctx context.Context, p *preflight.Prepared) error {
 	}
 	p.Journal = c.found.Journal.ContinuedBy(p.Journal)
 	// The stored manifest must show any hold that is planned anew. A hold too many does no harm there.
-	if p.Held != nil {
-		if err := c.Helm.SaveManifest(p.Revision, p.Held); err != nil {
+	if p.PendingManifest != nil {
+		if err := c.Helm.SaveManifest(p.Revision, p.PendingManifest); err != nil {
 			return err
 		}
 	}
-	return c.Inherit(ctx, p.Revision, p.Journal, c.Keep)
+	return c.Inherit(ctx, p.Revision, p.Journal, c.KeepOnFailure)
 }
 
-// rollOut takes a pending revision from where it is to its verdict, or to a pause.
+// rollOut takes a pending revision from where it is to its outcome, or to a pause.
 func (c *command) rollOut(ctx context.Context, p preflight.Prepared) (report.Outcome, *report.Cause) {
 	c.Report.Update(func(r *report.Report) { r.Revision, r.Changed = p.Revision.Number, p.Plan.Changed })
 	c.WatchLatest(withoutDeadline(ctx), p.Revision)
@@ -117,16 +119,13 @@ func (c *command) rollOut(ctx context.Context, p preflight.Prepared) (report.Out
 func (c *command) commit(ctx context.Context, p preflight.Prepared) (report.Outcome, *report.Cause) {
 	writes, cancel := cluster.WindDown(ctx)
 	defer cancel()
-	facts, description := outcome.Facts{Progress: outcome.Passed, Purpose: p.Purpose}, "Upgrade complete"
-	if p.Installs() {
-		description = "Install complete"
-	}
-	if err := c.Succeed(p.Revision, description); err != nil {
+	facts := outcome.Facts{Progress: outcome.Passed, Purpose: p.Purpose}
+	if err := c.Succeed(p.Revision, p.Description); err != nil {
 		facts.Cause = cluster.CauseOf(ctx, err)
 		return c.conclude(ctx, facts, p.Revision, p.History), facts.Cause
 	}
 	// Only now is it certain that no rollback will want these objects.
-	if err := remove.Last(writes, c.Store, p.BaseLayers, p.Journal); err != nil {
+	if err := remove.Deferred(writes, c.Store, p.BaseLayers, p.Journal); err != nil {
 		c.Report.Warn("%v", err)
 	}
 	url := c.url(writes, p.Revision)

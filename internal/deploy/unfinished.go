@@ -15,7 +15,6 @@ import (
 
 // undoUnfinished rolls back the latest revision, which another run has left unfinished.
 func (c *command) undoUnfinished(ctx context.Context, scope undo.Scope) (*report.Undo, report.Outcome) {
-	ctx = withoutDeadline(ctx)
 	revision, err := undo.Unfinished(ctx, c.Store, c.found, scope)
 	if err == nil {
 		err = c.Inherit(ctx, c.found.Latest, revision.Journal, false)
@@ -31,13 +30,13 @@ func (c *command) undoUnfinished(ctx context.Context, scope undo.Scope) (*report
 
 // undoOnly is undoUnfinished as a command's whole work.
 func (c *command) undoOnly(ctx context.Context, scope undo.Scope, success report.Outcome) (report.Outcome, *report.Cause) {
-	account, result := c.undoUnfinished(ctx, scope)
+	rollback, result := c.undoUnfinished(withoutDeadline(ctx), scope)
 	if result == report.Refused {
-		return result, account.Cause
+		return result, rollback.Cause
 	}
-	c.Report.Update(func(r *report.Report) { r.Rollback, r.Changed = account, true })
-	if account.Cause != nil {
-		return result, report.Errorf(account.Cause.Code, "revision %d could not be rolled back", account.From)
+	c.Report.Update(func(r *report.Report) { r.Rollback, r.Changed = rollback, true })
+	if rollback.Cause != nil {
+		return result, report.Errorf(rollback.Cause.Code, "revision %d could not be rolled back", rollback.From)
 	}
 	return success, nil
 }
@@ -48,31 +47,32 @@ func (c *command) undoFirst(ctx context.Context, scope undo.Scope) (report.Outco
 	if c.action != state.Undo {
 		return "", nil
 	}
-	account, result := c.undoUnfinished(ctx, scope)
-	if stop := cluster.StopOf(withoutDeadline(ctx)); stop != nil || result == report.Refused {
-		return result, cmp.Or(stop, account.Cause)
+	ctx = withoutDeadline(ctx)
+	rollback, result := c.undoUnfinished(ctx, scope)
+	if stop := cluster.StopOf(ctx); stop != nil || result == report.Refused {
+		return result, cmp.Or(stop, rollback.Cause)
 	}
-	after, err := c.Read(withoutDeadline(ctx))
+	after, err := c.Read(ctx)
 	if err != nil || after.Classify(time.Now()).Unfinished() {
-		c.Report.Update(func(r *report.Report) { r.Rollback = account })
-		if account.Cause != nil {
-			return result, report.Errorf(account.Cause.Code, "revision %d was left unfinished, and must be rolled back first", account.From)
+		c.Report.Update(func(r *report.Report) { r.Rollback = rollback })
+		if rollback.Cause != nil {
+			return result, report.Errorf(rollback.Cause.Code, "revision %d was left unfinished, and must be rolled back first", rollback.From)
 		}
 		rival := report.Errorf(report.Locked, "someone else has made revision %d %s meanwhile", after.Revision, after.Status).Try("run this again")
 		return report.Refused, cluster.CauseOf(ctx, cmp.Or[error](err, rival))
 	}
 	if c.found.Pause != nil {
-		c.Report.Warn("revision %d was paused, and was rolled back first", account.From)
+		c.Report.Warn("revision %d was paused, and was rolled back first", rollback.From)
 	} else {
-		c.Report.Warn("revision %d was left unfinished, and was rolled back first", account.From)
+		c.Report.Warn("revision %d was left unfinished, and was rolled back first", rollback.From)
 	}
-	if len(account.Kept) > 0 {
-		c.Report.Warn("that rollback left %s as it was, as its on-failure annotation asks", report.Some(account.Kept))
+	if len(rollback.Kept) > 0 {
+		c.Report.Warn("that rollback left %s as it was, as its on-failure annotation asks", report.Some(rollback.Kept))
 	}
-	if account.Cause != nil {
-		c.Report.Warn("that rollback fell short: %s", account.Cause.Message)
+	if rollback.Cause != nil {
+		c.Report.Warn("that rollback fell short: %s", rollback.Cause.Message)
 	}
-	c.found, c.undoneFirst = after, account
+	c.found, c.undoneFirst = after, rollback
 	return "", nil
 }
 

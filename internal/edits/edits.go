@@ -1,5 +1,4 @@
-// Package edits tells what people change by hand while a run lasts. The run fails rather than
-// write over such an edit.
+// Package edits detects what people change by hand during a run, so that the rollout does not write over it.
 package edits
 
 import (

@@ -31,8 +31,8 @@ func (l *layer) goalsAt(moment readiness.Moment, changes []plan.Change) (goals [
 	return goals
 }
 
-// await waits, before the post hooks, for the first goal of each resource. Their pods may crash without failing while anything
-// else in the release, such as a database, is still starting.
+// await waits for the goals, one for each resource. A pod that crashes is tolerated while another
+// resource of the release, such as a database, is still starting.
 func (l *layer) await(ctx context.Context, goals []rollout.Goal) error {
 	if len(goals) == 0 {
 		return context.Cause(ctx)
@@ -81,7 +81,7 @@ func (l *layer) backgroundGoals() (goals []rollout.Goal) {
 		}
 		goal := l.store.Rollouts().Ready(c)
 		look := goal.Check
-		goal.Aside = true
+		goal.Background = true
 		goal.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []rollout.Write, error) {
 			if !l.underWay.Load() {
 				return readiness.Verdict{State: readiness.Ready}, nil, nil

@@ -178,13 +178,17 @@ func (e *Execution) makeRoom(ctx context.Context, workload manifest.Key) error {
 	})
 }
 
+// NotBegun lists the resources of the layers that have not begun.
+func (e *Execution) NotBegun() []manifest.Key {
+	skipped := lists.Filter(e.layers, func(l *layer) bool { return l.result == report.Skip })
+	return lists.FlatMap(skipped, func(l *layer) []manifest.Key { return l.Resources })
+}
+
 // Failure is what a failed execution has left in the cluster.
 type Failure struct {
 	// Workloads lists those that have their new template, and Held is set if any of them was given a hold.
 	Workloads []outcome.Workload
 	Held      bool
-	// NotBegun lists the resources of the layers that never began.
-	NotBegun []manifest.Key
 	// Irreversible names the work of hooks, which no rollback undoes.
 	Irreversible []string
 	// Edited names a workload that a person has edited during the run, or is "".
@@ -196,9 +200,6 @@ type Failure struct {
 func (e *Execution) Failure(ctx context.Context) Failure {
 	f := Failure{Edits: e.edits, Edited: e.edits.EditedWorkload(ctx, e.changedWorkloads())}
 	for _, l := range e.layers {
-		if l.result == report.Skip {
-			f.NotBegun = append(f.NotBegun, l.Resources...)
-		}
 		for _, r := range l.workloads((*rollout.Rollout).Written) {
 			f.Workloads = append(f.Workloads, outcome.Workload{OnFailure: r.OnFailure, Done: l.result == report.Pass || r.Done(ctx)})
 			f.Held = f.Held || r.Stepped()

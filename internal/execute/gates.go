@@ -36,7 +36,7 @@ func (l *layer) soakAndAsk(ctx context.Context, step string, workloads []*rollou
 		goals = append(goals, r.Soak(soaks[r.Key()], func() bool {
 			delete(soaking, r.Key())
 			if len(soaking) > 0 {
-				return false // or this workload's wait for the gates would excuse the others from their timeout
+				return false // other soaks are under way, and a wait for the gates now would lengthen their timeout
 			}
 			endSoaks()
 			return asking.Load() > 0

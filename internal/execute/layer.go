@@ -81,7 +81,8 @@ func (l *layer) run(ctx context.Context) (err error) {
 		if err := l.do(ctx, op); err != nil {
 			return l.blameWebhooks(err)
 		}
-		l.at.Last, l.at.Tested = op, len(l.targets.tested) > 0
+		l.at.Last = op
+		l.at.Tested = len(l.targets.tested) > 0
 	}
 	if l.at.Last != Pause && l.execution.layered() && !l.Ground {
 		l.report.Good("layer %s is ready (%s)", l.Name, report.Since(start).Took())
@@ -110,7 +111,13 @@ func (l *layer) do(ctx context.Context, op Op) error {
 	case TakeStep, Pause:
 		stage := l.Stages[l.at.Stages]
 		l.at.Stages++
-		return l.step(ctx, stage.Name, func(ctx context.Context) (report.Result, error) { return l.take(ctx, stage) })
+		return l.step(ctx, stage.Name, func(ctx context.Context) (report.Result, error) {
+			l.note(stage.Skips...)
+			if op == Pause {
+				return report.AtPause, nil
+			}
+			return l.take(ctx, stage)
+		})
 	case Lift:
 		return l.step(ctx, lastStep, func(ctx context.Context) (report.Result, error) { return report.Pass, l.lift(ctx) })
 	default:

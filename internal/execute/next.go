@@ -34,7 +34,7 @@ type Position struct {
 	Tested bool
 }
 
-// PositionAfter returns where a layer starts whose last stage before a pause had the nth steps.
+// PositionAfter returns where a layer resumes after the nth entry of its lists of steps.
 func PositionAfter(layer plan.Layer, nth int) Position {
 	at := Position{Last: Start}
 	for at.Stages < len(layer.Stages) && layer.Stages[at.Stages].Nth <= nth {

@@ -51,10 +51,6 @@ func (l *layer) note(notes ...string) {
 // take makes every move of a stage, and waits for all of them. It then runs the tests, and last
 // sits out the soaks and asks the gates.
 func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, error) {
-	l.note(stage.Skips...)
-	if stage.Pauses() != nil {
-		return report.AtPause, nil
-	}
 	var goals []rollout.Goal
 	var previews, watched []*rollout.Rollout
 	soaks := map[manifest.Key]time.Duration{}

@@ -97,7 +97,7 @@ func (l *layer) writeWithRetries(ctx context.Context, c plan.Change, write func(
 	for _, w := range l.Workloads {
 		if !w.Stepped() && c.Key().Custom() {
 			server := l.store.Rollouts().Ready(w.Change)
-			server.Aside = true
+			server.Background = true
 			goals = append(goals, server)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package outcome gives the verdict on a run: whether a failed release is rolled back, the
+// Package outcome decides how a run ends: whether a failed release is rolled back, the
 // report's outcome and advice, and what is left to clean up. It does no I/O.
 package outcome
 
@@ -28,7 +28,7 @@ const (
 	Undone                          // the rollback is on record too
 )
 
-// Facts is what the verdict depends on.
+// Facts is what the conclusion depends on.
 type Facts struct {
 	state.Address
 	Progress Progress
@@ -41,9 +41,9 @@ type Facts struct {
 	Purpose release.Purpose
 	// Held is set if a kept failure has a workload on hold, and Stuck if no deploy can clear that hold away.
 	Held, Stuck bool
-	// To is the revision that a rollback returns to. Spared names the workloads that the rollback leaves new.
-	To     int
-	Spared []string
+	// To is the revision that a rollback returns to. Kept names the workloads that the rollback leaves new.
+	To   int
+	Kept []string
 }
 
 // Cleanup is what a run removes at its end.
@@ -52,7 +52,7 @@ type Cleanup int
 // The cleanups.
 const (
 	Nothing         Cleanup = iota // the revision is pending, and its journal is still needed
-	Hurried                        // as Leftovers, within a few seconds: a preview pod is at work on real queues
+	QuickLeftovers                 // as Leftovers, within a few seconds: a preview pod may be consuming real queues
 	Leftovers                      // the temporary objects and the journal
 	AndOldRevisions                // as Leftovers, and the revisions that were deployed become superseded
 )
@@ -65,9 +65,9 @@ type Conclusion struct {
 	Next string
 }
 
-// Conclude gives the verdict.
+// Conclude decides how a run ends.
 func Conclude(f Facts) Conclusion {
-	abort, status := f.Command("abort"), f.Command("status")
+	abort, status := f.CommandLine("abort"), f.CommandLine("status")
 	switch stopped := f.Stop != nil && f.Cause != nil && f.Progress != Undone; {
 	case f.Progress == NotBegun:
 		return Conclusion{Outcome: report.Refused}
@@ -76,7 +76,7 @@ func Conclude(f Facts) Conclusion {
 	case f.Progress == PauseInDoubt:
 		return advised(Unfinished(f.Cause), Nothing, "no object was changed, but the pause may have ended: see `%s`", status)
 	case stopped && f.Stop.Code == report.Conflict: // someone has used Helm, but the lock is still ours
-		return advised(report.Failed, Hurried, "see `helm history` and `%s`; the next deploy ends any hold that is left on a Deployment", status)
+		return advised(report.Failed, QuickLeftovers, "see `helm history` and `%s`; the next deploy ends any hold that is left on a Deployment", status)
 	case stopped:
 		return advised(report.Failed, Nothing, "if `%s` shows that the rollout is still unfinished, run `%s`", status, abort)
 	case f.Progress >= Undoing:
@@ -95,16 +95,16 @@ func Conclude(f Facts) Conclusion {
 
 func afterUndo(f Facts) Conclusion {
 	switch {
-	case f.Progress == Undoing && len(f.Spared) > 0:
-		return advised(Unfinished(f.Cause), Nothing, "deploy a fix, which first finishes the rollback; `%s` would also take %s back", f.Command("abort"), report.Some(f.Spared))
+	case f.Progress == Undoing && len(f.Kept) > 0:
+		return advised(Unfinished(f.Cause), Nothing, "deploy a fix, which first finishes the rollback; `%s` would also take %s back", f.CommandLine("abort"), report.Some(f.Kept))
 	case f.Progress == Undoing:
-		return advised(Unfinished(f.Cause), Nothing, "run `%s` to finish the rollback", f.Command("abort"))
+		return advised(Unfinished(f.Cause), Nothing, "run `%s` to finish the rollback", f.CommandLine("abort"))
 	case f.Progress == MarkedFailed:
 		return advised(report.Failed, Leftovers, "the objects of revision %d are back, and only the record of that is missing; mend the cause before the next deploy", f.To)
 	case f.Cause != nil:
 		return advised(report.Failed, Leftovers, "mend what keeps revision %d from working, or deploy a fix", f.To)
-	case len(f.Spared) > 0:
-		return advised(report.Failed, AndOldRevisions, "deploy a fix; or, to take %s back too, run `%s %d`", report.Some(f.Spared), f.Command("rollback"), f.To)
+	case len(f.Kept) > 0:
+		return advised(report.Failed, AndOldRevisions, "deploy a fix; or, to take %s back too, run `%s %d`", report.Some(f.Kept), f.CommandLine("rollback"), f.To)
 	}
 	return Conclusion{Outcome: report.RolledBack, Cleanup: AndOldRevisions}
 }
@@ -117,7 +117,7 @@ func afterKeeping(f Facts) Conclusion {
 	if f.Held {
 		fix += "; do not use `kubectl rollout undo`, which leaves the hold in place"
 	}
-	return advised(report.Kept, Nothing, "look around, then run `%s`%s", f.Command("abort"), fix)
+	return advised(report.Kept, Nothing, "look around, then run `%s`%s", f.CommandLine("abort"), fix)
 }
 
 func advised(o report.Outcome, cleanup Cleanup, format string, args ...any) Conclusion {

@@ -10,7 +10,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/state"
 )
 
-func TestTheVerdictOnARun(t *testing.T) {
+func TestHowARunEnds(t *testing.T) {
 	var (
 		failure   = report.Errorf(report.APIError, "no")
 		cancelled = report.Errorf(report.Cancelled, "interrupted")
@@ -36,22 +36,22 @@ func TestTheVerdictOnARun(t *testing.T) {
 		"a `rollback` has passed":          {Facts{Progress: Passed, Purpose: release.ToRollBack}, report.Restored, AndOldRevisions, ""},
 		"the lock went after the record":   {Facts{Progress: Passed, Stop: lockLost}, report.Deployed, AndOldRevisions, ""},
 		"a pass could not be recorded":     {Facts{Progress: Passed, Cause: failure}, report.Failed, Nothing, "run it again"},
-		"Helm was used just before a pass": {Facts{Progress: Passed, Cause: helmUsed, Stop: helmUsed}, report.Failed, Hurried, "see `helm history`"},
+		"Helm was used just before a pass": {Facts{Progress: Passed, Cause: helmUsed, Stop: helmUsed}, report.Failed, QuickLeftovers, "see `helm history`"},
 
 		"a failure is kept":              {Facts{Progress: FailureKept, Cause: failure}, report.Kept, Nothing, "prod`, or deploy a fix"},
 		"a failure is kept, on hold":     {Facts{Progress: FailureKept, Cause: failure, Held: true}, report.Kept, Nothing, "do not use `kubectl rollout undo`"},
 		"a failure is kept, and stuck":   {Facts{Progress: FailureKept, Cause: failure, Stuck: true}, report.Kept, Nothing, "which rolls back every workload"},
 		"the lock went during a rollout": {Facts{Progress: FailureKept, Cause: failure, Stop: lockLost}, report.Failed, Nothing, "still unfinished"},
-		"Helm was used during a rollout": {Facts{Progress: FailureKept, Cause: helmUsed, Stop: helmUsed}, report.Failed, Hurried, "see `helm history`"},
+		"Helm was used during a rollout": {Facts{Progress: FailureKept, Cause: helmUsed, Stop: helmUsed}, report.Failed, QuickLeftovers, "see `helm history`"},
 
 		"a whole rollback":                   {Facts{Progress: Undone}, report.RolledBack, AndOldRevisions, ""},
-		"a rollback that spares a workload":  {Facts{Progress: Undone, To: 4, Spared: spared}, report.Failed, AndOldRevisions, "rollback shop --namespace prod 4`"},
-		"the old pods did not come back":     {Facts{Progress: Undone, To: 4, Cause: failure, Spared: spared}, report.Failed, Leftovers, "what keeps revision 4 from working"},
+		"a rollback that spares a workload":  {Facts{Progress: Undone, To: 4, Kept: spared}, report.Failed, AndOldRevisions, "rollback shop --namespace prod 4`"},
+		"the old pods did not come back":     {Facts{Progress: Undone, To: 4, Cause: failure, Kept: spared}, report.Failed, Leftovers, "what keeps revision 4 from working"},
 		"the same, and then the lock went":   {Facts{Progress: Undone, Cause: failure, Stop: lockLost}, report.Failed, Leftovers, "from working"},
 		"a rollback could not be recorded":   {Facts{Progress: MarkedFailed, Cause: cancelled}, report.Failed, Leftovers, "only the record of that is missing"},
 		"a rollback's write has failed":      {Facts{Progress: Undoing, Cause: failure}, report.Failed, Nothing, "to finish the rollback"},
 		"a rollback was cancelled":           {Facts{Progress: Undoing, Cause: cancelled}, report.Interrupted, Nothing, "to finish the rollback"},
-		"the same, with a workload to spare": {Facts{Progress: Undoing, Cause: cancelled, Spared: spared}, report.Interrupted, Nothing, "would also take StatefulSet/db back"},
+		"the same, with a workload to spare": {Facts{Progress: Undoing, Cause: cancelled, Kept: spared}, report.Interrupted, Nothing, "would also take StatefulSet/db back"},
 		"the lock went during a rollback":    {Facts{Progress: MarkedFailed, Cause: lockLost, Stop: lockLost}, report.Failed, Nothing, "still unfinished"},
 	} {
 		tc.facts.Address = state.Address{Namespace: "prod", Release: "shop"}

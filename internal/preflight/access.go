@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -105,12 +104,11 @@ func (c Checker) openGates(ctx context.Context, checked Checked) (map[string]*ga
 	if c.Assume.OtherUser {
 		return nil, nil
 	}
-	around := gate.Env{Report: c.Report, Getenv: os.Getenv, Namespace: c.Namespace, Timeout: c.Options.Timeout}
-	around.APIServer, around.Transport = c.Cluster.Proxy()
 	all := checked.input.Gates
 	opened, errs := make([]*gate.Gate, len(all)), make([]error, len(all))
 	err := cluster.Each(ctx, all, func(i int, config plan.Gate) error {
-		if opened[i], errs[i] = gate.Open(config, around); errs[i] == nil && !checked.Installs() {
+		opened[i], errs[i] = c.OpenGate(config)
+		if errs[i] == nil && !checked.Installs() {
 			// A promotion is checked strictly: if refused, it can be tried again, but if it fails, the pause is lost.
 			errs[i] = cmp.Or(c.checkProxy(ctx, config), opened[i].Check(ctx, checked.Subject, checked.Pause != nil))
 		}
@@ -120,7 +118,7 @@ func (c Checker) openGates(ctx context.Context, checked Checked) (map[string]*ga
 	for i, config := range all {
 		gates[config.Name] = opened[i]
 	}
-	return gates, cmp.Or(err, together(ctx, errs...))
+	return gates, cmp.Or(err, joinRefusals(ctx, errs...))
 }
 
 // checkProxy refuses a webhook that the API server's proxy would not let us reach. During the

@@ -2,12 +2,15 @@ package preflight
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
@@ -15,6 +18,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -168,4 +172,59 @@ func refusal(results []dryRun, versions func(schema.GroupKind) []string) error {
 	}
 	cause.Message = fmt.Sprintf("%s cannot be written:\n%s", report.Count(len(lines), "object"), strings.Join(lines, "\n"))
 	return cause
+}
+
+// podSecurityStays reports whether the release leaves its namespaces' levels as they are now.
+func podSecurityStays(d Draft) bool {
+	const label = "pod-security.kubernetes.io"
+	return !d.Revision.Mentions(label) && (d.Installs() || !d.History.Base.Mentions(label))
+}
+
+// makesPods reports whether a change has a controller make pods from a new template.
+func makesPods(c plan.Change) bool {
+	next := (manifest.Resource{Unstructured: c.After}).Template()
+	if next == nil || c.Live == nil || c.Rerun {
+		return next != nil
+	}
+	now := (manifest.Resource{Unstructured: c.Live}).Template()
+	return now != nil && !readiness.SameTemplate(*now, *next)
+}
+
+// tryPod makes a dry run of one of a controller's pods, as Pod Security only warns about the controller.
+// Other refusals are ignored: a policy may refuse our user, or any pod that has no owner.
+func (c Checker) tryPod(ctx context.Context, r manifest.Resource) error {
+	template := r.Template()
+	if template == nil || r.Key().Is(manifest.Pod) || mayStayIdle(r, template.Spec) {
+		return nil
+	}
+	err := c.Cluster.TryCreate(ctx, manifest.From(trialPod(r, template)))
+	if violation := errtext.PodSecurityViolation(err); violation != "" {
+		return errors.New("each of its pods " + violation)
+	}
+	return nil
+}
+
+// mayStayIdle reports whether a controller may never make a pod.
+func mayStayIdle(r manifest.Resource, pod corev1.PodSpec) bool {
+	stopped := manifest.SpecField(r.Unstructured, "replicas") == int64(0) || manifest.SpecField(r.Unstructured, "suspend") == true
+	return stopped || r.Key().Is(manifest.DaemonSet) && (len(pod.NodeSelector) > 0 || pod.Affinity != nil)
+}
+
+// trialPod is a pod of the template that needs nothing which the release has yet to bring.
+func trialPod(r manifest.Resource, template *corev1.PodTemplateSpec) *corev1.Pod {
+	pod := &corev1.Pod{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: r.GetNamespace(), GenerateName: "trial-", Labels: template.Labels, Annotations: template.Annotations},
+		Spec:       template.Spec,
+	}
+	pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount, pod.Spec.PriorityClassName = "", "", ""
+	// A StatefulSet adds the volumes of its claims.
+	for _, c := range manifest.Containers(pod.Spec) {
+		for _, mount := range c.VolumeMounts {
+			if !slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }) {
+				pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: mount.Name})
+			}
+		}
+	}
+	return pod
 }

@@ -8,7 +8,6 @@ package preflight
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -44,8 +43,6 @@ type Cluster interface {
 	Lacks(context.Context, []cluster.Right) []cluster.Lack
 	ExplainDenial(context.Context, error, []cluster.Right) error
 	MayPostTo(ctx context.Context, namespace, service string) bool
-	// Proxy is only handed to the gates.
-	Proxy() (string, http.RoundTripper)
 }
 
 // Helm is the part of a release.Release that changes nothing.
@@ -70,6 +67,8 @@ type Checker struct {
 	Report  *report.Recorder
 	Options state.RunOptions
 	Assume  Assumptions
+	// OpenGate makes a gate ready to be asked.
+	OpenGate func(plan.Gate) (*gate.Gate, error)
 }
 
 // Assumptions says how the real run will differ from a check that is made ahead of it. The real
@@ -134,7 +133,7 @@ func (c Checker) Check(ctx context.Context, r Request) (Checked, error) {
 	access := c.checkAccess(ctx, checked)
 	checked.Gates, gates = c.openGates(ctx, checked)
 	rejected := refusal(slices.Concat(checked.dryRuns, ofHooks), c.Cluster.Versions)
-	return checked, together(ctx, rejected, unplanned, needs, evictions, access, gates, c.Helm.CheckSize(r.Revision, nil))
+	return checked, joinRefusals(ctx, rejected, unplanned, needs, evictions, access, gates, c.Helm.CheckSize(r.Revision, nil))
 }
 
 // CheckOffline plans a request for an assumed cluster, as an upgrade of every workload.
@@ -158,8 +157,8 @@ func (c Checker) plan(in plan.Input) (*plan.Plan, error) {
 	return p, nil
 }
 
-// together returns the first of some refusals, with the others beside it.
-func together(ctx context.Context, errs ...error) error {
+// joinRefusals returns the first of some refusals, with the others beside it.
+func joinRefusals(ctx context.Context, errs ...error) error {
 	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 	if len(errs) < 2 {
 		return cmp.Or(errs...)

@@ -22,9 +22,9 @@ type Prepared struct {
 	// Options has the steps and the gates that the plan was made with.
 	Options state.RunOptions
 	Journal *state.Journal
-	// Held is the pending revision's manifest: with the holds, and with what is still to be dropped.
+	// PendingManifest is what the pending record shows: the holds, and what is still to be dropped.
 	// It is nil if that is the chart's own manifest.
-	Held []manifest.Resource
+	PendingManifest []manifest.Resource
 	// BaseLayers is the order in which dropped resources were deployed.
 	BaseLayers order.Order
 }
@@ -39,20 +39,20 @@ func (c Checker) Prepare(ctx context.Context, r Request) (p Prepared, err error)
 	if len(p.Plan.Dropped) > 0 {
 		p.BaseLayers = state.RecallLayers(r.History.Base, c.Report)
 	}
-	if p.Held, err = heldResources(r.Revision.Resources, p.Plan); err != nil {
+	if p.PendingManifest, err = pendingManifest(r.Revision.Resources, p.Plan); err != nil {
 		return p, err
 	}
 	if p.Journal, err = c.newJournal(ctx, p.Checked); err != nil {
 		return p, err
 	}
-	if p.Held != nil {
-		err = c.Helm.CheckSize(r.Revision, p.Held)
+	if p.PendingManifest != nil {
+		err = c.Helm.CheckSize(r.Revision, p.PendingManifest)
 	}
 	_, tooLarge := p.Journal.Encode()
 	return p, cmp.Or(err, tooLarge)
 }
 
-func heldResources(own []manifest.Resource, p *plan.Plan) ([]manifest.Resource, error) {
+func pendingManifest(own []manifest.Resource, p *plan.Plan) ([]manifest.Resource, error) {
 	stepped := lists.Filter(p.Workloads(), (*plan.Workload).Stepped)
 	if len(stepped)+len(p.Dropped) == 0 {
 		return nil, nil
@@ -82,10 +82,7 @@ func (c Checker) attachMemo(checked Checked) error {
 		memo.Secrets = slices.CompactFunc(memo.Secrets, slices.Equal)
 	}
 	adoptedEarlier := manifest.Set(state.MemoOf(checked.History.Base).Adopted)
-	var own map[manifest.Key]bool // a failed revision of Helm's may have made more than the base has
-	if latest := checked.History.Latest; latest != nil {
-		own = manifest.Set(manifest.Keys(latest.Resources))
-	}
+	own := manifest.Set(manifest.Keys(checked.History.Latest.Objects())) // a failed revision of Helm's may have made more than the base has
 	for _, change := range checked.Plan.Changes() {
 		if change.Live != nil && (change.Previous == nil && !own[change.Key()] || adoptedEarlier[change.Key()]) {
 			memo.Adopted = append(memo.Adopted, change.Key())
@@ -99,16 +96,13 @@ func (c Checker) newJournal(ctx context.Context, checked Checked) (*state.Journa
 	j := &state.Journal{Manifest: checked.Revision.Manifest}
 	for _, drop := range slices.Backward(checked.Plan.Dropped) {
 		if drop.When == plan.AfterSuccess {
-			j.Last = append(j.Last, drop.Key())
+			j.Deferred = append(j.Deferred, drop.Key())
 			j.SparesData = checked.Purpose == release.ToRollBack
 		}
 	}
 	autoscaled := plan.Autoscaled(checked.input.Nearby)
 	// An undo returns to the base, even where the revision starts from a failed one.
-	var base map[manifest.Key]manifest.Resource
-	if !checked.Installs() {
-		base = manifest.Index(checked.History.Base.Resources)
-	}
+	base := manifest.Index(checked.History.Base.Objects())
 	for _, change := range checked.input.Changes {
 		key := change.Key()
 		change.Previous = base[key].Unstructured

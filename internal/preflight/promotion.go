@@ -20,13 +20,13 @@ func (c Checker) ForPromotion(found state.Release, full bool) (Request, error) {
 	p, layers := found.Pause, state.RecallLayers(revision, c.Report)
 	if found.Base == nil || len(layers) != len(p.Layers) || len(p.Layers) != len(p.Account.Layers) {
 		return Request{}, report.Errorf(report.InvalidInput, "the records of revision %d and of the one before it are not whole", found.Revision).
-			Try("run `%s`, and deploy again", c.Command("abort"))
+			Try("run `%s`, and deploy again", c.CommandLine("abort"))
 	}
 	before, err := c.Helm.BeforeLatest(found.History)
 	if err != nil {
 		return Request{}, err
 	}
-	r, resources, err := c.newRequest(Draft{Revision: revision, Purpose: release.ToUpgrade, History: before})
+	r, resources, err := c.newRequest(Draft{Revision: revision, Purpose: release.ToUpgrade, Description: upgraded, History: before})
 	r.Pause = p
 	r.input.Order = layers
 	r.input.Promotion = &plan.Promotion{Passed: p.Passed, Full: full}
@@ -41,15 +41,17 @@ func (c Checker) applyPause(r Request) (err error) {
 		return nil
 	}
 	unwritten, workloads := manifest.Set(r.Pause.Unwritten), r.Pause.BegunWorkloads()
+	for _, change := range r.input.Changes {
+		if paused, begun := workloads[change.Key()]; begun && paused.Altered(change.Fleet) != "" {
+			cause := report.Errorf(report.Conflict, "%s cannot go on: %s", change.Key(), paused.Altered(change.Fleet))
+			cause.Resource, cause.Source = change.Key().String(), change.Source
+			return cause.Try("run `%s`, or deploy with --supersede", c.CommandLine("abort"))
+		}
+	}
 	for i := range r.input.Changes {
 		change := &r.input.Changes[i]
 		paused, begun := workloads[change.Key()]
 		if begun {
-			if why := paused.Altered(change.Fleet); why != "" {
-				cause := report.Errorf(report.Conflict, "%s cannot go on: %s", change.Key(), why)
-				cause.Resource, cause.Source = change.Key().String(), change.Source
-				return cause.Try("run `%s`, or deploy with --supersede", c.Command("abort"))
-			}
 			change.Decided = &paused.Stepping
 		}
 		switch {

@@ -1,7 +1,6 @@
 package preflight
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -30,6 +29,8 @@ type ChartOptions struct {
 type Draft struct {
 	Revision *release.Revision
 	Purpose  release.Purpose
+	// Description is what Helm's history says once the revision is deployed.
+	Description string
 	// History is what came before the revision.
 	History release.History
 	// CRDs has the chart's crds/, if they are to be installed.
@@ -38,6 +39,8 @@ type Draft struct {
 	// secrets lists the paths of the values that are secret, or were so in the base.
 	secrets []release.ValuePath
 }
+
+const upgraded = "Upgrade complete"
 
 // Installs reports whether no revision of the release is there to start from.
 func (d Draft) Installs() bool { return d.History.Base == nil }
@@ -49,7 +52,7 @@ func (d Draft) Events() (pre, post manifest.Event) {
 
 // Render makes the next revision from a chart. Beside an error, the draft may have its CRDs.
 func (c Checker) Render(ctx context.Context, chart *release.Chart, history release.History, o ChartOptions) (d Draft, err error) {
-	d = Draft{Purpose: release.ToUpgrade, History: history, secrets: state.MemoOf(history.Base).Secrets}
+	d = Draft{Purpose: release.ToUpgrade, Description: upgraded, History: history, secrets: state.MemoOf(history.Base).Secrets}
 	for _, secret := range chart.Secrets() {
 		d.secrets = append(d.secrets, secret.Path)
 		if !d.Installs() {
@@ -57,7 +60,7 @@ func (c Checker) Render(ctx context.Context, chart *release.Chart, history relea
 		}
 	}
 	if d.Installs() {
-		d.Purpose = release.ToInstall
+		d.Purpose, d.Description = release.ToInstall, "Install complete"
 	}
 	// As in Helm, only a first install looks at crds/.
 	if d.Installs() && !o.SkipCRDs {
@@ -97,9 +100,9 @@ func (c Checker) ForChart(d Draft, o ChartOptions, uses map[string]shared.Place)
 		all.Weights = new(false)
 	}
 	if all.Steps == nil {
-		all.Steps, err = plan.ParseSteps(plan.DefaultSteps)
+		all.Steps, _ = plan.ParseSteps(plan.DefaultSteps)
 	}
-	if err := cmp.Or(err, order.Weigh(d.Revision.Hooks, all.OrderBy)); err != nil {
+	if err := order.Weigh(d.Revision.Hooks, all.OrderBy); err != nil {
 		return Request{}, report.CauseOf(err, report.InvalidInput).Try("correct the annotation")
 	}
 	r, resources, err := c.newRequest(d)

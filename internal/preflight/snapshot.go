@@ -72,7 +72,7 @@ func (c Checker) hideLiveSecrets(ctx context.Context, r Request) {
 	c.Cluster.HideSecrets(ctx, slices.DeleteFunc(read, func(key manifest.Key) bool { return known[key] }))
 }
 
-// correctPrevious corrects what each patch starts from, where a dead run has got only part of the way.
+// correctPrevious corrects the base of each three-way patch, after a run has died between two writes.
 func (c Checker) correctPrevious(r Request) {
 	var base map[manifest.Key]manifest.Resource
 	if c.Options.TakesOver {

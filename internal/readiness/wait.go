@@ -25,9 +25,9 @@ type Terms struct {
 	// Timeout, unless 0, is how long the member may itself show no progress. The
 	// others get at least as long, since they may be waiting for it.
 	Timeout time.Duration
-	// Aside marks a member that need not get ready, and only excuses the failures
+	// Background marks a member that need not get ready, and only excuses the failures
 	// of others while it is on its way.
-	Aside bool
+	Background bool
 }
 
 type member struct {
@@ -75,7 +75,7 @@ func (w *Wait) Observe(verdicts []Verdict, now time.Time) Standing {
 	standing := Standing{State: Ready}
 	for i, v := range verdicts {
 		m := w.members[i]
-		if m.Aside || v.State == Ready {
+		if m.Background || v.State == Ready {
 			continue
 		}
 		if v.State == Failed && (!v.Mendable || !excused && now.Sub(m.failingAt) >= v.Grace) {

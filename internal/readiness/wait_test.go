@@ -19,7 +19,7 @@ func TestWait(t *testing.T) {
 		troubled = Verdict{Fault: "no room"}
 		own      = []Terms{{}, {Timeout: 10 * time.Second}}
 		long     = []Terms{{}, {Timeout: 2 * time.Minute}}
-		aside    = []Terms{{}, {Aside: true}}
+		aside    = []Terms{{}, {Background: true}}
 	)
 	type look struct {
 		second   int

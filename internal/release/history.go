@@ -54,8 +54,8 @@ func (r *Release) BeforeLatest(h History) (History, error) {
 	return before, err
 }
 
-// GiveUp makes the latest revision a failed one. It stores nothing.
-func (h *History) GiveUp() {
+// MarkLatestFailed makes the latest revision a failed one. It stores nothing.
+func (h *History) MarkLatestFailed() {
 	latest := h.Latest.record
 	latest.SetStatus(release.StatusFailed, fmt.Sprintf("Release %q failed: it was left %s", latest.Name, latest.Info.Status))
 	if baseOf(h.records) == latest {
@@ -208,10 +208,7 @@ func (r *Release) Supersede(h History) error {
 // InService returns what the cluster may have of a release: the resources of its latest revision,
 // and those of the base that a failure has kept from being dropped.
 func (h History) InService() []manifest.Resource {
-	if h.Base == nil {
-		return h.Latest.Resources
-	}
-	return slices.Concat(manifest.Without(h.Base.Resources, h.Latest.Resources), h.Latest.Resources)
+	return slices.Concat(manifest.Without(h.Base.Objects(), h.Latest.Resources), h.Latest.Resources)
 }
 
 // AfterFailure reports whether a revision that did not work has come since the base.

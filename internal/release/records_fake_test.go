@@ -113,9 +113,9 @@ func TestARollbackIsDeployedOnlyIfItIsWhole(t *testing.T) {
 	s := newStage(t)
 	first := s.deployed("{a: one}")
 	s.deployed("{a: two}")
-	_, err := s.Target(s.history(), 3)
+	_, err := s.RollbackTarget(s.history(), 3)
 	require.Error(t, err)
-	target, err := s.Target(s.history(), 0)
+	target, err := s.RollbackTarget(s.history(), 0)
 	require.NoError(t, err)
 	assert.Equal(t, first.Manifest, target.Manifest)
 

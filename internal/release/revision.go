@@ -206,3 +206,11 @@ func (v *Revision) WithHooks() []manifest.Resource {
 	}
 	return slices.Concat(v.Resources, lists.Map(v.Hooks, func(h manifest.Hook) manifest.Resource { return h.Resource }))
 }
+
+// Objects returns the revision's resources. The revision may be nil.
+func (v *Revision) Objects() []manifest.Resource {
+	if v == nil {
+		return nil
+	}
+	return v.Resources
+}

@@ -18,9 +18,9 @@ func failed(record *release.Release) bool {
 	return record.Info.Status == release.StatusFailed || failure.MatchString(record.Info.Description)
 }
 
-// Target returns the revision that a rollback is to return to: the one with the number,
+// RollbackTarget returns the revision that a rollback is to return to: the one with the number,
 // or if that is 0, the newest before the latest that worked.
-func (r *Release) Target(h History, number int) (*Revision, error) {
+func (r *Release) RollbackTarget(h History, number int) (*Revision, error) {
 	record := targetOf(h.records, number)
 	switch {
 	case record != nil:

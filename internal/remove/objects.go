@@ -12,8 +12,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/state"
 	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
@@ -71,16 +74,16 @@ func Dropped(ctx context.Context, s *store.Store, layers order.Order, keys []man
 	return err
 }
 
-// AwaitGone only warns: an object that is slow to go does not make a release bad.
+// AwaitGone waits for deleted objects to go, and only warns of a timeout: a slow deletion does not make a release bad.
 func AwaitGone(ctx context.Context, s *store.Store, keys []manifest.Key) {
 	if err := s.Cluster.AwaitGone(ctx, s.Timeout, keys...); err != nil && ctx.Err() == nil {
 		s.Report.Warn("%v", err)
 	}
 }
 
-// SpareClaims lists the claims of a StatefulSet that is to be deleted, and takes their owner
+// OrphanClaims lists the claims of a StatefulSet that is to be deleted, and takes their owner
 // references away if its retention policy would delete them too.
-func SpareClaims(ctx context.Context, s *store.Store, key manifest.Key) (left []string, err error) {
+func OrphanClaims(ctx context.Context, s *store.Store, key manifest.Key) (left []string, err error) {
 	if !key.Is(manifest.StatefulSet) {
 		return nil, nil
 	}
@@ -109,4 +112,82 @@ func SpareClaims(ctx context.Context, s *store.Store, key manifest.Key) (left []
 		}
 	}
 	return left, err
+}
+
+// Temporary deletes what the release's runs have made for their own use, in each namespace where
+// the revision has pods, and returns the deleted objects.
+func Temporary(ctx context.Context, s *store.Store, revision *release.Revision) ([]manifest.Key, error) {
+	var deleted []manifest.Key
+	withPods := lists.Filter(manifest.Keys(revision.WithHooks()), manifest.Key.RunsPods)
+	for _, key := range lists.Unique(withPods, func(key manifest.Key) string { return key.Namespace }) {
+		keys, err := s.Cluster.Sweep(ctx, key.Namespace, s.Tag())
+		if err != nil {
+			return nil, fmt.Errorf("removing temporary objects: %w", err)
+		}
+		deleted = append(deleted, keys...)
+	}
+	return deleted, nil
+}
+
+// Leftovers follows the end of a revision. It deletes the temporary objects and the journal, and
+// supersedes the deployed revisions of the given history. It only warns, as the next run tries again.
+func Leftovers(ctx context.Context, s *store.Store, ended *release.Revision, replaced release.History) {
+	deleted, errTemporary := Temporary(ctx, s, ended)
+	errRecords := s.Helm.Supersede(replaced)
+	errJournals := s.DeleteJournals(ctx)
+	if err := errors.Join(errRecords, errJournals, errTemporary); err != nil {
+		s.Report.Warn("cleaning up did not finish: %v", err)
+	}
+	for _, key := range deleted {
+		if key.Is(manifest.Pod) {
+			s.Report.Info("waiting for %s to stop", key)
+		}
+	}
+	AwaitGone(ctx, s, deleted)
+}
+
+// Deferred makes the deletions that a journal puts off until its revision is deployed.
+func Deferred(ctx context.Context, s *store.Store, layers order.Order, j *state.Journal) error {
+	if !j.SparesData {
+		return Dropped(ctx, s, layers, j.Deferred)
+	}
+	var keys []manifest.Key
+	for _, key := range j.Deferred {
+		left, err := OrphanClaims(ctx, s, key)
+		s.Report.AddLeft(left...)
+		switch {
+		case err != nil:
+			return err
+		case key.StoresData():
+			s.Report.AddLeft(key.String() + KeptForData)
+		default:
+			keys = append(keys, key)
+		}
+	}
+	return Dropped(ctx, s, layers, keys)
+}
+
+// DeferredOfDeadRun is Deferred for a run that died just before those deletions. It spares the resources
+// that the next revision wants again, and the objects that someone has made anew since.
+func DeferredOfDeadRun(ctx context.Context, s *store.Store, latest *release.Revision, wanted []manifest.Resource) {
+	if latest == nil || !latest.Deployed() {
+		return
+	}
+	j, err := s.LoadJournal(ctx, latest)
+	// Helm may have used the number again since the journal's own revision was deleted.
+	if j != nil && j.Manifest == latest.Manifest {
+		began := s.Helm.Began(ctx, latest)
+		wantedAgain := manifest.Set(manifest.Keys(slices.Concat(latest.Resources, wanted)))
+		j.Deferred = slices.DeleteFunc(j.Deferred, func(key manifest.Key) bool {
+			live, _ := s.Cluster.Get(ctx, key)
+			return live == nil || wantedAgain[key] || s.Helm.CheckAdoption(live) != nil || live.GetCreationTimestamp().After(began)
+		})
+		if len(j.Deferred) > 0 {
+			s.Report.Warn("the run of revision %d had not made its last deletions, so this one has", latest.Number)
+		}
+		err = Deferred(ctx, s, nil, j)
+	}
+	if err != nil {
+		s.Report.Warn("what revision %d has dropped may still be there: %v", latest.Number, err)
+	}
 }

@@ -96,7 +96,7 @@ func (d Driver) Ready(c plan.Change) Goal {
 	}
 }
 
-// Await makes the writes that the goals ask for, until all goals but those aside are reached at once.
+// Await makes the writes that the goals ask for, until all but the background goals are reached at once.
 // If one fails or time runs out, the error is a cause with the evidence.
 func (d Driver) Await(ctx context.Context, goals []Goal) error {
 	wait := readiness.NewWait(d.Timeout, time.Now(), lists.Map(goals, func(g Goal) readiness.Terms { return g.Terms })...)
@@ -114,7 +114,7 @@ func (d Driver) Await(ctx context.Context, goals []Goal) error {
 			if err != nil {
 				return false, fmt.Errorf("%s: %w", goal.Key, err)
 			}
-			if v := verdicts[i]; v.State == readiness.Ready && v.Reason != "" && !goal.Quiet && !goal.Aside && !announced[i] {
+			if v := verdicts[i]; v.State == readiness.Ready && v.Reason != "" && !goal.Quiet && !goal.Background && !announced[i] {
 				announced[i] = true
 				d.Report.Good("%s: %s", goal.Key, v.Reason)
 			}

@@ -175,8 +175,8 @@ func (r *Rollout) Unpark(ctx context.Context) error {
 	return r.driver.set(ctx, r.Key(), spec{"template": r.paused.Parked})
 }
 
-// StillHealthy is the goal that a resumed workload is well, and has the new pods of its last
-// count before its nth step. It makes up for lost ones only once the others have passed.
+// StillHealthy is the goal that the new pods are well after a pause. Once they are, it replaces any
+// that were lost, up to the count that the first nth steps had reached.
 func (r *Rollout) StillHealthy(nth int) Goal {
 	if r.paused == nil {
 		goal := r.Complete()

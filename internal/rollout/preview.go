@@ -106,9 +106,8 @@ func (r *Rollout) PreviewReady() Goal {
 	})
 }
 
-// makeWay deletes the preview pod. Like any old pod, it may stop while the next ones start, but not
-// where its room would be missed: another workload would give up a pod for it, and a controller that
-// a quota has refused is slow to ask again.
+// makeWay deletes the preview pod, and waits for it to go if its room may be needed: another workload
+// would give up an old pod for that room, and a controller that a quota has refused is slow to ask again.
 func (r *Rollout) makeWay(ctx context.Context) error {
 	if r.preview == nil {
 		return nil

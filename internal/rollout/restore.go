@@ -3,7 +3,6 @@ package rollout
 import (
 	"context"
 	"encoding/json"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
@@ -47,10 +47,8 @@ func TakeSnapshot(f readiness.Fleet, next *manifest.Workload) Snapshot {
 	if next != nil && readiness.SameTemplate(f.Spec.Template, next.Spec.Template) {
 		pods = f.Old // the others are what is being rolled out
 	}
-	for _, pod := range pods {
-		if revision := f.RevisionOf(pod.Labels); !slices.Contains(snapshot.Revisions, revision) {
-			snapshot.Revisions = append(snapshot.Revisions, revision)
-		}
+	for _, pod := range lists.Unique(pods, func(pod *corev1.Pod) string { return f.RevisionOf(pod.Labels) }) {
+		snapshot.Revisions = append(snapshot.Revisions, f.RevisionOf(pod.Labels))
 	}
 	for _, pod := range f.Pods() {
 		if pod.CreationTimestamp.After(snapshot.Newest) {
@@ -77,13 +75,13 @@ func (d Driver) Restore(ctx context.Context, snapshot Snapshot) error {
 		fields["/spec/replicas"] = f.Spec.Replicas
 	}
 	if f.Spec.ProgressDeadlineSeconds == heldDeadline {
-		fields["/spec/"+deadlineField] = heldDeadline // until Restored: see Lift
+		fields["/spec/"+deadlineField] = heldDeadline // until the pods are back, or the time spent held would exceed the deadline
 	}
 	return d.Cluster.Set(ctx, snapshot.Key, fields)
 }
 
 // Restored is the goal that no pod of the failed release is left, and that the
-// workload is no less ready than it was snapshot. It follows Restore, and removes
+// workload has as many ready pods as its snapshot records. It follows Restore, and removes
 // the failed pods itself where the controller will not.
 func (d Driver) Restored(snapshot Snapshot) Goal {
 	deleted := map[string]types.UID{}
@@ -146,9 +144,9 @@ func (snapshot Snapshot) Replaced(live *manifest.Workload) bool {
 	return json.Unmarshal(snapshot.Spec, &original) == nil && !readiness.SameTemplate(original.Template, live.Spec.Template)
 }
 
-// GiveUp removes the last traces of a hold from a workload that has not reached
+// ClearHold removes the last traces of a hold from a workload that has not reached
 // Restored, and leaves the rest to its controller.
-func (d Driver) GiveUp(ctx context.Context, snapshot Snapshot) error {
+func (d Driver) ClearHold(ctx context.Context, snapshot Snapshot) error {
 	s, err := d.Cluster.Look(ctx, snapshot.Key)
 	if err != nil || s.Object == nil || s.Deleted {
 		return err

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,6 +18,13 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 )
+
+func fixtures(t *testing.T, glob string) []string {
+	names, err := filepath.Glob("testdata/" + glob)
+	require.NoError(t, err)
+	require.NotEmpty(t, names)
+	return names
+}
 
 func pack(t *testing.T, data []byte) string {
 	var packed bytes.Buffer
@@ -28,8 +36,8 @@ func pack(t *testing.T, data []byte) string {
 
 // Clusters have journals of these formats. Never edit a fixture: add another.
 func TestStoredJournalsOpenWhole(t *testing.T) {
-	for _, name := range []string{"journal-v1.json", "journal-v1-last.json", "journal-v1-untouched.json", "journal-v2.json"} {
-		stored, err := os.ReadFile("testdata/" + name)
+	for _, name := range fixtures(t, "journal-*.json") {
+		stored, err := os.ReadFile(name)
 		require.NoError(t, err)
 		j, err := DecodeJournal(pack(t, stored))
 		require.NoError(t, err)
@@ -52,8 +60,8 @@ func TestJournalThatCannotBeReadIsRefused(t *testing.T) {
 
 // Clusters have memos of this format. Never edit the fixture: add another.
 func TestMemoOfFormat1OpensWhole(t *testing.T) {
-	for _, name := range []string{"memo-v1.json", "memo-v1-secrets.json", "memo-v1-adopted.json"} {
-		stored, err := os.ReadFile("testdata/" + name)
+	for _, name := range fixtures(t, "memo-*.json") {
+		stored, err := os.ReadFile(name)
 		require.NoError(t, err)
 		m, err := decodeMemo(stored)
 		require.NoError(t, err)

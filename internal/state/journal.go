@@ -40,11 +40,11 @@ type Journal struct {
 	Workloads []rollout.Snapshot `json:"workloads"`
 	// Rerun lists the Jobs that the run deletes and makes again.
 	Rerun []RerunJob `json:"rerun,omitempty"`
-	// Kept lists the workloads that only `abort` rolls back once they have their new template.
+	// Kept lists the workloads that an automatic rollback leaves on their new template.
 	Kept []KeptWorkload `json:"kept,omitempty"`
-	// Last lists the objects that are deleted only once the revision is deployed, as no rollback
+	// Deferred lists the objects that are deleted only once the revision is deployed, as no rollback
 	// could bring their data back. If SparesData is set, the data stays even then.
-	Last       []manifest.Key `json:"last,omitempty"`
+	Deferred   []manifest.Key `json:"last,omitempty"`
 	SparesData bool           `json:"sparesData,omitempty"`
 	// Untouched lists the objects that a once paused rollout never wrote. Other people may have
 	// changed these objects for days, so no rollback writes them.

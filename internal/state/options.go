@@ -16,15 +16,15 @@ import (
 // Address says where a release is.
 type Address struct {
 	Namespace, Release string
-	// Driver is HELM_DRIVER, or "" if Helm's records are in Secrets.
-	Driver string
+	// StorageDriver is HELM_DRIVER, or "" if Helm's records are in Secrets.
+	StorageDriver string
 }
 
-// Command returns the command line that does something to the release, for advice.
-func (a Address) Command(verb string) string {
+// CommandLine returns the command line that does something to the release, for advice.
+func (a Address) CommandLine(verb string) string {
 	line := fmt.Sprintf("progressive-helm %s %s --namespace %s", verb, a.Release, a.Namespace)
-	if a.Driver != "" {
-		return "HELM_DRIVER=" + a.Driver + " " + line
+	if a.StorageDriver != "" {
+		return "HELM_DRIVER=" + a.StorageDriver + " " + line
 	}
 	return line
 }
@@ -43,9 +43,9 @@ type RunOptions struct {
 	TestRetries int                `json:"testRetries,omitempty"`
 	OnDelete    readiness.OnDelete `json:"onDelete"`
 	Timeout     time.Duration      `json:"timeout"`
-	// Keep leaves a failed release where it failed.
-	Keep    bool `json:"keep,omitempty"`
-	NoHooks bool `json:"noHooks,omitempty"`
+	// KeepOnFailure leaves a failed release where it failed.
+	KeepOnFailure bool `json:"keep,omitempty"`
+	NoHooks       bool `json:"noHooks,omitempty"`
 	// OverwriteEdits takes no notice of what people change during the run.
 	OverwriteEdits bool   `json:"overwriteEdits,omitempty"`
 	TakeOwnership  bool   `json:"takeOwnership,omitempty"`

@@ -19,7 +19,7 @@ var everyOption = RunOptions{
 		Tests: plan.TestSettings{None: true, Require: true, Skip: []string{"slow"}},
 		Gates: []plan.Gate{{Name: "errors"}},
 	},
-	Parallel: true, TestRetries: 2, OnDelete: readiness.Drive, Timeout: time.Minute, Keep: true, NoHooks: true,
+	Parallel: true, TestRetries: 2, OnDelete: readiness.Drive, Timeout: time.Minute, KeepOnFailure: true, NoHooks: true,
 	OverwriteEdits: true, TakeOwnership: true, HideNotes: true, Description: "why", HistoryMax: 3, TakesOver: true,
 }
 
@@ -37,12 +37,12 @@ func TestAPauseStoresEveryOption(t *testing.T) {
 func TestADependencyInheritsAllButWhatIsAboutTheDependent(t *testing.T) {
 	assert.Equal(t, RunOptions{
 		Settings: plan.Settings{Steps: []plan.Step{{Kind: plan.Pods, Amount: 1}}, Tests: plan.TestSettings{None: true}},
-		Parallel: true, TestRetries: 2, OnDelete: readiness.Drive, Timeout: time.Minute, Keep: true, NoHooks: true,
+		Parallel: true, TestRetries: 2, OnDelete: readiness.Drive, Timeout: time.Minute, KeepOnFailure: true, NoHooks: true,
 		OverwriteEdits: true, HideNotes: true, HistoryMax: 3,
 	}, everyOption.ForDependency())
 	assert.Nil(t, RunOptions{}.ForDependency().Steps, "the dependency's own settings may have steps")
 }
 
 func TestAdviceNamesADriverThatIsNotTheDefault(t *testing.T) {
-	assert.Equal(t, "HELM_DRIVER=sql progressive-helm abort shop --namespace prod", Address{"prod", "shop", "sql"}.Command("abort"))
+	assert.Equal(t, "HELM_DRIVER=sql progressive-helm abort shop --namespace prod", Address{"prod", "shop", "sql"}.CommandLine("abort"))
 }

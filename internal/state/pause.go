@@ -67,5 +67,5 @@ func (p *Pause) Announce(a Address, recorder *report.Recorder) {
 
 // HowToEnd names the two commands that end the pause.
 func (p *Pause) HowToEnd(a Address) string {
-	return fmt.Sprintf("to go on, run `%s --revision %d --pause %d`; to roll back, run `%s --revision %[2]d`", a.Command("promote"), p.Revision, p.Number, a.Command("abort"))
+	return fmt.Sprintf("to go on, run `%s --revision %d --pause %d`; to roll back, run `%s --revision %[2]d`", a.CommandLine("promote"), p.Revision, p.Number, a.CommandLine("abort"))
 }

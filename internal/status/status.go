@@ -93,7 +93,7 @@ func (in *inspection) read(ctx context.Context) error {
 		in.Report.Warn("whether revision %d is paused is not known: %v", latest.Number, err)
 	}
 	if phase := in.found.Classify(time.Now()); phase == state.HelmPending || phase == state.HelmAbandoned {
-		in.Report.Warn("Helm has left revision %d %s; if it is not running any more, run `%s`", latest.Number, latest.Status(), in.Command("abort"))
+		in.Report.Warn("Helm has left revision %d %s; if it is not running any more, run `%s`", latest.Number, latest.Status(), in.CommandLine("abort"))
 	}
 	// A stored revision cannot be refused any more.
 	if _, err := state.Annotate(latest, in.config, in.Report); err != nil {
@@ -131,11 +131,11 @@ func (in *inspection) look(ctx context.Context) (changed bool, err error) {
 	})
 	switch seen.phase {
 	case state.Abandoned:
-		in.Report.Next("run `%s`, or deploy a fix", in.Command("abort"))
+		in.Report.Next("run `%s`, or deploy a fix", in.CommandLine("abort"))
 	case state.Paused:
 		in.recountedPause(ctx).Announce(in.Address, in.Report)
 		if a.outcome == report.Failed {
-			in.Report.Next("run `%s --revision %d`, or mend that before you promote it", in.Command("abort"), seen.revision)
+			in.Report.Next("run `%s --revision %d`, or mend that before you promote it", in.CommandLine("abort"), seen.revision)
 		}
 	}
 	return true, nil

@@ -38,7 +38,7 @@ func (s *Store) tellPending(revision *release.Revision, keep bool) {
 // Begin stores a revision as pending, then its journal, and only then the manifest with the holds,
 // if that is not nil. After an error, the revision is gone again or in doubt.
 func (s *Store) Begin(ctx context.Context, revision *release.Revision, purpose release.Purpose, j *state.Journal, held []manifest.Resource) error {
-	s.tellPending(revision, s.Keep)
+	s.tellPending(revision, s.KeepOnFailure)
 	if err := s.Helm.Begin(revision, purpose, s.HistoryMax); cluster.Unreached(err) {
 		return errors.Join(err, ErrRevisionInDoubt)
 	} else if err != nil {
@@ -65,15 +65,15 @@ func (s *Store) Inherit(ctx context.Context, revision *release.Revision, j *stat
 
 // Pause ends a run at a pause. Until its last write, the rollout is one that a dead run has left.
 func (s *Store) Pause(ctx context.Context, revision *release.Revision, j *state.Journal, pause *state.Pause) error {
-	if err := cmp.Or(context.Cause(ctx), s.ConfirmLatest(revision)); err != nil {
+	errLatest := s.ConfirmLatest(revision)
+	if err := cmp.Or(context.Cause(ctx), errLatest); err != nil {
 		return err
 	}
 	ctx, cancel := cluster.WindDown(ctx)
 	defer cancel()
 	paused := *j
 	paused.Pause = pause
-	_, tooLarge := paused.Encode()
-	if err := cmp.Or(tooLarge, s.Helm.Save(revision)); err != nil {
+	if err := s.Helm.Save(revision); err != nil {
 		return err
 	}
 	err := s.ReplaceJournal(ctx, revision, &paused)

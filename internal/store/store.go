@@ -1,5 +1,5 @@
 // Package store is a run's access to one release: the connection, the lock, Helm's records and
-// the journal. It keeps the order of their writes, by which a run can be killed at any moment.
+// the journal. It orders those writes so that a run which is killed at any point can be recovered.
 package store
 
 import (
@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/gate"
 	"github.com/progressive-helm/progressive-helm/internal/hooks"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
@@ -55,7 +57,7 @@ type Store struct {
 func AddressOf(namespace, name string) state.Address {
 	a := state.Address{Namespace: namespace, Release: name}
 	if driver := os.Getenv("HELM_DRIVER"); driver == "configmap" || driver == "configmaps" || driver == "sql" {
-		a.Driver = driver
+		a.StorageDriver = driver
 	}
 	return a
 }
@@ -128,6 +130,12 @@ func (s *Store) Rollouts() rollout.Driver {
 // Hooks returns the means to run a revision's hooks and tests.
 func (s *Store) Hooks(revision *release.Revision) hooks.Runner {
 	return hooks.Runner{Cluster: s.Cluster, Revision: revision, Report: s.Report, Timeout: s.Timeout, Retries: s.TestRetries, Tag: s.Tag()}
+}
+
+// OpenGate returns the means to ask a gate.
+func (s *Store) OpenGate(config plan.Gate) (*gate.Gate, error) {
+	server, transport := s.Cluster.Proxy()
+	return gate.Open(config, gate.Env{Report: s.Report, Getenv: os.Getenv, Namespace: s.Namespace, Timeout: s.Timeout, APIServer: server, Transport: transport})
 }
 
 // RunHooks runs the hooks of an event, unless --no-hooks is set, and returns those that it began.

@@ -20,7 +20,7 @@ type keptWorkload struct {
 	live     *manifest.Workload
 }
 
-func (r Revision) keptWorkloads(ctx context.Context, s *store.Store) (all []keptWorkload, _ error) {
+func (r Request) keptWorkloads(ctx context.Context, s *store.Store) (all []keptWorkload, _ error) {
 	for _, snapshot := range r.Journal.Workloads {
 		kept, asks := lists.Find(r.Journal.Kept, func(kept state.KeptWorkload) bool { return kept.Key == snapshot.Key })
 		if !asks || r.Scope == Everything {
@@ -39,13 +39,13 @@ func (r Revision) keptWorkloads(ctx context.Context, s *store.Store) (all []kept
 
 // CheckKept refuses a rollback that would have to spare a workload which still has its hold. That
 // workload may neither go back, nor go on.
-func (r Revision) CheckKept(ctx context.Context, s *store.Store) error {
+func (r Request) CheckKept(ctx context.Context, s *store.Store) error {
 	all, err := r.keptWorkloads(ctx, s)
 	for _, w := range all {
 		own := manifest.Workloads([]manifest.Resource{manifest.Index(r.Failed.Resources)[w.Key]})
 		if len(own) > 0 && rollout.HasHold(w.live, own[0]) {
 			return report.Errorf(report.Locked, "revision %d is unfinished, and %s is held half-way and asks not to be rolled back", r.Failed.Number, w.Key).
-				Try("run `%s` to roll it back all the same", s.Command("abort"))
+				Try("run `%s` to roll it back all the same", s.CommandLine("abort"))
 		}
 	}
 	return err
@@ -76,7 +76,7 @@ func (u *rollback) spareKept(ctx context.Context) error {
 			u.spared[key] = true
 			u.leave(fmt.Sprintf("%s as revision %d made it, as the on-failure annotation of %s asks", key, u.Failed.Number, w.Key))
 		}
-		if err := u.Rollouts().GiveUp(ctx, w.snapshot); err != nil {
+		if err := u.Rollouts().ClearHold(ctx, w.snapshot); err != nil {
 			return err
 		}
 	}

@@ -29,10 +29,7 @@ func (u *rollback) restoreLayers(ctx, writes context.Context) (err error) {
 // restoreBatches sorts the objects of both revisions. The first batch has the ground, what the failed
 // revision dropped, and all configuration, which old pods may read. A Service goes with its layer's pods.
 func restoreBatches(layers order.Order, failed, restored *release.Revision) [][]manifest.Key {
-	keys := manifest.Keys(failed.Resources)
-	if restored != nil {
-		keys = append(keys, manifest.Keys(manifest.Without(restored.Resources, failed.Resources))...)
-	}
+	keys := manifest.Keys(slices.Concat(failed.Resources, manifest.Without(restored.Objects(), failed.Resources)))
 	if len(layers) == 1 {
 		return [][]manifest.Key{keys}
 	}
@@ -76,10 +73,7 @@ func (u *rollback) withdraw(ctx context.Context, among map[manifest.Key]bool) {
 // inTheWay returns the test of whether an object that the failed revision added would work against
 // those that come back: an autoscaler does, and so does a workload with the claim of a dropped one.
 func inTheWay(failed, restored *release.Revision) func(manifest.Key) bool {
-	var dropped []*manifest.Workload
-	if restored != nil {
-		dropped = manifest.Workloads(manifest.Without(restored.Resources, failed.Resources))
-	}
+	dropped := manifest.Workloads(manifest.Without(restored.Objects(), failed.Resources))
 	rivals := map[manifest.Key]bool{}
 	for _, w := range manifest.Workloads(failed.Resources) {
 		rivals[w.Key()] = slices.ContainsFunc(dropped, w.SharesClaim)
@@ -90,10 +84,7 @@ func inTheWay(failed, restored *release.Revision) func(manifest.Key) bool {
 // removeCreated deletes the objects that the failed revision added and that pass the test. It
 // lists those that must stay.
 func (u *rollback) removeCreated(ctx context.Context, test func(manifest.Key) bool) error {
-	added := u.Failed.Resources
-	if u.restored != nil {
-		added = manifest.Without(added, u.restored.Resources)
-	}
+	added := manifest.Without(u.Failed.Resources, u.restored.Objects())
 	var keys []manifest.Key
 	for _, key := range slices.Backward(manifest.Keys(added)) {
 		switch {
@@ -101,7 +92,7 @@ func (u *rollback) removeCreated(ctx context.Context, test func(manifest.Key) bo
 		case !slices.Contains(u.Journal.Created, key):
 			u.leave(key.String() + ", which was there before this run")
 		case !key.StoresData():
-			claims, err := remove.SpareClaims(ctx, u.Store, key)
+			claims, err := remove.OrphanClaims(ctx, u.Store, key)
 			u.leave(claims...)
 			if err != nil {
 				return err

@@ -27,12 +27,9 @@ import (
 // Helm's order, so that configuration is back before the pods that read it. It goes on after an
 // error, to restore all that it can.
 func (u *rollback) restoreObjects(ctx context.Context, among map[manifest.Key]bool) error {
-	if u.restored == nil {
-		return u.restoreSpecs(ctx, among)
-	}
 	var errs []error
 	failed := manifest.Index(u.Failed.Resources)
-	for _, resource := range u.restored.Resources {
+	for _, resource := range u.restored.Objects() {
 		key := resource.Key()
 		if !among[key] || u.spared[key] {
 			continue
@@ -49,7 +46,8 @@ func (u *rollback) restoreObjects(ctx context.Context, among map[manifest.Key]bo
 			errs = append(errs, cluster.WriteError(ctx, resource, err))
 		}
 	}
-	return errors.Join(append(errs, u.restoreSpecs(ctx, among))...)
+	errs = append(errs, u.restoreSpecs(ctx, among))
+	return errors.Join(errs...)
 }
 
 // restoreSpecs gives workloads the specs in the journal, which also ends their holds.
@@ -67,7 +65,8 @@ func (u *rollback) restoreSpecs(ctx context.Context, among map[manifest.Key]bool
 	return errors.Join(errs...)
 }
 
-// restorePostponed follows the return of the webhooks' pods, which may not be routable at once.
+// restorePostponed makes the writes again that failed while the release's webhooks were down. The
+// webhooks' pods are back by now, but may not be routable at once.
 func (u *rollback) restorePostponed(ctx context.Context) error {
 	const patience = 30 * time.Second
 	for deadline := time.Now().Add(min(patience, u.Timeout)); ; {
@@ -145,13 +144,15 @@ func (u *rollback) recreate(ctx context.Context, failed, previous *unstructured.
 	if err := u.Helm.Apply(ctx, failed, previous); !apierrors.IsInvalid(err) {
 		return err
 	}
-	claims, err := remove.SpareClaims(ctx, u.Store, key)
+	claims, err := remove.OrphanClaims(ctx, u.Store, key)
 	u.leave(claims...)
 	switch {
 	case err != nil:
 	case key.Is(manifest.StatefulSet) && reflect.DeepEqual(manifest.SpecField(failed, "selector"), manifest.SpecField(previous, "selector")):
 		// The next StatefulSet adopts the pods, most of which may still be the old ones.
-		err = errors.Join(u.Cluster.DeleteLeavingPods(ctx, key), u.Cluster.AwaitGone(ctx, u.Timeout, key))
+		if err = u.Cluster.DeleteLeavingPods(ctx, key); err == nil {
+			err = u.Cluster.AwaitGone(ctx, u.Timeout, key)
+		}
 	default:
 		_, err = remove.InLayers(ctx, u.Store, nil, []manifest.Key{key})
 	}

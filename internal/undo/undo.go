@@ -1,5 +1,5 @@
 // Package undo rolls back one revision that has failed, or that its run has left unfinished. It
-// works from Helm's records and the journal alone, and each part can be done twice, so that any
+// needs only Helm's records and the journal, and each part can be done twice, so that any
 // process can finish what another began.
 package undo
 
@@ -34,8 +34,8 @@ const (
 	SparingKept              // those workloads stay new
 )
 
-// Revision is a revision that is to be undone.
-type Revision struct {
+// Request is a revision that is to be undone.
+type Request struct {
 	// Failed has the chart's own manifest, with no holds.
 	Failed *release.Revision
 	// History has the base that comes back. If it has none, a first install is to be removed.
@@ -47,21 +47,16 @@ type Revision struct {
 	Edits     *edits.Tracker
 }
 
-// Result is how a rollback has ended.
-type Result struct {
-	report.Undo
-	Progress outcome.Progress
-}
-
 // rollback is one call of Run.
 type rollback struct {
 	*store.Store
-	Revision
-	// restored is the revision that will record the rollback. It is nil if the base is.
+	Request
+	// restored is the revision that will record the rollback. It is nil if a first install is being removed.
 	restored *release.Revision
 	// layers are those of the failed revision.
-	layers order.Order
-	result Result
+	layers   order.Order
+	result   report.Undo
+	progress outcome.Progress
 	// spared marks the objects that stay as they are.
 	spared map[manifest.Key]bool
 	// postponed lists the objects that one of the release's webhooks has kept from being written,
@@ -76,9 +71,9 @@ type rollback struct {
 
 // Run rolls a revision back. Why goes into Helm's record. If ctx is cancelled, Run still writes
 // the objects back, but waits for nothing. The caller removes the leftovers.
-func Run(ctx context.Context, s *store.Store, revision Revision, why string) Result {
-	u := &rollback{Store: s, Revision: revision, spared: manifest.Set(revision.Journal.Untouched)}
-	u.result = Result{Progress: outcome.Undoing, Undo: report.Undo{From: u.Failed.Number, Left: []string{}}}
+func Run(ctx context.Context, s *store.Store, request Request, why string) (*report.Undo, outcome.Progress) {
+	u := &rollback{Store: s, Request: request, spared: manifest.Set(request.Journal.Untouched), progress: outcome.Undoing}
+	u.result = report.Undo{From: u.Failed.Number, Left: []string{}}
 	u.layers = state.RecallLayers(u.Failed, s.Report)
 	if base := u.History.Base; base == nil {
 		s.Report.Heading("Removing the failed install")
@@ -98,7 +93,7 @@ func Run(ctx context.Context, s *store.Store, revision Revision, why string) Res
 	u.result.Cause = u.causeOf(ctx, err)
 	slices.Sort(u.result.Left)
 	u.result.Left = slices.Compact(u.result.Left)
-	return u.result
+	return &u.result, u.progress
 }
 
 func (u *rollback) leave(objects ...string) { u.result.Left = append(u.result.Left, objects...) }
@@ -107,7 +102,7 @@ func (u *rollback) causeOf(ctx context.Context, err error) *report.Cause {
 	if err == nil {
 		return u.shortfall
 	}
-	if cluster.StopOf(ctx) != nil || u.result.Progress != outcome.Undoing {
+	if cluster.StopOf(ctx) != nil || u.progress != outcome.Undoing {
 		return cluster.CauseOf(ctx, err)
 	}
 	if u.keptEdits {
@@ -127,14 +122,15 @@ func (u *rollback) causeOf(ctx context.Context, err error) *report.Cause {
 func (u *rollback) restoreCluster(ctx context.Context) error {
 	writes, cancel := cluster.WindDown(ctx)
 	defer cancel()
-	// First of all, since a bad preview pod is at work on real queues.
+	// A bad preview pod may be consuming real queues, so it goes first.
 	_, errTemporary := remove.Temporary(writes, u.Store, u.Failed)
 	if u.restored != nil && len(manifest.HooksFor(u.restored.Hooks, manifest.PreRollback)) > 0 {
 		u.settleHooks(ctx) // one hook often serves both the upgrade and the rollback
 	}
 	u.runHooks(ctx, manifest.PreRollback)
 	errRivals := u.removeCreated(writes, inTheWay(u.Failed, u.restored))
-	if err := errors.Join(u.restoreLayers(ctx, writes), errRivals, errTemporary); err != nil {
+	errLayers := u.restoreLayers(ctx, writes)
+	if err := errors.Join(errLayers, errRivals, errTemporary); err != nil {
 		return err
 	}
 	u.writtenBack = len(u.postponed) == 0
@@ -154,7 +150,8 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 		u.leave("whatever the chart's delete hooks would remove: they were not run, as they may destroy data")
 	}
 	u.runHooks(ctx, manifest.PostRollback)
-	return cmp.Or(u.awaitWorkloads(ctx, readiness.AfterHooks), context.Cause(ctx))
+	err := u.awaitWorkloads(ctx, readiness.AfterHooks)
+	return cmp.Or(err, context.Cause(ctx))
 }
 
 // awaitWorkloads waits for the workloads that get ready at a moment. If they do not, that is a shortfall.
@@ -166,7 +163,7 @@ func (u *rollback) awaitWorkloads(ctx context.Context, moment readiness.Moment) 
 		return err
 	}
 	u.shortfall = cmp.Or(u.shortfall, cause)
-	return lists.Each(workloads, func(s rollout.Snapshot) error { return u.Rollouts().GiveUp(ctx, s) })
+	return lists.Each(workloads, func(s rollout.Snapshot) error { return u.Rollouts().ClearHold(ctx, s) })
 }
 
 // makeRoom is for a workload that comes back, and needs the room of one that took its place.
@@ -215,13 +212,13 @@ func (u *rollback) record(why string) error {
 		if err := u.Helm.Fail(u.Failed, u.Report.Secrets.Redact(fmt.Sprintf("%s %q failed: %s", verb, u.Release, why))); err != nil {
 			return err
 		}
-		u.result.Progress = outcome.MarkedFailed
+		u.progress = outcome.MarkedFailed
 		if err := u.Helm.Restored(u.restored, u.shortfall == nil, u.HistoryMax); err != nil {
 			return err
 		}
 		latest = u.restored.Number
 	}
-	u.result.Progress = outcome.Undone
+	u.progress = outcome.Undone
 	u.Report.Update(func(r *report.Report) { r.Revision = latest })
 	return nil
 }

@@ -19,8 +19,8 @@ import (
 
 // Unfinished reads what is needed to undo a release's latest revision, which another process has
 // left unfinished. It writes nothing.
-func Unfinished(ctx context.Context, s *store.Store, found state.Release, scope Scope) (r Revision, err error) {
-	r = Revision{Failed: found.Latest, History: found.History, Journal: found.Journal, Scope: scope, Inherited: true}
+func Unfinished(ctx context.Context, s *store.Store, found state.Release, scope Scope) (r Request, err error) {
+	r = Request{Failed: found.Latest, History: found.History, Journal: found.Journal, Scope: scope, Inherited: true}
 	if r.Journal == nil {
 		r.Journal, err = guessJournal(ctx, s, found.History)
 	} else if r.Journal.Pause != nil {
@@ -41,10 +41,7 @@ func guessJournal(ctx context.Context, s *store.Store, history release.History) 
 	failed := history.Latest
 	j = &state.Journal{Manifest: failed.Manifest}
 	began := s.Helm.Began(ctx, failed)
-	var before []manifest.Resource
-	if history.Base != nil {
-		before = history.Base.Resources
-	}
+	before := history.Base.Objects()
 	for _, key := range manifest.Keys(manifest.Without(failed.Resources, before)) {
 		live, err := s.Cluster.Get(ctx, key)
 		if err != nil {
@@ -72,7 +69,7 @@ func guessJournal(ctx context.Context, s *store.Store, history release.History) 
 		j.Workloads = append(j.Workloads, snapshot)
 	}
 	if failed.Ours() {
-		// Or a rollback to this very revision would bring its holds back.
+		// With its holds in the manifest, a later rollback to this revision would restore them.
 		j.Manifest, err = manifest.Format(rollout.WithoutHolds(failed.Resources, before))
 	}
 	return j, err

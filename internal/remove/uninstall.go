@@ -14,8 +14,8 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
-// Release uninstalls a release from its last layer to its first, each once the later ones have gone.
-func Release(ctx context.Context, s *store.Store, history release.History, keepHistory bool) error {
+// Uninstall deletes a release from its last layer to its first, each once the later ones have gone.
+func Uninstall(ctx context.Context, s *store.Store, history release.History, keepHistory bool) error {
 	// The release's own Namespace goes last, as it takes the records and the lock along.
 	var own []manifest.Key
 	if !history.Latest.Uninstalled() {
@@ -24,7 +24,7 @@ func Release(ctx context.Context, s *store.Store, history release.History, keepH
 			own = []manifest.Key{keys[i]}
 			keys = slices.Delete(keys, i, i+1)
 		}
-		if err := dismantle(ctx, s, history.Latest, keys); err != nil {
+		if err := deleteWithHooks(ctx, s, history.Latest, keys); err != nil {
 			return err
 		}
 	}
@@ -48,7 +48,7 @@ func deletable(s *store.Store, history release.History) (keys []manifest.Key) {
 	return keys
 }
 
-func dismantle(ctx context.Context, s *store.Store, latest *release.Revision, keys []manifest.Key) error {
+func deleteWithHooks(ctx context.Context, s *store.Store, latest *release.Revision, keys []manifest.Key) error {
 	layers := state.RecallLayers(latest, s.Report)
 	// Once the status is stored, the pre-delete hooks have passed. They may need what has gone since.
 	if !latest.Uninstalling() {
