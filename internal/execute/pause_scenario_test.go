@@ -140,3 +140,14 @@ func TestADeployOverAPauseMustSupersedeIt(t *testing.T) {
 	assert.Equal(t, Images{"v3": 4}, s.Images("web"))
 	s.IsAtRest("superseded", "failed", "superseded", "deployed")
 }
+
+func TestARefusedPromotionDoesNotPromiseToMakeAnObjectAgain(t *testing.T) {
+	s := Installed(t, ConfigMap("settings", "old"), Deployment("web", "v1"))
+	s.Deploy(Chart{ConfigMap("settings", "new"), Deployment("web", "v2")}, "--steps", "1,pause").Ends(report.Paused)
+	s.Delete("ConfigMap", "settings")
+	s.Delete("Deployment", "web")
+
+	r := s.Run("promote").IsRefused(report.Conflict)
+
+	assert.NotContains(t, r.Warned(), "made again")
+}

@@ -210,3 +210,15 @@ func TestTheOrderFromASettingsFileIsStoredForLaterCommands(t *testing.T) {
 
 	s.Run("uninstall").Ends(report.Uninstalled).WroteInOrder("delete StatefulSet/db", "delete Deployment/web")
 }
+
+func TestARevisionInDoubtDoesNotReportAnEarlierRollbackAsItsOwn(t *testing.T) {
+	s := Installed(t, first...)
+	s.Deploy(next, "--steps", "1,pause").Ends(report.Paused)
+	s.Fail("create Secret/"+Journal(4), ErrForbidden)
+	s.Fail("delete Secret/"+RecordName(4), ErrForbidden)
+
+	r := s.Deploy(next, "--supersede").Ends(report.Failed, report.NoAccess)
+
+	assert.Equal(t, "superseded, failed, deployed, pending-upgrade", s.Statuses())
+	assert.Nil(t, r.Rollback)
+}
