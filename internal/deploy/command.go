@@ -60,7 +60,7 @@ type task func(ctx context.Context, c *command) (report.Outcome, *report.Cause)
 // run connects, takes the lock, and does a task unless the release's phase is a refusal. The task's
 // context ends at the deadline, or once the run may write no more.
 func (o Options) run(ctx context.Context, which state.Command, recorder *report.Recorder, do task) (report.Outcome, *report.Cause) {
-	o.Request.Command = which
+	o.Command = which
 	o.began = cmp.Or(o.began, time.Now())
 	ctx, s, err := store.Open(ctx, o.Target, recorder)
 	if err != nil {
@@ -77,7 +77,7 @@ func (o Options) run(ctx context.Context, which state.Command, recorder *report.
 }
 
 func (c *command) lockAndDecide(ctx context.Context) error {
-	which := c.options.Request.Command
+	which := c.options.Command
 	err := c.Lock(ctx)
 	if apierrors.IsNotFound(err) && c.options.CreateNamespace && which == state.DeployDependency {
 		// The chart is known to be sound. Of two runs that need it, the second must find the first one's release.

@@ -42,7 +42,8 @@ func PodSecurityViolation(err error) string {
 	if !apierrors.IsForbidden(err) || !contains(err, violates) {
 		return ""
 	}
-	return err.Error()[strings.Index(err.Error(), violates):]
+	_, details, _ := strings.Cut(err.Error(), violates)
+	return violates + details
 }
 
 // WebhookDown reports whether the API server could not call the admission or conversion webhook
