@@ -181,12 +181,18 @@ func (l *Lock) await(ctx context.Context) error {
 	}
 }
 
-// Release gives the lock up and deletes its Lease. A lock that is lost is left to expire.
+// Release gives the lock up and deletes its Lease, even if ctx has ended. A lock that is lost is left to expire.
 func (l *Lock) Release(ctx context.Context) error {
 	// A renewal that is under way does no harm, and is not worth waiting for.
 	l.stop()
 	if l.lost.Load() != nil {
 		return nil
 	}
+	limit := windDownTime
+	if ctx.Err() != nil {
+		limit = time.Second // the run has spent its wind-down
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	defer cancel()
 	return l.client.deleteIf((&requestState{forLock: true}).in(ctx), l.key, metav1.Preconditions{UID: &l.uid})
 }

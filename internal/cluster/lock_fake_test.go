@@ -48,6 +48,31 @@ func TestOneRunAtATimeHasTheLock(t *testing.T) {
 	assert.Equal(t, "the second run", holderOf(fake))
 }
 
+func TestTheLockIsReleasedThroughABusyServer(t *testing.T) {
+	fake, client := connected(t)
+	taken := lock(t, client, lockRequest("the run", 0))
+	var tries atomic.Int32
+	fake.Intercept(func(r fakecluster.Request) error {
+		if r.Verb == "delete" && tries.Add(1) <= 6 { // the delays between these come to over 1.5 s
+			return apierrors.NewServiceUnavailable("busy")
+		}
+		return nil
+	})
+
+	assert.NoError(t, taken.Release(t.Context()))
+	assert.Nil(t, fake.Find("Lease", leaseName))
+}
+
+func TestACancelledRunReleasesItsLock(t *testing.T) {
+	fake, client := connected(t)
+	taken := lock(t, client, lockRequest("the run", 0))
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+
+	assert.NoError(t, taken.Release(cancelled))
+	assert.Nil(t, fake.Find("Lease", leaseName))
+}
+
 func holderOf(fake *fakecluster.Cluster) string {
 	return *fakecluster.Get[*coordinationv1.Lease](fake, leaseName).Spec.HolderIdentity
 }

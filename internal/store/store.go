@@ -94,8 +94,6 @@ func (s *Store) At(namespace, name string) (_ *Store, err error) {
 // Close releases the lock, and ends the connection.
 func (s *Store) Close(ctx context.Context) {
 	if s.HasLock() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
 		if err := s.lock.Release(ctx); err != nil {
 			s.Report.Warn("the lock was not released, so the next run waits until it expires: %v", err)
 		}
