@@ -57,9 +57,10 @@ downloads: need-go
 	@go mod download && hack/tool helm3 >/dev/null && hack/tool helm4 >/dev/null
 	@hack/previous-release >/dev/null || echo 'The test of the previous release will fail.' >&2
 
+# A cache that two checkouts share would give one the findings of the other, under paths that no exclusion matches.
 lint: need-go
 	$(AS_SHIPPED) go vet -tags e2e ./...
-	lint=$$(hack/tool golangci-lint) && $(AS_SHIPPED) "$$lint" run
+	lint=$$(hack/tool golangci-lint) && $(AS_SHIPPED) GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" "$$lint" run
 	lint=$$(hack/tool actionlint) && PATH="$${lint%/*}:$$PATH" actionlint .github/workflows/*.yml docs/recipes/github-*.yml
 
 # Rewrites the inputs and outputs in both action.yml files, and the report's examples.
