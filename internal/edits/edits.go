@@ -124,8 +124,8 @@ func Scales(e manifest.Edit) bool { return e.Field() == ".spec.replicas" }
 
 // OfSpec returns the edits of a workload's spec, and only on request those that scale it.
 func OfSpec(all []manifest.Edit, withScaling bool) []manifest.Edit {
-	return slices.DeleteFunc(slices.Clone(all), func(e manifest.Edit) bool {
-		return !strings.HasPrefix(e.Field(), ".spec.") || Scales(e) && !withScaling
+	return lists.Filter(all, func(e manifest.Edit) bool {
+		return strings.HasPrefix(e.Field(), ".spec.") && (withScaling || !Scales(e))
 	})
 }
 

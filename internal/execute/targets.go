@@ -11,6 +11,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/hooks"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
@@ -52,7 +53,7 @@ func (l *layer) routingEarly(r *rollout.Rollout, goal rollout.Goal) rollout.Goal
 			return v, writes, err
 		}
 		ready, starting, _ := r.Pods(ctx)
-		pods := readiness.Filter(slices.Concat(ready, starting), func(p *corev1.Pod) bool { return l.targets.untested(p) && p.Status.PodIP != "" })
+		pods := lists.Filter(slices.Concat(ready, starting), func(p *corev1.Pod) bool { return l.targets.untested(p) && p.Status.PodIP != "" })
 		if len(pods) > 0 {
 			wanted = false
 			writes = append(writes, rollout.Do(func(ctx context.Context) error {
@@ -93,7 +94,7 @@ func (t *targets) pick(ctx context.Context, rollouts []*rollout.Rollout) ([]pick
 		if err != nil {
 			return nil, err
 		}
-		pods := readiness.Filter(ready, t.untested)
+		pods := lists.Filter(ready, t.untested)
 		anyNew = anyNew || len(pods) > 0
 		switch {
 		case len(ready) == 0:
@@ -101,7 +102,7 @@ func (t *targets) pick(ctx context.Context, rollouts []*rollout.Rollout) ([]pick
 		case len(pods) == 0:
 			pods = ready[:1]
 		case !t.every:
-			pods = slices.Concat(readiness.Filter(pods, t.routed), pods)[:1]
+			pods = slices.Concat(lists.Filter(pods, t.routed), pods)[:1]
 		}
 		picks = append(picks, pick{rollout: r, pods: pods})
 	}

@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // Event is a moment at which Helm runs hooks.
@@ -95,7 +97,7 @@ func PodTemplateOf(o *unstructured.Unstructured) *unstructured.Unstructured {
 
 // HooksFor returns the hooks of an event in the order that Helm runs them.
 func HooksFor(hooks []Hook, event Event) []Hook {
-	chosen := slices.DeleteFunc(slices.Clone(hooks), func(h Hook) bool { return !slices.Contains(h.Events, event) })
+	chosen := lists.Filter(hooks, func(h Hook) bool { return slices.Contains(h.Events, event) })
 	slices.SortStableFunc(chosen, func(a, b Hook) int {
 		return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.GetName(), b.GetName()))
 	})

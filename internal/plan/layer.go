@@ -51,11 +51,11 @@ func (p *Plan) planLayers(in Input, workloads []*Workload) {
 	for i, placed := range o {
 		layer := Layer{Layer: placed, Changes: lookUp(placed.Resources)}
 		// What a layer has taken over from the ground is awaited as its own.
-		layer.Awaited = lookUp(slices.DeleteFunc(slices.Clone(placed.Awaits), func(key manifest.Key) bool { return !o[index[key]].Ground }))
+		layer.Awaited = lookUp(lists.Filter(placed.Awaits, func(key manifest.Key) bool { return o[index[key]].Ground }))
 		if !placed.Ground {
 			layer.Awaited = append(layer.Awaited, layer.Changes...)
 		}
-		layer.Workloads = slices.DeleteFunc(slices.Clone(workloads), func(w *Workload) bool { return index[w.Key()] != i })
+		layer.Workloads = lists.Filter(workloads, func(w *Workload) bool { return index[w.Key()] == i })
 		p.Layers = append(p.Layers, layer)
 	}
 
@@ -65,7 +65,7 @@ func (p *Plan) planLayers(in Input, workloads []*Workload) {
 		layer := &p.Layers[i]
 		dropIdlePreviews(layer.Workloads, layer.Tests)
 		layer.Stages = planStages(layer.Workloads, p.passedBefore(i, in.Promotion, precedes))
-		layer.Gates = slices.DeleteFunc(slices.Clone(in.Gates), func(g Gate) bool { return !slices.ContainsFunc(layer.Workloads, g.Watches) })
+		layer.Gates = lists.Filter(in.Gates, func(g Gate) bool { return slices.ContainsFunc(layer.Workloads, g.Watches) })
 		if in.Install || !layer.changesPods() {
 			continue
 		}

@@ -67,7 +67,7 @@ func (p *Plan) Runs(parallel bool) (runs []report.Test) {
 			}
 		}
 	}
-	for _, t := range slices.DeleteFunc(slices.Clone(p.Tests), func(t Test) bool { return !t.Runs() }) {
+	for _, t := range lists.Filter(p.Tests, Test.Runs) {
 		run := t.foresee("", report.FinalStep, false)
 		if t.When == Never {
 			run.Result, run.Reach = report.Skip, report.Unknown

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
@@ -172,7 +173,7 @@ func (w *Workload) outdated() []*corev1.Pod {
 	if readiness.SameTemplate(w.Fleet.Spec.Template, w.Next.Spec.Template) {
 		pods = w.Fleet.Old
 	}
-	return readiness.Filter(pods, readiness.Staying)
+	return lists.Filter(pods, readiness.Staying)
 }
 
 func (w *Workload) needsNoSteps() string {

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // grace is how long a pull may fail, or a Secret be missing.
@@ -127,7 +128,7 @@ func refused(why string, fresh bool) Verdict {
 // diagnoseEvicted explains the latest of the pods that a node has refused or evicted, and
 // that their controller only makes again.
 func diagnoseEvicted(remains []*corev1.Pod, clock Clock) Verdict {
-	remains = Filter(remains, func(p *corev1.Pod) bool { return p.Status.Message != "" && clock.counts(p.CreationTimestamp.Time) })
+	remains = lists.Filter(remains, func(p *corev1.Pod) bool { return p.Status.Message != "" && clock.counts(p.CreationTimestamp.Time) })
 	if len(remains) == 0 {
 		return Verdict{}
 	}
@@ -141,7 +142,7 @@ func diagnoseEvicted(remains []*corev1.Pod, clock Clock) Verdict {
 // diagnoseAll gives one verdict for each different trouble among the pods.
 func diagnoseAll(pods []*corev1.Pod, events Events, clock Clock) (verdicts []Verdict) {
 	alike := map[string]int{}
-	for _, pod := range Filter(pods, func(p *corev1.Pod) bool { return Ailing(p) || JustRestarted(p, clock.Now) }) {
+	for _, pod := range lists.Filter(pods, func(p *corev1.Pod) bool { return Ailing(p) || JustRestarted(p, clock.Now) }) {
 		v := Diagnose(pod, events, clock)
 		i := slices.IndexFunc(verdicts, func(known Verdict) bool { return known.Fault == v.Fault })
 		if i < 0 {

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // Events are what controllers and kubelets have said of some objects, in any order.
@@ -27,7 +29,7 @@ func LastSeen(e *corev1.Event) time.Time {
 
 // latest returns the object's last event that passes the test, or an empty one.
 func (events Events) latest(o metav1.Object, test func(*corev1.Event) bool) *corev1.Event {
-	found := slices.DeleteFunc(slices.Clone(events), func(e *corev1.Event) bool { return e.InvolvedObject.UID != o.GetUID() || !test(e) })
+	found := lists.Filter(events, func(e *corev1.Event) bool { return e.InvolvedObject.UID == o.GetUID() && test(e) })
 	if len(found) == 0 {
 		return &corev1.Event{}
 	}

@@ -126,7 +126,7 @@ func (f Fleet) Surplus(pod *corev1.Pod) bool {
 
 // Settled returns the new pods that have been ready for minReady.
 func (f Fleet) Settled(minReady time.Duration, now time.Time) []*corev1.Pod {
-	return Filter(f.New, func(p *corev1.Pod) bool { return Lasted(p, corev1.PodReady, minReady, now) && !JustRestarted(p, now) })
+	return lists.Filter(f.New, func(p *corev1.Pod) bool { return Lasted(p, corev1.PodReady, minReady, now) && !JustRestarted(p, now) })
 }
 
 // Allowance returns how long one of its pods may take to be replaced by one that is

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -25,7 +26,7 @@ func judgePod(pod *corev1.Pod, events Events, clock Clock) Verdict {
 
 // judgeReplicaSet does not ask for new pods: a ReplicaSet never replaces one.
 func judgeReplicaSet(set *appsv1.ReplicaSet, s Subject, clock Clock) Verdict {
-	pods := Filter(s.Pods, active)
+	pods := lists.Filter(s.Pods, active)
 	want, ready := int(*set.Spec.Replicas), Count(pods, clock.steady)
 	v := Verdict{State: Ready}
 	if set.Status.ObservedGeneration < set.Generation || ready != want || len(pods) != want || int(set.Status.AvailableReplicas) != want {

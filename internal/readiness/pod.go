@@ -143,10 +143,5 @@ func Allowance(spec corev1.PodSpec) time.Duration {
 	return time.Duration(longest) * time.Second
 }
 
-// Filter returns the pods that pass the test.
-func Filter(pods []*corev1.Pod, test func(*corev1.Pod) bool) []*corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(p *corev1.Pod) bool { return !test(p) })
-}
-
 // Count returns how many pods pass the test.
-func Count(pods []*corev1.Pod, test func(*corev1.Pod) bool) int { return len(Filter(pods, test)) }
+func Count(pods []*corev1.Pod, test func(*corev1.Pod) bool) int { return len(lists.Filter(pods, test)) }

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -26,7 +27,7 @@ func (f Fleet) Judge(p Policy, clock Clock) Verdict {
 		return v
 	}
 	onDelete := f.Strategy().Type == manifest.OnDelete
-	spared := Filter(f.Old, func(pod *corev1.Pod) bool { return f.Spared(pod) && Staying(pod) && (!onDelete || p.OnDelete == Skip) })
+	spared := lists.Filter(f.Old, func(pod *corev1.Pod) bool { return f.Spared(pod) && Staying(pod) && (!onDelete || p.OnDelete == Skip) })
 	want := max(f.Desired()-len(spared), 0)
 	if onDelete && Count(spared, Ailing) > 0 {
 		// An unready pod that nobody replaces may keep the others from being made.

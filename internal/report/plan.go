@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/progressive-helm/progressive-helm/internal/lists"
@@ -58,7 +57,7 @@ func planSummary(r Report) string {
 	}
 	var tally []string
 	for _, action := range []Action{Create, Update, Recreate, Delete} {
-		if n := len(slices.DeleteFunc(slices.Clone(r.Plan.Changes), func(c Change) bool { return c.Action != action })); n > 0 {
+		if n := len(lists.Filter(r.Plan.Changes, func(c Change) bool { return c.Action == action })); n > 0 {
 			tally = append(tally, fmt.Sprintf("%d to %s", n, action))
 		}
 	}

@@ -2,8 +2,9 @@ package report
 
 import (
 	"fmt"
-	"slices"
 	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // Status is the part of a report that only `status` fills in.
@@ -76,7 +77,7 @@ func (r Resource) mark() (string, color) {
 
 // Tally says how many of the resources are ready.
 func Tally(resources []Resource) string {
-	ready := slices.DeleteFunc(slices.Clone(resources), func(r Resource) bool { return r.State != IsReady })
+	ready := lists.Filter(resources, func(r Resource) bool { return r.State == IsReady })
 	return fmt.Sprintf("%d of %s ready", len(ready), Count(len(resources), "resource"))
 }
 

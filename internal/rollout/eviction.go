@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
@@ -19,11 +20,11 @@ func (evictionHold) begin(int) spec { return spec{} }
 // advance takes one pod at a time, unready ones first, and only when nothing else is
 // under way: the members of a quorum may all turn unready while one of them restarts.
 func (h evictionHold) advance(f readiness.Fleet, pods int, now time.Time) move {
-	old, settled := readiness.Filter(f.Old, readiness.Staying), len(f.Settled(h.MinReady(), now))
+	old, settled := lists.Filter(f.Old, readiness.Staying), len(f.Settled(h.MinReady(), now))
 	if len(old) == 0 || pods < f.Desired() && settled >= pods || busy(f, settled, now) {
 		return move{}
 	}
-	unready := readiness.Filter(old, readiness.Ailing)
+	unready := lists.Filter(old, readiness.Ailing)
 	if len(unready) == 0 {
 		// These serve for now, but will soon crash again or be scaled away.
 		fleeting := func(pod *corev1.Pod) bool {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"pgregory.net/rapid"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -50,7 +51,7 @@ func (d *heldDeployment) fleet() readiness.Fleet {
 	pods := strings.Repeat("O", d.oldReady) + strings.Repeat("o", d.oldDown) + strings.Repeat("N", d.newReady) + strings.Repeat("n", d.newUp)
 	f := fleet("Deployment", fmt.Sprintf("replicas: %d", d.replicas), pods, fixture.ReplicaSet("new", 0))
 	f.Spec.Strategy.RollingUpdate = manifest.RollingUpdate{MaxSurge: *d.strategy.MaxSurge, MaxUnavailable: *d.strategy.MaxUnavailable}
-	starting := readiness.Filter(f.New, func(pod *corev1.Pod) bool { return !readiness.Serving(pod) })
+	starting := lists.Filter(f.New, func(pod *corev1.Pod) bool { return !readiness.Serving(pod) })
 	for _, pod := range starting[:d.pending()] {
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "Insufficient cpu"}}
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -77,7 +78,7 @@ func (r *Rollout) Pause(ctx context.Context, snapshot Snapshot) (Paused, error) 
 
 func (r *Rollout) pausedHold(f readiness.Fleet, live *unstructured.Unstructured) (h *PausedHold, err error) {
 	h = &PausedHold{Own: map[string]json.RawMessage{}, Revision: f.Revision, Pods: map[types.UID]int{}}
-	for _, pod := range readiness.Filter(f.New, readiness.Serving) {
+	for _, pod := range lists.Filter(f.New, readiness.Serving) {
 		h.Pods[pod.UID] = readiness.Restarts(pod)
 	}
 	for name := range r.held {
@@ -125,7 +126,7 @@ func (p Paused) Altered(live *readiness.Fleet) string {
 
 // NewPods returns the staying pods that have the rollout's template.
 func (h *PausedHold) NewPods(f readiness.Fleet) []*corev1.Pod {
-	return readiness.Filter(f.Pods(), func(pod *corev1.Pod) bool { return readiness.Staying(pod) && f.RevisionOf(pod.Labels) == h.Revision })
+	return lists.Filter(f.Pods(), func(pod *corev1.Pod) bool { return readiness.Staying(pod) && f.RevisionOf(pod.Labels) == h.Revision })
 }
 
 // Health judges the new pods after a time in which nobody has watched them. That may be days, so
@@ -143,7 +144,7 @@ func (h *PausedHold) Health(f readiness.Fleet, clock readiness.Clock) readiness.
 		}
 	}
 	share := fmt.Sprintf("%d of %s new", len(pods), report.Count(f.Desired(), "pod"))
-	if ailing := readiness.Filter(pods, readiness.Ailing); len(ailing) > 0 {
+	if ailing := lists.Filter(pods, readiness.Ailing); len(ailing) > 0 {
 		v := f.Trouble(ailing, clock)
 		v.Reason, v.Allowance = share+"; "+v.Reason, v.Allowance+readiness.Allowance(ailing[0].Spec)
 		return v

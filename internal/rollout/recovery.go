@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -53,7 +54,7 @@ func (r recovery) failed(labels map[string]string) bool {
 
 // made returns the good pods that were not there when the run began.
 func (r recovery) made() []*corev1.Pod {
-	return readiness.Filter(r.good, func(pod *corev1.Pod) bool { return pod.CreationTimestamp.After(r.snapshot.Newest) })
+	return lists.Filter(r.good, func(pod *corev1.Pod) bool { return pod.CreationTimestamp.After(r.snapshot.Newest) })
 }
 
 func (r recovery) failedSets() []*appsv1.ReplicaSet {

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -22,8 +23,8 @@ func (replacementHold) begin(int) spec {
 // advance takes unready pods first, which cost nothing, and then ready ones from
 // the highest ordinal down, as far as the chart's budget allows.
 func (h replacementHold) advance(f readiness.Fleet, pods int, now time.Time) move {
-	ready := readiness.Filter(f.Old, readiness.Serving)
-	unready := readiness.Filter(f.Old, readiness.Ailing)
+	ready := lists.Filter(f.Old, readiness.Serving)
+	unready := lists.Filter(f.Old, readiness.Ailing)
 
 	// Every place that no old pod keeps will be filled by a new one, except above
 	// an unready pod, where an ordered controller makes none.

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -81,7 +82,7 @@ type soaking struct {
 // lost. But the soak then lasts until some pod has been ready for all of its length.
 func (s *soak) judge(ready, starting []*corev1.Pod, now time.Time) readiness.Verdict {
 	s.began = cmp.Or(s.began, now)
-	for _, pod := range readiness.Filter(starting, readiness.Lost) {
+	for _, pod := range lists.Filter(starting, readiness.Lost) {
 		delete(s.pods, pod.UID)
 	}
 	starting = slices.DeleteFunc(slices.Clone(starting), readiness.Lost)

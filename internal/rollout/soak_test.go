@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/test/fixture"
 )
@@ -42,7 +43,7 @@ func TestHowASoakEnds(t *testing.T) {
 			if i > 0 && tc.upset != nil {
 				tc.upset(pods[0])
 			}
-			v := s.judge(readiness.Filter(pods, readiness.Serving), readiness.Filter(pods, readiness.Ailing), fixture.Now.Add(time.Duration(i)*10*time.Second))
+			v := s.judge(lists.Filter(pods, readiness.Serving), lists.Filter(pods, readiness.Ailing), fixture.Now.Add(time.Duration(i)*10*time.Second))
 			if i < len(tc.looks)-1 {
 				assert.Equal(t, readiness.Progressing, v.State, "%s, at look %d", name, i)
 			} else {

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -47,7 +48,7 @@ func unblock(f readiness.Fleet, now time.Time) move {
 	if !f.Key().Is(manifest.StatefulSet) || !f.Current() || !idle {
 		return move{}
 	}
-	stuck := readiness.Filter(f.Old, func(pod *corev1.Pod) bool {
+	stuck := lists.Filter(f.Old, func(pod *corev1.Pod) bool {
 		return !f.Spared(pod) && readiness.UnreadyFor(pod, stuckAfter, now)
 	})
 	return move{delete: stuck[:min(len(stuck), 1)]}

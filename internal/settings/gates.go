@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -39,9 +40,7 @@ func (s Settings) Gates(resources []manifest.Resource) ([]plan.Gate, error) {
 	var gates []plan.Gate
 	for _, g := range s.gates {
 		if g.match != nil {
-			g.Workloads = manifest.Keys(slices.DeleteFunc(slices.Clone(resources), func(r manifest.Resource) bool {
-				return !r.Key().IsWorkload() || !g.match.matches(r)
-			}))
+			g.Workloads = manifest.Keys(lists.Filter(resources, func(r manifest.Resource) bool { return r.Key().IsWorkload() && g.match.matches(r) }))
 		}
 		if g.match != nil && len(g.Workloads) == 0 {
 			return nil, report.Errorf(report.InvalidInput, "the match of gate %s, at %s, fits no Deployment, StatefulSet or DaemonSet", g.Name, g.where).

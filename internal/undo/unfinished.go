@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -52,7 +52,7 @@ func guessJournal(ctx context.Context, s *store.Store, history release.History) 
 		}
 	}
 	written := manifest.Index(failed.Resources)
-	for _, previous := range slices.DeleteFunc(slices.Clone(before), func(r manifest.Resource) bool { return !r.Key().IsWorkload() }) {
+	for _, previous := range lists.Filter(before, func(r manifest.Resource) bool { return r.Key().IsWorkload() }) {
 		snapshot := rollout.Snapshot{Key: previous.Key(), Ready: math.MaxInt32}
 		live, err := s.Cluster.Get(ctx, snapshot.Key)
 		if next := written[snapshot.Key]; live != nil && next.Unstructured != nil {
