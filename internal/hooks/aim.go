@@ -31,8 +31,8 @@ func (a Aim) since(otherwise time.Time) time.Time {
 
 // namedBy returns the routes of the Services that the test names.
 func (a Aim) namedBy(t plan.Test) Aim {
-	return slices.DeleteFunc(slices.Clone(a), func(route *Route) bool {
-		return !slices.ContainsFunc(route.aliases, func(alias alias) bool { return slices.Contains(t.Names, plan.ServiceKey(alias.service)) })
+	return lists.Filter(a, func(route *Route) bool {
+		return slices.ContainsFunc(route.aliases, func(alias alias) bool { return slices.Contains(t.Names, plan.ServiceKey(alias.service)) })
 	})
 }
 

@@ -91,17 +91,17 @@ func selects(service *corev1.Service, w *manifest.Workload) bool {
 // servicesOf returns the Services that are meant for the next pods. One that
 // reaches only the live pods counts: losing its port is a fault for tests to find.
 func (s relatedObjects) servicesOf(next *manifest.Workload, live *readiness.Fleet) []*corev1.Service {
-	return slices.DeleteFunc(slices.Clone(s.services), func(service *corev1.Service) bool {
+	return lists.Filter(s.services, func(service *corev1.Service) bool {
 		lostPort := live != nil && matches(service, next) && selects(service, live.Workload)
-		return !selects(service, next) && !lostPort
+		return selects(service, next) || lostPort
 	})
 }
 
 // partialServicesOf returns the Services that pick some of the workload's pods by a label which
 // they get later: a pod's own name, or a role such as the leader's.
 func (s relatedObjects) partialServicesOf(w *Workload) []*corev1.Service {
-	return slices.DeleteFunc(slices.Clone(s.services), func(service *corev1.Service) bool {
-		return service.Namespace != w.GetNamespace() || !w.narrowedBy(service.Spec.Selector) || s.anyTemplateHas(service.Namespace, service.Spec.Selector)
+	return lists.Filter(s.services, func(service *corev1.Service) bool {
+		return service.Namespace == w.GetNamespace() && w.narrowedBy(service.Spec.Selector) && !s.anyTemplateHas(service.Namespace, service.Spec.Selector)
 	})
 }
 

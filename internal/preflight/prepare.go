@@ -75,8 +75,8 @@ func (c Checker) attachMemo(checked Checked) error {
 	memo := *checked.memo
 	if checked.Purpose != release.ToRollBack {
 		// A path stays secret if its value was given as such, or has been reused.
-		memo.Secrets = slices.DeleteFunc(slices.Clone(memo.Secrets), func(path release.ValuePath) bool {
-			return !slices.ContainsFunc(checked.Revision.ValueAt(path), func(text string) bool { return c.Report.Secrets.Redact(text) != text })
+		memo.Secrets = lists.Filter(memo.Secrets, func(path release.ValuePath) bool {
+			return slices.ContainsFunc(checked.Revision.ValueAt(path), func(text string) bool { return c.Report.Secrets.Redact(text) != text })
 		})
 		slices.SortFunc(memo.Secrets, slices.Compare)
 		memo.Secrets = slices.CompactFunc(memo.Secrets, slices.Equal)

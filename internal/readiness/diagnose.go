@@ -38,11 +38,9 @@ func Diagnose(pod *corev1.Pod, events Events, clock Clock) Verdict {
 
 // diagnoseStart is Diagnose without the count of crashes.
 func diagnoseStart(pod *corev1.Pod, events Events, clock Clock) Verdict {
-	found := []Verdict{unscheduled(pod), unmounted(pod, events, clock)}
-	for _, status := range statuses(pod) {
-		found = append(found, newContainer(pod, status, events).trouble())
-	}
-	v := slices.MinFunc(append(found, diagnoseGates(pod)), bySeverity)
+	ofPod := []Verdict{unscheduled(pod), unmounted(pod, events, clock)}
+	ofContainers := lists.Map(statuses(pod), func(status corev1.ContainerStatus) Verdict { return newContainer(pod, status, events).trouble() })
+	v := slices.MinFunc(slices.Concat(ofPod, ofContainers, []Verdict{diagnoseGates(pod)}), bySeverity)
 	v.Pod, v.Reason = pod.Name, cmp.Or(v.Reason, fmt.Sprintf("pod %s is starting", pod.Name))
 	return v
 }

@@ -58,8 +58,8 @@ func (r recovery) made() []*corev1.Pod {
 }
 
 func (r recovery) failedSets() []*appsv1.ReplicaSet {
-	return slices.DeleteFunc(slices.Clone(r.ReplicaSets), func(set *appsv1.ReplicaSet) bool {
-		return !r.failed(set.Labels) || *set.Spec.Replicas == 0 && set.Status.Replicas == 0
+	return lists.Filter(r.ReplicaSets, func(set *appsv1.ReplicaSet) bool {
+		return r.failed(set.Labels) && *set.Spec.Replicas+set.Status.Replicas > 0
 	})
 }
 
