@@ -181,15 +181,3 @@ func (c Checker) distinct(all []manifest.Resource) (resources []manifest.Resourc
 	}
 	return resources, nil
 }
-
-// previous returns the resources that a revision starts from. A rollback, like Helm's, also
-// undoes whatever a failed revision has left, and so does a takeover.
-func (c Checker) previous(d Draft) []manifest.Resource {
-	switch {
-	case d.Installs():
-		return nil
-	case d.Purpose == release.ToRollBack || c.Options.TakesOver:
-		return d.History.InService()
-	}
-	return d.History.Base.Resources
-}

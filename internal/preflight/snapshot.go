@@ -3,7 +3,6 @@ package preflight
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,7 +13,6 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
-	"github.com/progressive-helm/progressive-helm/internal/rollout"
 )
 
 // snapshot adds everything in the cluster that the plan depends on.
@@ -70,21 +68,4 @@ func (c Checker) hideLiveSecrets(ctx context.Context, r Request) {
 		}
 	}
 	c.Cluster.HideSecrets(ctx, slices.DeleteFunc(read, func(key manifest.Key) bool { return known[key] }))
-}
-
-// correctPrevious corrects the base of each three-way patch, after a run has died between two writes.
-func (c Checker) correctPrevious(r Request) {
-	var base map[manifest.Key]manifest.Resource
-	if c.Options.TakesOver {
-		base = manifest.Index(r.History.Base.Resources)
-	}
-	for i, change := range r.input.Changes {
-		if change.Live == nil {
-			continue
-		}
-		if own := base[change.Key()].Unstructured; own != nil && reflect.DeepEqual(c.Helm.Guess(change.Previous, own, change.Live), change.Live) {
-			change.Previous = own // Helm died before it wrote this object
-		}
-		r.input.Changes[i].Previous = rollout.WithStrayHold(change.Previous, change.Live)
-	}
 }

@@ -163,6 +163,8 @@ type Step struct {
 	Step   string `json:"step"`
 	Result Result `json:"result"`
 	Note   string `json:"note,omitempty"`
+	// Untested is set if the step had a test to run, which the cluster would not start.
+	Untested bool `json:"untested,omitempty"`
 	Span
 }
 

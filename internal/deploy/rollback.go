@@ -1,0 +1,46 @@
+package deploy
+
+import (
+	"context"
+
+	"github.com/progressive-helm/progressive-helm/internal/preflight"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/state"
+	"github.com/progressive-helm/progressive-helm/internal/undo"
+)
+
+// Rollback deploys an earlier revision again, in its own layers, with no steps and no tests. Unless
+// the options name it, that revision is the newest before the latest that worked.
+func Rollback(ctx context.Context, o Options, recorder *report.Recorder) (report.Outcome, *report.Cause) {
+	o.HideNotes = true
+	return o.run(ctx, state.Rollback, recorder, func(ctx context.Context, c *command) (report.Outcome, *report.Cause) {
+		target, err := c.Helm.RollbackTarget(c.found.History, o.Revision)
+		if err != nil {
+			return c.refuse(ctx, err)
+		}
+		state.HideSecrets(target, recorder)
+		recorder.Update(func(r *report.Report) { r.Chart, r.RestoredRevision = target.Chart(), target.Number })
+		if target.Failed() {
+			recorder.Warn("revision %d had failed", target.Number)
+		}
+		if c.found.Latest.Deployed() && c.found.Latest.Manifest == target.Manifest {
+			recorder.Warn("revision %d has the same manifest as the one in service, as after a failed deploy; to go further back, name a revision", target.Number)
+		}
+		if c.action == state.Undo && c.found.Base != nil && c.found.Base.Number == target.Number {
+			return c.undoOnly(ctx, undo.Everything, report.Restored)
+		}
+		if result, cause := c.undoFirst(ctx, undo.Everything); cause != nil {
+			return result, cause
+		}
+		revision := release.Rollback(target, c.found.Latest)
+		draft := preflight.Draft{Revision: revision, Purpose: release.ToRollBack, Description: revision.Description(), History: c.found.History}
+		recorder.Heading("Rolling %s in %s back to revision %d: %s", c.Release, c.Namespace, target.Number, target.Chart())
+		c.warnOfSideEffects(ctx, draft)
+		request, err := c.checker().ForRollback(draft, o.Config)
+		if err != nil {
+			return c.refuse(ctx, err)
+		}
+		return c.makeRevision(ctx, request)
+	})
+}
