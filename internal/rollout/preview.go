@@ -21,10 +21,10 @@ import (
 // preview pod out of every Service.
 const previewGate = "progressive-helm.io/preview"
 
-// previewPod is a copy of the new template. Without a pod-template-hash, no
+// PreviewPod is a copy of the new template. Without a pod-template-hash, no
 // ReplicaSet adopts it. It has no controller, since an unknown one would freeze
 // PodDisruptionBudgets, only an owner for garbage collection.
-func previewPod(w *plan.Workload, tag string, lifetime time.Duration) *corev1.Pod {
+func PreviewPod(w *plan.Workload, tag string, lifetime time.Duration) *corev1.Pod {
 	template := w.Next.Spec.Template.DeepCopy()
 	pod := &corev1.Pod{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
@@ -49,7 +49,7 @@ func previewPod(w *plan.Workload, tag string, lifetime time.Duration) *corev1.Po
 // even if this run dies. If the cluster will not have it, there is no preview:
 // the next step shows whether the real pods fare better.
 func (r *Rollout) StartPreview(ctx context.Context, lifetime time.Duration) error {
-	pod, err := r.driver.Cluster.Create(ctx, manifest.From(previewPod(r.Workload, r.driver.Tag, lifetime)))
+	pod, err := r.driver.Cluster.Create(ctx, manifest.From(PreviewPod(r.Workload, r.driver.Tag, lifetime)))
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
 		r.skipPreview(err.Error())
 		return nil
