@@ -29,15 +29,18 @@ func plain(text string, limit int) string {
 	return string(runes)
 }
 
-// description is the verdict, with its cause if it does not tell that itself.
+// description is the verdict, with its cause if it does not tell that itself. If it is too
+// long, its caveats are the last to be cut.
 func (r Result) description() string {
-	if r.Outcome == report.Refused && r.Cause != nil {
-		return plain("Refused: "+r.Cause.Message, maxDescription)
+	verdict := strings.TrimSuffix(r.Summary, r.Caveats())
+	switch {
+	case r.Outcome == report.Refused && r.Cause != nil:
+		verdict = "Refused: " + r.Cause.Message
+	case r.Outcome == report.Paused:
+		verdict = fmt.Sprintf("Paused %s; run promote or abort with revision %d", r.Pause.Share(), r.Pause.Revision)
 	}
-	if r.Outcome == report.Paused {
-		return plain(fmt.Sprintf("Paused %s; run promote or abort with revision %d", r.Pause.Share(), r.Pause.Revision), maxDescription)
-	}
-	return plain(r.Summary, maxDescription)
+	caveats := plain(r.Caveats(), maxDescription*2/3)
+	return plain(verdict, maxDescription-utf8.RuneCountInString(caveats)) + caveats
 }
 
 // state is that of a status or a deployment. An error is a run that never got to judge the release.

@@ -17,6 +17,9 @@ type junitSuite struct {
 	Skipped  int         `xml:"skipped,attr"`
 	Time     float64     `xml:"time,attr"`
 	Cases    []junitCase `xml:"testcase"`
+
+	// taken counts the cases of each class and name.
+	taken map[[2]string]int
 }
 
 type junitCase struct {
@@ -34,14 +37,15 @@ type junitDetail struct {
 	Text    string `xml:",chardata"`
 }
 
-// JUnit has a case for each run of a test or a gate, and one for the rollout as a whole,
-// so that a release that fails before any test is not shown as green.
+// JUnit has a case for each run of a test or a gate, a skipped one for each untested step, and one for
+// the rollout as a whole, so that a release that fails before any test is not shown as green. A CI
+// system follows a case by its name, so a name has nothing that differs from run to run.
 func JUnit(r Report) (string, error) {
-	suite := junitSuite{Name: r.Namespace + "/" + r.Release, Time: r.Seconds}
+	suite := junitSuite{Name: r.Namespace + "/" + r.Release, Time: r.Seconds, taken: map[[2]string]int{}}
 	for _, t := range r.Tests {
-		c := junitCase{Class: r.Release + "." + t.Name, Name: "step " + t.Step, Time: t.Seconds}
+		c := junitCase{Class: r.Release + "." + t.Name, Name: "step " + when(t.Step, t.Layer), Time: t.Seconds}
 		if t.Reach == Steered {
-			c.Name += " against " + t.Against()
+			c.Output = "against " + t.Against() + "\n"
 		}
 		suite.add(c, t.Result, junitDetail{Message: t.Note, Type: TestFailed, Text: t.Log})
 	}
@@ -49,20 +53,32 @@ func JUnit(r Report) (string, error) {
 		c := junitCase{Class: r.Release + "." + g.Name, Name: "gate at step " + when(g.Step, g.Layer), Time: g.Seconds}
 		suite.add(c, g.Result, junitDetail{Message: g.Note, Type: GateFailed, Text: g.Measured()})
 	}
+	for _, layer := range r.Layers {
+		if len(r.Layers) == 1 {
+			layer.Name = ""
+		}
+		for _, s := range layer.untestedSteps() {
+			suite.add(junitCase{Class: r.Release, Name: "tests of step " + when(s.Step, layer.Name)}, Skip, junitDetail{Message: "untested: " + s.Note})
+		}
+	}
 
 	rollout := junitCase{Class: r.Release, Name: "rollout", Time: r.Seconds, Output: r.Summary}
 	if c := r.Cause; c != nil {
 		suite.add(rollout, Fail, junitDetail{Message: c.Message, Type: c.Code, Text: c.Log})
 	} else {
-		suite.add(rollout, Pass, junitDetail{Text: r.Summary})
+		suite.add(rollout, Pass, junitDetail{})
 	}
 
 	data, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")
 	return fmt.Sprintf("%s%s\n", xml.Header, data), err
 }
 
-// add counts a case. The detail is as it would be for a failure.
+// add counts a case, and numbers it if its name is taken. The detail is as it would be for a failure.
 func (s *junitSuite) add(c junitCase, result Result, detail junitDetail) {
+	name := [2]string{c.Class, c.Name}
+	if s.taken[name]++; s.taken[name] > 1 {
+		c.Name += fmt.Sprintf(" (%d)", s.taken[name])
+	}
 	switch result {
 	case Fail:
 		c.Failure = &detail
@@ -71,7 +87,7 @@ func (s *junitSuite) add(c junitCase, result Result, detail junitDetail) {
 		c.Skipped = &junitDetail{Message: detail.Message}
 		s.Skipped++
 	default:
-		c.Output = detail.Text
+		c.Output += detail.Text
 	}
 	s.Cases = append(s.Cases, c)
 	s.Tests++

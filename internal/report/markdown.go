@@ -113,7 +113,7 @@ func (p *page) steps(layer Layer) {
 		return []string{w.Resource, fmt.Sprintf("%d of %d", w.NewPods, w.Replicas), w.Note}
 	}))
 	p.table([]string{"Step", "Result", "Time", "Note"}, lists.Map(layer.Steps, func(s Step) []string {
-		return []string{s.Step, string(s.Result), s.timeIf(s.Result), s.Note}
+		return []string{s.Step, s.says(), s.timeIf(s.Result), s.Note}
 	}))
 }
 

@@ -5,6 +5,8 @@ package report
 import (
 	"math"
 	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // SchemaVersion changes only if a field of the report changes its meaning.
@@ -166,6 +168,21 @@ type Step struct {
 	// Untested is set if the step had a test to run, which the cluster would not start.
 	Untested bool `json:"untested,omitempty"`
 	Span
+}
+
+// says gives the step's result. An untested step has not passed, though the rollout may have gone on.
+func (s Step) says() string {
+	switch {
+	case !s.Untested:
+		return string(s.Result)
+	case s.Result == Pass, s.Result == Skip:
+		return "untested"
+	}
+	return string(s.Result) + ", untested"
+}
+
+func (l Layer) untestedSteps() []Step {
+	return lists.Filter(l.Steps, func(s Step) bool { return s.Untested })
 }
 
 // Reach is what a test's requests are known to have reached.

@@ -259,3 +259,20 @@ func TestATerminalShowsAWaitInPlace(t *testing.T) {
 	p.Good("done")
 	assert.Equal(t, " 0:00   … one\r\x1b[K 0:00   … two,…\r\x1b[K 0:00   ✓ done\n", out.String())
 }
+
+func TestNoViewPassesAnUntestedStep(t *testing.T) {
+	for _, outcome := range []Outcome{Deployed, Paused, RolledBack, Kept, Failed, Interrupted} {
+		r := Amend(atPause(), func(r *Report) {
+			r.Outcome, r.Rollback = outcome, &Undo{To: 7}
+			r.Layers[0].Steps = []Step{{Step: PreviewStep, Result: Skip, Untested: true}, {Step: "10%", Result: Pass, Untested: true, Note: "no room"}}
+		})
+		assert.Regexp(t, "; 2 steps were untested$", r.Summary)
+		assert.Contains(t, Markdown(r), "| 10% | untested |")
+		suite := suiteOf(t, r)
+		assert.Equal(t, 2, suite.Skipped)
+		assert.Contains(t, suite.Cases, junitCase{Class: "shop", Name: "tests of step 10%", Skipped: &junitDetail{Message: "untested: no room"}})
+
+		parent := Report{Outcome: Deployed, Shared: []Dependency{{Release: "issuer", Report: &r}}}
+		assert.Contains(t, summarize(parent), "untested")
+	}
+}

@@ -8,7 +8,32 @@ import (
 )
 
 // summarize gives the verdict in one sentence.
-func summarize(r Report) string {
+func summarize(r Report) string { return verdict(r) + r.Caveats() }
+
+// Caveats is the end of the summary: what the verdict alone would hide. A view that shortens the summary keeps it.
+func (r Report) Caveats() (text string) {
+	if n := r.untestedSteps(); n == 1 {
+		text += "; 1 step was untested"
+	} else if n > 1 {
+		text += fmt.Sprintf("; %d steps were untested", n)
+	}
+	for _, d := range r.Shared {
+		if d.Report != nil && d.Report.ExitCode() == 0 && d.Report.untestedSteps() > 0 {
+			text += "; " + d.Release + " had untested steps"
+		}
+	}
+	return text
+}
+
+// untestedSteps counts the steps whose tests the cluster would not start.
+func (r Report) untestedSteps() (n int) {
+	for _, layer := range r.Layers {
+		n += len(layer.untestedSteps())
+	}
+	return n
+}
+
+func verdict(r Report) string {
 	if r.isStatus() && r.Outcome != Refused {
 		return statusSummary(r)
 	}

@@ -1,8 +1,9 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <testsuites>
   <testsuite name="prod/shop" tests="3" failures="0" skipped="2" time="0">
-    <testcase classname="shop.answers" name="step 10% against Deployment/web" time="0">
+    <testcase classname="shop.answers" name="step 10% of layer app" time="0">
       <skipped message=""></skipped>
+      <system-out>against Deployment/web&#xA;</system-out>
     </testcase>
     <testcase classname="shop.answers" name="step final" time="0">
       <skipped message=""></skipped>
