@@ -40,5 +40,9 @@ rules:
     verbs: [list, watch]
   # What bears on the steps from outside the release.
   - apiGroups: ["", autoscaling, networking.k8s.io]
-    resources: [resourcequotas, horizontalpodautoscalers, networkpolicies]
+    resources: [resourcequotas, horizontalpodautoscalers, networkpolicies, ingresses]
+    verbs: [list]
+  # What else may put a preview pod behind a load balancer.
+  - apiGroups: [gateway.networking.k8s.io, elbv2.k8s.aws, eks.amazonaws.com]
+    resources: [httproutes, grpcroutes, tlsroutes, tcproutes, udproutes, targetgroupbindings]
     verbs: [list]

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
@@ -32,7 +32,8 @@ func planPreview(w *Workload, around relatedObjects) PreviewPod {
 	// A load balancer that addresses pods ignores their readiness. The only way to
 	// hide from it is not to be selected.
 	for _, service := range w.Services {
-		if !around.balanced(service) {
+		selected := labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(preview.Labels))
+		if !selected || !around.balanced(service) && !w.awaitsBalancer() {
 			continue
 		}
 		keys := slices.Sorted(maps.Keys(service.Spec.Selector))
@@ -81,22 +82,6 @@ func dropIdlePreviews(workloads []*Workload, tests []Test) {
 			w.Preview = PreviewPod{Skip: "no test that could run then is known to reach it"}
 		}
 	}
-}
-
-// balanced reports whether a load balancer may address the Service's pods.
-func (s relatedObjects) balanced(service *corev1.Service) bool {
-	if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
-		return true
-	}
-	for key := range service.Annotations {
-		if strings.HasPrefix(key, "cloud.google.com/neg") || strings.HasPrefix(key, "alb.ingress.kubernetes.io/") {
-			return true
-		}
-	}
-	return slices.ContainsFunc(s.objects, func(o *unstructured.Unstructured) bool {
-		routes := slices.Contains([]string{"Ingress", "HTTPRoute", "GRPCRoute", "TargetGroupBinding"}, o.GetKind())
-		return routes && o.GetNamespace() == service.Namespace && quotes(o.Object["spec"], service.Name)
-	})
 }
 
 func (s relatedObjects) policyMentions(namespace, label string) bool {

@@ -50,7 +50,20 @@ func (c Checker) nearby(ctx context.Context, changes []plan.Change) (nearby []*u
 			nearby = append(nearby, objects...)
 		}
 	}
-	return nearby, nil
+	return append(nearby, c.balancers(ctx, workloads)...), nil
+}
+
+// balancers lists what may send users to a preview pod. Most clusters lack most of these kinds,
+// and a deployer need not be allowed to list any, so an error is no news.
+func (c Checker) balancers(ctx context.Context, workloads []plan.Change) (found []*unstructured.Unstructured) {
+	deployments := lists.Filter(workloads, func(change plan.Change) bool { return change.Live != nil && change.Key().Is(manifest.Deployment) })
+	for _, change := range lists.Unique(deployments, plan.Change.GetNamespace) {
+		for _, kind := range plan.BalancerKinds {
+			objects, _ := c.Cluster.List(ctx, kind, change.GetNamespace(), "")
+			found = append(found, objects...)
+		}
+	}
+	return found
 }
 
 // hideLiveSecrets hides the live data of the revision's Secrets, and of the others that its pods
