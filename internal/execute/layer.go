@@ -82,7 +82,7 @@ func (l *layer) run(ctx context.Context) (err error) {
 			return l.blameWebhooks(err)
 		}
 		l.at.Last = op
-		l.at.Tested = len(l.targets.tested) > 0
+		l.report.Update(func(r *report.Report) { l.at.Runs = slices.Clone(r.Tests) })
 	}
 	if l.at.Last != Pause && l.execution.layered() && !l.Ground {
 		l.report.Good("layer %s is ready (%s)", l.Name, report.Since(start).Took())
@@ -123,7 +123,7 @@ func (l *layer) do(ctx context.Context, op Op) error {
 	default:
 		// The layer's pods are all new, so these tests need no steering.
 		l.report.Heading("Tests of layer %s", l.Name)
-		return l.runTests(ctx, hooks.Round{Step: lastStep, Tests: l.LayerTests(), Since: l.endpointsChanged})
+		return l.runTests(ctx, hooks.Round{Step: lastStep, Tests: l.LayerTests(l.at.Runs), Since: l.endpointsChanged})
 	}
 }
 

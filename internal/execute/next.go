@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // Op is one thing that a layer does.
@@ -30,8 +31,8 @@ type Position struct {
 	Last Op
 	// Stages counts the layer's stages that are behind it, in this run or before a pause.
 	Stages int
-	// Tested is set if any of the layer's new pods has passed an early test.
-	Tested bool
+	// Runs lists the runs of tests so far, in this run or before a pause.
+	Runs []report.Test
 }
 
 // PositionAfter returns where a layer resumes after the nth entry of its lists of steps.
@@ -67,7 +68,7 @@ func Next(layer plan.Layer, at Position) Op {
 		}
 		return TakeStep
 	case AwaitAll, Lift:
-		if !at.Tested && len(layer.LayerTests()) > 0 {
+		if len(layer.LayerTests(at.Runs)) > 0 {
 			return TestLayer
 		}
 	}

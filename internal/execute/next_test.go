@@ -8,6 +8,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/test/fixture"
 )
 
@@ -67,7 +68,9 @@ func TestWhatALayerDoesFromEachPosition(t *testing.T) {
 		"tests that a step has run":    {tested(layer([]*plan.Workload{stepped}, count(1))), 0, true, []Op{AwaitUnstepped, TakeStep, Lift}},
 	} {
 		at := PositionAfter(tc.layer, tc.taken)
-		at.Tested = tc.tested
+		if tc.tested {
+			at.Runs = []report.Test{{Name: "check", Source: "chart/templates/test.yaml"}}
+		}
 		assert.Equal(t, slices.Concat([]Op{AwaitNeeds, Write}, tc.want), ops(tc.layer, at), name)
 	}
 }

@@ -30,8 +30,8 @@ type Layer struct {
 	Tests []Test
 	// Gates lists the gates that watch any of its workloads.
 	Gates []Gate
-	// PrecedesChanges is set if it changes pods, and a later layer changes anything. If no stage
-	// has run its tests, they run once it is ready.
+	// PrecedesChanges is set if it changes pods, and a later layer changes anything. The tests
+	// that no stage has run then run once it is ready.
 	PrecedesChanges bool
 }
 
@@ -70,7 +70,7 @@ func (p *Plan) planLayers(in Input, workloads []*Workload) {
 			continue
 		}
 		for j := i + 1; j < len(p.Layers) && !layer.PrecedesChanges; j++ {
-			layer.PrecedesChanges = precedes(i, j) && slices.ContainsFunc(p.Layers[j].Changes, Change.Differs)
+			layer.PrecedesChanges = precedes(i, j) && (len(p.Layers[j].Workloads) > 0 || slices.ContainsFunc(p.Layers[j].Changes, Change.Differs))
 		}
 	}
 }
@@ -111,19 +111,6 @@ func (l Layer) changesPods() bool {
 	return len(l.Workloads) > 0 || slices.ContainsFunc(l.Changes, func(c Change) bool {
 		return c.Starts() || c.Key().Custom() && !order.Passive(c.Key()) && c.Differs()
 	})
-}
-
-// LayerTests returns the hooks to run once the layer is ready, if no stage has run any.
-func (l Layer) LayerTests() []Test {
-	if !l.PrecedesChanges {
-		return nil
-	}
-	ready := map[manifest.Key]bool{}
-	for _, w := range l.Workloads {
-		ready[w.Key()] = w.Policy.Wait == readiness.WithItsLayer
-	}
-	due, _ := Due(l.Tests, ready, false)
-	return due
 }
 
 // warnings names the workloads that get less care than a user may expect.

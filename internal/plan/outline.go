@@ -58,14 +58,16 @@ func (l Layer) stepsOf(w *Workload) (steps []string) {
 
 // Runs lists the runs of tests that the plan foresees, and the tests that never run.
 func (p *Plan) Runs(parallel bool) (runs []report.Test) {
-	early := map[manifest.Key]bool{}
+	foresee := func(layer Layer, step string, tests []Test, steered bool) {
+		for _, t := range lists.Filter(tests, Test.Runs) {
+			runs = append(runs, t.foresee(p.NameOf(layer), step, steered))
+		}
+	}
 	for _, layer := range p.Layers {
 		for _, round := range layer.rounds(parallel) {
-			for _, t := range slices.DeleteFunc(round.tests, func(t Test) bool { return !t.Runs() }) {
-				early[t.Key()] = true
-				runs = append(runs, t.foresee(p.NameOf(layer), round.step, round.steered))
-			}
+			foresee(layer, round.step, round.tests, true)
 		}
+		foresee(layer, Everything.String(), layer.LayerTests(runs), false)
 	}
 	for _, t := range lists.Filter(p.Tests, Test.Runs) {
 		run := t.foresee("", report.FinalStep, false)
@@ -74,7 +76,7 @@ func (p *Plan) Runs(parallel bool) (runs []report.Test) {
 		}
 		if t.When != Early {
 			run.Note = t.Why
-		} else if !early[t.Key()] {
+		} else if !slices.ContainsFunc(runs, t.made) {
 			run.Note = "no step gives it a new pod to test"
 		}
 		runs = append(runs, run)
@@ -82,10 +84,10 @@ func (p *Plan) Runs(parallel bool) (runs []report.Test) {
 	return runs
 }
 
+// round is the steered tests of one step.
 type round struct {
-	step    string
-	tests   []Test
-	steered bool
+	step  string
+	tests []Test
 }
 
 func (l Layer) rounds(parallel bool) []round {
@@ -93,7 +95,7 @@ func (l Layer) rounds(parallel bool) []round {
 	ready := map[manifest.Key]bool{}
 	add := func(step string, previewOnly bool) {
 		if due, _ := Due(l.Tests, ready, previewOnly); len(due) > 0 {
-			rounds = append(rounds, round{step, due, true})
+			rounds = append(rounds, round{step, due})
 		}
 	}
 	for _, w := range l.Workloads {
@@ -120,9 +122,6 @@ func (l Layer) rounds(parallel bool) []round {
 	}
 	if parallel && slices.ContainsFunc(l.Workloads, (*Workload).Stepped) {
 		add(Everything.String(), false)
-	}
-	if len(rounds) == 0 {
-		return []round{{step: Everything.String(), tests: l.LayerTests()}}
 	}
 	return rounds
 }

@@ -78,6 +78,7 @@ func (p *Plan) settle(t *Test, at int, precedes func(earlier, later int) bool) {
 			}
 			mayCall := slices.Contains(t.Calls, w.Key()) || slices.Contains(t.Needs, w.Key()) && t.covers(w.Change)
 			if mayCall && !precedes(i, at) {
+				t.callsAhead = true
 				t.pin("it may call %s, and layer %s does not follow layer %s", w.Key(), t.Layer, layer.Name)
 			}
 			same := func(key manifest.Key) bool { return key == w.Key() }

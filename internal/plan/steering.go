@@ -60,11 +60,15 @@ func (t *Test) aim(around relatedObjects, workloads []*Workload) error {
 	t.Sidesteps = slices.ContainsFunc(words, func(word string) bool { return word == "kubectl" || word == "nslookup" || word == "dig" })
 	asksAPI := t.Sidesteps && asksAboutPods.MatchString(config.text(*pod, namespace, mounts))
 	_, chosen := t.Annotation(manifest.TestAnnotation)
+	// A test that names no Service and no pod may have any of the Services built into its image.
+	blind := len(t.Names) == 0 && !slices.ContainsFunc(workloads, func(w *Workload) bool { return t.unsteerable(words, w) != "" })
 
 	for _, w := range workloads {
 		named := slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return slices.Contains(t.Names, ServiceKey(s)) })
 		mentioned := slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return t.Hosts[ServiceKey(s)] != nil })
-		if mentioned {
+		word, inspected := t.unsteerable(words, w), asksAPI && !chosen && w.knownBy(words)
+		called := mentioned || word != "" || inspected
+		if called {
 			t.Calls = append(t.Calls, w.Key())
 		}
 		// One that gets ready only after the hooks is not steered, and has no pod to test till then.
@@ -74,13 +78,12 @@ func (t *Test) aim(around relatedObjects, workloads []*Workload) error {
 		if named && w.Steered() {
 			t.Addresses = append(t.Addresses, w.Key())
 		}
-		// A test that names no Service may have any of them built into its image.
-		if mentioned || len(t.Names) == 0 && len(w.Services) > 0 {
+		if called || blind && len(w.Services) > 0 {
 			t.Needs = append(t.Needs, w.Key())
 		}
-		if word := t.unsteerable(words, w); word != "" {
+		if word != "" {
 			t.pin("it names %s, which cannot be steered to a new pod", word)
-		} else if asksAPI && !chosen && w.knownBy(words) {
+		} else if inspected {
 			t.pin("it runs kubectl, which would find %s half rolled out", w.Key())
 		}
 	}

@@ -41,14 +41,16 @@ type Test struct {
 	When  When
 	// Why explains a When other than Early.
 	Why string
-	// pinned is set if it is Final only because it cannot be steered, or has no layer to run in.
+	// pinned is set if it is Final only because it cannot be steered, or because it calls ahead.
 	pinned bool
+	// callsAhead is set if it may call a workload that is not yet new when its own layer is ready.
+	callsAhead bool
 	// Addresses lists the steered workloads behind the Services that it names.
 	Addresses []manifest.Key
 	// Needs lists the changed workloads that it may send requests to. Each must
 	// have a new pod before the test can tell anything about the new release.
 	Needs []manifest.Key
-	// Calls lists the changed workloads behind the Services that it names, steered or not.
+	// Calls lists the changed workloads whose Services or pods it names, steered or not.
 	Calls []manifest.Key
 	// Hosts has the names by which it calls each Service.
 	Hosts map[manifest.Key][]string

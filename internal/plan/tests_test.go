@@ -35,8 +35,8 @@ func TestWhatATestReaches(t *testing.T) {
 		{"image: tests", nil, both, Early},
 		{"args: [curl app.example.com my-app app.elsewhere]", nil, both, Early},
 		{"args: [curl app app-0.app]", one, one, Final},
-		{"args: [curl app.shop.svc.cluster.local.]", nil, both, Final},
-		{"args: [curl 10.0.0.9]", nil, both, Final},
+		{"args: [curl app.shop.svc.cluster.local.]", nil, []string{"app"}, Final},
+		{"args: [curl 10.0.0.9]", nil, []string{"app"}, Final},
 	} {
 		in := input(t, "1", []app{{service: "clusterIP: 10.0.0.9"}, {name: "app-api"}, {name: "steady", same: true}}, config)
 		in.Hooks = []manifest.Hook{testHook("check", tc.container)}
