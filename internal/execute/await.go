@@ -49,11 +49,11 @@ func (l *layer) await(ctx context.Context, goals []rollout.Goal) error {
 	return err
 }
 
-// own makes goals the layer's: they note when their pods change, and a pod that has no room gets
-// the room of the workloads that the chart has dropped.
+// own makes goals the layer's: they note when their pods change, and the workloads that the chart
+// has dropped give way to their pods.
 func (l *layer) own(goals []rollout.Goal) []rollout.Goal {
 	return lists.Map(goals, func(goal rollout.Goal) rollout.Goal {
-		return goal.NotingChanges(&l.endpointsChanged).IfNoRoom(func(ctx context.Context) error { return l.execution.makeRoom(ctx, goal.Key) })
+		return goal.NotingChanges(&l.endpointsChanged).OrYielding(l.execution.dropFor(goal.Key))
 	})
 }
 

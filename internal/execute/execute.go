@@ -68,7 +68,11 @@ func (e *Execution) Run(ctx context.Context) (*state.Pause, error) {
 		return nil, err
 	}
 	if slices.ContainsFunc(e.layers, (*layer).paused) {
-		return e.pause(ctx)
+		pause, err := e.pause(ctx)
+		if pause != nil {
+			pause.Unwritten = e.withSwitches(pause.Unwritten)
+		}
+		return pause, err
 	}
 	if err := e.dropAt(ctx, plan.AfterLayers); err != nil {
 		return nil, err
@@ -98,6 +102,9 @@ func (e *Execution) runLayers(ctx context.Context) error {
 	}
 	return walk(ctx, e.prepared.Plan.Order(), func(ctx context.Context, i int) (bool, error) {
 		err := e.layers[i].run(ctx)
+		for _, r := range e.layers[i].rollouts {
+			r.BlameLabels(err)
+		}
 		return e.layers[i].paused(), err
 	})
 }
@@ -165,15 +172,40 @@ func (e *Execution) dropAt(ctx context.Context, moment plan.Moment) error {
 	return e.drop(ctx, func(drop plan.Drop) bool { return drop.When == moment })
 }
 
-// makeRoom deletes the dropped workloads that may be in the way of a workload's new pods.
-func (e *Execution) makeRoom(ctx context.Context, workload manifest.Key) error {
-	return e.drop(ctx, func(drop plan.Drop) bool {
-		helps := slices.Contains(drop.RoomFor, workload)
-		if helps {
-			e.report.Warn("%s was deleted before the tests, because the pods of %s had no room", drop.Key(), workload)
+// dropFor returns the Yield that deletes the dropped workloads which may be in the way of a workload's
+// new pods. Helm deletes them all before it waits.
+func (e *Execution) dropFor(workload manifest.Key) rollout.Yield {
+	return func(ctx context.Context, o rollout.Obstacle) (yielded bool, _ error) {
+		err := e.drop(ctx, func(drop plan.Drop) bool {
+			helps := drop.Key().IsWorkload()
+			switch o {
+			case rollout.NoRoom:
+				helps = slices.Contains(drop.RoomFor, workload)
+			case rollout.Unexplained:
+				helps = slices.Contains(drop.RivalOf, workload)
+			case rollout.Contention:
+				helps = helps && drop.When == plan.AfterLayers
+			}
+			if helps {
+				e.store.Rollouts().Announce("%s was deleted before the tests, as with Helm, because a pod of %s %s", drop.Key(), workload, o)
+			}
+			yielded = yielded || helps
+			return helps
+		})
+		return yielded, err
+	}
+}
+
+// withSwitches corrects a list of unwritten resources for the Services that are written with a workload, and not with their layer.
+func (e *Execution) withSwitches(unwritten []manifest.Key) []manifest.Key {
+	var waiting, switched []manifest.Key
+	for _, l := range e.layers {
+		for _, r := range l.workloads(anyWorkload) {
+			waiting = append(waiting, r.Unswitched()...)
+			switched = append(switched, lists.Filter(r.Switches, func(key manifest.Key) bool { return !slices.Contains(r.Unswitched(), key) })...)
 		}
-		return helps
-	})
+	}
+	return slices.DeleteFunc(slices.Concat(unwritten, waiting), func(key manifest.Key) bool { return slices.Contains(switched, key) })
 }
 
 // NotBegun lists the resources of the layers that have not begun.

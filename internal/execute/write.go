@@ -18,7 +18,7 @@ import (
 // askAgainEvery is how often a wait asks for something that cannot be watched.
 const askAgainEvery = time.Second
 
-// write applies all but the stepped workloads, in Helm's order: a kind at a time, and the objects
+// write applies all but the stepped workloads, and the Services that wait for new pods, in Helm's order: a kind at a time, and the objects
 // of a kind at once.
 func (l *layer) write(ctx context.Context) error {
 	for rest := l.Changes; len(rest) > 0; {
@@ -38,7 +38,7 @@ func (l *layer) write(ctx context.Context) error {
 }
 
 func (l *layer) apply(ctx context.Context, c plan.Change) error {
-	if r := l.rollouts[c.Key()]; c.Applied || r != nil && r.Stepped() {
+	if r := l.rollouts[c.Key()]; c.Applied || r != nil && r.Stepped() || l.execution.prepared.Plan.Switches(c.Key()) {
 		return nil
 	} else if r != nil {
 		return r.Lift(ctx)

@@ -29,9 +29,11 @@ type Drop struct {
 	manifest.Resource
 
 	When Moment
-	// RoomFor lists the workloads for which it goes sooner, if their pods turn out
-	// to have no room.
+	// RoomFor lists the workloads for which it goes sooner, if their pods turn out to have no room.
 	RoomFor []manifest.Key
+	// RivalOf lists those for which it goes if their pods do not get ready, for whatever reason: it has
+	// only one pod to lose, or shares the nodes' ports or files with theirs.
+	RivalOf []manifest.Key
 }
 
 func planDrops(dropped []manifest.Resource, workloads []*Workload, around relatedObjects) []Drop {
@@ -60,20 +62,35 @@ func (d *Drop) weigh(workloads []*Workload, around relatedObjects) {
 	for _, w := range workloads {
 		switch {
 		case w.GetNamespace() != old.Namespace:
+			continue
 		case w.Live == nil && slices.Contains(w.Next.Claims(), claim):
 			d.When = BeforeLayers
-		case couldMakeRoom(old, w.Next):
+		case couldMakeRoom(old, max(old.Spec.Replicas, 1), w.Next):
 			d.RoomFor = append(d.RoomFor, w.Key())
+		}
+		// A missing spec.replicas means one.
+		if single := !old.Key().Is(manifest.DaemonSet) && old.Spec.Replicas <= 1; single && w.Live == nil || shareNode(old, w.Next) {
+			d.RivalOf = append(d.RivalOf, w.Key())
 		}
 	}
 }
 
-// couldMakeRoom reports whether the old workload's pods together ask for as much
-// as one new pod does. A mistyped request must not cost a workload that serves.
-func couldMakeRoom(old, next *manifest.Workload) bool {
+// shareNode reports whether the pods of two workloads both use their node's network, or one of its folders.
+func shareNode(a, b *manifest.Workload) bool {
+	ours, theirs := a.Spec.Template.Spec, b.Spec.Template.Spec
+	return ours.HostNetwork && theirs.HostNetwork || slices.ContainsFunc(ours.Volumes, func(v corev1.Volume) bool {
+		return v.HostPath != nil && slices.ContainsFunc(theirs.Volumes, func(other corev1.Volume) bool {
+			return other.HostPath != nil && other.HostPath.Path == v.HostPath.Path
+		})
+	})
+}
+
+// couldMakeRoom reports whether a number of the old workload's pods together ask for as much
+// as one new pod does. A mistyped request must not cost pods that serve.
+func couldMakeRoom(old *manifest.Workload, pods int, next *manifest.Workload) bool {
 	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
 		freed, needed := requests(old, name), requests(next, name)
-		freed.Mul(int64(max(old.Spec.Replicas, 1)))
+		freed.Mul(int64(pods))
 		if freed.Cmp(needed) < 0 {
 			return false
 		}

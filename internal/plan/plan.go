@@ -124,3 +124,8 @@ func (p *Plan) Changes() []Change {
 func (p *Plan) Workloads() []*Workload {
 	return lists.FlatMap(p.Layers, func(l Layer) []*Workload { return l.Workloads })
 }
+
+// Switches reports whether an object is a Service that is written only once some new pods are ready.
+func (p *Plan) Switches(key manifest.Key) bool {
+	return key.Is(manifest.Service) && slices.ContainsFunc(p.Workloads(), func(w *Workload) bool { return slices.Contains(w.Switches, key) })
+}

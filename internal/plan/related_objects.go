@@ -124,19 +124,29 @@ func (s relatedObjects) anyTemplateHas(namespace string, selector map[string]str
 	})
 }
 
-// abandons returns the name of a Service that reaches the workload's old pods
-// now and will not once it is rewritten, or "".
-func (s relatedObjects) abandons(w *Workload) string {
-	before := w.Fleet.Workload
-	for _, service := range w.Services {
-		i := slices.IndexFunc(s.liveServices, func(live *corev1.Service) bool {
-			return live.Name == service.Name && selects(live, before)
-		})
-		if i >= 0 && (!selects(service, before) || movesPort(s.liveServices[i], service, before.Spec.Template.Spec)) {
-			return service.Name
-		}
+// abandoning returns the workload's Services that reach some old pods now, and will not once they are rewritten.
+func (s relatedObjects) abandoning(w *Workload, old *manifest.Workload) []*corev1.Service {
+	return lists.Filter(w.Services, func(service *corev1.Service) bool {
+		live, reaches := lists.Find(s.liveServices, func(live *corev1.Service) bool { return live.Name == service.Name && selects(live, old) })
+		return reaches && (!selects(service, old) || movesPort(live, service, old.Spec.Template.Spec))
+	})
+}
+
+// joinsPeers reports whether pods may need the Service to select them before they can get ready.
+func joinsPeers(service *corev1.Service) bool { return service.Spec.PublishNotReadyAddresses }
+
+// switches returns the Services that must wait for the workload's new pods, as they are to leave its
+// old pods, or those of a dropped workload.
+func (s relatedObjects) switches(w *Workload, dropped []manifest.Resource) (keys []manifest.Key) {
+	if w.Policy.Wait != readiness.WithItsLayer {
+		return nil
 	}
-	return ""
+	old := manifest.Workloads(dropped)
+	if w.Fleet != nil {
+		old = []*manifest.Workload{w.Fleet.Workload}
+	}
+	services := lists.FlatMap(old, func(old *manifest.Workload) []*corev1.Service { return s.abandoning(w, old) })
+	return lists.Map(lists.Unique(slices.DeleteFunc(services, joinsPeers), ServiceKey), ServiceKey)
 }
 
 // movesPort reports whether a port that the Service keeps will lead to a port

@@ -42,6 +42,9 @@ type Stepping struct {
 	// Warmup is how long a new pod must be up before it can be tested, where no
 	// probe says when.
 	Warmup time.Duration `json:"warmup,omitempty"`
+
+	// Switches lists the Services whose new form would not reach the old pods. They are written once new pods are ready.
+	Switches []manifest.Key `json:"switches,omitempty"`
 }
 
 // Workload is a Deployment, StatefulSet or DaemonSet that needs new pods.
@@ -53,11 +56,13 @@ type Workload struct {
 	Next *manifest.Workload
 	// Surprising is set if it is not stepped, for a reason that the user neither chose nor expects.
 	Surprising bool
-	// Replicas is its size while it is held. Scaling down waits for the last step,
-	// so that a bad release costs no old pod.
+	// Replicas is the size by which its steps are counted: the chart's, but for a stepped
+	// Deployment that grows, which does so only once its old pods have gone.
 	Replicas int
 	// Services are those that select its new pods.
 	Services []*corev1.Service
+	// Unswitched has the changes of those Switches that are still to be written.
+	Unswitched []Change
 	// partial are those that select only some of them, and so cannot be steered.
 	partial []*corev1.Service
 	Preview PreviewPod
@@ -82,14 +87,23 @@ func (w *Workload) MinReady() time.Duration {
 	return max(w.Warmup, time.Duration(w.Next.Spec.MinReadySeconds)*time.Second)
 }
 
-// PodsAt returns how many pods are new after a step, when the workload has the
-// given size.
-func (w *Workload) PodsAt(step Step, replicas int) int {
-	return max(min(step.Of(replicas), w.Policy.Required.Of(w.Next, replicas), replicas-w.Next.Strategy().RollingUpdate.Partition), 0)
-}
-
 // planWorkload returns nil for a workload whose pods all have the new template.
 func planWorkload(change Change, in Input, around relatedObjects) (*Workload, error) {
+	w, err := decideWorkload(change, in, around)
+	if w == nil {
+		return nil, err
+	}
+	if w.Stepped() {
+		w.Replicas -= w.growth()
+	}
+	if change.Decided == nil {
+		w.Switches = around.switches(w, in.Dropped)
+	}
+	w.Unswitched = lists.Filter(in.Changes, func(c Change) bool { return !c.Applied && slices.Contains(w.Switches, c.Key()) })
+	return w, nil
+}
+
+func decideWorkload(change Change, in Input, around relatedObjects) (*Workload, error) {
 	if change.Applied && change.Decided == nil {
 		return nil, nil
 	}
@@ -101,9 +115,6 @@ func planWorkload(change Change, in Input, around relatedObjects) (*Workload, er
 	w.partial = around.partialServicesOf(w)
 	if change.Decided != nil {
 		w.Stepping = *change.Decided
-		if w.Stepped() {
-			w.Replicas = max(w.Replicas, change.Fleet.Desired())
-		}
 		return w, nil
 	}
 	if w.Steps, err = stepsOf(change.Resource, in.Steps); err != nil {
@@ -118,9 +129,6 @@ func planWorkload(change Change, in Input, around relatedObjects) (*Workload, er
 		return w, nil
 	case len(w.outdated()) == 0 && readiness.SameTemplate(live.Spec.Template, next.Spec.Template):
 		return nil, nil
-	case in.Install:
-		w.Note = "this is a first install"
-		return w, nil
 	case in.Rollback && (!w.onDelete() || w.Driven()):
 		w.Note = "this is a rollback"
 		return w, nil
@@ -130,7 +138,7 @@ func planWorkload(change Change, in Input, around relatedObjects) (*Workload, er
 	if !slices.ContainsFunc(manifest.Containers(next.Spec.Template.Spec), probed) {
 		w.Warmup = readiness.UnprobedUptime
 	}
-	surge, unavailable := next.Budget(w.Replicas)
+	surge, unavailable := w.Budget(w.Replicas - w.growth())
 	w.NoSurge = surge == 0 || unavailable > 0 && around.exclusiveClaim(next) != ""
 	if w.Note = w.needsNoSteps(); w.Note != "" {
 		return w, nil
@@ -140,7 +148,6 @@ func planWorkload(change Change, in Input, around relatedObjects) (*Workload, er
 		return w, nil
 	}
 	w.Method = w.chooseMethod()
-	w.Replicas = max(w.Replicas, change.Fleet.Desired())
 	w.Preview = planPreview(w, around)
 	return w, nil
 }
@@ -209,17 +216,17 @@ func (w *Workload) cannotBeStepped(around relatedObjects) string {
 	case w.Replicas == 1 && w.NoSurge && !w.Key().Is(manifest.DaemonSet):
 		return "it has one pod, and no room for a second"
 	}
-	if service := around.abandons(w); service != "" {
-		return fmt.Sprintf("the new Service/%s would not reach its old pods", service)
+	if peers, found := lists.Find(around.abandoning(w, w.Fleet.Workload), joinsPeers); found {
+		return fmt.Sprintf("the new Service/%s, by which its pods find each other, would not reach its old pods", peers.Name)
 	}
 	return ""
 }
 
 func (w *Workload) chooseMethod() Method {
-	// A partition works from the highest ordinal down, and the controller may
-	// not even start while an old pod is unready.
+	// A partition works from the highest ordinal down, so it would begin with the pods that are to
+	// be scaled away. And the controller may not even start while an old pod is unready.
 	blocked := w.Next.Strategy().RollingUpdate.Partition == 0 &&
-		readiness.Count(w.outdated(), readiness.Serving) < len(w.outdated())
+		(w.Fleet.Desired() > w.Replicas || readiness.Count(w.outdated(), readiness.Serving) < len(w.outdated()))
 	switch {
 	case w.Driven():
 		return ByEviction

@@ -18,15 +18,19 @@ func (c Checker) ForPromotion(found state.Release, full bool) (Request, error) {
 		return Request{}, err
 	}
 	p, layers := found.Pause, state.RecallLayers(revision, c.Report)
-	if found.Base == nil || len(layers) != len(p.Layers) || len(p.Layers) != len(p.Account.Layers) {
+	installs := found.Status == "pending-"+string(release.ToInstall) // it has adopted a workload
+	if found.Base == nil && !installs || len(layers) != len(p.Layers) || len(p.Layers) != len(p.Account.Layers) {
 		return Request{}, report.Errorf(report.InvalidInput, "the records of revision %d and of the one before it are not whole", found.Revision).
 			Try("run `%s`, and deploy again", c.CommandLine("abort"))
 	}
-	before, err := c.Helm.BeforeLatest(found.History)
-	if err != nil {
-		return Request{}, err
+	draft := Draft{Revision: revision, Purpose: release.ToInstall, Description: "Install complete"}
+	if !installs {
+		draft.Purpose, draft.Description = release.ToUpgrade, upgraded
+		if draft.History, err = c.Helm.BeforeLatest(found.History); err != nil {
+			return Request{}, err
+		}
 	}
-	r, resources, err := c.newRequest(Draft{Revision: revision, Purpose: release.ToUpgrade, Description: upgraded, History: before})
+	r, resources, err := c.newRequest(draft)
 	r.Pause = p
 	r.input.Order = layers
 	r.input.Promotion = &plan.Promotion{Passed: p.Passed, Full: full}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
-	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
@@ -29,6 +28,12 @@ type Driver struct {
 	Tag string
 }
 
+// Announce says something at once, and again among the report's warnings.
+func (d Driver) Announce(format string, args ...any) {
+	d.Report.Info(format, args...)
+	d.Report.Warn(format, args...)
+}
+
 // Goal is a state that a resource is to reach.
 type Goal struct {
 	readiness.Terms
@@ -36,6 +41,8 @@ type Goal struct {
 	Key    manifest.Key
 	Source string
 	Check  Check
+	// Yield, unless it is nil, is called before a wait gives up on pods that old ones may be keeping from getting ready.
+	Yield Yield
 	// Quiet keeps its arrival out of the progress lines.
 	Quiet bool
 }
@@ -43,31 +50,6 @@ type Goal struct {
 // Check judges a resource by what the watches show. It neither waits nor writes, but returns the
 // writes that would help the resource on, for Await to make.
 type Check func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error)
-
-// roomPatience is how long a pod may lack room before room is made for it. Pods
-// that are stopping, or a new node, may yet bring some.
-const roomPatience = 10 * time.Second
-
-// IfNoRoom returns the goal, with something to do, once, if other pods keep its
-// pods from starting.
-func (g Goal) IfNoRoom(makeRoom func(context.Context) error) Goal {
-	check, done := g.Check, false
-	var since time.Time
-	g.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
-		v, writes, err := check(ctx, clock)
-		switch {
-		case err != nil || done || v.State == readiness.Ready || !errtext.NoRoom(v.Reason):
-			since = time.Time{}
-		case since.IsZero():
-			since = clock.Now
-		case clock.Now.Sub(since) >= roomPatience:
-			done = true
-			writes = append(writes, Do(makeRoom))
-		}
-		return v, writes, err
-	}
-	return g
-}
 
 // NotingChanges returns the goal, which keeps in last the latest moment at which the resource's
 // serving pods may have changed.
@@ -99,7 +81,9 @@ func (d Driver) Ready(c plan.Change) Goal {
 // Await makes the writes that the goals ask for, until all but the background goals are reached at once.
 // If one fails or time runs out, the error is a cause with the evidence.
 func (d Driver) Await(ctx context.Context, goals []Goal) error {
-	wait := readiness.NewWait(d.Timeout, time.Now(), lists.Map(goals, func(g Goal) readiness.Terms { return g.Terms })...)
+	terms := lists.Map(goals, func(g Goal) readiness.Terms { return g.Terms })
+	wait := readiness.NewWait(d.Timeout, time.Now(), terms...)
+	inTheWay := obstacles{cluster: d.Cluster, since: map[manifest.Key]time.Time{}}
 	verdicts := make([]readiness.Verdict, len(goals))
 	announced := make([]bool, len(goals))
 	var unready []cluster.Finding
@@ -123,6 +107,12 @@ func (d Driver) Await(ctx context.Context, goals []Goal) error {
 			return true, nil
 		}
 		unready = findings(goals, verdicts, standing.Culprit)
+		hopeless := verdicts[standing.Culprit].State == readiness.Failed && !verdicts[standing.Culprit].Mendable
+		if yielded, err := inTheWay.clear(ctx, goals, verdicts, standing.State == readiness.Failed && !hopeless, now); yielded || err != nil {
+			// The pods get a fresh start: their time runs from now, and only later crashes count.
+			wait, standing.State = readiness.NewWait(d.Timeout, time.Now().Add(time.Second), terms...), readiness.Progressing
+			return false, err
+		}
 		if standing.State == readiness.Failed {
 			return false, d.explain(ctx, unready, standing.Stalled, goals[standing.Culprit].Timeout > 0)
 		}

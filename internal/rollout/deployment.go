@@ -27,33 +27,45 @@ const (
 )
 
 // minReadyHold holds a Deployment.
-type minReadyHold struct{ *plan.Workload }
+type minReadyHold struct {
+	*plan.Workload
+	conceded concession
+}
 
 // begin takes no old pod if it can surge, so that a rollback restarts none.
 func (h minReadyHold) begin(pods int) spec {
-	surge, _ := h.Next.Budget(h.Replicas)
+	size := h.Replicas
+	if h.Resizes() {
+		size = h.Fleet.Desired()
+	}
+	surge, _ := h.Budget(size)
 	surge, unavailable := min(surge, pods), 0
-	if h.NoSurge {
+	if h.NoSurge || h.conceded == onePod {
 		surge, unavailable = 0, 1
 	}
-	return spec{"minReadySeconds": heldMinReady, deadlineField: heldDeadline, "strategy": rolling(surge, unavailable, h.Replicas)}
+	return spec{"replicas": size, "minReadySeconds": heldMinReady, deadlineField: heldDeadline, "strategy": rolling(surge, unavailable, size)}
 }
 
 // advance uses the chart's surge first. Beyond it, each new pod costs an old
 // one, and an old pod goes only if the chart's budget can spare it.
 func (h minReadyHold) advance(f readiness.Fleet, pods int, now time.Time) move {
 	replicas := f.Desired()
-	maxSurge, maxUnavailable := h.Next.Budget(replicas)
+	maxSurge, maxUnavailable := h.Budget(replicas)
 	surging, taken := f.Budget(replicas)
 
 	// Old pods that are unready or gone cost nothing.
 	spare := max(taken, replicas-readiness.Count(f.Old, readiness.Serving))
 	// The chart's own allowance is used only once a new pod has shown that it can
-	// start, or if none can start without it.
+	// start. Until then, one old pod goes if no new pod can start without that.
 	settled := len(f.Settled(h.MinReady(), now))
-	crowded := maxUnavailable > 0 && noRoom(f)
-	if settled > 0 || crowded {
+	crowded := maxUnavailable > 0 && (h.conceded != nothing || errtext.NoRoom(f.CannotCreate()))
+	switch {
+	case settled > 0:
 		spare = max(spare, maxUnavailable+settled)
+	case h.conceded == asHelm:
+		return move{}
+	case crowded:
+		spare = max(spare, 1)
 	}
 	surge := min(maxSurge, max(pods-taken, 0))
 	switch {
@@ -63,6 +75,9 @@ func (h minReadyHold) advance(f readiness.Fleet, pods int, now time.Time) move {
 		surge = 0
 	}
 	unavailable := min(pods-surge, spare)
+	if h.conceded == asHelm {
+		unavailable = max(unavailable, taken) // old pods that came back would be in the way again
+	}
 	if surge == surging && unavailable == taken {
 		return move{}
 	}

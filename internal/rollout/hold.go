@@ -12,7 +12,7 @@ import (
 // hold keeps a workload's controller from going further than a number of new
 // pods, with no process watching. Its methods do no I/O.
 type hold interface {
-	// begin returns the fields to write together with the new template.
+	// begin returns the fields to write together with the new template. Their replicas count only if the workload resizes.
 	begin(pods int) spec
 	// advance returns what can safely be done now to get to that many new pods.
 	advance(f readiness.Fleet, pods int, now time.Time) move
@@ -21,10 +21,10 @@ type hold interface {
 // spec has whole values for top-level fields of a workload's spec.
 type spec map[string]any
 
-func holdFor(w *plan.Workload) hold {
+func holdFor(w *plan.Workload, conceded concession) hold {
 	switch w.Method {
 	case plan.ByMinReady:
-		return minReadyHold{w}
+		return minReadyHold{w, conceded}
 	case plan.ByPartition:
 		return partitionHold{w}
 	case plan.ByReplacement:

@@ -76,7 +76,8 @@ func TestDeploymentReachesEachStepWithinItsBudget(t *testing.T) {
 		replicas := rapid.IntRange(1, 30).Draw(t, "replicas")
 		chart := fixture.Workload("Deployment", budget(replicas, rapid.IntRange(0, 4).Draw(t, "surge"), rapid.IntRange(0, min(4, replicas)).Draw(t, "unavailable")))
 		surge, unavailable := chart.Budget(replicas)
-		hold := minReadyHold{&plan.Workload{Next: chart, Replicas: replicas, Stepping: plan.Stepping{NoSurge: surge == 0}}}
+		hold := minReadyHold{Workload: &plan.Workload{Next: chart, Replicas: replicas, Stepping: plan.Stepping{Method: plan.ByMinReady, NoSurge: surge == 0}}}
+		hold.Resource, hold.Fleet = fixture.Resource(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: app}}`), &readiness.Fleet{Workload: chart}
 		down := rapid.IntRange(0, replicas).Draw(t, "unready old pods")
 		d := &heldDeployment{replicas: replicas, oldReady: replicas - down, oldDown: down}
 		// The least room in which the chart could roll at all is one pod's, or none.
@@ -91,6 +92,9 @@ func TestDeploymentReachesEachStepWithinItsBudget(t *testing.T) {
 			}
 			for turns := 0; d.newReady < pods; turns++ {
 				require.Less(t, turns, 3*replicas, "stuck at %+v", d)
+				if d.newUp > 0 && d.pending() == d.newUp {
+					hold.conceded = hold.conceded.concede(hold.Workload, NoRoom)
+				}
 				d.set(hold.advance(d.fleet(), pods, fixture.Now).set)
 				d.reconcile()
 				require.GreaterOrEqual(t, d.oldReady+d.newReady, floor)
@@ -104,24 +108,6 @@ func TestDeploymentReachesEachStepWithinItsBudget(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestDeploymentGivesWayOnlyToAPodThatLacksRoom(t *testing.T) {
-	for _, tc := range []struct {
-		unavailable int
-		message     string
-		want        spec
-	}{
-		{1, "2 node(s) didn't match pod anti-affinity rules", spec{"strategy": rolling(0, 1, 2)}},
-		{1, "2 Insufficient memory", spec{"strategy": rolling(0, 1, 2)}},
-		{1, "2 node(s) didn't match Pod's node affinity/selector", nil},
-		{0, "2 Insufficient memory", nil},
-	} {
-		hold := minReadyHold{&plan.Workload{Next: fixture.Workload("Deployment", budget(2, 1, tc.unavailable))}}
-		f := fleet("Deployment", budget(2, 1, 0), "OOn", fixture.ReplicaSet("new", 1))
-		f.New[0].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: tc.message}}
-		assert.Equal(t, tc.want, hold.advance(f, 1, fixture.Now).set, tc.message)
-	}
 }
 
 func TestShareResolvesToItsPods(t *testing.T) {
@@ -171,7 +157,7 @@ func TestUnblockActsOnlyWhenNothingIsUnderWay(t *testing.T) {
 
 func TestHeldResourceKeepsTheChartsOtherSettings(t *testing.T) {
 	chart := fixture.Resource(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: app},
-		spec: {replicas: 2, serviceName: s, updateStrategy: {rollingUpdate: {maxUnavailable: 2}}}}`)
+		spec: {replicas: 5, serviceName: s, updateStrategy: {rollingUpdate: {maxUnavailable: 2}}}}`)
 	next, err := manifest.As[manifest.Workload](chart.Unstructured)
 	require.NoError(t, err)
 	r := Driver{}.New(&plan.Workload{

@@ -164,7 +164,7 @@ func (h *PausedHold) Glance(f readiness.Fleet, now time.Time) readiness.Verdict 
 func (r *Rollout) Resume(s Paused) {
 	r.written, r.paused = true, s.Hold
 	if s.Hold != nil {
-		r.held = firstHold(r.Workload)
+		r.held, r.proven = firstHold(r.Workload, nothing), true
 	}
 }
 

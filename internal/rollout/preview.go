@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,10 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
-	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // previewGate is a readiness gate that nothing ever opens, which keeps the
@@ -49,7 +50,11 @@ func PreviewPod(w *plan.Workload, tag string, lifetime time.Duration) *corev1.Po
 // even if this run dies. If the cluster will not have it, there is no preview:
 // the next step shows whether the real pods fare better.
 func (r *Rollout) StartPreview(ctx context.Context, lifetime time.Duration) error {
-	pod, err := r.driver.Cluster.Create(ctx, manifest.From(PreviewPod(r.Workload, r.driver.Tag, lifetime)))
+	return r.createPreview(ctx, PreviewPod(r.Workload, r.driver.Tag, lifetime))
+}
+
+func (r *Rollout) createPreview(ctx context.Context, preview *corev1.Pod) error {
+	pod, err := r.driver.Cluster.Create(ctx, manifest.From(preview))
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
 		r.skipPreview(err.Error())
 		return nil
@@ -90,8 +95,6 @@ func (r *Rollout) PreviewReady() Goal {
 			r.skipPreview("its pod was deleted")
 		case pod.Status.Phase == corev1.PodFailed:
 			r.skipPreview("its pod was stopped: " + pod.Status.Message)
-		case errtext.NoRoom(readiness.Unschedulable(pod)):
-			r.skipPreview("there is no room beside the old pods: " + readiness.Unschedulable(pod))
 		case readiness.Lasted(pod, corev1.ContainersReady, r.Warmup, clock.Now):
 			return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("preview pod %s is up, out of the way of traffic", pod.Name)}, nil, nil
 		case readiness.Lasted(pod, corev1.ContainersReady, 0, clock.Now):
@@ -103,7 +106,34 @@ func (r *Rollout) PreviewReady() Goal {
 			return v, nil, err
 		}
 		return readiness.Verdict{State: readiness.Ready}, []Write{Do(r.endPreview)}, nil
-	})
+	}).OrYielding(r.yieldPreview)
+}
+
+// yieldPreview gives the preview up if a real pod may get past its obstacle.
+func (r *Rollout) yieldPreview(ctx context.Context, o Obstacle) (bool, error) {
+	if r.preview == nil || o != NoRoom && r.conceded.concede(r.Workload, o) == r.conceded {
+		return false, nil
+	}
+	r.skipPreview(fmt.Sprintf("its pod %s beside the old pods", o))
+	if err := r.endPreview(ctx); err != nil {
+		return false, err
+	}
+	_, err := r.yield(ctx, o)
+	return true, err
+}
+
+// BlameLabels adds to a failure that the preview pod lacks a label of its template, which the pod, or its test, may need.
+func (r *Rollout) BlameLabels(err error) {
+	if r.preview == nil {
+		return
+	}
+	own := r.Next.Spec.Template.Labels
+	for _, key := range slices.Sorted(maps.Keys(own)) {
+		if value := r.Preview.Labels[key]; value != "" && value != own[key] {
+			report.Advise(err, `the preview pod of %s has the label %s=%s, not %s, to keep load balancers away; if it needs the real label, `+
+				`leave "preview" out of --steps, or out of the workload's annotation %s`, r.Key(), key, value, own[key], manifest.StepsAnnotation)
+		}
+	}
 }
 
 // makeWay deletes the preview pod, and waits for it to go if its room may be needed: another workload

@@ -29,19 +29,31 @@ type Rollout struct {
 	count plan.Step
 	// paused is nil unless the workload was held through a pause.
 	paused *PausedHold
+
+	conceded concession
+	// oldStopping is when an old pod was last seen to be stopping.
+	oldStopping time.Time
+	// resizing is set from the end of a Deployment's hold until it has the chart's size and strategy.
+	resizing bool
+	// unswitched has the Services that are still to be written.
+	unswitched []plan.Change
+	// proven is set once a new pod has been ready, and stoodIn once a preview pod has been made for want of any other.
+	proven, stoodIn bool
 }
 
 // New prepares a workload's rollout, and writes nothing.
 func (d Driver) New(w *plan.Workload) *Rollout {
-	return &Rollout{Workload: w, driver: d}
+	return &Rollout{Workload: w, driver: d, unswitched: w.Unswitched}
 }
 
 // Held returns a workload as it is first written: with the new template, and
 // held at the first of its steps that replaces a pod.
-func Held(w *plan.Workload) (manifest.Resource, error) {
+func Held(w *plan.Workload) (manifest.Resource, error) { return withSpec(w, firstHold(w, nothing)) }
+
+func withSpec(w *plan.Workload, hold spec) (manifest.Resource, error) {
 	held := w.Clone()
 	// Through JSON, because an unstructured object holds only JSON's types.
-	data, err := json.Marshal(firstHold(w))
+	data, err := json.Marshal(hold)
 	var fields map[string]any
 	if err == nil {
 		err = json.Unmarshal(data, &fields)
@@ -50,20 +62,22 @@ func Held(w *plan.Workload) (manifest.Resource, error) {
 	return held, err
 }
 
-func firstHold(w *plan.Workload) spec {
+func firstHold(w *plan.Workload, conceded concession) spec {
 	i := slices.IndexFunc(w.Steps, plan.Step.Counts)
 	if !w.Stepped() || i < 0 {
 		return nil
 	}
-	fields := holdFor(w).begin(w.PodsAt(w.Steps[i], w.Replicas))
-	if !w.Key().Is(manifest.DaemonSet) && w.Replicas != w.Next.Desired() {
-		fields["replicas"] = w.Replicas
+	fields := holdFor(w, conceded).begin(w.PodsAt(w.Steps[i], w.Replicas))
+	if !w.Resizes() {
+		delete(fields, "replicas")
+	} else if fields["replicas"] == nil {
+		fields["replicas"] = max(w.Replicas, w.Fleet.Desired()) // under OnDelete an added pod is new, and a scale-down can wait
 	}
 	return fields
 }
 
 // HoldsReplicas reports whether the hold sets the number of replicas.
-func (r *Rollout) HoldsReplicas() bool { return firstHold(r.Workload)["replicas"] != nil }
+func (r *Rollout) HoldsReplicas() bool { return firstHold(r.Workload, nothing)["replicas"] != nil }
 
 // Begin writes the new template and the hold in one request, so that the
 // rollout cannot run away. It does nothing the second time.
@@ -74,14 +88,18 @@ func (r *Rollout) Begin(ctx context.Context) error {
 	if err := r.makeWay(ctx); err != nil {
 		return err
 	}
-	held, err := Held(r.Workload)
+	hold := firstHold(r.Workload, r.conceded)
+	held, err := withSpec(r.Workload, hold)
 	if err != nil {
 		return err
 	}
 	if err := r.driver.Release.Apply(ctx, r.Previous, held.Unstructured); err != nil {
 		return err
 	}
-	r.written, r.held = true, firstHold(r.Workload)
+	r.written, r.held = true, hold
+	if r.conceded == asHelm {
+		return r.driver.set(ctx, r.Key(), r.helmsFirstMove())
+	}
 	return nil
 }
 
@@ -98,6 +116,18 @@ func (r *Rollout) Lift(ctx context.Context) error {
 			own[name] = manifest.SpecField(r.After, name)
 		}
 	}
+	if r.held != nil && (r.unswitched != nil || r.Resizes()) {
+		f, err := r.driver.Cluster.Fleet(ctx, r.Key())
+		if err == nil && dueToSwitch(f, true, false) {
+			err = r.switchServices(ctx) // before the controller takes the last old pod
+		}
+		if err != nil {
+			return err
+		}
+		if r.resizing = r.Resizes() && r.Method == plan.ByMinReady && f.Desired() != r.Next.Desired(); r.resizing {
+			maps.Copy(own, resizing(r.Workload, f))
+		}
+	}
 	if err := r.driver.set(ctx, r.Key(), own); err != nil {
 		return err
 	}
@@ -109,17 +139,20 @@ func (r *Rollout) goal(check Check) Goal {
 	return Goal{Key: r.Key(), Source: r.Source, Terms: readiness.Terms{Timeout: r.Policy.Timeout}, Check: check}
 }
 
-// Reach is the goal that the step's pods are new and ready. They are counted
-// afresh each time, as an autoscaler may be at work. It follows Begin.
+// Reach is the goal that the step's pods are new and ready. It follows Begin.
 func (r *Rollout) Reach(step plan.Step) Goal {
 	r.count = step
-	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
+	goal := r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
 		f, err := r.driver.Cluster.Fleet(ctx, r.Key())
 		if err != nil {
 			return readiness.Verdict{}, nil, err
 		}
-		pods := r.PodsAt(step, f.Desired())
-		v := f.JudgeNew(pods, r.MinReady(), clock)
+		if v, writes, err := r.emptied(ctx, f, clock); v.State != readiness.Ready || f.Desired() == 0 {
+			return v, writes, err
+		}
+		f = r.counted(f)
+		pods := r.podsAt(step, f)
+		v := f.JudgeNew(pods, r.MinReady(), r.afterOldPods(f, clock))
 		switch {
 		case v.State == readiness.Ready || !f.Current():
 			return v, nil, nil
@@ -127,22 +160,31 @@ func (r *Rollout) Reach(step plan.Step) Goal {
 			v.Reason = r.leaving.String() // and so no old pod is given up, and nothing is dropped
 			return v, nil, nil
 		}
-		return v, holdFor(r.Workload).advance(f, pods, clock.Now).on(r.Key()), nil
+		return v, holdFor(r.Workload, r.conceded).advance(f, pods, clock.Now).on(r.Key()), nil
 	})
+	return r.switching(goal.OrYielding(r.yield), true)
 }
 
 // Complete is the goal that the rollout has ended. It follows Lift.
 func (r *Rollout) Complete() Goal {
 	tidying := false
-	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
+	return r.switching(r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
 		s, err := r.driver.Cluster.Look(ctx, r.Key())
-		v := readiness.Judge(s, r.Policy, clock)
 		if err != nil || s.Object == nil || s.Deleted {
-			return v, nil, err
+			return readiness.Judge(s, r.Policy, clock), nil, err
 		}
+		f := readiness.NewFleet(s)
+		if v, writes, err := r.emptied(ctx, f, clock); v.State != readiness.Ready {
+			return v, writes, err
+		}
+		clock = r.afterOldPods(f, clock)
+		v := readiness.Judge(s, r.Policy, clock)
 		// A Service that publishes unready addresses leads to a pod until the pod has gone.
 		v.Steady = v.Steady && !slices.ContainsFunc(r.Services, func(s *corev1.Service) bool { return s.Spec.PublishNotReadyAddresses })
-		switch f := readiness.NewFleet(s); {
+		switch {
+		case r.resizing && (v.State == readiness.Ready || v.State == readiness.Progressing && f.Current() && !slices.ContainsFunc(f.Old, readiness.Staying)):
+			v.State, v.Steady = readiness.Progressing, false
+			return v, []Write{Do(r.endResizing)}, nil
 		case r.Driven() && f.Current() && slices.ContainsFunc(f.Old, readiness.Staying):
 			if v.State == readiness.Ready {
 				v = f.Judge(r.Policy, clock) // no check of the chart's ends the drive half-way
@@ -162,7 +204,7 @@ func (r *Rollout) Complete() Goal {
 			v, writes := tidy(f, v, r.Next.Spec.ProgressDeadlineSeconds)
 			return v, writes, nil
 		}
-	})
+	}), false)
 }
 
 // stillHeld reports whether the live workload has a hold of this rollout. A held StatefulSet or
@@ -220,7 +262,7 @@ func (r *Rollout) Written() bool { return r.written }
 // Done reports whether the rollout has ended, and the workload is ready.
 func (r *Rollout) Done(ctx context.Context) bool {
 	s, err := r.driver.Cluster.Look(ctx, r.Key())
-	if !r.written || r.held != nil || err != nil || s.Object == nil {
+	if !r.written || r.held != nil || r.resizing || err != nil || s.Object == nil {
 		return false
 	}
 	ready := readiness.Judge(s, r.Policy, readiness.Clock{Now: time.Now()}).State == readiness.Ready
