@@ -48,7 +48,10 @@ func TestWhereATestRuns(t *testing.T) {
 		"nor in a first install":              {apps: []app{tier("db", ""), tier("web", "db")}, calls: "db", group: "db", install: true},
 	} {
 		in := input(t, "1", tc.apps)
-		in.Install, in.Hooks = tc.install, []manifest.Hook{testHook("check", "args: [wget "+tc.calls+"]")}
+		if tc.install {
+			asInstall(&in)
+		}
+		in.Hooks = []manifest.Hook{testHook("check", "args: [wget "+tc.calls+"]")}
 		in.Hooks[0].Add(manifest.GroupAnnotation, tc.group, "")
 		var got []string
 		for _, run := range ordered(t, in).Runs(false) {

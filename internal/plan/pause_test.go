@@ -43,7 +43,10 @@ func TestWhereARunPauses(t *testing.T) {
 		"not past a chart's steps":      {apps: []app{{annotations: "progressive-helm.io/steps: '1'"}}, warning: "the rollout does not pause"},
 	} {
 		in := input(t, "1,pause,2,pause", tc.apps)
-		in.Promotion, in.Install = tc.promotion, tc.install
+		in.Promotion = tc.promotion
+		if tc.install {
+			asInstall(&in)
+		}
 		p := ordered(t, in)
 		warnings := strings.Join(p.Warnings, "\n")
 		assert.Equal(t, tc.want, stops(p), name)

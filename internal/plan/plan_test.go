@@ -74,6 +74,14 @@ func (a app) addTo(t *testing.T, in *Input) {
 		Change{Resource: next, Policy: policy, Live: live.Unstructured, After: next.Unstructured, Fleet: &fleet})
 }
 
+// asInstall takes all that is live out of an input.
+func asInstall(in *Input) {
+	in.Install = true
+	for i := range in.Changes {
+		in.Changes[i].Live, in.Changes[i].Fleet = nil, nil
+	}
+}
+
 func testHook(name, container string) manifest.Hook {
 	return manifest.Hook{
 		Resource: fixture.Resource(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: %s}, spec: {containers: [{%s}]}}", name, container)),
@@ -123,6 +131,9 @@ func TestHowAWorkloadIsStepped(t *testing.T) {
 		{app{same: true, pods: "NNOO"}, ByMinReady, ""},
 		{app{kind: "StatefulSet"}, ByPartition, ""},
 		{app{kind: "StatefulSet", pods: "nNN"}, ByReplacement, ""},
+		{app{kind: "StatefulSet", spec: "replicas: 2"}, ByReplacement, ""},
+		{app{kind: "StatefulSet", spec: "replicas: 3", pods: "N"}, ByPartition, ""},
+		{app{service: "selector: {version: v2}"}, ByMinReady, ""},
 		{app{kind: "DaemonSet", spec: rolling}, ByReplacement, ""},
 		{app{ports: "{port: 80, targetPort: 8080}"}, ByMinReady, ""},
 		{app{ports: "{name: a, port: 80, targetPort: http}, {name: b, port: 90}"}, ByMinReady, ""},
@@ -146,8 +157,7 @@ func TestHowAWorkloadIsStepped(t *testing.T) {
 		{app{kind: "StatefulSet", pods: "N"}, NotStepped, "one pod"},
 		{app{pods: "N", pod: mountClaim}, NotStepped, "one pod"},
 		{app{kind: "DaemonSet", spec: "updateStrategy: {rollingUpdate: {maxSurge: 1}}"}, NotStepped, "while it surges"},
-		{app{service: "selector: {version: v2}"}, NotStepped, "Service/app would not reach its old pods"},
-		{app{ports: "{port: 80, targetPort: 9090}"}, NotStepped, "Service/app would not reach its old pods"},
+		{app{service: "selector: {version: v2}, publishNotReadyAddresses: true"}, NotStepped, "would not reach its old pods"},
 	} {
 		w := build(t, input(t, DefaultSteps, []app{tc.app}, claim)).Layers[0].Workloads[0]
 		assert.Equal(t, tc.want, w.Method, "%+v", tc.app)
@@ -159,9 +169,26 @@ func TestWorkloadWhosePodsAreAllNewNeedsNoRollout(t *testing.T) {
 	assert.Empty(t, build(t, input(t, DefaultSteps, []app{{same: true, spec: "replicas: 9"}})).Layers[0].Workloads)
 }
 
-func TestScalingDownWaitsAndScalingUpDoesNot(t *testing.T) {
-	for spec, want := range map[string]int{"replicas: 2": 4, "replicas: 9": 9} {
-		assert.Equal(t, want, build(t, input(t, "1", []app{{spec: spec}})).Layers[0].Workloads[0].Replicas)
+func TestStepsCountThePodsThatAreMadeAndStay(t *testing.T) {
+	for a, want := range map[app]int{
+		{spec: "replicas: 2"}: 2, {spec: "replicas: 9"}: 4,
+		{kind: "StatefulSet", spec: "replicas: 2"}: 2, {kind: "StatefulSet", spec: "replicas: 9"}: 9,
+	} {
+		assert.Equal(t, want, build(t, input(t, "1", []app{a})).Layers[0].Workloads[0].Replicas, "%+v", a)
+	}
+}
+
+func TestWhichServicesWaitForNewPods(t *testing.T) {
+	const pinned = "selector: {version: v2}"
+	for a, waits := range map[app]bool{
+		{}: false, {ports: "{port: 80, targetPort: 8080}"}: false,
+		{service: pinned}: true, {ports: "{port: 80, targetPort: 9090}"}: true,
+		{service: pinned, annotations: "progressive-helm.io/steps: 100%"}:       true,
+		{service: pinned, annotations: "progressive-helm.io/wait: after-hooks"}: false,
+		{service: pinned + ", publishNotReadyAddresses: true"}:                  false,
+	} {
+		in := input(t, "1", []app{a})
+		assert.Equal(t, waits, build(t, in).Switches(in.Changes[0].Key()), "%+v", a)
 	}
 }
 

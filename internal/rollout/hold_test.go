@@ -169,3 +169,51 @@ func TestHeldResourceKeepsTheChartsOtherSettings(t *testing.T) {
 	assert.Equal(t, fixture.Resource(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: app},
 		spec: {replicas: 5, serviceName: s, updateStrategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 2, partition: 3}}}}`), held)
 }
+
+func TestStatefulSetGrowsByNewPodsOnly(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		before := rapid.IntRange(1, 10).Draw(t, "replicas")
+		after := rapid.IntRange(before+1, 20).Draw(t, "next replicas")
+		policy := rapid.SampledFrom([]string{"OrderedReady", "Parallel"}).Draw(t, "policy")
+		of := func(size, partition int) readiness.Fleet {
+			return fleet("StatefulSet", fmt.Sprintf("replicas: %d, podManagementPolicy: %s, updateStrategy: {rollingUpdate: {partition: %d}}", size, policy, partition), "")
+		}
+		chart := fixture.Resource(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: app}}`)
+		hold := partitionHold{&plan.Workload{
+			Change: plan.Change{Resource: chart, After: chart.Unstructured, Fleet: new(of(before, 0))},
+			Next:   of(after, 0).Workload, Replicas: after, Stepping: plan.Stepping{Method: plan.ByPartition},
+		}}
+		var size, partition int
+		for pods := 0; pods < after; {
+			pods = rapid.IntRange(pods+1, after).Draw(t, "step")
+			fields := hold.begin(pods)
+			if size > 0 {
+				fields = hold.advance(of(size, partition), pods, fixture.Now).set
+			}
+			if replicas, set := fields["replicas"].(int); set {
+				size = replicas
+			}
+			if strategy, set := fields["updateStrategy"].(map[string]any); set {
+				partition = strategy["rollingUpdate"].(map[string]any)["partition"].(int)
+			}
+			require.LessOrEqual(t, partition, before, "an added pod would be made from the old template")
+			if policy == "Parallel" {
+				require.Equal(t, []int{after, max(pods, after-before)}, []int{size, size - partition})
+			} else {
+				require.Equal(t, []int{min(before+pods, after), pods}, []int{size, size - partition})
+			}
+		}
+	})
+}
+
+func TestWhenAServiceIsSwitched(t *testing.T) {
+	for pods, want := range map[string][2]bool{ // in a step, and after the steps
+		"OOn": {false, false}, "OON": {false, false}, "ON": {false, true}, "ONN": {true, true}, "n": {true, true}, "oon": {true, true},
+	} {
+		f := fleet("Deployment", "replicas: 2", pods, fixture.ReplicaSet("new", 1))
+		assert.Equal(t, want, [2]bool{dueToSwitch(f, true, true), dueToSwitch(f, true, false)}, pods)
+	}
+	for pods, want := range map[string]bool{"nn": false, "Nn": false, "NN": true} {
+		assert.Equal(t, want, dueToSwitch(fleet("Deployment", "replicas: 2", pods, fixture.ReplicaSet("new", 2)), false, false), "renamed, with %s", pods)
+	}
+}

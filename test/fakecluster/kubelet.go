@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,6 +36,8 @@ const (
 	CallsVariable = "CALLS"
 	// PrintsVariable has a line for the pod's log.
 	PrintsVariable = "PRINTS"
+	// ToleratesVariable has a number. The pod crashes while more pods than that run another image under a controller.
+	ToleratesVariable = "TOLERATES"
 )
 
 // Treat gives an image a behaviour, in the pods that are running too.
@@ -44,6 +47,14 @@ func (c *Cluster) Treat(image string, behaviour Behaviour) {
 
 func (c *Cluster) behaviourOf(pod *corev1.Pod) Behaviour {
 	image := pod.Spec.Containers[0].Image
+	if most, err := strconv.Atoi(variable(pod, ToleratesVariable)); err == nil {
+		rival := func(other *corev1.Pod) bool {
+			return other.Spec.Containers[0].Image != image && metav1.GetControllerOf(other) != nil
+		}
+		if int(count(all[*corev1.Pod](c), rival)) > most {
+			return Crashes
+		}
+	}
 	return cmp.Or(c.behaviours[image], image)
 }
 
