@@ -27,10 +27,14 @@ func (r *Rollout) counted(f readiness.Fleet) readiness.Fleet {
 
 // podsAt returns how many pods are new after a step. They are counted afresh, as an autoscaler may be at work.
 func (r *Rollout) podsAt(step plan.Step, f readiness.Fleet) int {
-	if r.Resizes() {
-		return r.PodsAt(step, r.Replicas)
+	size := f.Desired()
+	switch {
+	case r.Resizes() && r.Method == plan.ByPartition:
+		size = r.Replicas // the steps themselves add the pods
+	case r.Resizes():
+		size = min(size, r.Replicas)
 	}
-	return r.PodsAt(step, f.Desired())
+	return r.PodsAt(step, size)
 }
 
 // resizing returns the fields that a Deployment has from the end of its hold until its old pods have gone.
