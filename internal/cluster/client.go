@@ -204,17 +204,19 @@ func (c *Client) TryCreate(ctx context.Context, o *unstructured.Unstructured) er
 	return err
 }
 
+// operation is one step of a JSON patch.
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
 // Fields has new values for parts of an object, by JSON pointer.
 type Fields map[string]any
 
 // Set replaces the given parts of an object whole, in one write, and leaves the
 // rest as it is.
 func (c *Client) Set(ctx context.Context, key manifest.Key, fields Fields) error {
-	type operation struct {
-		Op    string `json:"op"`
-		Path  string `json:"path"`
-		Value any    `json:"value"`
-	}
 	// Sorted, a part comes before the parts within it.
 	patch := lists.Map(slices.Sorted(maps.Keys(fields)), func(path string) operation { return operation{Op: "add", Path: path, Value: fields[path]} })
 	return c.edit(ctx, key, types.JSONPatchType, patch)

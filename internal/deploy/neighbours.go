@@ -17,11 +17,8 @@ import (
 
 func (c *command) place() shared.Place { return shared.Place{Namespace: c.Namespace, Name: c.Release} }
 
-// warnOfSideEffects says what a revision that replaces another means for Helm 4, and for other releases.
+// warnOfSideEffects says what a revision that replaces another means for other releases.
 func (c *command) warnOfSideEffects(ctx context.Context, draft preflight.Draft) {
-	if latest := c.found.Latest; c.Helm.ServerSideApplied(ctx, latest) {
-		c.Report.Warn("Helm 4 applied revision %d on the server side; from this revision on it applies this release on the client side, unless given --server-side=true", latest.Number)
-	}
 	c.warnOfDependents(ctx, c.found.Base, draft.Revision.About())
 }
 

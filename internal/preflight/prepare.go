@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
@@ -49,6 +51,11 @@ func (c Checker) Prepare(ctx context.Context, r Request) (p Prepared, err error)
 		err = c.Helm.CheckSize(r.Revision, p.PendingManifest)
 	}
 	_, tooLarge := p.Journal.Encode()
+	if tooLarge != nil && p.Journal.Adopted != nil {
+		c.Report.Warn("the adopted objects are too large for the journal, so a rollback would not give them back what they have now")
+		p.Journal.Adopted = nil
+		_, tooLarge = p.Journal.Encode()
+	}
 	return p, cmp.Or(err, tooLarge)
 }
 
@@ -81,10 +88,9 @@ func (c Checker) attachMemo(checked Checked) error {
 		slices.SortFunc(memo.Secrets, slices.Compare)
 		memo.Secrets = slices.CompactFunc(memo.Secrets, slices.Equal)
 	}
-	adoptedEarlier := manifest.Set(state.MemoOf(checked.History.Base).Adopted)
-	own := manifest.Set(manifest.Keys(checked.History.Latest.Objects())) // a failed revision of Helm's may have made more than the base has
+	adoptedEarlier := adopted(checked.History)
 	for _, change := range checked.Plan.Changes() {
-		if change.Live != nil && (change.Previous == nil && !own[change.Key()] || adoptedEarlier[change.Key()]) {
+		if change.Live != nil && (change.Previous == nil || adoptedEarlier[change.Key()]) {
 			memo.Adopted = append(memo.Adopted, change.Key())
 		}
 	}
@@ -105,22 +111,29 @@ func (c Checker) newJournal(ctx context.Context, checked Checked) (*state.Journa
 	base := manifest.Index(checked.History.Base.Objects())
 	for _, change := range checked.input.Changes {
 		key := change.Key()
-		change.Previous = base[key].Unstructured
+		own := base[key].Unstructured
+		if own == nil && change.Live != nil && !change.Applied && !change.Rerun && change.Differs() {
+			reversal, err := release.Reversal(change.After, change.Live)
+			if err != nil {
+				return nil, err
+			}
+			j.Adopted = append(j.Adopted, state.AdoptedObject{Key: key, Reversal: reversal})
+		}
 		switch {
 		case change.Applied:
 		case change.Live == nil:
 			j.Created = append(j.Created, key)
-			if change.Previous != nil && key.IsWorkload() {
+			if own != nil && key.IsWorkload() {
 				// Someone has deleted the workload. The previous release is back only once it is whole.
 				j.Workloads = append(j.Workloads, rollout.Snapshot{Key: key, Ready: math.MaxInt32})
 			}
 		case change.Rerun:
 			j.Rerun = append(j.Rerun, state.RerunJob{Key: key, UID: change.Live.GetUID()})
 		case change.Fleet != nil:
-			if change.OnFailure == plan.Keep && change.Previous != nil {
+			if change.OnFailure == plan.Keep && own != nil {
 				j.Keep(change.Resource)
 			}
-			snapshot, err := c.snapshotOfChanged(ctx, change, checked.History, checked.leftAlone[key] && !autoscaled[key])
+			snapshot, err := c.snapshotOfChanged(ctx, change, own, checked.History, checked.leftAlone[key] && !autoscaled[key])
 			if err != nil {
 				return nil, err
 			}
@@ -128,7 +141,7 @@ func (c Checker) newJournal(ctx context.Context, checked Checked) (*state.Journa
 			j.Workloads = append(j.Workloads, snapshot)
 		}
 	}
-	for _, key := range manifest.Keys(checked.input.Dropped) {
+	for _, key := range manifest.Keys(slices.Concat(checked.input.Dropped, checked.nowHooks)) {
 		if _, returns := base[key]; returns && key.IsWorkload() {
 			if err := c.addDropped(ctx, j, key); err != nil {
 				return nil, err
@@ -139,8 +152,8 @@ func (c Checker) newJournal(ctx context.Context, checked Checked) (*state.Journa
 }
 
 // snapshotOfChanged notes a live workload, with its spec if the run, or an autoscaler that the run
-// brings, may change the spec.
-func (c Checker) snapshotOfChanged(ctx context.Context, change plan.Change, history release.History, newAutoscaler bool) (rollout.Snapshot, error) {
+// brings, may change the spec. Own is the workload in the base, or nil.
+func (c Checker) snapshotOfChanged(ctx context.Context, change plan.Change, own *unstructured.Unstructured, history release.History, newAutoscaler bool) (rollout.Snapshot, error) {
 	next, err := manifest.As[manifest.Workload](change.After)
 	if err != nil {
 		return rollout.Snapshot{}, err
@@ -148,10 +161,9 @@ func (c Checker) snapshotOfChanged(ctx context.Context, change plan.Change, hist
 	snapshot, original := rollout.TakeSnapshot(*change.Fleet, next), change.Live
 	snapshot.AfterHooks, snapshot.Timeout, snapshot.Driven = change.Policy.Wait == readiness.AfterHooks, change.Policy.Timeout, change.Policy.Drives(next)
 	switch {
-	case change.Previous != nil && history.AfterFailure():
-		// The live spec may be the failed revision's, and not the base's.
-		failed := manifest.Index(history.Latest.Resources)[change.Key()].Unstructured
-		if restored, err := c.Helm.Try(ctx, failed, change.Previous, change.Live); err == nil {
+	case own != nil && history.AfterFailure():
+		// The live spec may be a failed revision's, and not the base's.
+		if restored, err := c.Helm.Try(ctx, change.Previous, own, change.Live); err == nil {
 			original = restored
 		}
 	case !change.Differs() && len(change.Fleet.Old) == 0 && !newAutoscaler:

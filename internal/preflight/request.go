@@ -38,6 +38,8 @@ type Draft struct {
 
 	// secrets lists the paths of the values that are secret, or were so in the base.
 	secrets []release.ValuePath
+	// strays lists the objects that only failed revisions have made, and that the revision lacks.
+	strays []manifest.Resource
 }
 
 const upgraded = "Upgrade complete"
@@ -70,6 +72,9 @@ func (c Checker) Render(ctx context.Context, chart *release.Chart, history relea
 	}
 	d.Revision, err = c.Helm.Render(ctx, chart, history, c.crdsToCome(d), o.Render)
 	state.HideSecrets(d.Revision, c.Report)
+	if err == nil {
+		d.strays = c.strays(ctx, d)
+	}
 	return d, chart.WithoutQuotes(err)
 }
 
@@ -85,6 +90,8 @@ type Request struct {
 	Pause *state.Pause
 
 	input plan.Input
+	// nowHooks lists the previous resources that the revision has as hooks, and that are not dropped.
+	nowHooks []manifest.Resource
 	// memo is nil if the revision is stored already, with its own.
 	memo *state.Memo
 }
@@ -132,7 +139,7 @@ func (c Checker) ForRollback(d Draft, config settings.Settings) (Request, error)
 	r.memo = &state.Memo{OrderBy: all.OrderBy, Uses: earlier.Uses, Secrets: earlier.Secrets}
 	r.input.Steps = all.Steps
 	r.input.Order = state.StoredLayers(d.Revision, all, c.Report).Fit(resources)
-	adopted := manifest.Set(state.MemoOf(d.History.Base).Adopted)
+	adopted := adopted(d.History)
 	r.input.Dropped = slices.DeleteFunc(r.input.Dropped, func(resource manifest.Resource) bool {
 		if adopted[resource.Key()] {
 			c.Report.AddLeft(resource.Key().String() + ", which was there before the release had it")
@@ -149,9 +156,10 @@ func (c Checker) newRequest(d Draft) (Request, []manifest.Resource, error) {
 		return Request{}, nil, err
 	}
 	previous := c.previous(d)
+	nowHooks := c.handOverToHooks(d, manifest.Without(previous, resources))
 	in := plan.Input{
 		Settings: c.Options.Settings, Install: d.Installs(), Rollback: d.Purpose == release.ToRollBack,
-		Hooks: d.Revision.Hooks, Dropped: manifest.Without(previous, resources),
+		Hooks: d.Revision.Hooks, Dropped: manifest.Without(previous, slices.Concat(resources, nowHooks)),
 	}
 	before := manifest.Index(previous)
 	for _, resource := range resources {
@@ -162,7 +170,7 @@ func (c Checker) newRequest(d Draft) (Request, []manifest.Resource, error) {
 		change.Previous = before[change.Key()].Unstructured
 		in.Changes = append(in.Changes, change)
 	}
-	return Request{Draft: d, input: in}, resources, nil
+	return Request{Draft: d, input: in, nowHooks: nowHooks}, resources, nil
 }
 
 // distinct keeps the last of any resource that is there twice.

@@ -24,7 +24,7 @@ const (
 	namespaceAnnotation = "meta.helm.sh/release-namespace"
 )
 
-// Apply creates next, or patches the live object as `helm upgrade` would.
+// Apply creates next, or patches the live object so that it has what next says.
 // Previous is the same resource in the revision that we come from, or nil.
 //
 // Helm's own client cannot be cancelled or asked for a dry run, and reads each
@@ -34,9 +34,12 @@ func (r *Release) Apply(ctx context.Context, previous, next *unstructured.Unstru
 	if err == nil {
 		err = r.checkEdits(previous, next, live)
 	}
-	if err == nil {
-		_, err = r.write(ctx, r.cluster, previous, next, live)
+	if err != nil {
+		return err
 	}
+	after, err := r.write(ctx, r.cluster, previous, next, live)
+	// A workload is also written by its rollout.
+	r.intact.Store(manifest.KeyOf(next), err == nil && after == live && !cluster.Patched(live) && !manifest.KeyOf(live).IsWorkload())
 	return err
 }
 
@@ -72,6 +75,10 @@ func (r *Release) write(ctx context.Context, c *cluster.Client, previous, next, 
 	if live == nil {
 		next.SetResourceVersion("") // a chart may copy a whole object by lookup
 		return c.Create(ctx, next)
+	}
+	previous, err := r.inVersionOf(ctx, live, previous)
+	if err != nil {
+		return nil, err
 	}
 	p, err := diff(previous, next, live)
 	switch {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"github.com/spf13/pflag"
 	"helm.sh/helm/v3/pkg/action"
@@ -76,6 +77,9 @@ type Release struct {
 	cluster *cluster.Client
 	assumed *chartutil.Capabilities
 	config  *action.Configuration
+	methods applyMethods
+	// intact is true for each key whose object is known to need no ReturnFields.
+	intact sync.Map
 }
 
 // Open prepares to work on a release. With --debug, Helm's log goes to log.
@@ -86,7 +90,11 @@ func (e *Env) Open(client *cluster.Client, namespace, name string, log io.Writer
 			fmt.Fprintf(log, format+"\n", args...)
 		}
 	}
-	if err := r.config.Init(clientGetter{e.settings.RESTClientGetter(), client}, r.Namespace, os.Getenv("HELM_DRIVER"), debug); err != nil {
+	err := r.config.Init(clientGetter{e.settings.RESTClientGetter(), client}, r.Namespace, os.Getenv("HELM_DRIVER"), debug)
+	if err == nil && client != nil {
+		err = r.keepApplyMethods()
+	}
+	if err != nil {
 		return nil, report.Errorf(report.InvalidInput, "cannot open Helm's storage: %v", err).Try("check HELM_DRIVER")
 	}
 	return r, nil

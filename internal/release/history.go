@@ -9,6 +9,7 @@ import (
 	"helm.sh/helm/v3/pkg/releaseutil"
 	"helm.sh/helm/v3/pkg/storage/driver"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -26,6 +27,8 @@ type History struct {
 	Base *Revision
 
 	records []*release.Release // oldest first
+	// unsettled has the revisions that Unsettled may return, but for the latest.
+	unsettled []*Revision
 }
 
 func (h History) next() int {
@@ -51,6 +54,7 @@ func (r *Release) BeforeLatest(h History) (History, error) {
 	if last := len(before.records) - 1; last >= 0 && before.records[last] != h.Base.record {
 		before.Latest, err = r.open(before.records[last], nil)
 	}
+	before.unsettled = lists.Filter(h.unsettled, func(v *Revision) bool { return v.record != before.Latest.record })
 	return before, err
 }
 
@@ -85,7 +89,44 @@ func (r *Release) History() (History, error) {
 	if err != nil {
 		return History{}, fmt.Errorf("reading the history of release %s: %w", r.Name, err)
 	}
+	for _, record := range sinceLastGood(records) {
+		if record == base && base != latest {
+			h.unsettled = append(h.unsettled, h.Base)
+		} else if record != latest {
+			// A manifest that cannot be read was not written either.
+			if revision, err := r.open(record, nil); err == nil {
+				h.unsettled = append(h.unsettled, revision)
+			}
+		}
+	}
 	return h, nil
+}
+
+// sinceLastGood returns the last record that worked and those after it. If none has worked since the
+// release was installed, it returns all since then.
+func sinceLastGood(records []*release.Release) []*release.Release {
+	for i, record := range slices.Backward(records) {
+		switch status := record.Info.Status; {
+		case status == release.StatusUninstalled:
+			return records[i+1:]
+		case status == release.StatusDeployed, status == release.StatusSuperseded && !failed(record) && record.Info.Description != underway:
+			return records[i:]
+		}
+	}
+	return records
+}
+
+// Unsettled returns the revisions beside the base of which the cluster may have anything, oldest
+// first: those that have failed since one last worked. A pending latest revision is not one of them.
+func (h History) Unsettled() []*Revision {
+	if h.Base == nil {
+		return nil
+	}
+	all := slices.Clone(h.unsettled)
+	if !h.Latest.Unfinished() {
+		all = append(all, h.Latest)
+	}
+	return slices.DeleteFunc(all, func(v *Revision) bool { return v.Number == h.Base.Number })
 }
 
 // baseOf follows Helm: the deployed revision, else the last that has ended,

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -54,20 +55,6 @@ func (r *Release) Cursor(ctx context.Context) (uint64, error) {
 		return uint64(time.Now().Unix() / 3), nil
 	}
 	return r.cluster.Cursor(ctx, kind, r.Namespace, "owner=helm,name="+r.Name)
-}
-
-// ServerSideApplied reports whether Helm 4 wrote the revision by server-side
-// apply. Helm 3's types lack the field, so this reads the record itself.
-func (r *Release) ServerSideApplied(ctx context.Context, v *Revision) bool {
-	secret, err := r.Secret(ctx, v)
-	if secret == nil || err != nil {
-		return false
-	}
-	packed, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(manifest.Data(secret)["release"])))
-	var record struct {
-		ApplyMethod string `json:"apply_method"`
-	}
-	return err == nil && json.NewDecoder(packed).Decode(&record) == nil && record.ApplyMethod == "ssa"
 }
 
 // Neighbours returns the deployed revision of each release in the release's namespace, or in
@@ -153,17 +140,32 @@ func (r *Release) CheckSize(v *Revision, pending []manifest.Resource) (err error
 	if err != nil || len(plain) < corev1.MaxSecretSize/2 {
 		return err
 	}
-	// As Helm's drivers do.
-	var packed bytes.Buffer
-	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
-	_, err = writer.Write(plain)
-	if err := errors.Join(err, writer.Close()); err != nil {
+	packed, err := pack(plain)
+	if err != nil {
 		return err
 	}
-	if size := base64.StdEncoding.EncodedLen(packed.Len()) + recordHeadroom; size > corev1.MaxSecretSize {
+	if size := len(packed) + recordHeadroom; size > corev1.MaxSecretSize {
 		return TooLarge("Helm's record of the revision", size)
 	}
 	return nil
+}
+
+// pack encodes a record's JSON as Helm's drivers do.
+func pack(plain []byte) (string, error) {
+	var packed bytes.Buffer
+	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
+	_, err := writer.Write(plain)
+	err = errors.Join(err, writer.Close())
+	return base64.StdEncoding.EncodeToString(packed.Bytes()), err
+}
+
+// unpack is the reverse of pack.
+func unpack(packed string) ([]byte, error) {
+	reader, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(packed)))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(reader)
 }
 
 // TooLarge is the cause for something that does not fit in a Secret.

@@ -129,13 +129,15 @@ func Temporary(ctx context.Context, s *store.Store, revision *release.Revision) 
 	return deleted, nil
 }
 
-// Leftovers follows the end of a revision. It deletes the temporary objects and the journal, and
-// supersedes the deployed revisions of the given history. It only warns, as the next run tries again.
+// Leftovers follows the end of a revision. It deletes the temporary objects and the journal, gives
+// Helm 4 its fields back, and supersedes the deployed revisions of the given history. It only warns, as
+// the next run tries again.
 func Leftovers(ctx context.Context, s *store.Store, ended *release.Revision, replaced release.History) {
 	deleted, errTemporary := Temporary(ctx, s, ended)
+	errFields := s.Helm.ReturnFields(ctx, ended)
 	errRecords := s.Helm.Supersede(replaced)
 	errJournals := s.DeleteJournals(ctx)
-	if err := errors.Join(errRecords, errJournals, errTemporary); err != nil {
+	if err := errors.Join(errFields, errRecords, errJournals, errTemporary); err != nil {
 		s.Report.Warn("cleaning up did not finish: %v", err)
 	}
 	for _, key := range deleted {

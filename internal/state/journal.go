@@ -38,6 +38,8 @@ type Journal struct {
 	Created []manifest.Key `json:"created"`
 	// Workloads lists the workloads that a rollback must bring back.
 	Workloads []rollout.Snapshot `json:"workloads"`
+	// Adopted lists the objects that were there, and that the base has no resource to restore from.
+	Adopted []AdoptedObject `json:"adopted,omitempty"`
 	// Rerun lists the Jobs that the run deletes and makes again.
 	Rerun []RerunJob `json:"rerun,omitempty"`
 	// Kept lists the workloads that an automatic rollback leaves on their new template.
@@ -51,6 +53,13 @@ type Journal struct {
 	Untouched []manifest.Key `json:"untouched,omitempty"`
 	// Pause is set for just as long as the rollout waits for `promote`.
 	Pause *Pause `json:"pause,omitempty"`
+}
+
+// AdoptedObject is an object that the run takes over: a stranger's, or one that a hook or a failed revision has left.
+type AdoptedObject struct {
+	Key manifest.Key `json:"key"`
+	// Reversal is the JSON merge patch that gives the object back what it had, but for a workload's spec.
+	Reversal json.RawMessage `json:"reversal"`
 }
 
 // RerunJob is a Job as the run found it.
@@ -102,6 +111,7 @@ func (j *Journal) ContinuedBy(newer *Journal) *Journal {
 	both.Untouched = nil // the rollout is about to write them
 	both.Created = merged(j.Created, newer.Created, outdated, func(key manifest.Key) manifest.Key { return key })
 	both.Workloads = merged(j.Workloads, newer.Workloads, outdated, func(s rollout.Snapshot) manifest.Key { return s.Key })
+	both.Adopted = merged(j.Adopted, newer.Adopted, outdated, func(o AdoptedObject) manifest.Key { return o.Key })
 	both.Rerun = merged(j.Rerun, newer.Rerun, outdated, func(job RerunJob) manifest.Key { return job.Key })
 	both.Kept = merged(j.Kept, newer.Kept, outdated, func(w KeptWorkload) manifest.Key { return w.Key })
 	return &both

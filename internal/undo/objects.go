@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/edits"
@@ -23,18 +24,17 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/state"
 )
 
-// restoreObjects writes back some of the objects that the failed revision changed or dropped, in
+// restoreObjects writes back some of the objects that the failed revision changed, dropped or adopted, in
 // Helm's order, so that configuration is back before the pods that read it. It goes on after an
 // error, to restore all that it can.
 func (u *rollback) restoreObjects(ctx context.Context, among map[manifest.Key]bool) error {
 	var errs []error
-	failed := manifest.Index(u.Failed.Resources)
-	for _, resource := range u.restored.Objects() {
+	restore := func(resource manifest.Resource, write func() error) {
 		key := resource.Key()
 		if !among[key] || u.spared[key] {
-			continue
+			return
 		}
-		switch err := u.restoreObject(ctx, failed[key].Unstructured, resource.Unstructured); {
+		switch err := write(); {
 		case release.Permanent(err) && (key.StoresData() || meta.IsNoMatchError(err)):
 			// A claim that has grown cannot shrink, and a kind may be served no more.
 			u.leave(fmt.Sprintf("the change to %s, which cannot be undone: %v", key, err))
@@ -44,6 +44,18 @@ func (u *rollback) restoreObjects(ctx context.Context, among map[manifest.Key]bo
 			u.shortfall = cmp.Or(u.shortfall, report.CauseOf(cluster.WriteError(ctx, resource, err), report.Rejected))
 		default:
 			errs = append(errs, cluster.WriteError(ctx, resource, err))
+		}
+	}
+	failed := manifest.Index(u.Failed.Resources)
+	for _, resource := range u.restored.Objects() {
+		restore(resource, func() error { return u.restoreObject(ctx, failed[resource.Key()].Unstructured, resource.Unstructured) })
+	}
+	for _, adopted := range u.Journal.Adopted {
+		if resource, known := failed[adopted.Key]; known {
+			restore(resource, func() error {
+				_, err := u.Cluster.Patch(ctx, resource.Unstructured, types.MergePatchType, adopted.Reversal)
+				return cluster.IgnoreAbsent(err)
+			})
 		}
 	}
 	errs = append(errs, u.restoreSpecs(ctx, among))
@@ -83,6 +95,7 @@ func (u *rollback) restoreObject(ctx context.Context, failed, previous *unstruct
 	key := manifest.KeyOf(previous)
 	live, err := u.Cluster.Get(ctx, key)
 	job, rerun := lists.Find(u.Journal.Rerun, func(job state.RerunJob) bool { return job.Key == key })
+	hook, isHook := lists.Find(u.Failed.Hooks, func(hook manifest.Hook) bool { return hook.Key() == key })
 	switch {
 	case err != nil:
 		return err
@@ -94,9 +107,11 @@ func (u *rollback) restoreObject(ctx context.Context, failed, previous *unstruct
 		if err := u.Cluster.AwaitGone(ctx, u.Timeout, key); err != nil {
 			return err
 		}
-	case live == nil && failed != nil && key.Is(manifest.Job):
-		return nil // the Job's TTL has removed it, and it must not run again
+	case live == nil && (failed != nil || isHook) && key.Is(manifest.Job):
+		return nil // the Job's TTL or a hook's policy has removed it, and it must not run again
 	case live == nil:
+	case failed == nil && isHook && live.GetAnnotations()[manifest.HookAnnotation] != "":
+		return u.recreate(ctx, hook.Unstructured, previous)
 	case slices.Contains(u.Journal.Created, key) && !key.StoresData():
 		return u.recreate(ctx, failed, previous)
 	case failed == nil || reflect.DeepEqual(failed.Object, previous.Object):
@@ -141,7 +156,7 @@ func (u *rollback) recreate(ctx context.Context, failed, previous *unstructured.
 		u.stopping = append(u.stopping, deleted...)
 		return err
 	}
-	if err := u.Helm.Apply(ctx, failed, previous); !apierrors.IsInvalid(err) {
+	if err := u.Helm.Apply(ctx, failed, previous); !apierrors.IsInvalid(err) || key.StoresData() {
 		return err
 	}
 	claims, err := remove.OrphanClaims(ctx, u.Store, key)

@@ -25,9 +25,8 @@ func TestHelmAndWeWorkOnEachOthersReleases(t *testing.T) {
 			values := e.ValuesFlag(`{workloads: {app: {}}, tests: {check: {script: expect app}}}`)
 			e.HelmUpgrade(helm, charts.Fleet, values, "--wait")
 
-			r := e.Deploy(0, charts.Fleet, values, "--set=version=v2", "--steps=1")
+			e.Deploy(0, charts.Fleet, values, "--set=version=v2", "--steps=1")
 			e.RequirePods(2, "v2")
-			e.Equal(helm == harness.Helm4, strings.Contains(strings.Join(r.Warnings, "\n"), "on the client side"))
 			e.Contains(e.Helm(helm, "list"), "deployed")
 			e.Helm(helm, "test", "r")
 
