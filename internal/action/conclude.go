@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/store"
 )
@@ -30,7 +31,7 @@ func conclude(run, abort report.Report) report.Report {
 		return concludeShared(run, abort)
 	}
 	return report.Amend(run, func(r *report.Report) {
-		r.Revision, r.Outcome = abort.Revision, abort.Outcome
+		r.Revision, r.Outcome, r.Jobs = abort.Revision, abort.Outcome, withJobs(abort.Jobs, run.Jobs)
 		switch abort.Outcome {
 		case report.Aborted:
 			r.Outcome, r.Next, r.PreviousRevision = report.RolledBack, "", abort.Rollback.To
@@ -61,6 +62,13 @@ func concludeShared(run, abort report.Report) report.Report {
 		own = conclude(own, abort)
 		r.Shared[i].Report, r.Outcome, r.Next = &own, own.Outcome, own.Next
 	})
+}
+
+// withJobs adds to a second try's Jobs those that the first had already deleted, and their logs.
+func withJobs(second, first []report.Job) []report.Job {
+	ended := lists.Filter(first, func(j report.Job) bool { return j.State == report.JobCompleted || j.State == report.JobFailed })
+	known := lists.Filter(second, func(j report.Job) bool { return j.State != report.JobUnknown })
+	return lists.Unique(slices.Concat(ended, known, first, second), func(j report.Job) string { return fmt.Sprint(j.Resource, " ", j.Revision) })
 }
 
 // withLeft adds what only the first try knew to be left in place, such as a hook's work.

@@ -17,6 +17,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 type files map[string]string
@@ -110,6 +112,29 @@ func TestInputPastALimitOrMistypedIsRefusedWithItsRemedy(t *testing.T) {
 		enter(t, tc.files)
 		cause := refused(t, append([]string{"plan", "r", "--offline"}, strings.Fields(tc.args)...)...)
 		assert.Regexp(t, tc.want, cause.Message+"; "+cause.Remedy)
+	}
+}
+
+func TestInputAtALimitIsTakenAndOneMoreIsNot(t *testing.T) {
+	padded := func(start string, size int) string { return start + strings.Repeat("x", size-len(start)) }
+	for name, tc := range map[string]struct {
+		args, file string
+		limit      int
+		of         func(n int) string
+	}{
+		"bytes of values":      {"-f v", "v", 16 << 20, func(n int) string { return padded("a: ", n) }},
+		"bytes of empty items": {"-f v", "v", 16 << 20, func(n int) string { return padded("b: ["+strings.Repeat("[],", 1000)+"{c}]\na: ", n) }},
+		"bytes of a set file":  {"--set-file a=v", "v", 16 << 20, func(n int) string { return padded("", n) }},
+		"bytes of settings":    {"--config v", "v", 1 << 20, func(n int) string { return padded("#", n) }},
+		"bytes of a file":      {"", "big", 5 << 20, func(n int) string { return padded("", n) }},
+		"mappings":             {"-f v", "v", 200, func(n int) string { return strings.Repeat("{a: ", n) + "1" + strings.Repeat("}", n) }},
+		"lists":                {"", "values.yaml", 200, func(n int) string { return "a: " + strings.Repeat("[", n-1) + "1" + strings.Repeat("]", n-1) }},
+	} {
+		for n, want := range map[int]string{tc.limit: "execution error", tc.limit + 1: "larger than|nested more than"} {
+			enter(t, files{tc.file: tc.of(n), ".helmignore": "v", "templates/a.yaml": `{{ fail "rendered" }}`})
+			cause := refused(t, append([]string{"plan", "r", ".", "--offline"}, strings.Fields(tc.args)...)...)
+			assert.Regexp(t, want, report.Head(cause.Message, 300), "%d %s", n, name)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -144,8 +145,8 @@ func (c *Client) readLog(ctx context.Context, pod manifest.Key, options corev1.P
 // readTail reads a text of any length in bounded memory, and returns its tail.
 func readTail(from io.Reader, limit int) (string, error) {
 	var kept bytes.Buffer
-	for {
-		_, err := io.CopyN(&kept, from, int64(limit))
+	for lines := bufio.NewReaderSize(from, limit/4); ; {
+		err := copyLine(&kept, lines)
 		if errors.Is(err, io.EOF) {
 			return tail(kept.String(), limit), nil
 		} else if err != nil {
@@ -153,6 +154,23 @@ func readTail(from io.Reader, limit int) (string, error) {
 		}
 		kept.Next(max(kept.Len()-limit-1, 0)) // a byte too many tells tail to cut
 	}
+}
+
+// copyLine copies a line, or of a long one a bufferful from each end, so that no line crowds out the others.
+func copyLine(to *bytes.Buffer, from *bufio.Reader) error {
+	part, err := from.ReadSlice('\n')
+	to.Write(part)
+	var end []byte
+	var gap string
+	for errors.Is(err, bufio.ErrBufferFull) {
+		part, err = from.ReadSlice('\n')
+		if end = append(end, part...); len(end) > from.Size() {
+			end, gap = end[len(end)-from.Size():], report.Gap
+		}
+	}
+	to.WriteString(gap)
+	to.Write(end)
+	return err
 }
 
 // tail keeps the end of a text, from the start of a line or at least of a word,

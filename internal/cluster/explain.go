@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -86,6 +87,7 @@ func (f Finding) cause() *report.Cause {
 	return &report.Cause{
 		Code: code, Message: cmp.Or(f.Headline, f.Key.String()+" "+state) + ": " + f.Reason,
 		Resource: f.Key.String(), Source: f.Source, Remedy: f.Remedy, Log: f.Log,
+		Plain: strings.HasPrefix(f.Fault, "pull "), // of an image
 	}
 }
 

@@ -24,9 +24,6 @@ func Rollback(ctx context.Context, o Options, recorder *report.Recorder) (report
 		if target.Failed() {
 			recorder.Warn("revision %d had failed", target.Number)
 		}
-		if c.found.Latest.Deployed() && c.found.Latest.Manifest == target.Manifest {
-			recorder.Warn("revision %d has the same manifest as the one in service, as after a failed deploy; to go further back, name a revision", target.Number)
-		}
 		if c.action == state.Undo && c.found.Base != nil && c.found.Base.Number == target.Number {
 			return c.undoOnly(ctx, undo.Everything, report.Restored)
 		}
@@ -41,6 +38,40 @@ func Rollback(ctx context.Context, o Options, recorder *report.Recorder) (report
 		if err != nil {
 			return c.refuse(ctx, err)
 		}
-		return c.makeRevision(ctx, request)
+		var jobs []report.Job
+		if c.found.Base != nil {
+			jobs = undo.JobsSince(ctx, c.Cluster, target, c.found.Base)
+		}
+		inService := c.undoneFirst == nil && c.found.Latest.Deployed() && c.found.Latest.Manifest == target.Manifest
+		result, cause := c.makeRevision(ctx, request)
+		if result == report.Restored {
+			c.reportRestored(target, inService, jobs)
+		}
+		return result, cause
 	})
+}
+
+// reportRestored tells what a rollback has not taken back: the work of Jobs, or anything at all. A pipeline may
+// run `rollback` after a deploy that has rolled itself back, so it never goes further back by itself.
+func (c *command) reportRestored(target *release.Revision, wasInService bool, jobs []report.Job) {
+	var changed bool
+	c.Report.Update(func(r *report.Report) {
+		r.Changed = r.Changed || c.undoneFirst != nil
+		changed, r.Jobs = r.Changed, append(r.Jobs, jobs...)
+	})
+	if changed && !wasInService {
+		return
+	}
+	history, err := c.Helm.History() // the new revision may have pruned it
+	if err != nil {
+		history = c.found.History
+	}
+	earlier := history.FurtherBack(target)
+	c.Report.Update(func(r *report.Report) { r.EarlierRevision = earlier })
+	if changed {
+		c.Report.Warn("revision %d has the objects that were in service, as after a failed deploy; %s", target.Number, report.FurtherBack(earlier))
+	}
+	if earlier > 0 {
+		c.Report.Next("to go further back, run `%s %d`", c.CommandLine("rollback"), earlier)
+	}
 }

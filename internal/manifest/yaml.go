@@ -21,29 +21,37 @@ const (
 // without doing so. It fails only past a limit, and quotes nothing: it leaves bad syntax to
 // whoever reads the text.
 func MeasureYAML(text []byte) (size int, err error) {
+	size = len(text)
 	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if documents.Decode(&document) != nil {
 			return size, nil
 		}
-		if err := measure(&document, 0, &size); err != nil {
+		if err := measure(&document, 0, false, &size); err != nil {
 			return 0, err
 		}
 	}
 }
 
-// measure counts each node as at least a byte, so the limit bounds its time too.
-func measure(node *yaml.Node, depth int, size *int) error {
-	if node.Alias != nil {
-		node = node.Alias
+// measure adds to the size what the aliases at or below a node stand for. Each node that is so
+// copied counts as at least a byte, so the limit bounds the time too.
+func measure(node *yaml.Node, depth int, copied bool, size *int) error {
+	if node.Alias != nil && !copied {
+		*size -= len("*" + node.Value)
 	}
-	switch *size += len(node.Value) + 1; {
-	case *size > MaxYAML:
+	if node.Alias != nil {
+		node, copied = node.Alias, true
+	}
+	if copied {
+		*size += len(node.Value) + 1
+	}
+	switch {
+	case copied && *size > MaxYAML:
 		return fmt.Errorf("its aliases expand to more than %d MiB", MaxYAML>>20)
-	case depth > maxDepth:
+	case depth > maxDepth && node.Kind != yaml.ScalarNode:
 		return fmt.Errorf("line %d: it is nested more than %d deep", node.Line, maxDepth)
 	}
-	return lists.Each(node.Content, func(child *yaml.Node) error { return measure(child, depth+1, size) })
+	return lists.Each(node.Content, func(child *yaml.Node) error { return measure(child, depth+1, copied, size) })
 }
 
 // commonMistakes are mistakes that are hard to see, and that YAML's own messages do not name.

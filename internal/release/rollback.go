@@ -18,6 +18,12 @@ func failed(record *release.Release) bool {
 	return record.Info.Status == release.StatusFailed || failure.MatchString(record.Info.Description)
 }
 
+// finished is false too for a pending revision of ours that Helm has ended, whose manifest has the holds.
+func finished(record *release.Release) bool {
+	status := record.Info.Status
+	return !status.IsPending() && status != release.StatusUninstalling && record.Info.Description != underway
+}
+
 // RollbackTarget returns the revision that a rollback is to return to: the one with the number,
 // or if that is 0, the newest before the latest that worked.
 func (r *Release) RollbackTarget(h History, number int) (*Revision, error) {
@@ -37,17 +43,26 @@ func targetOf(records []*release.Release, number int) *release.Release {
 		records = records[:last] // a second rollback has the same target as the unfinished one
 	}
 	for i, record := range slices.Backward(records) {
-		status := record.Info.Status
 		switch {
-		case status.IsPending() || status == release.StatusUninstalling:
-		case record.Info.Description == underway: // Helm has ended our pending revision, whose manifest has the holds
+		case !finished(record):
 		case number != 0 && record.Version == number:
 			return record
-		case number == 0 && !failed(record) && (i < len(records)-1 || status == release.StatusUninstalled):
+		case number == 0 && !failed(record) && (i < len(records)-1 || record.Info.Status == release.StatusUninstalled):
 			return record
 		}
 	}
 	return nil
+}
+
+// FurtherBack returns the number of the newest revision before the given one that worked and has
+// another manifest, or 0.
+func (h History) FurtherBack(than *Revision) int {
+	for _, record := range slices.Backward(h.records) {
+		if record.Version < than.Number && finished(record) && !failed(record) && record.Manifest != than.Manifest {
+			return record.Version
+		}
+	}
+	return 0
 }
 
 // Rollback returns the revision that follows the latest, and records a return to base.

@@ -45,6 +45,8 @@ type Cause struct {
 	Log    string   `json:"log,omitempty"`
 	// Also lists the other troubles that there were at the same time.
 	Also []*Cause `json:"also,omitempty"`
+	// Plain is set if the resource has failed for a reason that no order of the release's resources explains.
+	Plain bool `json:"-"`
 }
 
 // Errorf returns a cause that concerns no one resource.

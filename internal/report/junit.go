@@ -3,6 +3,7 @@ package report
 import (
 	"encoding/xml"
 	"fmt"
+	"strings"
 )
 
 type junitSuites struct {
@@ -62,7 +63,7 @@ func JUnit(r Report) (string, error) {
 		}
 	}
 
-	rollout := junitCase{Class: r.Release, Name: "rollout", Time: r.Seconds, Output: r.Summary}
+	rollout := junitCase{Class: r.Release, Name: "rollout", Time: r.Seconds, Output: rolloutOutput(r)}
 	if c := r.Cause; c != nil {
 		suite.add(rollout, Fail, junitDetail{Message: c.Message, Type: c.Code, Text: c.Log})
 	} else {
@@ -71,6 +72,18 @@ func JUnit(r Report) (string, error) {
 
 	data, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")
 	return fmt.Sprintf("%s%s\n", xml.Header, data), err
+}
+
+// rolloutOutput is the verdict, with what a rollback has not undone.
+func rolloutOutput(r Report) string {
+	lines := []string{r.Summary}
+	for _, left := range r.leftInPlace() {
+		lines = append(lines, "Left in place: "+left)
+	}
+	for _, j := range r.jobsWithLogs() {
+		lines = append(lines, r.logTitle(j)+":", j.Log)
+	}
+	return strings.Join(lines, "\n")
 }
 
 // add counts a case, and numbers it if its name is taken. The detail is as it would be for a failure.

@@ -44,6 +44,10 @@ func (p *page) report(r Report) {
 	if r.Next != "" {
 		p.block("**Next:** %s", advice(r.Next))
 	}
+	for _, j := range r.jobsWithLogs() {
+		p.block("### %s", Prose(r.logTitle(j)))
+		p.log(j.Log)
+	}
 	if r.Plan != nil {
 		p.plan(r)
 	} else {

@@ -26,10 +26,7 @@ type Origin struct {
 
 // Share says how far the rollout has got.
 func (p Pause) Share() string {
-	var newPods, replicas int
-	for _, w := range p.Workloads {
-		newPods, replicas = newPods+w.NewPods, replicas+w.Replicas
-	}
+	newPods, replicas := countPods(p.Workloads)
 	return fmt.Sprintf("with %d of %s new", newPods, Count(replicas, "pod"))
 }
 

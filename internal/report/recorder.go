@@ -110,9 +110,10 @@ func (r *Recorder) AddLeft(left ...string) {
 	r.Update(func(report *Report) { report.Left = append(report.Left, left...) })
 }
 
-// Advise adds a remedy to an error, if one of the release's own resources has caused that error.
+// Advise adds a remedy to an error, if one of the release's own resources has caused that error,
+// and may only have come too early.
 func Advise(err error, format string, args ...any) {
-	if cause, ok := errors.AsType[*Cause](err); ok && cause.Resource != "" {
+	if cause, ok := errors.AsType[*Cause](err); ok && cause.Resource != "" && !cause.Plain {
 		cause.Try(format, args...)
 	}
 }

@@ -20,6 +20,11 @@ const longestName = 253
 // Redacted stands for a secret.
 const Redacted = "[redacted]"
 
+// Gap stands for the middle of a long line.
+const Gap = gapEdge + cut + gapEdge
+
+const gapEdge = "…"
+
 // Secrets is a set of values that must not be shown. The zero value is empty,
 // and it is safe for concurrent use.
 type Secrets struct {
@@ -105,7 +110,21 @@ func (s *Secrets) Redact(text string) string {
 			found = append(found, span{match[2], match[3]})
 		}
 	}
-	return blank(text, found)
+	return blank(text, append(found, besideGaps(text)...))
+}
+
+// besideGaps returns the two sides of each gap, where a part of a secret may be too short to be found.
+func besideGaps(text string) (sides []span) {
+	const width = pieceLength + pieceStride
+	for from := 0; ; {
+		i := strings.Index(text[from:], Gap)
+		if i < 0 {
+			return sides
+		}
+		start := from + i
+		from = start + len(Gap)
+		sides = append(sides, span{max(start-width, 0), start + len(gapEdge)}, span{from - len(gapEdge), min(from+width, len(text))})
+	}
 }
 
 // blank replaces each span, and those that overlap as one.
@@ -133,7 +152,7 @@ func blank(text string, spans []span) string {
 // type is string is free text.
 var nameFields = []string{
 	"Command", "Release", "Namespace", "Chart", "Resource", "Source", "Name", "Layer", "After", "Step", "Steps",
-	"Pod", "Targets", "Kept", "Event", "Action", "Condition.Type", "Condition.Status", "Condition.Reason",
+	"Pod", "Targets", "Kept", "Down", "Replaced", "Event", "Action", "Condition.Type", "Condition.Status", "Condition.Reason",
 	"Origin.Repository", "Origin.Commit",
 	"Next", // a command that must still work, with nothing foreign in it but names
 }

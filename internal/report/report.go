@@ -76,6 +76,14 @@ type Report struct {
 	URL string `json:"url,omitempty"`
 	// RestoredRevision is the one that `rollback` returns to.
 	RestoredRevision int `json:"restoredRevision,omitempty"`
+	// EarlierRevision is the one to ask for, if the restored one has the manifest that was in service.
+	EarlierRevision int `json:"earlierRevision,omitempty"`
+	// Down names the workloads that had no ready pod when the release failed, and Replaced those
+	// that had no old pod left. Neither has the workloads that the release added.
+	Down     []string `json:"down,omitempty"`
+	Replaced []string `json:"replaced,omitempty"`
+	// Jobs lists those of each revision that the command has rolled back.
+	Jobs []Job `json:"jobs,omitempty"`
 	// Left lists what `uninstall` did not delete, each with why.
 	Left   []string     `json:"left,omitempty"`
 	Shared []Dependency `json:"shared,omitempty"`

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -170,6 +171,17 @@ func TestSummaryClaimsOnlyWhatHappened(t *testing.T) {
 			r.Layers[0].Name, r.Layers[0].Result = "app", Fail
 			r.Layers = append(r.Layers, Layer{Name: "db", Result: Pass, Workloads: []Workload{{Replicas: 3, NewPods: 3}}})
 		},
+		"Deployment/web failed and had no ready pod, nor had StatefulSet/db, rolled back": func(r *Report) {
+			r.Cause.Resource, r.Down = "Deployment/web", []string{"StatefulSet/db", "Deployment/web"}
+		},
+		"Deployment/web failed while StatefulSet/db had no ready pod":            func(r *Report) { r.Cause.Resource, r.Down = "Deployment/web", []string{"StatefulSet/db"} },
+		"Failed on 1 of 20 pods, after every pod of StatefulSet/db was replaced": func(r *Report) { r.Replaced = []string{"StatefulSet/db"} },
+		"Job/a completed, Job/b of revision 6 failed, and their work is not undone": func(r *Report) {
+			r.Jobs = []Job{{Resource: "Job/a", Revision: 8, State: JobCompleted}, {Resource: "Job/b", Revision: 6, State: JobFailed}}
+		},
+		"Job/a was still running, and the work of these and 2 more is not undone": func(r *Report) {
+			r.Jobs = slices.Repeat([]Job{{Resource: "Job/a", Revision: 8, State: JobRunning}}, 5)
+		},
 		"Cancelled, rolled back to revision 7":   func(r *Report) { r.Cause.Code = Cancelled },
 		"in 4.0 s but for StatefulSet/db":        func(r *Report) { r.Outcome, r.Rollback.Kept = Failed, []string{"StatefulSet/db"} },
 		"Failed: the release is not uninstalled": func(r *Report) { r.Outcome, r.Command = Failed, "uninstall" },
@@ -196,6 +208,7 @@ func TestForeignTextStaysText(t *testing.T) {
 		r := caught(text)
 		r.Notes, r.Warnings[0], r.Cause.Message, r.Tests[0].Note = text, text, text, text
 		r.Next, r.Cause.Remedy = text, text
+		r.Jobs = []Job{{Resource: "Job/a", State: JobCompleted, Log: "done " + text}}
 		r.Resources, r.Cause.Also = ailing(text).Resources, []*Cause{{Message: text, Log: text}}
 
 		var live strings.Builder

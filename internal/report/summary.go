@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 )
@@ -12,6 +11,9 @@ func summarize(r Report) string { return verdict(r) + r.Caveats() }
 
 // Caveats is the end of the summary: what the verdict alone would hide. A view that shortens the summary keeps it.
 func (r Report) Caveats() (text string) {
+	if len(r.Jobs) > 0 {
+		text = "; " + r.workNotUndone()
+	}
 	if n := r.untestedSteps(); n == 1 {
 		text += "; 1 step was untested"
 	} else if n > 1 {
@@ -44,7 +46,7 @@ func verdict(r Report) string {
 	case PlanMade:
 		return planSummary(r)
 	case Restored:
-		return fmt.Sprintf("Rolled %s back to revision %d, as revision %d, in %s", r.Release, r.RestoredRevision, r.Revision, r.Took())
+		return restored(r)
 	case Uninstalled:
 		return fmt.Sprintf("Uninstalled %s in %s", r.Release, r.Took())
 	case Deployed:
@@ -81,6 +83,22 @@ func verdict(r Report) string {
 	return "Failed: the release is not " + goal
 }
 
+// restored is the verdict of `rollback`.
+func restored(r Report) string {
+	if r.Changed {
+		return fmt.Sprintf("Rolled %s back to revision %d, as revision %d, in %s", r.Release, r.RestoredRevision, r.Revision, r.Took())
+	}
+	return fmt.Sprintf("Nothing changed: %s already had the objects of revision %d; %s", r.Release, r.RestoredRevision, FurtherBack(r.EarlierRevision))
+}
+
+// FurtherBack says which revision to ask `rollback` for, or for 0, that there is none.
+func FurtherBack(revision int) string {
+	if revision == 0 {
+		return "no earlier revision that worked has others"
+	}
+	return fmt.Sprintf("to go further back, ask for revision %d", revision)
+}
+
 // idle says why a command had nothing to do.
 func idle(r Report) string {
 	switch {
@@ -92,61 +110,6 @@ func idle(r Report) string {
 		return r.Release + " has no paused rollout"
 	}
 	return r.Release + " has no unfinished rollout"
-}
-
-// midway reports whether the release failed at a step before the last, and so
-// before its holds were lifted.
-func midway(r Report) bool {
-	return slices.ContainsFunc(r.Layers, func(layer Layer) bool {
-		return slices.ContainsFunc(layer.Steps, func(s Step) bool { return s.Result == Fail && s.Step != "100%" && s.Step != RenamedStep })
-	})
-}
-
-// exposure says how far a failed release got. If it failed in one of several layers,
-// it tells of that layer's pods.
-func exposure(r Report) string {
-	switch {
-	case r.Because(Cancelled):
-		return "Cancelled"
-	case r.Because(Killed):
-		return "The run died"
-	case r.Because(Conflict):
-		return "Stopped by someone's edit"
-	}
-	i := slices.IndexFunc(r.Layers, func(layer Layer) bool { return layer.Result == Fail })
-	if i < 0 || len(r.Layers) == 1 {
-		return podsReached(r, r.Layers)
-	}
-	if failed := r.Layers[i]; len(failed.Workloads) == 0 && r.PreviousRevision != 0 {
-		return "Failed in layer " + failed.Name
-	}
-	return podsReached(r, r.Layers[i:i+1]) + " in layer " + r.Layers[i].Name
-}
-
-func podsReached(r Report, layers []Layer) string {
-	var newPods, replicas int
-	var inPreview bool
-	for _, layer := range layers {
-		for _, w := range layer.Workloads {
-			newPods += w.NewPods
-			replicas += w.Replicas
-		}
-		for _, s := range layer.Steps {
-			inPreview = inPreview || s.Step == PreviewStep && s.Result == Fail
-		}
-	}
-	switch {
-	case r.PreviousRevision == 0:
-		return "The install failed"
-	case newPods == 0 && inPreview:
-		return fmt.Sprintf("Caught on a preview pod with 0 of %s replaced", Count(replicas, "pod"))
-	case newPods == 0:
-		return "Failed before any pod was replaced"
-	case newPods < replicas:
-		return fmt.Sprintf("Caught on %d of %d pods", newPods, replicas)
-	default:
-		return fmt.Sprintf("Failed on %d of %s", newPods, Count(replicas, "pod"))
-	}
 }
 
 func undone(u *Undo) string {

@@ -1,10 +1,13 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // Text is the closing summary for a terminal or a CI log. It follows the live
@@ -13,6 +16,9 @@ func Text(r Report, style Style) string {
 	var out strings.Builder
 	if r.Notes != "" {
 		out.WriteString("NOTES:\n" + indent("", r.Notes) + "\n")
+	}
+	for _, j := range r.jobsWithLogs() {
+		out.WriteString(indent("", r.logTitle(j)+":") + indent("  │ ", j.Log) + "\n")
 	}
 	textResources(&out, r.Resources, style)
 	if r.Plan != nil {
@@ -54,10 +60,8 @@ func Text(r Report, style Style) string {
 }
 
 func (r Report) leftInPlace() []string {
-	if r.Rollback == nil {
-		return r.Left
-	}
-	return slices.Concat(r.Rollback.Left, r.Left)
+	left := slices.Concat(cmp.Or(r.Rollback, &Undo{}).Left, r.Left, lists.Map(r.Jobs, Job.Left))
+	return lists.Unique(left, func(entry string) string { return entry })
 }
 
 func textCause(out *strings.Builder, lead string, c *Cause) {

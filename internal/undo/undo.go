@@ -65,6 +65,8 @@ type rollback struct {
 	// shortfall is why the base is not wholly back, where trying again would not help. The failed
 	// revision is ended all the same, to let a fix in.
 	shortfall *report.Cause
+	// jobs are those whose work stays. Their logs are read before the rollback deletes them.
+	jobs []*job
 
 	writtenBack, hooksSettled, keptEdits bool
 }
@@ -83,10 +85,12 @@ func Run(ctx context.Context, s *store.Store, request Request, why string) (*rep
 		state.Recall(u.restored, s.Report)
 		s.Report.Heading("Rolling back to revision %d", base.Number)
 	}
+	u.jobs = u.jobsOfFailed()
 	err := u.spareKept(context.WithoutCancel(ctx))
 	if err == nil {
 		err = u.restoreCluster(ctx)
 	}
+	u.leaveWork()
 	if err == nil {
 		err = u.record(why)
 	}
@@ -124,6 +128,7 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 	defer cancel()
 	// A bad preview pod may be consuming real queues, so it goes first.
 	_, errTemporary := remove.Temporary(writes, u.Store, u.Failed)
+	lookAtJobs(ctx, u.Cluster, u.jobs)
 	if u.restored != nil && len(manifest.HooksFor(u.restored.Hooks, manifest.PreRollback)) > 0 {
 		u.settleHooks(ctx) // one hook often serves both the upgrade and the rollback
 	}
@@ -142,6 +147,7 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 	}
 	u.settleHooks(ctx)
 	remove.AwaitGone(ctx, u.Store, u.stopping)
+	lookAtJobs(ctx, u.Cluster, u.jobs) // some may have run on meanwhile
 	// Only now: until the bad pods have gone, they may need the objects that came with them.
 	if err := u.removeCreated(ctx, func(manifest.Key) bool { return true }); err != nil {
 		return err

@@ -7,7 +7,7 @@
     </testcase>
     <testcase classname="shop" name="rollout" time="21">
       <failure message="test answers failed" type="test-failed">HTTP/1.1 404 Not Found&#xA;</failure>
-      <system-out>Caught on 1 of 20 pods, rolled back to revision 7 in 4.0 s</system-out>
+      <system-out>Caught on 1 of 20 pods, rolled back to revision 7 in 4.0 s&#xA;Left in place: PersistentVolumeClaim/cache, which may contain data</system-out>
     </testcase>
   </testsuite>
 </testsuites>
