@@ -15,6 +15,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -105,14 +106,7 @@ func (s *cache) replace(list *unstructured.UnstructuredList) {
 	defer s.mu.Unlock()
 	s.seen = version(list.GetResourceVersion())
 	s.err = nil
-	for name, o := range s.objects {
-		if version(o.GetResourceVersion()) <= s.seen {
-			s.remove(name)
-		}
-	}
-	for i := range list.Items {
-		s.put(&list.Items[i])
-	}
+	s.fill(list, labels.Everything())
 }
 
 // observe takes an event of the watch.
@@ -133,6 +127,27 @@ func (s *cache) wrote(o *unstructured.Unstructured) {
 	defer s.mu.Unlock()
 	if version(o.GetResourceVersion()) > s.seen {
 		s.put(o.DeepCopy())
+	}
+}
+
+// refresh takes a list of the objects that a selector matches, which may be ahead of the watch or behind it.
+func (s *cache) refresh(list *unstructured.UnstructuredList, selector labels.Selector) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if version(list.GetResourceVersion()) > s.seen {
+		s.fill(list, selector)
+	}
+}
+
+// fill puts a list in the place of the objects that it covers, but for those that are newer.
+func (s *cache) fill(list *unstructured.UnstructuredList, selector labels.Selector) {
+	for name, o := range s.objects {
+		if version(o.GetResourceVersion()) <= version(list.GetResourceVersion()) && selector.Matches(labels.Set(o.GetLabels())) {
+			s.remove(name)
+		}
+	}
+	for i := range list.Items {
+		s.put(&list.Items[i])
 	}
 }
 

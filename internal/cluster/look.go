@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -9,6 +11,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -145,6 +148,25 @@ func (c *Client) Pod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) 
 		return now, err
 	}
 	return nil, err
+}
+
+// Refresh asks the server for some pods of a namespace that have been looked at, with one request,
+// so that the next look shows them as they are now. A watch that hangs looks like one with no news.
+func (c *Client) Refresh(ctx context.Context, pods []*corev1.Pod) error {
+	if len(pods) == 0 {
+		return nil
+	}
+	shared := labels.Set(maps.Clone(pods[0].Labels))
+	for _, pod := range pods {
+		maps.DeleteFunc(shared, func(key, value string) bool { return pod.Labels[key] != value })
+	}
+	f := c.watches.reflectorOf(scopeOf(PodKey(pods[0])))
+	list, err := f.api.List(ctx, metav1.ListOptions{LabelSelector: shared.String()})
+	if err != nil {
+		return fmt.Errorf("reading its pods: %w", err)
+	}
+	f.cache.refresh(list, shared.AsSelector())
+	return nil
 }
 
 // PodKey returns a pod's identity.

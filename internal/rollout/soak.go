@@ -16,19 +16,24 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// Soak is the goal that the new pods stay ready for a time, with no restart. Once the time is
+// Soak is the goal that the new pods are seen to stay ready for a time, with no restart. Once the time is
 // over, it calls lasted, and goes on watching for as long as lasted says that gates are being asked.
 func (r *Rollout) Soak(d time.Duration, lasted func() (asking bool)) Goal {
 	s := soak{length: d, pods: map[types.UID]*soaking{}}
-	return r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
+	sight := newSight(d)
+	return r.goal(r.confirmed(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
+		if err := r.keepInSight(ctx, sight); err != nil {
+			return readiness.Verdict{}, nil, err
+		}
 		ready, starting, err := r.Pods(ctx)
 		if err != nil {
 			return readiness.Verdict{}, nil, err
 		}
-		v := s.judge(ready, starting, clock.Now)
+		v := s.judge(ready, starting, time.Now().Add(-sight.lost))
+		v.Allowance += sight.lost
 		if v.State != readiness.Failed && d > 0 {
 			trouble, writes, err := r.replacing(ctx, ready, starting, clock)
-			trouble.Allowance += soakPatience * d
+			trouble.Allowance += soakPatience*d + sight.lost
 			if err != nil || trouble.State != readiness.Ready {
 				return trouble, writes, err
 			}
@@ -41,7 +46,7 @@ func (r *Rollout) Soak(d time.Duration, lasted func() (asking bool)) Goal {
 			r.driver.Report.Warn("%s had no new pod left at the end of a soak", r.Key())
 		}
 		return v, nil, nil
-	})
+	}))
 }
 
 // soakPatience is how many times its length a soak may take before that is no progress.
