@@ -8,11 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -117,6 +120,10 @@ func isKnownCRD(hook manifest.Hook, err error) bool {
 type execution struct {
 	key     manifest.Key
 	verdict readiness.Verdict
+	// declared is the pod's spec in the chart, without any injected container.
+	declared corev1.PodSpec
+	// sidecarGrace is how long such a container is waited for, once the others have passed.
+	sidecarGrace time.Duration
 	// timeout is how long the hook was given, by its own annotation if ownTimeout is set.
 	timeout              time.Duration
 	ownTimeout, timedOut bool
@@ -136,14 +143,21 @@ func (e execution) pod() manifest.Key {
 func (r Runner) executionOf(hook manifest.Resource) execution {
 	// A bad annotation has been refused, unless Helm stored the revision. Then the annotation is ignored.
 	policy, _ := plan.PolicyOf(hook, readiness.Skip)
-	return execution{
+	e := execution{
 		key: hook.Key(), verdict: readiness.Verdict{State: readiness.Ready},
 		timeout: cmp.Or(policy.Timeout, r.Timeout), ownTimeout: policy.Timeout > 0,
 	}
+	if template := hook.Template(); template != nil {
+		e.declared = template.Spec
+	}
+	if !strings.Contains(hook.GetAnnotations()[manifest.HookAnnotation], string(manifest.Test)) {
+		e.sidecarGrace = readiness.SidecarGrace // a pod of the release may be waiting for the hook to complete
+	}
+	return e
 }
 
-// execute creates a hook, and waits for the end of a Pod or Job and reads its
-// log. An error means that there is no result.
+// execute creates a hook, and waits for the end of a Pod or Job and reads its log. It deletes
+// one that an injected container would keep running. An error means that there is no result.
 func (r Runner) execute(ctx context.Context, hook manifest.Resource) (execution, error) {
 	start := time.Now()
 	e := r.executionOf(hook)
@@ -167,27 +181,58 @@ func (r Runner) execute(ctx context.Context, hook manifest.Resource) (execution,
 		}
 	}
 	if err == nil && e.verdict.Pod != "" {
-		e.log = r.Cluster.Log(ctx, e.pod(), "", logLines)
+		e.log = r.logOf(ctx, e)
 	}
 	e.span = report.Since(start)
+	if err == nil && e.verdict.Outlived {
+		r.stop(ctx, e.key)
+	}
 	return e, err
+}
+
+// stop deletes a hook that only an injected container keeps running, and does not wait for that container.
+func (r Runner) stop(ctx context.Context, key manifest.Key) {
+	r.Report.Info("deleting %s: its own containers have ended, but an injected one runs on", key)
+	if err := r.Cluster.Delete(ctx, key); err != nil && ctx.Err() == nil {
+		r.Report.Warn("%s was not deleted, and its injected container runs on: %v", key, err)
+	}
+}
+
+// logOf leaves out the log of a container that has had no say in the verdict.
+func (r Runner) logOf(ctx context.Context, e execution) string {
+	if !e.verdict.Outlived {
+		return r.Cluster.Log(ctx, e.pod(), "", logLines)
+	}
+	return strings.Join(lists.Map(manifest.Containers(e.declared), func(c corev1.Container) string { return r.Cluster.Log(ctx, e.pod(), c.Name, logLines) }), "")
 }
 
 func (r Runner) await(ctx context.Context, e *execution, start time.Time) error {
 	wait := readiness.NewWait(e.timeout, start, readiness.Terms{})
+	var passed time.Time
+	toldLate := false
 	return r.Cluster.Until(ctx, func() (bool, error) {
 		subject, err := r.Cluster.Look(ctx, e.key)
 		if err != nil {
 			return false, err
 		}
+		subject.Declared = e.declared.Containers
 		e.verdict = readiness.JudgeRun(subject)
 		e.verdict.Progress = 0 // the timeout is for the whole run
+		if e.verdict.Late && !toldLate {
+			toldLate = true
+			r.Report.Info("%s is waited for: %s", e.key, e.verdict.Reason)
+		}
 		standing := wait.Observe([]readiness.Verdict{e.verdict}, time.Now())
 		e.timedOut = standing.Stalled > 0
-		if standing.State == readiness.Progressing {
+		over := standing.State != readiness.Progressing
+		if e.passed() && e.verdict.Outlived {
+			passed = cmp.Or(passed, time.Now())
+			over = time.Since(passed) >= e.sidecarGrace || time.Since(start) >= e.timeout
+		}
+		if !over {
 			r.Report.Waiting(fmt.Sprintf("%s: %s", e.key, e.verdict.Reason))
 		}
-		return standing.State != readiness.Progressing, nil
+		return over, nil
 	})
 }
 

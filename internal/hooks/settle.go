@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
-	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
 
 // Settle finishes the hooks that a dead run has created since the given time. As that run
@@ -34,7 +33,7 @@ func (r Runner) Settle(ctx context.Context, began time.Time) error {
 				return err
 			}
 		}
-		if hook.DeletedAfter(e.passed()) || hook.IsTest() && e.verdict.State == readiness.Progressing {
+		if hook.DeletedAfter(e.passed()) || hook.IsTest() && e.timedOut || e.verdict.Outlived {
 			toDelete = append(toDelete, hook.Key())
 		}
 	}

@@ -17,10 +17,6 @@ import (
 // crashLimit is how often a container may crash before we give up on it.
 const crashLimit = 3
 
-// retryGrace is the grace of a pull that has failed only once. The status keeps the
-// error all through the next try, which may be slow and good.
-const retryGrace = 5 * time.Minute
-
 // container is one container of a pod, with all that is known of it.
 type container struct {
 	corev1.ContainerStatus
@@ -181,20 +177,13 @@ var busyNode = regexp.MustCompile(`failed to sync \w+ cache|context deadline exc
 // It has no log to show.
 func (c container) cannotStart() Verdict {
 	var v Verdict
-	state, wait := Failed, grace
+	state := Failed
 	switch w := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{}); w.Reason {
 	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable", "ImageInspectError":
-		// The kubelet puts its back-off before the error itself.
-		_, why, found := strings.Cut(w.Message, ": ErrImagePull: ")
-		if !found {
-			why = w.Message
-		}
-		v = c.verdict("pull "+c.Image, because("cannot pull image "+c.Image, why), "check the image's name and tag, and the pull secret")
-		if c.failedPulls() == 1 {
-			wait = retryGrace
-		}
+		v = c.cannotPull(w)
 	case "CreateContainerConfigError", "CreateContainerError":
 		v = c.verdict(w.Message, "cannot start: "+w.Message, "create what it refers to, or correct the pod's spec")
+		v.Late = missingConfig.MatchString(w.Message)
 		if busyNode.MatchString(w.Message) {
 			state, v.Remedy = Progressing, "check its node"
 		}
@@ -202,20 +191,9 @@ func (c container) cannotStart() Verdict {
 		return v
 	}
 	v.State, v.Mendable = state, state == Failed
-	v.Grace, v.Onset = wait, c.pod.CreationTimestamp.Time
+	v.Grace, v.Onset = max(v.Grace, grace), c.pod.CreationTimestamp.Time
 	v.Container = ""
 	return v
-}
-
-// failedPulls is 0 if events cannot be read.
-func (c container) failedPulls() int {
-	pulls := 0
-	for _, e := range c.events {
-		if e.InvolvedObject.UID == c.pod.UID && c.isSubjectOf(e) && strings.HasPrefix(e.Message, "Failed to pull image") {
-			pulls += max(int(e.Count), 1)
-		}
-	}
-	return pulls
 }
 
 func (c container) isSubjectOf(e *corev1.Event) bool {

@@ -14,7 +14,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
-// grace is how long a pull may fail, or a Secret be missing.
+// grace is how long a pull may fail, or a Secret be missing, before that is a failure.
 const grace = 30 * time.Second
 
 // Diagnose explains a pod that is not ready. It is Failed if the pod keeps
@@ -23,16 +23,14 @@ func Diagnose(pod *corev1.Pod, events Events, clock Clock) Verdict {
 	if JustRestarted(pod, clock.Now) {
 		return Verdict{Pod: pod.Name, Container: Suspect(pod), Allowance: UnprobedUptime, Reason: fmt.Sprintf("pod %s has restarted, and with no probe must stay up for %s", pod.Name, UnprobedUptime)}
 	}
-	var allowance time.Duration
-	for _, status := range statuses(pod) {
-		v := newContainer(pod, status, events).crashLoop(clock)
-		if v.State == Failed {
-			return v
-		}
-		allowance = max(allowance, v.Allowance)
-	}
 	v := diagnoseStart(pod, events, clock)
-	v.Allowance = allowance
+	for _, status := range statuses(pod) {
+		crashes := newContainer(pod, status, events).crashLoop(clock)
+		if crashes.State == Failed && !v.Late { // it may be crashing for want of the container that is late
+			return crashes
+		}
+		v.Allowance = max(v.Allowance, crashes.Allowance)
+	}
 	return v
 }
 
@@ -64,7 +62,8 @@ func unscheduled(pod *corev1.Pod) Verdict {
 	return v
 }
 
-var missingConfig = regexp.MustCompile(`(secret|configmap) "[^"]*" not found|non-existent (secret|config) key`)
+// missingConfig matches what the kubelet says of a missing Secret, ConfigMap or key, in a variable or a volume.
+var missingConfig = regexp.MustCompile(`(secret|configmap) "[^"]*" not found|non-existent (secret|config) key|couldn't find key \S+ in (Secret|ConfigMap)`)
 
 // unmounted explains a pod whose containers wait for their volumes or network. Its
 // status does not say so. The kubelet tries ever less often, so a Secret counts as
@@ -80,6 +79,7 @@ func unmounted(pod *corev1.Pod, events Events, clock Clock) Verdict {
 	v := Verdict{Fault: event.Reason, Remedy: "check its volumes and its node"}
 	if missing := events.latest(pod, func(e *corev1.Event) bool { return missingConfig.MatchString(e.Message) }); missing.Reason != "" {
 		event, v.Fault, v.Remedy = missing, missing.Message, "create what it refers to, or correct the pod's volumes"
+		v.Late = true
 		if last := LastSeen(event); last.Sub(event.FirstTimestamp.Time) >= grace && clock.counts(last.Add(-grace)) {
 			v.State, v.Mendable = Failed, true
 		}
@@ -179,10 +179,10 @@ func worstOf(verdicts ...Verdict) Verdict {
 }
 
 // bySeverity puts failures first, the surest before the others, and then troubles
-// before mere news.
+// before mere news. What is late comes before the failures that it may cause.
 func bySeverity(a, b Verdict) int {
 	rank := func(v Verdict) int {
-		return slices.Index([]bool{v.State == Failed, v.Fault != "", v.Reason != "", true}, true)
+		return slices.Index([]bool{v.State == Failed && !v.Mendable, v.Late, v.State == Failed, v.Fault != "", v.Reason != "", true}, true)
 	}
 	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Grace, b.Grace))
 }

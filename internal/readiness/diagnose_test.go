@@ -1,6 +1,8 @@
 package readiness
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -141,6 +143,53 @@ func TestAPullMustKeepFailing(t *testing.T) {
 		}
 		assert.Equal(t, want, Diagnose(pod(noImage), events, clock).Grace, "%d failures on record", failures)
 	}
+}
+
+func TestWhatMayOnlyBeLate(t *testing.T) {
+	waiting := func(reason, message string) string {
+		return fmt.Sprintf(`containerStatuses: [{name: c, image: x, state: {waiting: {reason: %s, message: %q}}}]`, reason, message)
+	}
+	unconfigured := func(message string) string { return waiting("CreateContainerConfigError", message) }
+	noPullSecret := func(last int) *corev1.Event {
+		return event("FailedToRetrieveImagePullSecret", "Unable to retrieve some image pull secrets (key); attempting to pull the image may not succeed.", 90, last)
+	}
+	failedPull := func(why string, last int) *corev1.Event {
+		return event("Failed", `Failed to pull image "x": `+why, 90, last)
+	}
+	denied, backOff := waiting("ErrImagePull", "401 Unauthorized"), waiting("ImagePullBackOff", "Back-off")
+	for name, tc := range map[string]struct {
+		status string
+		events Events
+		late   bool
+	}{
+		"a Secret":                          {unconfigured(noSecret), nil, true},
+		"a ConfigMap":                       {unconfigured(`configmap "m" not found`), nil, true},
+		"a Secret's key":                    {unconfigured("couldn't find key K in Secret n/s"), nil, true},
+		"a ConfigMap's key":                 {unconfigured("couldn't find key K in ConfigMap n/m"), nil, true},
+		"not an image that runs as root":    {unconfigured("container has runAsNonRoot and image will run as root"), nil, false},
+		"a volume":                          {creating, Events{event("FailedMount", noSecret, 0, 0)}, true},
+		"a volume's key, for long":          {creating, Events{event("FailedMount", "references non-existent secret key: K", 64, 0)}, true},
+		"a pull secret":                     {denied, Events{noPullSecret(1), failedPull("401", 0)}, true},
+		"one that has come since the pull":  {backOff, Events{noPullSecret(50), failedPull("401", 60)}, true},
+		"not one that has come, and failed": {denied, Events{noPullSecret(50), failedPull("401", 0)}, false},
+		"not a pull that is just denied":    {denied, Events{failedPull("401", 0)}, false},
+		"not a wrong tag, secret or none":   {backOff, Events{noPullSecret(0), failedPull("x: not found", 0)}, false},
+		"not a name that is no name":        {waiting("InvalidImageName", "bad"), Events{noPullSecret(0)}, false},
+		"not a wrong registry":              {waiting("ErrImagePull", "dial tcp: lookup y: i/o timeout"), nil, false},
+		"a registry's limit":                {backOff, Events{failedPull("429 Too Many Requests", 0)}, true},
+		"a registry that is down":           {waiting("ErrImagePull", "503 Service Unavailable"), nil, true},
+		"not a crash":                       {looping("exitCode: 1"), nil, false},
+		"a crash beside what is late": {
+			strings.TrimSuffix(looping("exitCode: 1"), "]") + `, {name: web, state: {waiting: {reason: CreateContainerConfigError, message: '` + noSecret + `'}}}]`, nil, true,
+		},
+	} {
+		assert.Equal(t, tc.late, Diagnose(pod(tc.status), tc.events, clock).Late, name)
+	}
+	assert.Equal(t, "container c of pod p lacks a pull secret (key), and cannot pull image x: 401 Unauthorized", Diagnose(pod(denied), Events{noPullSecret(0)}, clock).Reason)
+
+	missing := Subject{Object: pod(unconfigured(noSecret))}
+	assert.Equal(t, Progressing, Glance(missing, Policy{}, fixture.Now).State)
+	assert.Equal(t, Failed, Glance(missing, Policy{}, fixture.Now.Add(10*time.Second)).State, "it has been missing for long")
 }
 
 func TestAGlanceGivesAStalledResourceItsGrace(t *testing.T) {

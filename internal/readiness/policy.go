@@ -25,6 +25,8 @@ type Policy struct {
 	Success, Failure []Check
 	// Expires is set for a Job that may rightly be missing: its TTL removes it, or a rollback does.
 	Expires bool
+	// MinReplicas is the size that an autoscaler is to give the workload at least, or 0.
+	MinReplicas int
 }
 
 // Moment is when a resource is waited for.

@@ -52,6 +52,13 @@ type Verdict struct {
 	Mendable bool
 	Grace    time.Duration
 	Onset    time.Time
+	// Late marks a pod that lacks what someone else may yet provide, such as a Secret. Even if
+	// that has lasted long enough to be a failure, a wait gives it the whole timeout.
+	Late bool
+	// Outlived marks a Job or a hook whose own containers have ended, while an injected one runs on.
+	Outlived bool
+	// Caveat says what a resource that is ready has been let off.
+	Caveat string
 }
 
 // Subject is an object together with what bears on its verdict.
@@ -68,6 +75,8 @@ type Subject struct {
 	// Events has what has been said of the object and its pods.
 	Events Events
 
+	// Declared lists the containers that a hook has in the chart. Any others were injected.
+	Declared []corev1.Container
 	// BindsLate is set for a claim whose class is known to wait for a consumer.
 	BindsLate bool
 	// DeclaresStatus is set for a custom resource whose CRD gives it a status.
@@ -100,9 +109,9 @@ func Judge(s Subject, p Policy, clock Clock) Verdict {
 func judgeKind(s Subject, p Policy, clock Clock) Verdict {
 	switch o := s.Object.(type) {
 	case *manifest.Workload:
-		return NewFleet(s).Judge(p, clock)
+		return p.awaitAutoscaler(NewFleet(s).Judge(p, clock), o.Desired(), clock)
 	case *appsv1.ReplicaSet:
-		return judgeReplicaSet(o, s, clock)
+		return p.awaitAutoscaler(judgeReplicaSet(o, s, clock), int(*o.Spec.Replicas), clock)
 	case *batchv1.Job:
 		if o.Spec.Suspend != nil && *o.Spec.Suspend {
 			return Verdict{State: Ready, Reason: "it is suspended"}
@@ -131,7 +140,7 @@ func judgeKind(s Subject, p Policy, clock Clock) Verdict {
 func JudgeRun(s Subject) Verdict {
 	switch o := s.Object.(type) {
 	case *corev1.Pod:
-		return unlessDeleted(s, judgeCompletion(o, s.Events, Clock{}))
+		return unlessDeleted(s, judgeOwn(o, s.Declared, s.Events, Clock{}))
 	case *batchv1.Job:
 		return unlessDeleted(s, judgeJob(o, s, Clock{}))
 	}

@@ -37,8 +37,10 @@ type member struct {
 	// missed is set once it has been seen unready, and arrived when it is ready after
 	// that. Only one arrival counts, or one that flaps would excuse others for ever.
 	missed, arrived bool
-	advanced        time.Time
-	failingAt       time.Time
+	// late is set once it has been seen to lack something, and supplied when it lacks nothing after that.
+	late, supplied bool
+	advanced       time.Time
+	failingAt      time.Time
 }
 
 // Standing is where a Wait is at.
@@ -62,11 +64,12 @@ func (w *Wait) Clock(now time.Time) Clock { return Clock{Now: now, Since: w.sinc
 //
 // A mendable failure does not count while another member is on its way, and
 // starts afresh when one arrives: an app may crash until its database is up.
+// A member that waits for something late is on its way.
 func (w *Wait) Observe(verdicts []Verdict, now time.Time) Standing {
 	excused := w.track(verdicts, now)
 	timeout, allowance := w.timeout, time.Duration(0)
 	for i, v := range verdicts {
-		excused = excused || v.State == Progressing && !v.Follows
+		excused = excused || v.Late || v.State == Progressing && !v.Follows
 		if v.State != Ready {
 			timeout, allowance = max(timeout, w.members[i].Timeout), max(allowance, v.Allowance)
 		}
@@ -96,7 +99,7 @@ func (w *Wait) Observe(verdicts []Verdict, now time.Time) Standing {
 	return standing
 }
 
-// track notes progress, and reports whether a member has just become ready.
+// track notes progress, and reports whether a member has just become ready, or got what was late.
 // Only a new best is progress, so a pod that keeps restarting makes none.
 func (w *Wait) track(verdicts []Verdict, now time.Time) (arrived bool) {
 	for i, v := range verdicts {
@@ -106,6 +109,10 @@ func (w *Wait) track(verdicts []Verdict, now time.Time) (arrived bool) {
 		}
 		if v.Progress > m.best {
 			m.best, m.advanced, w.advanced = v.Progress, now, now
+		}
+		if m.late = m.late || v.Late; m.late && !v.Late && !m.supplied {
+			m.supplied, arrived = true, true
+			w.since = now.Add(routing)
 		}
 		if v.State != Ready {
 			m.missed = true

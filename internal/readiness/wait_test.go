@@ -15,6 +15,7 @@ func TestWait(t *testing.T) {
 		coming   = Verdict{}
 		crashing = Verdict{State: Failed, Mendable: true}
 		pulling  = Verdict{State: Failed, Mendable: true, Grace: 30 * time.Second}
+		late     = Verdict{State: Failed, Mendable: true, Grace: 30 * time.Second, Late: true}
 		lost     = Verdict{State: Failed}
 		troubled = Verdict{Fault: "no room"}
 		own      = []Terms{{}, {Timeout: 10 * time.Second}}
@@ -39,6 +40,10 @@ func TestWait(t *testing.T) {
 		"but only once":                      {[]look{at(0, crashing, coming), at(5, crashing, ready), at(6, crashing, coming), at(7, crashing, ready)}, Standing{State: Failed}, nil},
 		"a pull has its grace":               {[]look{at(0, pulling), at(29, pulling), at(30, pulling)}, Standing{State: Failed}, nil},
 		"the grace starts afresh":            {[]look{at(0, pulling, coming), at(20, pulling, ready), at(49, pulling, ready), at(50, pulling, ready)}, Standing{State: Failed}, nil},
+		"what is late has the timeout":       {[]look{at(0, late), at(59, late), at(60, late)}, Standing{State: Failed, Stalled: time.Minute}, nil},
+		"and is blamed for a crash":          {[]look{at(0, crashing, late), at(60, crashing, late)}, Standing{State: Failed, Culprit: 1, Stalled: time.Minute}, nil},
+		"a grace starts when it comes":       {[]look{at(0, late), at(20, pulling), at(49, pulling), at(50, pulling)}, Standing{State: Failed}, nil},
+		"it excuses no lost Job":             {[]look{at(0, late, lost)}, Standing{State: Failed, Culprit: 1}, nil},
 		"a timeout blames what has failed":   {[]look{at(0, coming, crashing), at(60, coming, crashing)}, Standing{State: Failed, Culprit: 1, Stalled: time.Minute}, nil},
 		"progress renews the timeout":        {[]look{at(0, coming), at(59, Verdict{Progress: 1}), at(118, Verdict{Progress: 1}), at(119, ready)}, Standing{State: Ready}, nil},
 		"regaining ground is no progress":    {[]look{at(0, Verdict{Progress: 1}), at(20, coming), at(40, Verdict{Progress: 1}), at(60, coming)}, Standing{State: Failed, Stalled: time.Minute}, nil},

@@ -159,7 +159,7 @@ func TestPodThatNeverStartsIsExplained(t *testing.T) {
 		cause   string
 	}{
 		"image":  {"5m", report.PodFailed, "cannot pull image"},
-		"secret": {"5m", report.PodFailed, `secret "absent" not found`},
+		"secret": {"8", report.Timeout, `secret "absent" not found`},
 		"node":   {"8", report.Timeout, "didn't match Pod's node affinity/selector"},
 		"quota":  {"8", report.Timeout, "exceeded quota"},
 	} {

@@ -10,6 +10,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/progressive-helm/progressive-helm/e2e/charts"
 	"github.com/progressive-helm/progressive-helm/e2e/harness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -100,18 +103,23 @@ func TestManyPodsWithACrashingInitContainerAreToldOnce(t *testing.T) {
 	e.Less(r.Seconds, 60.0)
 }
 
-// A pod's status does not show this.
-func TestVolumeOfAMissingSecretFailsEarly(t *testing.T) {
+// A pod's status does not show these.
+func TestTimeoutTellsOfAMissingVolumeAndPullSecret(t *testing.T) {
 	e := harness.NewEnv(t)
 	const mounts = `{replicas: 1, podSpec: {volumes: [{name: v, secret: {secretName: absent}}],
 	initContainers: [{name: i, image: "busybox:1.35", command: ["true"], volumeMounts: [{name: v, mountPath: /v}]}]}}`
+	// A Service with no pods stands in for the registry, so no pull leaves the cluster.
+	registry, err := harness.Client.CoreV1().Services(e.Namespace).Create(t.Context(),
+		&corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "registry"}, Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}}}, metav1.CreateOptions{})
+	e.NoError(err)
+	pulls := `{replicas: 1, podSpec: {imagePullSecrets: [{name: key}], initContainers: [{name: i, image: "` + registry.Spec.ClusterIP + `:80/private:1"}]}}`
 
-	r := e.Deploy(1, charts.Fleet, e.AsEditor(), e.ValuesFlag("workloads: {first: "+mounts+", second: "+mounts+"}"))
+	r := e.Deploy(1, charts.Fleet, "--timeout=20", e.AsEditor(), e.ValuesFlag("workloads: {first: "+mounts+", second: "+mounts+", third: "+pulls+"}"))
 
-	e.Equal(report.PodFailed, r.Cause.Code)
+	e.Equal(report.Timeout, r.Cause.Code)
 	e.Contains(r.Cause.Message, `secret "absent" not found`)
 	e.Contains(r.Cause.Message, "The same goes for Deployment/second")
-	e.Less(r.Seconds, 60.0)
+	e.Contains(r.Text, "lacks a pull secret (key), and cannot pull image")
 }
 
 func TestTimeoutTellsOfTheDatabaseThatACrashingAppLacks(t *testing.T) {
