@@ -10,6 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/gate"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/preflight"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -53,6 +55,8 @@ type command struct {
 	action state.Action
 	// undoneFirst is the rollback of an earlier run's revision, if there had to be one.
 	undoneFirst *report.Undo
+	// afterDependencies is set once the run has deployed a shared dependency.
+	afterDependencies bool
 }
 
 type task func(ctx context.Context, c *command) (report.Outcome, *report.Cause)
@@ -126,7 +130,17 @@ func (c *command) decide(ctx context.Context) (err error) {
 }
 
 func (c *command) checker() preflight.Checker {
-	return preflight.Checker{Address: c.Address, Cluster: c.Cluster, Helm: c.Helm, Report: c.Report, Options: c.RunOptions, OpenGate: c.OpenGate}
+	return preflight.Checker{Address: c.Address, Cluster: c.Cluster, Helm: c.Helm, Report: c.Report, Options: c.RunOptions, OpenGate: c.openGate}
+}
+
+// openGate allows for a server that a shared dependency has only just started. Any gate that has
+// no such excuse was refused before that dependency was deployed.
+func (c *command) openGate(config plan.Gate) (*gate.Gate, error) {
+	g, err := c.OpenGate(config)
+	if err == nil {
+		g.ToCome = c.afterDependencies
+	}
+	return g, err
 }
 
 type unlimitedKey struct{}

@@ -65,7 +65,7 @@ func (c *command) fail(ctx context.Context, p preflight.Prepared, execution *exe
 	failure := execution.Failure(reading)
 	failed := undo.Request{Failed: p.Revision, History: p.History, Journal: p.Journal, Scope: undo.SparingKept, Edits: failure.Edits}
 	kept.Held = failure.Held
-	kept.Stuck = failed.CheckKept(reading, c.Store) != nil
+	kept.Stuck = failed.Stuck(reading, c.Store)
 	if failure.Edited != "" {
 		c.Report.Warn("nothing was rolled back, as that would write over the edit of %s", failure.Edited)
 	}

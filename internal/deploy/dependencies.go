@@ -89,15 +89,15 @@ func blame(ctx context.Context, one dependency, err error) *report.Cause {
 }
 
 // deployDependencies deploys the dependencies, once they and the chart itself have been checked. It
-// returns a cause if the run ends here.
-func (c *command) deployDependencies(ctx context.Context, d dependencies, chart *release.Chart) (report.Outcome, *report.Cause) {
+// returns a cause if the run ends here. Ctx is the whole run's, and locked also ends with its lock.
+func (c *command) deployDependencies(ctx, locked context.Context, d dependencies, chart *release.Chart) (report.Outcome, *report.Cause) {
 	if len(d.toDeploy()) > 0 {
-		assume, err := c.checkDependencies(ctx, d, preflight.Assumptions{})
+		assume, err := c.checkDependencies(locked, d, preflight.Assumptions{})
 		if err == nil {
-			_, err = c.checkSilently(ctx, c.options, chart, assume)
+			_, err = c.checkSilently(locked, c.options, chart, assume)
 		}
 		if err != nil {
-			return c.refuse(ctx, err)
+			return c.refuse(locked, err)
 		}
 		defer c.Cluster.Rediscover()
 	}
@@ -106,7 +106,10 @@ func (c *command) deployDependencies(ctx context.Context, d dependencies, chart 
 			c.Report.Info("shared dependency %s stays %s: %s", one.Place, one.About, one.Why())
 			continue
 		}
-		result := c.deployDependency(ctx, one, d.uses)
+		if locked.Err() != nil {
+			return c.refuse(locked, context.Cause(locked))
+		}
+		result := c.deployDependency(ctx, locked, one, d.uses)
 		c.Report.Update(func(r *report.Report) {
 			r.Shared[i].Report, r.Next = &result, result.Next
 			if result.Outcome == report.NothingToDo {
@@ -119,11 +122,14 @@ func (c *command) deployDependencies(ctx context.Context, d dependencies, chart 
 		if result.Cause != nil {
 			return result.Outcome, blame(ctx, one, result.Cause)
 		}
+		c.afterDependencies = true
 	}
 	return "", nil
 }
 
-func (c *command) deployDependency(ctx context.Context, one dependency, uses map[string]shared.Place) report.Report {
+// deployDependency is a run of its own, with its own lock and the dependent's deadline. If the
+// dependent's lock is lost, the dependency fails, and is rolled back under its own.
+func (c *command) deployDependency(ctx, locked context.Context, one dependency, uses map[string]shared.Place) report.Report {
 	recorder := c.Report.Nested()
 	recorder.Update(func(r *report.Report) {
 		r.Command, r.Release, r.Namespace, r.Chart = "deploy", one.Name, one.Namespace, one.About.String()
@@ -131,6 +137,13 @@ func (c *command) deployDependency(ctx context.Context, one dependency, uses map
 	return recorder.Finish(c.optionsFor(one).run(ctx, state.DeployDependency, recorder, func(ctx context.Context, own *command) (report.Outcome, *report.Cause) {
 		base := own.found.Base
 		if base == nil || one.Action == shared.Upgrade && base.About().Version == one.From {
+			ctx, fail := context.WithCancelCause(ctx)
+			defer fail(nil)
+			defer context.AfterFunc(locked, func() {
+				if stop := cluster.StopOf(locked); stop != nil {
+					fail(report.Errorf(stop.Code, "release %s, which needs it, cannot go on: %s", c.Release, stop.Message).Try("%s", stop.Remedy))
+				}
+			})()
 			return own.deploy(ctx, one.Chart, uses)
 		}
 		// Another run that needs the dependency has come first.

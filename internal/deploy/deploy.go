@@ -29,8 +29,7 @@ func Deploy(ctx context.Context, o Options, recorder *report.Recorder) (report.O
 		if err != nil {
 			return c.refuse(locked, err)
 		}
-		// Each dependency is a run of its own, with its own lock and this run's deadline.
-		if result, cause := c.deployDependencies(ctx, dependencies, chart); cause != nil {
+		if result, cause := c.deployDependencies(ctx, locked, dependencies, chart); cause != nil {
 			return result, cause
 		}
 		return c.deploy(locked, chart, dependencies.uses)
@@ -38,7 +37,7 @@ func Deploy(ctx context.Context, o Options, recorder *report.Recorder) (report.O
 }
 
 func (c *command) deploy(ctx context.Context, chart *release.Chart, uses map[string]shared.Place) (report.Outcome, *report.Cause) {
-	if err := c.checkBeforeSuperseding(ctx, chart); err != nil {
+	if err := c.checkBeforeUndoing(ctx, chart); err != nil {
 		return c.refuse(ctx, err)
 	}
 	if result, cause := c.undoFirst(ctx, undo.SparingKept); cause != nil {
@@ -94,6 +93,7 @@ func Abort(ctx context.Context, o Options, recorder *report.Recorder) (report.Ou
 		case c.action == state.Undo:
 			return c.undoOnly(ctx, undo.Everything, report.Aborted)
 		case c.action == state.CleanUp:
+			c.EndOvertaken(ctx, c.found)
 			remove.DeferredOfDeadRun(ctx, c.Store, latest, nil)
 			remove.Leftovers(ctx, c.Store, latest, c.found.Before(latest))
 			c.warnOfStrayHolds(ctx)

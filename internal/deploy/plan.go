@@ -2,11 +2,9 @@ package deploy
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
-	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/preflight"
 	"github.com/progressive-helm/progressive-helm/internal/release"
@@ -14,7 +12,6 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/shared"
 	"github.com/progressive-helm/progressive-helm/internal/state"
 	"github.com/progressive-helm/progressive-helm/internal/store"
-	"github.com/progressive-helm/progressive-helm/internal/undo"
 )
 
 // Plan says what Deploy would do, or why it would refuse. It takes no lock, and writes nothing.
@@ -94,56 +91,4 @@ func (o Options) request(ctx context.Context, checker preflight.Checker, chart *
 		return preflight.Request{Draft: draft}, err
 	}
 	return checker.ForChart(draft, o.ChartOptions, uses)
-}
-
-// checkAhead reads the release, and checks a chart as a deploy would, with no lock and no write.
-func (c *command) checkAhead(ctx context.Context, chart *release.Chart, assume preflight.Assumptions, uses map[string]shared.Place) (preflight.Checked, error) {
-	c.LockTimeout = 0                                             // a Helm at work is not waited for
-	c.options.Supersede = c.options.Supersede || assume.OtherUser // the pause may have ended by the time of the deploy
-	err := c.readAndDecide(ctx)
-	if err == nil && c.action == state.Undo {
-		_, err = undo.Unfinished(ctx, c.Store, c.found, undo.SparingKept)
-	}
-	if err != nil {
-		return preflight.Checked{}, err
-	}
-	checker := c.checker()
-	checker.Assume = assume
-	request, err := c.options.request(ctx, checker, chart, c.found.History, uses)
-	if err != nil {
-		return preflight.Checked{Request: request}, err
-	}
-	return checker.Check(ctx, request)
-}
-
-// checkSilently is checkAhead for any release, on a connection of its own and with no report. It
-// leaves the chart ready to be rendered again, and returns the resources that the release would bring.
-func (c *command) checkSilently(ctx context.Context, o Options, chart *release.Chart, assume preflight.Assumptions) ([]manifest.Resource, error) {
-	ctx, s, err := store.Open(ctx, o.Target, c.Report.Aside())
-	if err != nil {
-		return nil, err
-	}
-	defer s.Close(ctx)
-	checked, err := (&command{Store: s, options: o}).checkAhead(ctx, chart, assume, nil)
-	// A chart that looks at the cluster may rightly fail to render until its CRDs or its dependencies are there.
-	if errtext.TemplateFailed(err) && (assume.Dependencies || len(checked.CRDs) > 0) && chart.SeesCluster() {
-		c.Report.Info("%s is not checked beforehand, as it may need what is still to come: %v", o.Release, err)
-		err = context.Cause(ctx)
-	}
-	if err == nil {
-		err = chart.Reload()
-	}
-	return slices.Concat(checked.CRDs, checked.Revision.WithHooks()), err
-}
-
-// checkBeforeSuperseding checks the chart before a paused rollout is rolled back, so that a refusal leaves the pause whole.
-func (c *command) checkBeforeSuperseding(ctx context.Context, chart *release.Chart) error {
-	if c.found.Pause == nil {
-		return nil
-	}
-	_, err := c.checkSilently(ctx, c.options, chart, preflight.Assumptions{})
-	if err != nil && cluster.CauseOf(ctx, err).Code == report.Rejected {
-		return cluster.CauseOf(ctx, err).Try("if it is the paused revision that is in the way, run `%s` first", c.CommandLine("abort"))
-	}
-	return err
 }

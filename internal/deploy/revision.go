@@ -3,6 +3,7 @@ package deploy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/execute"
+	"github.com/progressive-helm/progressive-helm/internal/gate"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/outcome"
 	"github.com/progressive-helm/progressive-helm/internal/preflight"
@@ -67,8 +69,9 @@ func (c *command) createNamespace(ctx context.Context) error {
 	return c.Lock(ctx)
 }
 
-// endLatest does what a dead run, ours or Helm's, has left undone about the revision before the next.
+// endLatest does what a dead run, ours or Helm's, has left undone about the revisions before the next.
 func (c *command) endLatest(ctx context.Context, next *release.Revision) error {
+	c.EndOvertaken(ctx, c.found)
 	latest := c.found.Latest
 	if c.action != state.TakeOver {
 		remove.DeferredOfDeadRun(ctx, c.Store, latest, next.Resources)
@@ -107,12 +110,36 @@ func (c *command) rollOut(ctx context.Context, p preflight.Prepared) (report.Out
 	switch {
 	case err != nil:
 		cause := cluster.CauseOf(ctx, err)
+		if p.Pause != nil && outcome.KeepsPause(cause, errors.Is(err, gate.ErrNoAnswer), execution.Advanced()) && c.returnToPause(withoutDeadline(ctx), p, execution) {
+			return c.conclude(ctx, outcome.Facts{Progress: outcome.BackAtPause, Cause: cause}, p.Revision, p.History), cause
+		}
 		return c.fail(withoutDeadline(ctx), p, execution, cause), cause
 	case pause != nil:
 		pause.Announce(c.Address, c.Report)
 		return c.conclude(ctx, outcome.Facts{Progress: outcome.AtPause}, p.Revision, p.History), nil
 	}
 	return c.commit(withoutDeadline(ctx), p)
+}
+
+// returnToPause puts back the pause that a promotion has ended, and reports whether it could.
+func (c *command) returnToPause(ctx context.Context, p preflight.Prepared, execution *execute.Execution) bool {
+	if cluster.StopOf(ctx) != nil {
+		return false
+	}
+	ctx, cancel := cluster.WindDown(ctx)
+	defer cancel()
+	err := execution.ReturnToPause(ctx)
+	if err == nil {
+		err = c.Pause(ctx, p.Revision, c.found.Journal, p.Pause)
+	}
+	if err != nil {
+		c.Report.Warn("the rollout could not be paused again: %v", err)
+		return false
+	}
+	c.Report.Info("no step has added a pod, so revision %d stays paused", p.Revision.Number)
+	c.Report.Update(func(r *report.Report) { r.EndedPause, r.Changed = nil, false })
+	p.Pause.Announce(c.Address, c.Report)
+	return true
 }
 
 // commit ends a run that has passed. A cancellation does not cut it short: finishing is quicker than undoing.

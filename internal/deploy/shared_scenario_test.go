@@ -75,3 +75,17 @@ func TestUninstallingASharedDependencyWarnsOfItsDependents(t *testing.T) {
 
 	assert.Contains(t, r.Warned(), Release)
 }
+
+func TestASharedDependencyDoesNotGoOnOnceItsDependentHasLostTheLock(t *testing.T) {
+	s := Installed(t, needing("^1", "1.0.0", Deployment("issuer", "v1"))...)
+	run := s.StartDeploy(needing("^2", "2.0.0", Deployment("issuer", "v2")), "--upgrade-shared", "--steps", "1,1h")
+	s.AwaitPod("v2")
+
+	s.Delete("Lease", Lease)
+
+	r := run.Wait().Ends(report.RolledBack, report.Locked)
+	assert.Contains(t, r.Cause.Message, "lost the release's lock")
+	assert.Equal(t, Images{"v1": 4}, s.Images("issuer"))
+	assert.Equal(t, "superseded, failed, deployed", s.StatusesOf("issuer"))
+	s.IsAtRest("deployed")
+}

@@ -6,9 +6,7 @@ import (
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
-	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
-	"github.com/progressive-helm/progressive-helm/internal/rollout"
 	"github.com/progressive-helm/progressive-helm/internal/state"
 	"github.com/progressive-helm/progressive-helm/internal/undo"
 )
@@ -16,6 +14,9 @@ import (
 // undoUnfinished rolls back the latest revision, which another run has left unfinished.
 func (c *command) undoUnfinished(ctx context.Context, scope undo.Scope) (*report.Undo, report.Outcome) {
 	revision, err := undo.Unfinished(ctx, c.Store, c.found, scope)
+	if err == nil && c.found.Reopened {
+		err = c.Helm.SaveReopened(c.found.History)
+	}
 	if err == nil {
 		err = c.Inherit(ctx, c.found.Latest, revision.Journal, false)
 	}
@@ -23,6 +24,7 @@ func (c *command) undoUnfinished(ctx context.Context, scope undo.Scope) (*report
 		result, cause := c.refuse(ctx, err)
 		return &report.Undo{From: c.found.Revision, Left: []string{}, Cause: cause}, result
 	}
+	c.EndOvertaken(ctx, c.found)
 	c.WatchLatest(ctx, c.found.Latest)
 	defer c.EndWatch()
 	return c.undo(ctx, revision, "it was aborted")
@@ -92,14 +94,8 @@ func (c *command) discardUnfinished(ctx context.Context) error {
 
 // warnOfStrayHolds names the workloads that are held although no revision is pending.
 func (c *command) warnOfStrayHolds(ctx context.Context) {
-	for _, own := range manifest.Workloads(c.found.Latest.Resources) {
-		live, _ := c.Cluster.Get(ctx, own.Key())
-		if live == nil {
-			continue
-		}
-		if w, err := manifest.As[manifest.Workload](live); err == nil && rollout.HasHold(w, own) {
-			c.Report.Warn("%s is held, but no record tells of that, as after a pending revision was deleted; "+
-				"a deploy ends a Deployment's hold, and any other updateStrategy must be put back by hand", own.Key())
-		}
+	for _, key := range c.HeldWorkloads(ctx, c.found.Latest.Resources) {
+		c.Report.Warn("%s is held, but no record tells of that, as after a pending revision was deleted; "+
+			"a deploy ends a Deployment's hold, and any other updateStrategy must be put back by hand", key)
 	}
 }

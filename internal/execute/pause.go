@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -147,4 +148,34 @@ func (l *layer) recheck(ctx context.Context) (err error) {
 		held := slices.DeleteFunc(written, func(r *rollout.Rollout) bool { return !r.Stepped() })
 		return report.Pass, l.soakAndAsk(ctx, report.PauseStep, held, nil)
 	})
+}
+
+// Advanced reports whether a promotion has begun a step that adds pods, once Run has returned. Until
+// one has, no other layer can have begun either: each waits for a layer that is paused.
+func (e *Execution) Advanced() bool {
+	for i, stored := range e.prepared.Pause.Layers {
+		l := e.layers[i]
+		if stored.Result != report.AtPause {
+			continue
+		}
+		moves := lists.FlatMap(l.Stages[PositionAfter(l.Layer, stored.Taken).Stages:l.at.Stages], func(s plan.Stage) []plan.Move { return s.Moves })
+		if slices.ContainsFunc(moves, func(m plan.Move) bool { return m.Step.Counts() }) ||
+			slices.ContainsFunc(l.steps, func(s report.Step) bool { return s.Step == lastStep }) {
+			return true
+		}
+	}
+	return false
+}
+
+// ReturnToPause leaves the objects as the pause had them, after a promotion that has not advanced.
+func (e *Execution) ReturnToPause(ctx context.Context) error {
+	for _, l := range e.layers {
+		for _, r := range l.workloads(anyWorkload) {
+			if err := r.Repark(ctx); err != nil {
+				return cluster.WriteError(ctx, r.Resource, err)
+			}
+		}
+	}
+	_, err := remove.Temporary(ctx, e.store, e.prepared.Revision)
+	return err
 }

@@ -4,6 +4,7 @@ package gate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -14,12 +15,11 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-const (
-	// askAgainAfter is the longest wait after an answer that gave no verdict.
-	askAgainAfter = 5 * time.Second
-	// checkTime is how long a server that does not answer may delay the start of a run.
-	checkTime = 5 * time.Second
-)
+// askAgainAfter is the longest wait after an answer that gave no verdict.
+const askAgainAfter = 5 * time.Second
+
+// ErrNoAnswer is joined to the failure of a gate whose server has said nothing about the new pods.
+var ErrNoAnswer = errors.New("the gate has not answered")
 
 // Subject is what a gate is asked about. Its JSON form is what a webhook gets, and a contract.
 type Subject struct {
@@ -59,6 +59,8 @@ type Env struct {
 // Gate can be asked, by several layers at once.
 type Gate struct {
 	plan.Gate
+	// ToCome is set if the run itself may bring or mend the server, which so need not work beforehand.
+	ToCome bool
 
 	report *report.Recorder
 	server server
@@ -95,34 +97,6 @@ func Open(config plan.Gate, around Env) (*Gate, error) {
 		return nil, report.Errorf(report.InvalidInput, "gate %s is of the kind %q, which this version does not know", g.Name, g.Kind).Try("use a newer one")
 	}
 	return g, nil
-}
-
-// Check has Prometheus try the query before any pod is touched, and fails if no answer could
-// ever pass, or if strict is set, if none comes now. A webhook is not called: that may set something off.
-func (g *Gate) Check(ctx context.Context, s Subject, strict bool) error {
-	if g.Kind != report.Prometheus {
-		return nil
-	}
-	limit := checkTime
-	if strict {
-		limit = queryTime
-	}
-	trying, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	r := g.ask(trying, s)
-	cause := g.cause(r)
-	cause.Code, cause.Message = report.NoAccess, fmt.Sprintf("gate %s cannot work: %s", g.Name, r.text)
-	switch {
-	case ctx.Err() != nil:
-	case r.misled, r.reason == report.BadQuery && r.final:
-		cause.Code = report.InvalidInput
-		return cause
-	case r.reason == report.Denied, r.reason == report.Unreachable && strict:
-		return cause
-	case r.reason == report.Unreachable:
-		g.report.Warn("before the rollout, gate %s did not work: %s", g.Name, r.text)
-	}
-	return context.Cause(ctx)
 }
 
 // Watch asks now, at each interval, and once after the soak is over. It completes the entry, and
@@ -174,6 +148,9 @@ func (g *Gate) Watch(ctx context.Context, entry *report.Gate, over <-chan struct
 			entry.Result, entry.Reason, entry.Note = report.Fail, r.reason, r.text
 			cause := g.cause(r)
 			cause.Message = fmt.Sprintf("gate %s failed at step %s: %s", g.Name, entry.Step, r.text)
+			if r.reason == report.Unreachable {
+				return errors.Join(cause, ErrNoAnswer)
+			}
 			return cause
 		default:
 			g.report.Waiting(fmt.Sprintf("gate %s has no verdict yet: %s", g.Name, r.text))

@@ -166,27 +166,3 @@ func TestHowFarBackAQueryReads(t *testing.T) {
 		assert.Equal(t, want, lookBack(query), query)
 	}
 }
-
-func TestWhatIsRefusedBeforeTheRollout(t *testing.T) {
-	for _, tc := range []struct {
-		r      reading
-		strict bool
-		want   report.Code
-	}{
-		{reading{reason: report.OutOfRange, final: true}, true, ""},
-		{reading{reason: report.NoData}, true, ""},
-		{reading{reason: report.BadQuery}, true, ""},
-		{reading{reason: report.BadQuery, final: true}, false, report.InvalidInput},
-		{reading{reason: report.Denied, final: true}, false, report.NoAccess},
-		{reading{reason: report.Unreachable}, false, ""},
-		{reading{reason: report.Unreachable}, true, report.NoAccess},
-		{reading{reason: report.Unreachable, misled: true}, false, report.InvalidInput},
-	} {
-		g := &Gate{Gate: plan.Gate{Kind: report.Prometheus}, report: report.Silent(), ask: func(context.Context, Subject) reading { return tc.r }}
-		var got report.Code
-		if err := g.Check(t.Context(), subject, tc.strict); err != nil {
-			got = report.CauseOf(err, report.Internal).Code
-		}
-		assert.Equal(t, tc.want, got, "%+v", tc)
-	}
-}

@@ -36,7 +36,7 @@ type server struct {
 
 func serverOf(g plan.Gate, around Env) (s server, err error) {
 	if service := g.Service; service != nil {
-		namespace, name := cmp.Or(service.Namespace, around.Namespace), service.InProxy()
+		namespace, name := service.Key(around.Namespace).Namespace, service.InProxy()
 		s.name, s.next = fmt.Sprintf("service %s/%s", namespace, name), around.Transport
 		s.address = fmt.Sprintf("%s/api/v1/namespaces/%s/services/%s/proxy%s", strings.TrimSuffix(around.APIServer, "/"), namespace, name, service.Path)
 	} else if u, err := url.Parse(g.URL); err == nil {
@@ -114,6 +114,9 @@ func (e *exchange) statusLine() string {
 	return strings.TrimSpace(fmt.Sprint(e.status, " ", http.StatusText(e.status)))
 }
 
+// ofAPIServer reports whether the answer is the API server's own, and not one that its proxy has passed on.
+func (e *exchange) ofAPIServer() bool { return bytes.Contains(e.body, []byte(`"kind":"Status"`)) }
+
 func (e *exchange) detail() string { return report.Head(strings.TrimSpace(string(e.body)), maxDetail) }
 
 // denied is the reading of an answer that is a no.
@@ -132,5 +135,11 @@ func (e *exchange) unreached(err error) reading {
 	} else if errors.Is(err, context.DeadlineExceeded) {
 		why = "no answer came in time"
 	}
-	return reading{reason: report.Unreachable, text: fmt.Sprintf("%s is unreachable (%s)", e.name, why), detail: e.detail()}
+	r := e.unreachable(why)
+	r.detail = e.detail()
+	return r
+}
+
+func (s server) unreachable(why string) reading {
+	return reading{reason: report.Unreachable, text: fmt.Sprintf("%s is unreachable (%s)", s.name, why)}
 }

@@ -78,7 +78,7 @@ func TestAWebhookThatHangsIsUnreachable(t *testing.T) {
 	defer server.Close()
 	g, err := Open(plan.Gate{Kind: report.Webhook, URL: server.URL, Timeout: 50 * time.Millisecond}, surroundings())
 	require.NoError(t, err)
-	require.NoError(t, g.Check(t.Context(), subject, true))
+	require.NoError(t, g.Check(t.Context(), Trial{}))
 	assert.ErrorContains(t, g.Watch(t.Context(), &report.Gate{}, nil, func() (Subject, error) { return subject, nil }), "no answer came in time")
 }
 

@@ -22,6 +22,7 @@ const (
 	PauseInDoubt                    // the write that ends a pause has had no answer
 	FailureKept                     // the rollout has failed, and is not rolled back
 	AtPause                         // the pause is stored
+	BackAtPause                     // a promotion has given up, and its pause is stored again
 	Passed                          // all layers, hooks and tests have passed
 	Undoing                         // a rollback has begun
 	MarkedFailed                    // the objects are back, and the revision is stored as failed
@@ -69,7 +70,7 @@ type Conclusion struct {
 func Conclude(f Facts) Conclusion {
 	abort, status := f.CommandLine("abort"), f.CommandLine("status")
 	switch stopped := f.Stop != nil && f.Cause != nil && f.Progress != Undone; {
-	case f.Progress == NotBegun:
+	case f.Progress == NotBegun, f.Progress == BackAtPause:
 		return Conclusion{Outcome: report.Refused}
 	case f.Progress == RevisionInDoubt:
 		return advised(Unfinished(f.Cause), Nothing, "no object was changed, but the revision may be pending: run `%s`, or deploy again", abort)
@@ -130,6 +131,12 @@ func Unfinished(cause *report.Cause) report.Outcome {
 		return report.Interrupted
 	}
 	return report.Failed
+}
+
+// KeepsPause reports whether a promotion that cannot go on returns to its pause. It does if nothing
+// is known against the release, and no step has given it more pods than the pause had.
+func KeepsPause(cause *report.Cause, gateSilent, advanced bool) bool {
+	return !advanced && (gateSilent || cause.Code == report.Cancelled || cause.Code == report.Deadline)
 }
 
 // Workload is one that a failed run has given its new template.

@@ -32,6 +32,7 @@ func TestHowARunEnds(t *testing.T) {
 		"the end of a pause had no answer":     {Facts{Progress: PauseInDoubt, Cause: failure}, report.Failed, Nothing, "may have ended: see `progressive-helm status shop"},
 
 		"a pause":                          {Facts{Progress: AtPause}, report.Paused, Nothing, ""},
+		"a promotion has kept its pause":   {Facts{Progress: BackAtPause, Cause: cancelled}, report.Refused, Nothing, ""},
 		"an upgrade has passed":            {Facts{Progress: Passed, Purpose: release.ToUpgrade}, report.Deployed, AndOldRevisions, ""},
 		"a `rollback` has passed":          {Facts{Progress: Passed, Purpose: release.ToRollBack}, report.Restored, AndOldRevisions, ""},
 		"the lock went after the record":   {Facts{Progress: Passed, Stop: lockLost}, report.Deployed, AndOldRevisions, ""},

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 func TestWhetherAFailureIsKept(t *testing.T) {
@@ -28,5 +29,19 @@ func TestWhetherAFailureIsKept(t *testing.T) {
 		"but not for another that is failing": {true, []Workload{plainMidway, backMidway}, true},
 	} {
 		assert.Equal(t, tc.want, Keeps(tc.flag, tc.workloads), name)
+	}
+}
+
+func TestWhenAPromotionKeepsItsPause(t *testing.T) {
+	for _, tc := range []struct {
+		code         report.Code
+		silent, want bool
+	}{
+		{report.GateFailed, true, true}, {report.Cancelled, false, true}, {report.Deadline, false, true},
+		{report.GateFailed, false, false}, {report.TestFailed, false, false}, {report.PodFailed, false, false},
+	} {
+		cause := &report.Cause{Code: tc.code}
+		assert.Equal(t, tc.want, KeepsPause(cause, tc.silent, false), "%+v", tc)
+		assert.False(t, KeepsPause(cause, tc.silent, true), "%+v, once a step has added pods", tc)
 	}
 }

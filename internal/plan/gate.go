@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -44,6 +45,11 @@ type ServiceAddress struct {
 	Name      string `json:"name"`
 	Port      string `json:"port"`
 	Path      string `json:"path,omitempty"`
+}
+
+// Key names the Service, given the release's namespace.
+func (s ServiceAddress) Key(namespace string) manifest.Key {
+	return manifest.NewKey(manifest.Service, cmp.Or(s.Namespace, namespace), s.Name)
 }
 
 // InProxy returns the name by which the proxy knows it.

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
-	"github.com/progressive-helm/progressive-helm/internal/gate"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -97,39 +96,4 @@ func (c Checker) checkNeeds(ctx context.Context, r Request) error {
 		}
 	}
 	return nil
-}
-
-// openGates refuses a gate that could never pass.
-func (c Checker) openGates(ctx context.Context, checked Checked) (map[string]*gate.Gate, error) {
-	if c.Assume.OtherUser {
-		return nil, nil
-	}
-	all := checked.input.Gates
-	opened, errs := make([]*gate.Gate, len(all)), make([]error, len(all))
-	err := cluster.Each(ctx, all, func(i int, config plan.Gate) error {
-		opened[i], errs[i] = c.OpenGate(config)
-		if errs[i] == nil && !checked.Installs() {
-			// A promotion is checked strictly: if refused, it can be tried again, but if it fails, the pause is lost.
-			errs[i] = cmp.Or(c.checkProxy(ctx, config), opened[i].Check(ctx, checked.Subject, checked.Pause != nil))
-		}
-		return nil
-	})
-	gates := map[string]*gate.Gate{}
-	for i, config := range all {
-		gates[config.Name] = opened[i]
-	}
-	return gates, cmp.Or(err, joinRefusals(ctx, errs...))
-}
-
-// checkProxy refuses a webhook that the API server's proxy would not let us reach. During the
-// rollout, the proxy's 403 would look like the webhook's own "no".
-func (c Checker) checkProxy(ctx context.Context, g plan.Gate) error {
-	if g.Kind != report.Webhook || g.Service == nil {
-		return nil
-	}
-	namespace := cmp.Or(g.Service.Namespace, c.Namespace)
-	if c.Cluster.MayPostTo(ctx, namespace, g.Service.InProxy()) {
-		return nil
-	}
-	return report.Errorf(report.NoAccess, "gate %s cannot work: it needs the permission to create services/proxy in %s", g.Name, namespace).Try("grant it, or use a url")
 }

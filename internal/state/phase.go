@@ -51,6 +51,9 @@ type Release struct {
 	release.History
 	// Journal is nil unless the latest revision is ours. Its run may also have died before storing one.
 	Journal *Journal
+	// Reopened is set if the latest revision is pending only in memory. Helm has made it of one of
+	// ours that was unfinished, and so has put the holds in service.
+	Reopened bool
 }
 
 // Classify returns the release's phase.

@@ -19,6 +19,7 @@ func (s *Store) Inspect(ctx context.Context, history release.History) (_ state.R
 	if latest == nil {
 		return found, nil
 	}
+	found.Reopened = s.reopenHeldCopy(ctx, &found.History)
 	found.Revision, found.Status, found.Ours = latest.Number, latest.Status(), latest.Ours()
 	found.HelmDeadline = time.Now().Add(s.Timeout - latest.Age())
 	if found.Ours {
@@ -43,12 +44,13 @@ func (s *Store) Read(ctx context.Context) (state.Release, error) {
 	if err != nil {
 		return state.Release{}, s.Cluster.ExplainDenial(ctx, err, s.Helm.Rights())
 	}
-	state.HideSecrets(history.Latest, s.Report)
-	state.HideSecrets(history.Base, s.Report)
-	if history.Base != nil && !history.Latest.Uninstalling() {
-		s.Report.Update(func(r *report.Report) { r.Revision, r.PreviousRevision = history.Latest.Number, history.Base.Number })
+	found, err := s.Inspect(ctx, history)
+	state.HideSecrets(found.Latest, s.Report)
+	state.HideSecrets(found.Base, s.Report)
+	if found.Base != nil && !found.Latest.Uninstalling() {
+		s.Report.Update(func(r *report.Report) { r.Revision, r.PreviousRevision = found.Latest.Number, found.Base.Number })
 	}
-	return s.Inspect(ctx, history)
+	return found, err
 }
 
 // AwaitHelm returns the release once no Helm can be at work on it, and refuses if that takes

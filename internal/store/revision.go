@@ -71,14 +71,14 @@ func (s *Store) Pause(ctx context.Context, revision *release.Revision, j *state.
 	}
 	ctx, cancel := cluster.WindDown(ctx)
 	defer cancel()
-	paused := *j
-	paused.Pause = pause
+	paused, unpaused := *j, *j
+	paused.Pause, unpaused.Pause = pause, nil
 	if err := s.Helm.Save(revision); err != nil {
 		return err
 	}
 	err := s.ReplaceJournal(ctx, revision, &paused)
 	if err != nil {
-		_ = s.ReplaceJournal(ctx, revision, j) // the pause may have landed, and a rollback follows
+		_ = s.ReplaceJournal(ctx, revision, &unpaused) // the pause may have landed, and a rollback follows
 	}
 	return err
 }

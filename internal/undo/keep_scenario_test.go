@@ -1,6 +1,9 @@
 package undo_test
 
 import (
+	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -85,4 +88,37 @@ func TestAFinishedWorkloadThatAsksToBeKeptStaysNewWithWhatItReads(t *testing.T) 
 	assert.Equal(t, "v1", s.Value("other"))
 	assert.Contains(t, s.Record(3).Manifest, "image: v2", "the record says what is live")
 	s.IsAtRest("superseded", "failed", "deployed")
+}
+
+func TestAnErrorInReadingAWorkloadThatAsksToBeKeptDoesNotStopTheRollback(t *testing.T) {
+	t.Parallel()
+	chart := func(db, web string) Chart {
+		return Chart{StatefulSet("db", db).InLayer("db").Annotated("on-failure", "keep"), Deployment("web", web).InLayer("app", "db")}
+	}
+	for name, verbs := range map[string][]string{"its watch fails": {"list", "watch"}, "every read fails": {"list", "watch", "get"}} {
+		t.Run(name, func(t *testing.T) {
+			s := Installed(t, chart("v1", "v1")...)
+			run := s.StartDeploy(chart("v2", "v3"), "--steps", "100%", "--config", s.File(`resources: [{match: {name: web}, annotations: {progressive-helm.io/steps: "1,1h"}}]`))
+			s.Await("the soak has begun", func() bool { return strings.Contains(run.Output(), "Step 1h") })
+			var denied atomic.Bool
+			s.Intercept(func(r fakecluster.Request) error {
+				if r.Kind != "StatefulSet" || !slices.Contains(verbs, r.Verb) {
+					return nil
+				}
+				denied.Store(true)
+				return ErrForbidden
+			})
+			s.DropConnections()
+			s.Await("the watch has failed", denied.Load)
+
+			s.Treat("v3", fakecluster.Crashes)
+
+			r := run.Wait()
+			assert.Equal(t, report.Failed, r.Outcome)
+			assert.Equal(t, slices.Contains(verbs, "get"), r.Rollback.Cause != nil, "the rollback falls short only if it has to guess")
+			assert.Equal(t, Images{"v1": 4}, s.Images("web"))
+			assert.Equal(t, Images{"v2": 4}, s.Images("db"))
+			assert.Empty(t, s.Leftovers())
+		})
+	}
 }

@@ -32,7 +32,7 @@ func Unfinished(ctx context.Context, s *store.Store, found state.Release, scope 
 	if err != nil {
 		return r, err
 	}
-	return r, r.CheckKept(ctx, s)
+	return r, r.checkKept(ctx, s)
 }
 
 // guessJournal makes up the journal of the history's latest revision, which is Helm's or has lost

@@ -5,11 +5,11 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
@@ -74,10 +74,35 @@ func (s *Scene) HelmStores(revision int, status string, ago time.Duration, chart
 	for _, part := range chart {
 		record.Manifest += fmt.Sprintf("---\n# Source: shop/%s\n%s", part.Path, part.Text)
 	}
+	s.storeRecord(record)
+}
+
+// HelmCopies stores the records that `helm rollback` to a revision would. It writes none of the chart's objects.
+func (s *Scene) HelmCopies(from, revision int, status string) {
+	s.t.Helper()
+	for earlier := 1; earlier < revision && status == "deployed"; earlier++ {
+		if record := s.Record(earlier); record.Info.Status == "deployed" {
+			record.Info.Status = "superseded"
+			s.Delete("Secret", RecordName(earlier))
+			s.storeRecord(record)
+		}
+	}
+	record := s.Record(from)
+	record.Version = revision
+	record.Info.Status, record.Info.Description, record.Info.LastDeployed = status, fmt.Sprint("Rollback to ", from), time.Now()
+	s.storeRecord(record)
+}
+
+func (s *Scene) storeRecord(record Record) {
+	s.t.Helper()
 	data, err := json.Marshal(record)
-	assert.NoError(s.t, err)
-	s.Create(Object("v1", "Secret", RecordName(revision)).With(`{type: helm.sh/release.v1, stringData: {release: %q},
-  metadata: {labels: {owner: helm, name: %s, status: %s, version: "%d"}}}`, base64.StdEncoding.EncodeToString(data), Release, status, revision).Text)
+	require.NoError(s.t, err)
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, err = writer.Write(data)
+	require.NoError(s.t, errors.Join(err, writer.Close()))
+	s.Create(Object("v1", "Secret", RecordName(record.Version)).With(`{type: helm.sh/release.v1, stringData: {release: %q},
+  metadata: {labels: {owner: helm, name: %s, status: %s, version: "%d"}}}`, base64.StdEncoding.EncodeToString(packed.Bytes()), Release, record.Info.Status, record.Version).Text)
 }
 
 // OwnedBy marks an object as Helm marks those of a release.

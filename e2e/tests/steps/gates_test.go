@@ -75,7 +75,6 @@ func TestAGateWithNoVerdictIsNeverAPass(t *testing.T) {
 	for _, tc := range []struct{ address, query, reason, says string }{
 		{address, `absent_total{pod=~"$NEW_PODS"}`, "no-data", "the query gives no data"},
 		{address, `vector(0) / 0`, "nan", "the query gives NaN"},
-		{"http://" + freeAddress(e.Env), `vector(0)`, "unreachable", "is unreachable (dial tcp"},
 	} {
 		r := e.Deploy(1, charts.Gradual, charts.GoodV2, "--steps=1", "--no-tests", gate(tc.address, tc.query))
 		e.Equal([]string{"g 1 failed " + tc.reason}, gateResults(r))
@@ -88,6 +87,7 @@ func TestAGateWithNoVerdictIsNeverAPass(t *testing.T) {
 	e.Contains(e.Deploy(2, charts.Gradual, charts.GoodV2, gate(address, `sum(`)).Cause.Message, "parse error")
 	e.Contains(e.Deploy(2, charts.Gradual, charts.GoodV2, gate(address, `up[1m]`)).Cause.Message, "one number for each series")
 	e.Contains(e.Deploy(2, charts.Gradual, charts.GoodV2, gate(address+"/graph", `up`)).Cause.Remedy, "without /graph")
+	e.Contains(e.Deploy(2, charts.Gradual, charts.GoodV2, gate("http://"+freeAddress(e.Env), `up`)).Cause.Message, "is unreachable (dial tcp")
 	e.Equal(revisions, e.History())
 }
 
@@ -119,8 +119,7 @@ func TestPrometheusThroughTheServiceProxy(t *testing.T) {
 	e.Equal([]string{"g 1 passed", "g 100% passed"}, gateResults(r))
 	e.InDelta(0.5, *r.Gates[0].Value, 0)
 
-	r = e.Deploy(1, charts.Gradual, append(editor, "--set=version=v3", gate("absent:web"))...)
-	e.Equal([]string{"g 1 failed unreachable"}, gateResults(r))
+	r = e.Deploy(2, charts.Gradual, append(editor, "--set=version=v3", gate("absent:web"))...)
 	e.Contains(r.Cause.Log, `\"absent\" not found`)
 
 	r = e.Deploy(2, charts.Gradual, append(editor, "--set=version=v3", gate("monitoring/prometheus:9090"))...)
