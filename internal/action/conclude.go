@@ -64,11 +64,10 @@ func concludeShared(run, abort report.Report) report.Report {
 	})
 }
 
-// withJobs adds to a second try's Jobs those that the first had already deleted, and their logs.
+// withJobs adds to a second try's Jobs those that the first had already deleted.
 func withJobs(second, first []report.Job) []report.Job {
-	ended := lists.Filter(first, func(j report.Job) bool { return j.State == report.JobCompleted || j.State == report.JobFailed })
 	known := lists.Filter(second, func(j report.Job) bool { return j.State != report.JobUnknown })
-	return lists.Unique(slices.Concat(ended, known, first, second), func(j report.Job) string { return fmt.Sprint(j.Resource, " ", j.Revision) })
+	return lists.Unique(slices.Concat(known, first, second), func(j report.Job) string { return fmt.Sprint(j.Resource, " ", j.Revision) })
 }
 
 // withLeft adds what only the first try knew to be left in place, such as a hook's work.

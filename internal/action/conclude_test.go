@@ -50,3 +50,13 @@ func TestThePostStepsReportTellsOfBothSteps(t *testing.T) {
 	}
 	assert.Equal(t, []string{"a claim", "what the hook did"}, conclude(run, abort("shop", report.Aborted)).Rollback.Left)
 }
+
+func TestAJobIsToldByTheTryThatKnewMost(t *testing.T) {
+	job := func(name string, state report.JobState) report.Job { return report.Job{Resource: name, State: state} }
+	run := report.Report{Command: "deploy", Jobs: []report.Job{job("a", report.JobCompleted), job("b", report.JobRunning), job("c", report.JobRunning)}}
+	abort := report.Report{
+		Command: "abort", Outcome: report.Aborted, Rollback: &report.Undo{},
+		Jobs: []report.Job{job("b", report.JobCompleted), job("c", report.JobUnknown)},
+	}
+	assert.ElementsMatch(t, []report.Job{job("a", report.JobCompleted), job("b", report.JobCompleted), job("c", report.JobRunning)}, conclude(run, abort).Jobs)
+}

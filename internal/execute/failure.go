@@ -41,7 +41,7 @@ func (e *Execution) Failure(ctx context.Context) Failure {
 	}
 	for _, hook := range e.hooksBegun {
 		if hook.Runs() {
-			f.Irreversible = append(f.Irreversible, report.WorkOfHook(hook.Key()))
+			f.Irreversible = append(f.Irreversible, fmt.Sprintf("whatever hook %s did: a rollback does not undo it", hook.Key()))
 		} else if !hook.DeletedOn(manifest.OnSuccess) {
 			f.Irreversible = append(f.Irreversible, fmt.Sprintf("hook %s, as the failed revision made it", hook.Key()))
 		}

@@ -42,11 +42,6 @@ func (j Job) Left() string {
 	return fmt.Sprintf("the work of %s, which %s: it is not undone", j.Resource, j.did())
 }
 
-// WorkOfHook is the entry of a hook that runs a pod.
-func WorkOfHook(hook fmt.Stringer) string {
-	return fmt.Sprintf("whatever hook %s did: a rollback does not undo it", hook)
-}
-
 // nameOf tells a Job's revision too, unless that is the one whose rollback the report is about.
 func (r Report) nameOf(j Job) string {
 	if r.Rollback != nil && r.Rollback.From == j.Revision {

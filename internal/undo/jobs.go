@@ -63,7 +63,7 @@ func (u *rollback) jobsOfFailed() (jobs []*job) {
 }
 
 // leaveWork puts in the report what the failed revision's Jobs have done. Of another process's
-// hooks, it names those that come before any write.
+// hooks, it warns of those that come before any write.
 func (u *rollback) leaveWork() {
 	jobs := workOf(u.jobs)
 	u.leave(lists.Map(jobs, report.Job.Left)...)
@@ -73,7 +73,7 @@ func (u *rollback) leaveWork() {
 	}
 	event := manifest.Event(strings.Replace(u.Failed.Status(), "pending-", "pre-", 1))
 	for _, hook := range lists.Filter(manifest.HooksFor(u.Failed.Hooks, event), manifest.Hook.Runs) {
-		u.leave(report.WorkOfHook(hook.Key()))
+		u.Report.Warn("a rollback does not undo whatever hook %s did for revision %d", hook.Key(), u.Failed.Number)
 	}
 }
 

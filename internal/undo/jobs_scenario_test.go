@@ -111,7 +111,7 @@ func TestAJobThatHasExpiredDuringAPauseMayHaveRun(t *testing.T) {
 
 			require.Equal(t, want, r.Outcome)
 			assert.Contains(t, r.Summary, "Job/migration may have run, and its work is not undone")
-			assert.Contains(t, left(r), "whatever hook Job/schema did")
+			assert.Contains(t, r.Output, "whatever hook Job/schema did")
 		})
 	}
 }

@@ -203,7 +203,8 @@ extra:
 		spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: main, image: "busybox:1.35", command: ["false"]}]}}}`))
 
 	e.Equal("Job/seed", r.Cause.Resource)
-	e.Len(r.Rollback.Left, 3)
+	e.Len(r.Rollback.Left, 4)
+	e.Contains(r.Rollback.Left, "the work of Job/seed, which failed: it is not undone")
 	e.ElementsMatch([]string{"ConfigMap/kube-root-ca.crt", "ConfigMap/kept", "PersistentVolumeClaim/data", "PersistentVolumeClaim/disk-db-0"},
 		harness.Names(e.Objects(append(harness.ChartKinds, harness.Resource("v1", "pods"), harness.Resource("v1", "secrets"))...)))
 }

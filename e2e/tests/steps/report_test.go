@@ -28,6 +28,7 @@ func TestEveryViewSaysThatAMigrationIsNotUndone(t *testing.T) {
 	jobs, err := harness.Client.BatchV1().Jobs(e.Namespace).List(e.Context(), metav1.ListOptions{})
 	e.NoError(err)
 	e.Empty(jobs.Items, "only the report has the log now")
+	e.Len(r.Jobs, 1)
 	for _, view := range []string{r.Text, e.ReadFile("md"), e.ReadFile("xml"), r.Summary + r.Jobs[0].Log} {
 		e.Contains(view, "Job/migration completed, and its work is not undone")
 		e.Contains(view, "schema is now bad")
