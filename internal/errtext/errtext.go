@@ -19,6 +19,17 @@ func contains(err error, anyOf ...string) bool {
 // DeniedByRBAC tells a missing permission from an admission policy's refusal. Both are Forbidden.
 func DeniedByRBAC(err error) bool { return apierrors.IsForbidden(err) && contains(err, `" cannot `) }
 
+var denial = regexp.MustCompile(`is forbidden: |denied (the )?request`)
+
+// Denied reports whether a role, a quota or an admission policy has refused a write. A policy
+// chooses its own status: 422 is the default of a ValidatingAdmissionPolicy, and 400 of a webhook.
+func Denied(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || err != nil && QuotesDenial(err.Error())
+}
+
+// QuotesDenial reports whether a message, such as a controller's event, has the words of such a refusal.
+func QuotesDenial(message string) bool { return denial.MatchString(message) }
+
 // OverQuota reports whether a ResourceQuota has no room for the object.
 func OverQuota(err error) bool { return apierrors.IsForbidden(err) && contains(err, "exceeded quota") }
 

@@ -35,8 +35,9 @@ type layer struct {
 	// result is Skip until the layer has run.
 	result report.Result
 	steps  []report.Step
-	// notes says what the present step has left out.
-	notes []string
+	// notes says what the present step has left out, and untested is set if a test is among that.
+	notes    []string
+	untested bool
 	// endpointsChanged is when the layer's Services may last have had their endpoints changed.
 	endpointsChanged time.Time
 	// beforePause is the time that the layer has had in earlier runs.
@@ -121,9 +122,7 @@ func (l *layer) do(ctx context.Context, op Op) error {
 	case Lift:
 		return l.step(ctx, lastStep, func(ctx context.Context) (report.Result, error) { return report.Pass, l.lift(ctx) })
 	default:
-		// The layer's pods are all new, so these tests need no steering.
-		l.report.Heading("Tests of layer %s", l.Name)
-		return l.runTests(ctx, hooks.Round{Step: lastStep, Tests: l.LayerTests(l.at.Runs), Since: l.endpointsChanged})
+		return l.testLayer(ctx)
 	}
 }
 

@@ -7,10 +7,6 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/progressive-helm/progressive-helm/internal/cluster"
-	"github.com/progressive-helm/progressive-helm/internal/hooks"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -29,12 +25,12 @@ func (l *layer) step(ctx context.Context, name string, work func(context.Context
 	} else {
 		l.report.Heading("Step %s", name)
 	}
-	l.notes = nil
+	l.notes, l.untested = nil, false
 	result, err := work(ctx)
 	if err != nil {
 		result = failedResult(ctx)
 	}
-	l.steps = append(l.steps, report.Step{Step: name, Result: result, Note: strings.Join(l.notes, "; "), Span: report.Since(start)})
+	l.steps = append(l.steps, report.Step{Step: name, Result: result, Note: strings.Join(l.notes, "; "), Untested: l.untested, Span: report.Since(start)})
 	return err
 }
 
@@ -80,10 +76,26 @@ func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, erro
 	if len(goals) > 0 {
 		untestable, err = l.awaitAndTest(ctx, stage.Name, goals)
 	}
+	if why := l.lostPreview(previews); err == nil && why != "" && !l.untested {
+		err = l.goUntested(stage.Name, errors.New(why))
+	}
 	if err != nil || watched == nil && (untestable || !slices.ContainsFunc(previews, (*rollout.Rollout).Previewing)) {
 		return report.Skip, err
 	}
 	return report.Pass, l.soakAndAsk(ctx, stage.Name, watched, soaks)
+}
+
+// lostPreview says why the stage that is being taken has gone without a test, for lack of a preview pod.
+func (l *layer) lostPreview(previews []*rollout.Rollout) string {
+	if l.at.Stages == 1 && l.UntestedPreview != "" {
+		return l.UntestedPreview
+	}
+	for _, r := range previews {
+		if !r.Previewing() && l.TestsOnlyPreviewOf(r.Workload) {
+			return r.Key().String() + " has had no preview pod, and no other step tests it"
+		}
+	}
+	return ""
 }
 
 // previewLifetime is generous: it only bounds a pod that a dead run has left behind.
@@ -117,80 +129,4 @@ func (l *layer) lift(ctx context.Context) (err error) {
 		return err
 	}
 	return l.soakAndAsk(ctx, lastStep, l.workloads(anyWorkload), nil)
-}
-
-func (l *layer) testRenamed(ctx context.Context) (report.Result, error) {
-	untestable, err := l.awaitAndTest(ctx, report.RenamedStep, nil)
-	switch {
-	case untestable || err != nil:
-		return report.Skip, err
-	case len(l.targets.tested) == 0:
-		l.note("no test can be run yet")
-		return report.Skip, nil
-	}
-	return report.Pass, nil
-}
-
-// awaitAndTest waits for the goals, and then runs the early tests against the new pods. If a pod
-// under test goes, it waits again and picks another, a few times.
-func (l *layer) awaitAndTest(ctx context.Context, step string, goals []rollout.Goal) (untestable bool, err error) {
-	const repicks = 3
-	defer l.targets.closeRoutes(ctx)
-	for range 1 + repicks {
-		if err = l.await(ctx, goals); err == nil && plan.AnyEarly(l.Tests) {
-			untestable, err = l.testEarly(ctx, step)
-		}
-		if !errors.Is(err, hooks.ErrTargetGone) {
-			break
-		}
-	}
-	return untestable, err
-}
-
-// testEarly steers the tests that are due at new pods. Untestable is set if the cluster would not
-// run them, and the step had no other purpose.
-func (l *layer) testEarly(ctx context.Context, step string) (untestable bool, _ error) {
-	picks, err := l.targets.pick(ctx, l.workloads((*rollout.Rollout).Steered))
-	if err != nil || len(picks) == 0 {
-		return false, err
-	}
-	ready, previewOnly := map[manifest.Key]bool{}, true
-	for _, p := range picks {
-		ready[p.rollout.Key()] = true
-		previewOnly = previewOnly && p.rollout.Previewing()
-	}
-	tests, waiting := plan.Due(l.Tests, ready, previewOnly)
-	l.note(waiting...)
-	if len(tests) == 0 {
-		return false, nil
-	}
-	aims, err := l.targets.aim(ctx, picks)
-	if err == nil {
-		err = l.runTests(ctx, hooks.Round{Step: step, Tests: tests, Aims: aims})
-	}
-	if err == nil {
-		l.targets.passed(picks)
-	} else if apierrors.IsForbidden(err) || errors.Is(err, hooks.ErrCannotSteer) {
-		// Such an error says nothing about the release, and unsteered tests would meet old pods.
-		l.note("its tests could not be run")
-		l.report.Warn("step %s is not fully tested: %v", step, err)
-		return previewOnly || step == report.RenamedStep, nil
-	}
-	return false, err
-}
-
-func (l *layer) runTests(ctx context.Context, round hooks.Round) error {
-	l.execution.testing.Lock()
-	defer l.execution.testing.Unlock()
-	prepared := l.execution.prepared
-	round.Layer = prepared.Plan.NameOf(l.Layer)
-	err := l.targets.runner.Test(ctx, round)
-	switch {
-	case err == nil || cluster.CauseOf(ctx, err).Code != report.TestFailed:
-	case len(manifest.HooksFor(prepared.Revision.Hooks, manifest.PostUpgrade)) > 0:
-		report.Advise(err, "the post-upgrade hooks have not run yet; if the test needs them, name it with --final-test")
-	case l.PrecedesChanges:
-		report.Advise(err, "the layers after %s have not been deployed yet; if the test needs them, name it with --final-test", l.Name)
-	}
-	return err
 }

@@ -10,8 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/hooks"
 	"github.com/progressive-helm/progressive-helm/internal/lists"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
@@ -33,6 +35,8 @@ type targets struct {
 type pick struct {
 	rollout *rollout.Rollout
 	pods    []*corev1.Pod
+	// routes has one for each pod, once they are open.
+	routes []*hooks.Route
 }
 
 func (t *targets) untested(pod *corev1.Pod) bool { return !t.tested[pod.UID] }
@@ -57,7 +61,7 @@ func (l *layer) routingEarly(r *rollout.Rollout, goal rollout.Goal) rollout.Goal
 		if len(pods) > 0 {
 			wanted = false
 			writes = append(writes, rollout.Do(func(ctx context.Context) error {
-				_, _ = l.targets.route(ctx, r, pods[0]) // any error comes up again in aim
+				_, _ = l.targets.route(ctx, r, pods[0]) // any error comes up again in open
 				return nil
 			}))
 		}
@@ -112,25 +116,41 @@ func (t *targets) pick(ctx context.Context, rollouts []*rollout.Rollout) ([]pick
 	return picks, nil
 }
 
-// aim opens a route to each picked pod, and deals the routes out so that each
-// aim has one pod of each workload, and each pod is in some aim.
-func (t *targets) aim(ctx context.Context, picks []pick) ([]hooks.Aim, error) {
+func workloadsOf(picks []pick) map[manifest.Key]bool {
+	return manifest.Set(lists.Map(picks, func(p pick) manifest.Key { return p.rollout.Key() }))
+}
+
+// open opens a route to each picked pod. It returns the picks that have their routes, and the
+// cluster's denial if there are others.
+func (t *targets) open(ctx context.Context, picks []pick) (opened []pick, denial, _ error) {
+	for _, p := range picks {
+		p.routes = make([]*hooks.Route, len(p.pods))
+		err := cluster.Each(ctx, p.pods, func(i int, pod *corev1.Pod) (err error) {
+			p.routes[i], err = t.route(ctx, p.rollout, pod)
+			return err
+		})
+		switch {
+		case err == nil:
+			opened = append(opened, p)
+		case errtext.Denied(err):
+			denial = err
+		default:
+			return nil, nil, err
+		}
+	}
+	return opened, denial, nil
+}
+
+// aimsAt deals the routes out so that each aim has one pod of each workload, and each pod is in some aim.
+func aimsAt(picks []pick) []hooks.Aim {
 	most := slices.MaxFunc(picks, func(a, b pick) int { return len(a.pods) - len(b.pods) })
 	aims := make([]hooks.Aim, len(most.pods))
 	for _, p := range picks {
-		routes := make([]*hooks.Route, len(p.pods))
-		err := cluster.Each(ctx, p.pods, func(i int, pod *corev1.Pod) (err error) {
-			routes[i], err = t.route(ctx, p.rollout, pod)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
 		for i := range aims {
-			aims[i] = append(aims[i], routes[i%len(routes)])
+			aims[i] = append(aims[i], p.routes[i%len(p.routes)])
 		}
 	}
-	return aims, nil
+	return aims
 }
 
 func (t *targets) passed(picks []pick) {

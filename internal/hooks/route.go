@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
@@ -42,15 +41,16 @@ type alias struct {
 // ErrTargetGone if the pod goes meanwhile.
 func (r Runner) OpenRoute(ctx context.Context, pod *corev1.Pod, services []*corev1.Service) (*Route, error) {
 	route := &Route{Pod: pod}
-	target := r.Tag + "-" + string(pod.UID)
+	target := TargetOf(pod, r.Tag)
 	for _, service := range services {
 		if direct(service, pod) {
 			route.aliases = append(route.aliases, alias{service: service, address: pod.Status.PodIP})
 			continue
 		}
-		standIn, err := r.Cluster.Create(ctx, manifest.From(standInFor(service, pod, r.Tag, target)))
+		wanted, _ := admissible(ctx, r.Cluster, standInFor(service, pod, r.Tag, target), service) // the write has the last word
+		standIn, err := r.Cluster.Create(ctx, manifest.From(wanted))
 		if err != nil {
-			return nil, errors.Join(fmt.Errorf("making a Service for pod %s alone: %w", pod.Name, err), r.CloseRoute(ctx, route))
+			return nil, r.abandon(ctx, route, fmt.Errorf("making a Service for pod %s alone: %w", pod.Name, err))
 		}
 		address, _, _ := unstructured.NestedString(standIn.Object, "spec", "clusterIP")
 		route.aliases = append(route.aliases, alias{service: service, address: address})
@@ -62,16 +62,26 @@ func (r Runner) OpenRoute(ctx context.Context, pod *corev1.Pod, services []*core
 	err := r.Cluster.Label(ctx, cluster.PodKey(pod), manifest.TargetLabel, &target)
 	if apierrors.IsNotFound(err) {
 		err = ErrTargetGone
-	}
-	if err == nil {
+	} else if err != nil {
+		err = fmt.Errorf("labelling pod %s as the one under test: %w", pod.Name, err)
+	} else {
 		err = r.awaitEndpoints(ctx, route)
 	}
 	if err != nil {
-		return nil, errors.Join(err, r.CloseRoute(ctx, route))
+		return nil, r.abandon(ctx, route, err)
 	}
 	route.listed = time.Now()
 	return route, nil
 }
+
+// abandon removes what there is of a route that cannot be opened, and returns why it cannot.
+func (r Runner) abandon(ctx context.Context, route *Route, why error) error {
+	_ = r.CloseRoute(ctx, route) // what stays goes with the run's other temporary objects
+	return why
+}
+
+// TargetOf returns the value of the label that singles the pod out.
+func TargetOf(pod *corev1.Pod, tag string) string { return tag + "-" + string(pod.UID) }
 
 func (r Runner) awaitEndpoints(ctx context.Context, route *Route) error {
 	deadline := time.Now().Add(r.Timeout)
@@ -111,30 +121,4 @@ func direct(service *corev1.Service, pod *corev1.Pod) bool {
 	return headless(service) || !slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
 		return plan.TargetPort(port, pod.Spec) != port.Port
 	})
-}
-
-// standInFor returns a Service with the same ports that selects only the pod. It
-// has none of the original's labels or annotations, which would attract load
-// balancers, DNS records and scrapers.
-func standInFor(service *corev1.Service, pod *corev1.Pod, tag, target string) *corev1.Service {
-	ports := slices.Clone(service.Spec.Ports)
-	for i := range ports {
-		ports[i].NodePort = 0
-	}
-	return &corev1.Service{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace:       service.Namespace,
-			GenerateName:    service.Name[:min(len(service.Name), 48)] + "-steered-",
-			Labels:          map[string]string{manifest.TemporaryLabel: tag},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}},
-		},
-		Spec: corev1.ServiceSpec{
-			Selector:                 map[string]string{manifest.TargetLabel: target},
-			Ports:                    ports,
-			PublishNotReadyAddresses: true,
-			IPFamilies:               service.Spec.IPFamilies,
-			IPFamilyPolicy:           service.Spec.IPFamilyPolicy,
-		},
-	}
 }

@@ -189,7 +189,7 @@ func TestATestHasNoResultIfItCannotStartOrItsPodHasGone(t *testing.T) {
 	round := routed(t, runner, fake, 8080, "good")
 
 	fake.Deny("pods", "create")
-	assert.ErrorIs(t, runner.Test(t.Context(), round), hooks.ErrCannotSteer)
+	assert.ErrorIs(t, runner.Test(t.Context(), round), hooks.ErrCannotStart)
 
 	fake.AllowAll()
 	fake.Delete("Pod", "good")

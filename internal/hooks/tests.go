@@ -10,8 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
@@ -35,9 +33,9 @@ const (
 var ErrTargetGone = report.Errorf(report.PodFailed, "the pod under test was deleted again and again").
 	Try("find out what deletes it, such as an autoscaler or a node drain")
 
-// ErrCannotSteer says that the cluster will not start a test's steered copy: the
-// new pod has taken the last of the room, or a policy forbids it.
-var ErrCannotSteer = errors.New("a steered test cannot be started")
+// ErrCannotStart says that the cluster will not start a test before the final run: a new pod
+// has taken the last of the room, or a policy forbids the steered copy. That is no fault of the release.
+var ErrCannotStart = errors.New("cannot be started")
 
 // Round is one run of a release's tests.
 type Round struct {
@@ -51,20 +49,33 @@ type Round struct {
 	Since time.Time
 }
 
-// Test runs a round, one test at a time, until one fails.
+// Test runs a round, one test at a time, until one fails. If the cluster denies a test, the others
+// of its weight still run, as they cannot count on it.
 func (r Runner) Test(ctx context.Context, round Round) error {
 	hooks := lists.Map(round.Tests, func(t plan.Test) manifest.Hook { return t.Hook })
-	return r.inOrder(ctx, hooks, func(i int) error {
-		t := round.Tests[i]
-		switch {
+	var last int
+	err := r.inOrder(ctx, hooks, func(i int) error {
+		last = i
+		switch t := round.Tests[i]; {
 		case !t.Runs():
-			_, err := r.runAsIs(ctx, t.Hook)
+			_, err := r.runAsIs(ctx, round, t.Hook)
 			return err
 		case len(round.Aims) == 0:
 			return r.test(ctx, round, t, nil)
+		default:
+			return r.testAll(ctx, round, t, distinct(round.Aims, t))
 		}
-		return r.testAll(ctx, round, t, distinct(round.Aims, t))
 	})
+	if !errors.Is(err, ErrCannotStart) || !errtext.Denied(err) || !round.Tests[last].Runs() {
+		return err
+	}
+	peers := lists.Filter(round.Tests[last+1:], func(t plan.Test) bool { return t.Weight == round.Tests[last].Weight })
+	if !slices.ContainsFunc(peers, plan.Test.Runs) {
+		return err
+	}
+	helpers := lists.Filter(round.Tests[:last], func(t plan.Test) bool { return !t.Runs() })
+	round.Tests = slices.Concat(helpers, peers)
+	return cmp.Or(r.Test(ctx, round), err)
 }
 
 // testAll runs one test at several aims at once. A real failure at any aim
@@ -73,14 +84,14 @@ func (r Runner) testAll(ctx context.Context, round Round, t plan.Test, aims []Ai
 	noResult := make([]error, len(aims))
 	err := cluster.Each(ctx, aims, func(i int, aim Aim) error {
 		err := r.test(ctx, round, t, aim)
-		if errors.Is(err, ErrTargetGone) || errors.Is(err, ErrCannotSteer) {
+		if errors.Is(err, ErrTargetGone) || errors.Is(err, ErrCannotStart) {
 			noResult[i], err = err, nil
 		}
 		return err
 	})
 	for i, aim := range aims {
 		// There may be room for one copy at a time.
-		if err == nil && len(aims) > 1 && errors.Is(noResult[i], ErrCannotSteer) {
+		if err == nil && len(aims) > 1 && errors.Is(noResult[i], ErrCannotStart) {
 			noResult[i] = nil
 			err = r.test(ctx, round, t, aim)
 		}
@@ -100,7 +111,7 @@ func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) err
 	for {
 		result.Attempts++
 		early := time.Since(routed) < routingDoubt
-		e, err := r.attempt(ctx, t, aim)
+		e, err := r.attempt(ctx, round, t, aim)
 		if err != nil {
 			return err
 		}
@@ -173,53 +184,55 @@ func (r Runner) podsReached(ctx context.Context, t plan.Test, aim Aim, e executi
 }
 
 // attempt runs the test itself, or a steered copy that it deletes afterwards.
-func (r Runner) attempt(ctx context.Context, t plan.Test, aim Aim) (execution, error) {
+func (r Runner) attempt(ctx context.Context, round Round, t plan.Test, aim Aim) (execution, error) {
 	if aim == nil {
-		return r.runAsIs(ctx, t.Hook)
+		return r.runAsIs(ctx, round, t.Hook)
 	}
 	var e execution
 	steered := steer(t, aim, r.Tag)
-	err := r.checkRoom(ctx, steered)
+	err := tryPodOfJob(ctx, r.Cluster, steered, t)
 	if err == nil {
 		e, err = r.execute(ctx, manifest.Resource{Unstructured: steered, Source: t.Source, Added: t.Added})
 	}
-	if apierrors.IsForbidden(err) {
-		return e, fmt.Errorf("%w: %w", ErrCannotSteer, err)
+	if err == nil {
+		// If this fails, the sweep at the end of the run deletes the copy.
+		_ = r.Cluster.Delete(ctx, e.key)
+	}
+	if why := keptOut(e, err); why != nil {
+		return e, fmt.Errorf("a steered test %w: %w", ErrCannotStart, why)
 	}
 	if err != nil {
 		return e, notStarted(ctx, report.TestFailed, "test", t.Hook, err)
 	}
-	// If this fails, the sweep at the end of the run deletes the copy.
-	_ = r.Cluster.Delete(ctx, e.key)
-	if e.timedOut && errtext.NoRoom(e.verdict.Reason) {
-		return e, fmt.Errorf("%w: %s", ErrCannotSteer, e.verdict.Reason)
-	}
 	return e, nil
 }
 
-// checkRoom returns the error with which a quota would refuse a Job's pod. The Job
-// itself would only wait.
-func (r Runner) checkRoom(ctx context.Context, o *unstructured.Unstructured) error {
-	if !manifest.KeyOf(o).Is(manifest.Job) {
-		return nil
-	}
-	pod := manifest.PodTemplateOf(o.DeepCopy())
-	pod.SetGroupVersionKind(manifest.Pod.WithVersion("v1"))
-	pod.SetNamespace(o.GetNamespace())
-	pod.SetGenerateName(o.GetGenerateName())
-	if err := r.Cluster.TryCreate(ctx, pod); err != nil && errtext.NoRoom(err.Error()) {
+// keptOut returns why the cluster has not let a test's pod start, or nil.
+func keptOut(e execution, err error) error {
+	switch reason := e.verdict.Reason; {
+	case errtext.Denied(err):
 		return err
+	case err != nil || e.passed():
+		return nil
+	case e.timedOut && errtext.NoRoom(reason), e.verdict.Pod == "" && errtext.QuotesDenial(reason):
+		return errors.New(reason)
 	}
 	return nil
 }
 
 // runAsIs runs a test hook under its own name, in place of any object that an
 // earlier run left under that name.
-func (r Runner) runAsIs(ctx context.Context, hook manifest.Hook) (execution, error) {
+func (r Runner) runAsIs(ctx context.Context, round Round, hook manifest.Hook) (execution, error) {
 	var e execution
 	err := r.clearLeftover(ctx, hook)
 	if err == nil {
 		e, err = r.execute(ctx, hook.Resource)
+	}
+	if why := keptOut(e, err); why != nil && round.Step != report.FinalStep {
+		if err == nil {
+			r.discard(ctx, e.key) // it would start later, unwatched
+		}
+		return e, fmt.Errorf("test %s %w: %w", hook.GetName(), ErrCannotStart, why)
 	}
 	if err != nil && !isKnownCRD(hook, err) {
 		return e, notStarted(ctx, report.TestFailed, "test", hook, err)

@@ -33,6 +33,10 @@ type Layer struct {
 	// PrecedesChanges is set if it changes pods, and a later layer changes anything. The tests
 	// that no stage has run then run once it is ready.
 	PrecedesChanges bool
+	// UntestedPreview says why the first stage goes without tests, if a preview has been dropped for that.
+	UntestedPreview string
+
+	denials Denials
 }
 
 // planLayers shares out the changes, the workloads and the tests.

@@ -22,8 +22,10 @@ func (l Layer) Outline() report.Layer {
 		}
 		outline.Workloads = append(outline.Workloads, entry)
 	}
+	untested := l.Untested(false)
 	for _, stage := range l.Stages {
 		step := report.Step{Step: stage.Name, Result: report.Planned, Note: strings.Join(stage.Skips, "; ")}
+		step.Untested = slices.ContainsFunc(untested, func(u Untested) bool { return u.Step == stage.Name })
 		if len(stage.Moves) == 0 {
 			step.Result = report.Skip
 		}
@@ -88,15 +90,16 @@ func (p *Plan) Runs(parallel bool) (runs []report.Test) {
 type round struct {
 	step  string
 	tests []Test
+	// denied says why the cluster will not start the others that are due.
+	denied string
 }
 
 func (l Layer) rounds(parallel bool) []round {
 	var rounds []round
 	ready := map[manifest.Key]bool{}
 	add := func(step string, previewOnly bool) {
-		if due, _ := Due(l.Tests, ready, previewOnly); len(due) > 0 {
-			rounds = append(rounds, round{step, due})
-		}
+		tests, denied := l.denials.startable(l.Tests, ready, previewOnly)
+		rounds = append(rounds, round{step, tests, denied})
 	}
 	for _, w := range l.Workloads {
 		if w.Renamed {

@@ -72,16 +72,22 @@ func cannotPreview(w *Workload, around relatedObjects) string {
 // dropIdlePreviews skips each preview that no test would be run against. A
 // preview pod is real, and reads queues, so none is made without a use.
 func dropIdlePreviews(workloads []*Workload, tests []Test) {
-	possible := map[manifest.Key]bool{}
-	for _, w := range workloads {
-		possible[w.Key()] = w.Renamed || w.Stepped() && w.Steps[0].Kind == Preview && w.Preview.Skip == ""
-	}
+	possible := previewable(workloads)
 	due, _ := Due(tests, possible, true)
 	for _, w := range workloads {
 		if w.Stepped() && possible[w.Key()] && !addressed(w, due) {
 			w.Preview = PreviewPod{Skip: "no test that could run then is known to reach it"}
 		}
 	}
+}
+
+// previewable marks the workloads that can have a new pod at the preview step.
+func previewable(workloads []*Workload) map[manifest.Key]bool {
+	possible := map[manifest.Key]bool{}
+	for _, w := range workloads {
+		possible[w.Key()] = w.Renamed || w.Stepped() && w.Steps[0].Kind == Preview && w.Preview.Skip == ""
+	}
+	return possible
 }
 
 func (s relatedObjects) policyMentions(namespace, label string) bool {

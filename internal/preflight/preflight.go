@@ -39,6 +39,7 @@ type Cluster interface {
 	KeyOfNeed(need manifest.Need, namespace string) (manifest.Key, error)
 	HideSecrets(context.Context, []manifest.Key)
 	TryCreate(context.Context, *unstructured.Unstructured) error
+	TryLabel(ctx context.Context, key manifest.Key, label, value string) error
 	TryEvict(context.Context, *corev1.Pod) error
 	Lacks(context.Context, []cluster.Right) []cluster.Lack
 	ExplainDenial(context.Context, error, []cluster.Right) error
@@ -115,13 +116,14 @@ func (c Checker) Check(ctx context.Context, r Request) (Checked, error) {
 	checked := Checked{Request: r, leftAlone: plan.LeaveReplicas(r.input), Subject: gate.Subject{
 		Release: c.Release, Namespace: c.Namespace, Revision: r.Revision.Number, Chart: r.Revision.Chart(), NewPods: []gate.Pod{}, OldPods: []gate.Pod{},
 	}}
-	var err, unplanned, evictions, gates error
+	var err, unplanned, evictions, untested, gates error
 	if checked.dryRuns, err = c.tryResources(ctx, r); err != nil {
 		return Checked{}, err
 	}
 	if checked.Plan, unplanned = c.plan(r.input); unplanned == nil {
 		unplanned = c.attachMemo(checked)
 		evictions = c.tryEvictions(ctx, checked.Plan)
+		untested = c.tryTemporary(ctx, checked)
 	} else if slices.ContainsFunc(checked.dryRuns, dryRun.refused) {
 		unplanned = nil // the plan has most likely tripped over an object that the server has refused
 	}
@@ -133,7 +135,7 @@ func (c Checker) Check(ctx context.Context, r Request) (Checked, error) {
 	access := c.checkAccess(ctx, checked)
 	checked.Gates, gates = c.openGates(ctx, checked)
 	rejected := refusal(slices.Concat(checked.dryRuns, ofHooks), c.Cluster.Versions)
-	return checked, joinRefusals(ctx, rejected, unplanned, needs, evictions, access, gates, c.Helm.CheckSize(r.Revision, nil))
+	return checked, joinRefusals(ctx, rejected, unplanned, needs, evictions, access, untested, gates, c.Helm.CheckSize(r.Revision, nil))
 }
 
 // CheckOffline plans a request for an assumed cluster, as an upgrade of every workload.
