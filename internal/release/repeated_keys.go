@@ -50,6 +50,10 @@ func (s standIns) assignInList(f forms, list, mergeKey string, schema strategicp
 		items := match(previous[key], next[key], live[key])
 		for _, item := range items {
 			s.assign(item, schema)
+			// An earlier merge may have mixed two ports up, and left one with the other's protocol.
+			if item.next != nil && item.next["protocol"] == nil && item.live["protocol"] != nil && item.live["protocol"] != "TCP" {
+				item.next["protocol"] = "TCP"
+			}
 			if len(items) == 1 {
 				continue
 			}
