@@ -23,18 +23,24 @@ func config(s *Scene) []map[string]string {
 }
 
 func TestADeployRemovesWhatFailedRevisionsHaveLeft(t *testing.T) {
-	for _, first := range []string{"deployed", "failed"} {
-		t.Run("the first is "+first, func(t *testing.T) {
+	for name, tc := range map[string]struct {
+		first    string
+		failures int
+	}{"an install that worked": {"deployed", 0}, "a failed install": {"failed", 0}, "rollbacks since": {"deployed", 2}} {
+		t.Run(name, func(t *testing.T) {
 			s := New(t)
 			plain, stray, claim, unwritten := ConfigMap("config", "v1"), ConfigMap("stray", ""), Claim("data", "1Gi"), ConfigMap("unwritten", "")
 			extended := plain.With(`data: {feature: enabled}`)
-			s.HelmStores(1, first, time.Hour, plain)
+			s.HelmStores(1, tc.first, time.Hour, plain)
 			s.HelmStores(2, "failed", time.Hour, extended, stray, claim, unwritten)
 			s.HelmStores(3, "failed", time.Hour, plain)
 			for _, written := range []Part{extended, stray, claim} {
 				s.Create(written.OwnedBy(Release).Text)
 			}
 			s.Create(unwritten.Text)
+			for range tc.failures {
+				s.Deploy(Chart{plain, Hook("migrate", "pre-upgrade", fakecluster.Crashes)}).Ends(report.RolledBack, report.HookFailed)
+			}
 
 			r := s.Deploy(Chart{plain}).Succeeds()
 

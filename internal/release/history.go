@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"helm.sh/helm/v3/pkg/release"
 	"helm.sh/helm/v3/pkg/releaseutil"
@@ -102,14 +103,20 @@ func (r *Release) History() (History, error) {
 	return h, nil
 }
 
-// sinceLastGood returns the last record that worked and those after it. If none has worked since the
-// release was installed, it returns all since then.
+// sinceLastGood returns the last record that left the cluster as its manifest says, and those after it.
+// If none has since the release was installed, it returns all since then.
 func sinceLastGood(records []*release.Release) []*release.Release {
 	for i, record := range slices.Backward(records) {
 		switch status := record.Info.Status; {
 		case status == release.StatusUninstalled:
 			return records[i+1:]
 		case status == release.StatusDeployed, status == release.StatusSuperseded && !failed(record) && record.Info.Description != underway:
+			// A rollback undoes only the revision before it, and not the failures before that.
+			if i > 0 && failed(records[i-1]) && strings.HasPrefix(record.Info.Description, "Rollback to ") {
+				if earlier := sinceLastGood(records[:i-1]); len(earlier) > 1 {
+					return records[i-1-len(earlier):]
+				}
+			}
 			return records[i:]
 		}
 	}

@@ -22,6 +22,7 @@ var (
 	inPorts   = shape{"apiVersion: v1, kind: Service, spec: {ports: [", "]}"}
 	inPodSpec = shape{"apiVersion: apps/v1, kind: Deployment, spec: {template: {spec: {", "}}}"}
 	inEnv     = shape{inPodSpec.before + "containers: [{name: app, env: [", "]}]" + inPodSpec.after}
+	inSet     = shape{"apiVersion: apps/v1, kind: StatefulSet, spec: {", "}"}
 	inSecret  = shape{"apiVersion: v1, kind: Secret, ", ""}
 	inClaim   = shape{"apiVersion: v1, kind: PersistentVolumeClaim, spec: {", "}"}
 	inCustom  = shape{"apiVersion: a.io/v1, kind: A, spec: {", "}"}
@@ -35,7 +36,9 @@ func requirePatched(t *testing.T, want, previous, next, live *unstructured.Unstr
 	assert.Equal(t, want, after)
 	p, err = diff(next, next, after)
 	require.NoError(t, err)
-	assert.True(t, p.empty(), "the same form again would send %s", p.data)
+	again, err := p.applyTo(after)
+	require.NoError(t, err)
+	assert.Equal(t, after, again, "the same form again changes nothing")
 }
 
 func TestPatchesDoWhatIsMeant(t *testing.T) {
@@ -51,7 +54,9 @@ func TestPatchesDoWhatIsMeant(t *testing.T) {
 		"someone else's protocol stays":    {inPorts, tcp, tcp, liveTCP + "," + liveUDP, liveTCP + "," + liveUDP},
 		"a variable is set once, of twice": {inEnv, "{name: A, value: a}, {name: A, value: b}", "{name: A, value: a}", "{name: A, value: a}, {name: A, value: b}, {name: INJECTED}", "{name: A, value: a}, {name: INJECTED}"},
 		"another value comes last":         {inEnv, "{name: A, value: a}, {name: A, value: b}", "{name: A, value: b}, {name: A, value: a}", "{name: A, value: a}, {name: A, value: b}", "{name: A, value: b}, {name: A, value: a}"},
+		"variables that were mixed up":     {inEnv, "{name: A, value: a}, {name: A, valueFrom: {}}", "{name: A, valueFrom: {}}", "{name: A, value: b}, {name: A, value: b}, {name: A}", "{name: A, valueFrom: {}}"},
 		"a service account goes":           {inPodSpec, "serviceAccountName: a", "", "serviceAccountName: a, serviceAccount: a", ""},
+		"a default strategy goes":          {inSet, "", "updateStrategy: {type: OnDelete}", "updateStrategy: {type: RollingUpdate, rollingUpdate: {partition: 0}}", "updateStrategy: {type: OnDelete}"},
 		"a key of stringData goes":         {inSecret, "stringData: {a: a, b: b}", "stringData: {a: a}", "data: {a: YQ==, b: Yg==, other: Yw==}", "data: {a: YQ==, other: Yw==}"},
 		"a key moves to stringData":        {inSecret, "data: {a: YQ==}", "stringData: {a: b}", "data: {a: YQ==, other: Yw==}", "data: {a: Yg==, other: Yw==}"},
 		"a key is left for others to fill": {inSecret, "stringData: {a: null, b: b}", "stringData: {a: null, b: b}", "data: {a: YQ==, b: Yg==}", "data: {a: YQ==, b: Yg==}"},

@@ -2,6 +2,7 @@ package release
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -46,11 +47,15 @@ func (s standIns) assignInList(f forms, list, mergeKey string, schema strategicp
 			keys[key] = true
 		}
 	}
+	repeated := slices.ContainsFunc(slices.Collect(maps.Values(previous)), func(group []fields) bool { return len(group) > 1 })
 	for key := range keys {
+		if repeated && mixedUp(previous[key], live[key]) {
+			previous[key] = disentangle(f.previous, list, previous[key], live[key])
+		}
 		items := match(previous[key], next[key], live[key])
 		for _, item := range items {
 			s.assign(item, schema)
-			// An earlier merge may have mixed two ports up, and left one with the other's protocol.
+			// Helm may have left a port with the protocol of another that once had its number.
 			if item.next != nil && item.next["protocol"] == nil && item.live["protocol"] != nil && item.live["protocol"] != "TCP" {
 				item.next["protocol"] = "TCP"
 			}
@@ -103,6 +108,32 @@ func byKey(list any, mergeKey string) map[any][]fields {
 		}
 	}
 	return groups
+}
+
+// mixedUp reports whether the live items with one of the chart's merge keys are not as it has written them.
+// In a list that repeats any key, Helm's own patch copies items, and moves fields from one to another.
+func mixedUp(previous, live []fields) bool {
+	return len(previous) > 0 && slices.ContainsFunc(match(previous, nil, live), func(item forms) bool {
+		return item.previous == nil || likeness(item.previous, item.live) < len(item.previous)
+	})
+}
+
+// disentangle takes all of the live items for the chart's, with whichever fields it has set in any of
+// them. It puts those in the previous items' place in a list, and returns them.
+func disentangle(parent fields, list string, previous, live []fields) (written []fields) {
+	items, _ := parent[list].([]any)
+	items = slices.DeleteFunc(items, func(item any) bool {
+		return slices.ContainsFunc(previous, func(p fields) bool { return reflect.DeepEqual(p, item) })
+	})
+	for _, item := range live {
+		item = maps.Clone(item)
+		maps.DeleteFunc(item, func(name string, _ any) bool {
+			return !slices.ContainsFunc(previous, func(p fields) bool { return p[name] != nil })
+		})
+		items, written = append(items, item), append(written, item)
+	}
+	parent[list] = items
+	return written
 }
 
 // match finds out which of the items that share a merge key are forms of one item.

@@ -27,8 +27,16 @@ func asStored(previous, next *unstructured.Unstructured) (_, _ *unstructured.Uns
 		if name, _ := is["serviceAccountName"].(string); name == "" && was["serviceAccountName"] != nil {
 			was["serviceAccount"] = was["serviceAccountName"]
 		}
+		// It also gives the default strategy settings that no other strategy may have.
+		if key.IsWorkload() && onDelete(next) && !onDelete(previous) {
+			manifest.Section(manifest.Section(previous.Object, "spec"), "updateStrategy")["rollingUpdate"] = fields{}
+		}
 	}
 	return previous, next
+}
+
+func onDelete(workload *unstructured.Unstructured) bool {
+	return asFields(manifest.SpecField(workload, "updateStrategy"))["type"] == string(manifest.OnDelete)
 }
 
 // podSpecOf returns the spec in an object's pod template, or nil.

@@ -83,12 +83,16 @@ func (d dice) some(atLeast int, items ...string) (text string) {
 func (d dice) revision() (text string) {
 	for i := range 4 {
 		selector := fmt.Sprintf("selector: {matchLabels: {app: a%d}}", i)
+		workload := "kind: Deployment, spec: {" + d.some(0, "strategy: "+d.one("{type: Recreate}", "{rollingUpdate: {maxSurge: ?}}"))
+		if i%2 == 1 {
+			workload = "kind: StatefulSet, spec: {" + d.some(0, "updateStrategy: {type: OnDelete}")
+		}
 		for _, object := range []string{
 			"apiVersion: v1, kind: ConfigMap, data: {" + d.some(1, "a: v?", "b: v?", "c: v?") + "}",
 			"apiVersion: v1, kind: Secret, " + d.some(0, "data: {"+d.some(1, "a: YWE?", "b: YWE?")+"}", "stringData: {"+d.some(1, "a: v?", "b: v?", "c: v?")+"}"),
 			"apiVersion: v1, kind: Service, spec: {ports: [" + d.ports("port") + "]}",
 			"kind: HorizontalPodAutoscaler, " + d.autoscaler(),
-			"apiVersion: apps/v1, kind: " + []string{"Deployment", "StatefulSet"}[i%2] + ", spec: {replicas: 0, " + selector + ", " + d.template(i, "Always") + "}",
+			"apiVersion: apps/v1, " + workload + "replicas: 0, " + selector + ", " + d.template(i, "Always") + "}",
 			"apiVersion: batch/v1, kind: CronJob, spec: {suspend: true, schedule: '@daily', jobTemplate: {spec: {" + d.template(i, "Never") + "}}}",
 		} {
 			if d.IntN(8) > 0 {
