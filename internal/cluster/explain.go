@@ -87,7 +87,7 @@ func (f Finding) cause() *report.Cause {
 	return &report.Cause{
 		Code: code, Message: cmp.Or(f.Headline, f.Key.String()+" "+state) + ": " + f.Reason,
 		Resource: f.Key.String(), Source: f.Source, Remedy: f.Remedy, Log: f.Log,
-		Plain: strings.HasPrefix(f.Fault, "pull "), // of an image
+		Plain: strings.HasPrefix(f.Fault, "pull ") && !f.Late, // a pull secret may come from a hook
 	}
 }
 

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 func TestTheSameTroubleOfManyResourcesIsToldOnce(t *testing.T) {
@@ -38,4 +40,12 @@ func TestTheSameTroubleOfManyResourcesIsToldOnce(t *testing.T) {
 		"Deployment/e0 is not ready: odd 0 in e0",
 		"there is more trouble with Deployment/e1, Deployment/e2",
 	}, messages)
+}
+
+func TestAMissingImageGetsNoAdviceAboutOrder(t *testing.T) {
+	for want, v := range map[string]readiness.Verdict{"": {Fault: "pull x"}, "secret": {Fault: "pull x", Late: true}, "crash": {Fault: "c exit code 1"}} {
+		cause := Finding{Verdict: v, Key: manifest.NewKey(manifest.Deployment, "shop", "cache")}.cause()
+		report.Advise(cause, "%s", cmp.Or(want, "image"))
+		assert.Equal(t, want, cause.Remedy)
+	}
 }
