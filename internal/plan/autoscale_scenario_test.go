@@ -57,3 +57,9 @@ func TestADeployDoesNotWaitForAnAutoscalerThatHasNothingToRaise(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAutoscalerThatNeverActsFailsNoRelease(t *testing.T) {
+	r := New(t).Deploy(Chart{Deployment("web", "v1"), autoscaler("Deployment", 5)}, "--timeout=5s").Succeeds()
+
+	assert.Contains(t, r.Warned(), "Deployment/web: its autoscaler has not raised it from 4 to the minimum of 5 replicas")
+}

@@ -85,7 +85,7 @@ func (d Driver) Await(ctx context.Context, goals []Goal) error {
 	wait := readiness.NewWait(d.Timeout, time.Now(), terms...)
 	inTheWay := obstacles{cluster: d.Cluster, since: map[manifest.Key]time.Time{}}
 	verdicts := make([]readiness.Verdict, len(goals))
-	announced := make([]bool, len(goals))
+	announced, toldLate := make([]bool, len(goals)), make([]bool, len(goals))
 	var unready []cluster.Finding
 	var standing readiness.Standing
 	err := d.Cluster.Until(ctx, func() (done bool, err error) {
@@ -101,13 +101,20 @@ func (d Driver) Await(ctx context.Context, goals []Goal) error {
 			if v := verdicts[i]; v.State == readiness.Ready && v.Reason != "" && !goal.Quiet && !goal.Background && !announced[i] {
 				announced[i] = true
 				d.Report.Good("%s: %s", goal.Key, v.Reason)
+			} else if v.Late && !goal.Background && !toldLate[i] {
+				toldLate[i] = true
+				d.Report.Info("%s is waited for: %s", goal.Key, v.Reason)
+			}
+			if caveat := verdicts[i].Caveat; caveat != "" && !goal.Background {
+				d.Report.Warn("%s: %s", goal.Key, caveat)
 			}
 		}
 		if standing = wait.Observe(verdicts, now); standing.State == readiness.Ready {
 			return true, nil
 		}
 		unready = findings(goals, verdicts, standing.Culprit)
-		hopeless := verdicts[standing.Culprit].State == readiness.Failed && !verdicts[standing.Culprit].Mendable
+		culprit := verdicts[standing.Culprit]
+		hopeless := culprit.Late || culprit.State == readiness.Failed && !culprit.Mendable // no old pod is to blame
 		if yielded, err := inTheWay.clear(ctx, goals, verdicts, standing.State == readiness.Failed && !hopeless, now); yielded || err != nil {
 			// The pods get a fresh start: their time runs from now, and only later crashes count.
 			wait, standing.State = readiness.NewWait(d.Timeout, time.Now().Add(time.Second), terms...), readiness.Progressing

@@ -136,6 +136,9 @@ func (r *Rollout) Lift(ctx context.Context) error {
 }
 
 func (r *Rollout) goal(check Check) Goal {
+	if r.MinReady() > 0 {
+		check = r.confirmed(check)
+	}
 	return Goal{Key: r.Key(), Source: r.Source, Terms: readiness.Terms{Timeout: r.Policy.Timeout}, Check: check}
 }
 

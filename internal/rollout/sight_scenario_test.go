@@ -108,3 +108,22 @@ func TestAPodThatCrashesUnseenWhileAGateIsAskedFailsTheStep(t *testing.T) {
 
 	run.Wait().Ends(report.RolledBack, report.PodFailed)
 }
+
+func TestAPodThatCrashesUnseenWhileItMustStayUpFailsTheStep(t *testing.T) {
+	web := func(image string) Part { return Deployment("web", image).With(`spec: {minReadySeconds: 8}`) }
+	s := Installed(t, Deployment("web", "v1"))
+	var line outage.Line
+	run := s.StartDeploy(Chart{web("v2")}, "--steps=1,50%", through(t, s, onlyWatches(&line)))
+	s.Await("it has seen the pod", func() bool { return strings.Contains(run.Output(), "0 of 1 new pods ready") })
+
+	mend := line.Cut()
+	defer mend()
+	s.Treat("v2", fakecluster.Crashes)
+	s.Await("the step ends", func() bool {
+		return strings.Contains(run.Output(), "has crashed") || strings.Contains(run.Output(), "Step 50%")
+	})
+	mend()
+
+	run.Wait().Ends(report.RolledBack, report.PodFailed)
+	assert.Equal(t, 1, s.EverMade("web")["v2"])
+}

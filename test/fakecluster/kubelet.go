@@ -27,6 +27,8 @@ const (
 	Lies Behaviour = "lies"
 	// Crowded finds no node with room.
 	Crowded Behaviour = "crowded"
+	// Meshed exits with 0, but an injected container keeps the pod running.
+	Meshed Behaviour = "meshed"
 )
 
 // The environment variables that a pod heeds.
@@ -86,7 +88,11 @@ func (c *Cluster) runPod(pod *corev1.Pod) {
 		container.LastTerminationState = pod.Status.ContainerStatuses[0].LastTerminationState
 	}
 	runsOnce := pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
+	var injected []corev1.ContainerStatus
 	switch {
+	case behaviour == Meshed:
+		container.State.Terminated = &corev1.ContainerStateTerminated{}
+		injected = []corev1.ContainerStatus{{Name: "proxy", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
 	case behaviour == Hangs:
 		container.State.Running = &corev1.ContainerStateRunning{StartedAt: *pod.Status.StartTime}
 	case runsOnce:
@@ -97,7 +103,7 @@ func (c *Cluster) runPod(pod *corev1.Pod) {
 		container.State.Running = &corev1.ContainerStateRunning{StartedAt: *pod.Status.StartTime}
 		container.Ready = true
 	}
-	pod.Status.ContainerStatuses = []corev1.ContainerStatus{container}
+	pod.Status.ContainerStatuses = append([]corev1.ContainerStatus{container}, injected...)
 	setCondition(pod, corev1.ContainersReady, container.Ready)
 	setCondition(pod, corev1.PodReady, container.Ready && len(pod.Spec.ReadinessGates) == 0)
 }
