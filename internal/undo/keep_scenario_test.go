@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/test/fakecluster"
@@ -114,7 +115,7 @@ func TestAnErrorInReadingAWorkloadThatAsksToBeKeptDoesNotStopTheRollback(t *test
 			s.Treat("v3", fakecluster.Crashes)
 
 			r := run.Wait()
-			assert.Equal(t, report.Failed, r.Outcome)
+			require.Equal(t, report.Failed, r.Outcome)
 			assert.Equal(t, slices.Contains(verbs, "get"), r.Rollback.Cause != nil, "the rollback falls short only if it has to guess")
 			assert.Equal(t, Images{"v1": 4}, s.Images("web"))
 			assert.Equal(t, Images{"v2": 4}, s.Images("db"))

@@ -107,7 +107,9 @@ func TestAnUnreadableWorkloadThatAsksToBeKeptDoesNotKeepTheOthers(t *testing.T) 
 
 	e.SetRestarts(&e.Pods("app=worker,version=v2")[0], 1, time.Now(), false)
 
-	e.Contains(run.ExpectReport(3).Rollback.Cause.Message, "reading StatefulSet/web")
+	r := run.ExpectReport(3)
+	e.Equal(report.Failed, r.Outcome)
+	e.Contains(r.Rollback.Cause.Message, "reading StatefulSet/web")
 	e.Empty(e.Pods("app=worker,version=v2"))
 	e.Len(e.Pods("app=web,version=v2"), 2)
 	e.RequireClean()
