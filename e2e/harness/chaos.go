@@ -53,7 +53,7 @@ func (e *Env) RequireChaosAt(version string) {
 
 // UnexpectedWarnings returns the warnings, but for those that the chaos chart always earns.
 func (r Result) UnexpectedWarnings() []string {
-	return slices.DeleteFunc(slices.Clone(r.Warnings), regexp.MustCompile(`is known to reach StatefulSet/db|scratch is not waited for`).MatchString)
+	return slices.DeleteFunc(slices.Clone(r.Warnings), regexp.MustCompile(`is known to reach StatefulSet/db|scratch is not waited for|does not undo whatever hook Pod/migrate did`).MatchString)
 }
 
 // UntilChaosSoaks waits until a deploy of the chaos chart with charts.SoakAtOnePod has its one new pod.

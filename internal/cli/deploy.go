@@ -106,7 +106,7 @@ func (a *app) addDeployFlags(flags *pflag.FlagSet, o *deploy.Options) {
 	flags.StringArrayVar(&o.Tests.Skip, "skip-test", nil, "never run the tests whose name or template matches this `glob` (repeatable)")
 	flags.StringArrayVar(&o.Tests.Final, "final-test", nil, "run the tests that match this `glob` only at the end (repeatable)")
 	flags.Var(checked(&o.TestRetries, "int", "0", parseCount), "test-retries", "how often to run a failed test again; a late pass is reported as flaky")
-	flags.BoolVar(&o.Tests.Require, "require-tests", false, "refuse a chart that has no test to run")
+	flags.BoolVar(&o.Tests.Require, "require-tests", false, "refuse a chart that has no test to run, and stop at a step whose tests cannot start")
 	flags.Var(checked(&o.OrderBy, "annotation", "", settings.ParseOrderBy), "order-by", "deploy in waves, from the lowest value of this annotation to the highest")
 	flags.BoolVar(&o.NoWeights, "no-weights", false, "do not take the subcharts' weight values for helm-spray's order")
 	flags.Var(checked(&o.Shared.Optional, "all|none|names", "none", parseChoice), "optional-deps", "the optional shared dependencies to deploy")

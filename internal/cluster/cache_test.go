@@ -55,10 +55,9 @@ func TestStoreNeverGoesBackBehindAWrite(t *testing.T) {
 	}
 }
 
-func TestTailCutsBetweenLinesOrWords(t *testing.T) {
+func TestTailCutsBetweenLines(t *testing.T) {
 	assert.Equal(t, "short\n", tail("short\n", 10))
 	assert.Equal(t, "(cut)\nlast\n", tail("the first line\nlast\n", 10))
-	assert.Equal(t, "(cut)\nend", tail("a password end", 10))
 	assert.Equal(t, "(cut)\n", tail(strings.Repeat("x", 50), 10))
 
 	for _, lines := range []int{2, 3, 4, 5, 6, 7, 8, 2_000_000} {

@@ -173,15 +173,12 @@ func copyLine(to *bytes.Buffer, from *bufio.Reader) error {
 	return err
 }
 
-// tail keeps the end of a text, from the start of a line or at least of a word,
+// tail keeps the end of a text, from the start of a line,
 // so that no half of a secret is left for redaction to miss.
 func tail(text string, limit int) string {
 	if len(text) > limit {
 		text = text[len(text)-limit:]
 		_, rest, _ := strings.Cut(text, "\n")
-		if rest == "" {
-			_, rest, _ = strings.Cut(text, " ")
-		}
 		text = "(cut)\n" + rest
 	}
 	return strings.ToValidUTF8(text, "\uFFFD")

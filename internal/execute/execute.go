@@ -145,7 +145,7 @@ func (e *Execution) awaitAfterHooks(ctx context.Context) (endpointsChanged time.
 func (e *Execution) runFinalTests(ctx context.Context, endpointsChanged time.Time) error {
 	for _, t := range e.prepared.Plan.Tests {
 		if t.When == plan.Never {
-			e.report.AddTest(report.Test{Name: t.GetName(), Source: t.Source, Step: report.FinalStep, Result: report.Skip, Reach: report.Unknown, Note: t.Why})
+			e.report.AddTest(report.Test{Name: t.GetName(), GenerateName: t.GetGenerateName(), Source: t.Source, Step: report.FinalStep, Result: report.Skip, Reach: report.Unknown, Note: t.Why})
 		}
 	}
 	tests := plan.AtTheEnd(e.prepared.Plan.Tests)

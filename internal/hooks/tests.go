@@ -105,7 +105,7 @@ func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) err
 	if err := cluster.Sleep(ctx, time.Until(routed.Add(routingDelay))); err != nil {
 		return err
 	}
-	result := report.Test{Name: t.GetName(), Source: t.Source, Layer: round.Layer, Step: round.Step, Reach: report.Shared, Result: report.Pass}
+	result := report.Test{Name: t.GetName(), GenerateName: t.GetGenerateName(), Source: t.Source, Layer: round.Layer, Step: round.Step, Reach: report.Shared, Result: report.Pass}
 	start := time.Now()
 	retries := r.Retries
 	for {

@@ -131,7 +131,7 @@ func (l Layer) rounds(parallel bool) []round {
 
 // foresee gives a run of the test. Its targets are workloads, as the pods are yet to be made.
 func (t Test) foresee(layer, step string, steered bool) report.Test {
-	run := report.Test{Name: t.GetName(), Source: t.Source, Layer: layer, Step: step, Result: report.Planned, Reach: report.Shared, Targets: []string{}}
+	run := report.Test{Name: t.GetName(), GenerateName: t.GetGenerateName(), Source: t.Source, Layer: layer, Step: step, Result: report.Planned, Reach: report.Shared, Targets: []string{}}
 	if !steered {
 		return run
 	}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/xml"
 	"fmt"
 	"strings"
@@ -44,7 +45,7 @@ type junitDetail struct {
 func JUnit(r Report) (string, error) {
 	suite := junitSuite{Name: r.Namespace + "/" + r.Release, Time: r.Seconds, taken: map[[2]string]int{}}
 	for _, t := range r.Tests {
-		c := junitCase{Class: r.Release + "." + t.Name, Name: "step " + when(t.Step, t.Layer), Time: t.Seconds}
+		c := junitCase{Class: r.Release + "." + cmp.Or(t.GenerateName, t.Name), Name: "step " + when(t.Step, t.Layer), Time: t.Seconds}
 		if t.Reach == Steered {
 			c.Output = "against " + t.Against() + "\n"
 		}

@@ -224,6 +224,8 @@ type Test struct {
 	Attempts int      `json:"attempts"`
 	Note     string   `json:"note,omitempty"`
 	Log      string   `json:"log"`
+	// GenerateName is the start of a name whose end differs from run to run.
+	GenerateName string `json:"generateName,omitempty"`
 	Span
 }
 

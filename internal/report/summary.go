@@ -14,9 +14,12 @@ func (r Report) Caveats() (text string) {
 	if len(r.Jobs) > 0 {
 		text = "; " + r.workNotUndone()
 	}
-	if n := r.untestedSteps(); n == 1 {
+	switch n := r.untestedSteps(); {
+	case n > 0 && r.Plan != nil:
+		text += "; " + Count(n, "step") + " will be untested"
+	case n == 1:
 		text += "; 1 step was untested"
-	} else if n > 1 {
+	case n > 1:
 		text += fmt.Sprintf("; %d steps were untested", n)
 	}
 	for _, d := range r.Shared {

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -55,7 +55,7 @@ func (r *Rollout) StartPreview(ctx context.Context, lifetime time.Duration) erro
 
 func (r *Rollout) createPreview(ctx context.Context, preview *corev1.Pod) error {
 	pod, err := r.driver.Cluster.Create(ctx, manifest.From(preview))
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+	if errtext.Denied(err) {
 		r.skipPreview(err.Error())
 		return nil
 	}
