@@ -3,6 +3,7 @@ package execute_test
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -175,12 +176,11 @@ func pinned(kind, image string) Chart {
 	}
 }
 
-// fewestBehind returns the fewest ready pods that the Service web has led to since it first led to any.
-func fewestBehind(s *Scene) int {
+// fewestBehind returns the fewest ready pods that the Service web has led to, from some change on.
+func fewestBehind(s *Scene, since int) int {
 	var selected string
-	ready, fewest := map[string]string{}, 0
-	begun := false
-	for _, change := range s.History() {
+	ready, fewest := map[string]string{}, math.MaxInt
+	for i, change := range s.History() {
 		switch o := change.Object.(type) {
 		case *corev1.Service:
 			if o.Name == "web" {
@@ -192,11 +192,8 @@ func fewestBehind(s *Scene) int {
 				ready[o.Name] = o.Labels["version"]
 			}
 		}
-		behind := len(lists.Filter(slices.Collect(maps.Values(ready)), func(version string) bool { return version == selected }))
-		if begun = begun || behind > 0; begun && (fewest == 0 || behind < fewest) {
-			if fewest = behind; behind == 0 {
-				break
-			}
+		if i >= since {
+			fewest = min(fewest, len(lists.Filter(slices.Collect(maps.Values(ready)), func(version string) bool { return version == selected })))
 		}
 	}
 	return fewest
@@ -207,14 +204,34 @@ func TestAServiceThatSelectsOnTheVersionWaitsForTestedPods(t *testing.T) {
 	for _, kind := range workloadKinds {
 		t.Run(kind, func(t *testing.T) {
 			s := Installed(t, pinned(kind, "v1")...)
+			since := len(s.History())
 
 			assert.NotContains(t, s.Deploy(pinned(kind, fakecluster.Lies), "--steps", "1").Ends(report.RolledBack, report.TestFailed).Writes, "patch Service/web")
-			s.Deploy(pinned(kind, "v2"), "--steps", "1,pause,3").Ends(report.Paused)
+			s.Deploy(pinned(kind, "v2"), "--steps", "1,pause").Ends(report.Paused)
 			assert.Equal(t, "v1", fakecluster.Get[*corev1.Service](s.Cluster, "web").Spec.Selector["version"])
-			s.Run("promote").Succeeds()
+			assert.Contains(t, s.Run("promote").Succeeds().Steps(), "50% passed")
 
 			assert.Equal(t, "v2", fakecluster.Get[*corev1.Service](s.Cluster, "web").Spec.Selector["version"])
-			assert.Positive(t, fewestBehind(s))
+			assert.Equal(t, 2, fewestBehind(s, since))
+		})
+	}
+}
+
+func TestAServiceWaitsForAWorkloadThatHasNoSteps(t *testing.T) {
+	t.Parallel()
+	renamed := func(image string) Chart {
+		return append(pinned("Deployment", image)[1:], Deployment("new", image).With(`spec: {template: {metadata: {labels: {app: web, version: %s}}}, selector: {matchLabels: {app: web}}}`, image))
+	}
+	for name, next := range map[string]func(string) Chart{"the same": func(image string) Chart { return pinned("Deployment", image) }, "a renamed one": renamed} {
+		t.Run(name, func(t *testing.T) {
+			s := Installed(t, pinned("Deployment", "v1")...)
+			since := len(s.History())
+
+			s.Deploy(next(fakecluster.Crashes), "--steps", "100%").Ends(report.RolledBack, report.PodFailed)
+			assert.GreaterOrEqual(t, fewestBehind(s, since), 3)
+
+			s.Deploy(next("v2"), "--steps", "100%").Succeeds()
+			assert.Equal(t, "v2", fakecluster.Get[*corev1.Service](s.Cluster, "web").Spec.Selector["version"])
 		})
 	}
 }

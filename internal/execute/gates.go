@@ -23,8 +23,10 @@ import (
 // soakAndAsk sits out the soaks of a step, and asks the gates about the workloads meanwhile. The
 // first pod to restart or turn unready, or the first gate to fail, ends all of that.
 func (l *layer) soakAndAsk(ctx context.Context, step string, workloads []*rollout.Rollout, soaks map[manifest.Key]time.Duration) error {
-	// A preview pod gets no requests for a gate to measure.
-	gated := func(r *rollout.Rollout, g plan.Gate) bool { return g.Watches(r.Workload) && r.Written() }
+	// A preview pod gets no requests for a gate to measure, nor does a pod whose Service has yet to switch.
+	gated := func(r *rollout.Rollout, g plan.Gate) bool {
+		return g.Watches(r.Workload) && r.Written() && len(r.Unswitched()) == 0
+	}
 	var asking atomic.Int32
 	var goals []rollout.Goal
 	soaking, soaksOver := maps.Clone(soaks), make(chan struct{})

@@ -114,7 +114,7 @@ func (p *Plan) GateRuns() (runs []report.Gate) {
 			var moved []*Workload
 			for _, move := range stage.Moves {
 				counted[move.Workload] = counted[move.Workload] || move.Step.Counts()
-				if counted[move.Workload] {
+				if counted[move.Workload] && move.Workload.Unswitched == nil {
 					moved = append(moved, move.Workload)
 				}
 			}

@@ -98,6 +98,7 @@ func planWorkload(change Change, in Input, around relatedObjects) (*Workload, er
 	}
 	if change.Decided == nil {
 		w.Switches = around.switches(w, in.Dropped)
+		w.Steps = w.stepsBeforeSwitch()
 	}
 	w.Unswitched = lists.Filter(in.Changes, func(c Change) bool { return !c.Applied && slices.Contains(w.Switches, c.Key()) })
 	return w, nil
@@ -150,6 +151,17 @@ func decideWorkload(change Change, in Input, around relatedObjects) (*Workload, 
 	w.Method = w.chooseMethod()
 	w.Preview = planPreview(w, around)
 	return w, nil
+}
+
+// stepsBeforeSwitch has a workload reach half of its pods under its hold, where a run may be killed
+// with no harm. Those pods then take the users of its Switches.
+func (w *Workload) stepsBeforeSwitch() []Step {
+	half := Step{Kind: Share, Amount: 50}
+	reaches := func(s Step) bool { return s.Counts() && s.Of(w.Replicas) >= half.Of(w.Replicas) }
+	if w.Switches == nil || !w.Stepped() || slices.ContainsFunc(w.Steps, reaches) {
+		return w.Steps
+	}
+	return append(slices.Clone(w.Steps), half)
 }
 
 // stepsOf returns the workload's own list, or else the release's.

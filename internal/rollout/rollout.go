@@ -116,15 +116,17 @@ func (r *Rollout) Lift(ctx context.Context) error {
 			own[name] = manifest.SpecField(r.After, name)
 		}
 	}
-	if r.held != nil && (r.unswitched != nil || r.Resizes()) {
-		f, err := r.driver.Cluster.Fleet(ctx, r.Key())
-		if err == nil && dueToSwitch(f, true, false) {
-			err = r.switchServices(ctx) // before the controller takes the last old pod
+	if r.held != nil {
+		if err := r.switchServices(ctx); err != nil { // before the controller takes the other old pods
+			return err
 		}
+	}
+	if r.held != nil && r.Resizes() && r.Method == plan.ByMinReady {
+		f, err := r.driver.Cluster.Fleet(ctx, r.Key())
 		if err != nil {
 			return err
 		}
-		if r.resizing = r.Resizes() && r.Method == plan.ByMinReady && f.Desired() != r.Next.Desired(); r.resizing {
+		if r.resizing = f.Desired() != r.Next.Desired(); r.resizing {
 			maps.Copy(own, resizing(r.Workload, f))
 		}
 	}
