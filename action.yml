@@ -180,7 +180,7 @@ inputs:
   repository-config:
     description: "path to the file containing repository names and URLs"
   require-tests:
-    description: "for deploy, plan: refuse a chart that has no test to run"
+    description: "for deploy, plan: refuse a chart that has no test to run, and stop at a step whose tests cannot start"
   reset-then-reuse-values:
     description: "for deploy, plan: start from the chart's values and those that the previous revision was given"
   reset-values:

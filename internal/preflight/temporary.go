@@ -31,7 +31,7 @@ func (c Checker) tryTemporary(ctx context.Context, checked Checked) error {
 			continue
 		}
 		p.DoWithout(i, c.denials(ctx, checked.Draft, layer, tests), checked.input.Promotion)
-		for _, step := range slices.Concat(p.Layers[i].Untested(c.Options.Parallel), c.crowdedPreview(ctx, p, layer, tests)) {
+		for _, step := range slices.Concat(p.Layers[i].Untested(c.Options.Parallel), c.crowdedPreview(ctx, checked, layer, tests)) {
 			name := strings.TrimSuffix(step.Step+" of layer "+p.NameOf(layer), " of layer ")
 			untested = append(untested, fmt.Sprintf("step %s will not be fully tested: %s", name, step.Why))
 		}
@@ -99,7 +99,11 @@ func (c Checker) tryTargetLabel(ctx context.Context, w *plan.Workload, tag strin
 
 // crowdedPreview foresees that a preview pod takes the last pod of a quota, and so leaves none for
 // its test. That is known only where nothing else in the release makes or takes room.
-func (c Checker) crowdedPreview(ctx context.Context, p *plan.Plan, layer plan.Layer, tests []plan.Test) []plan.Untested {
+func (c Checker) crowdedPreview(ctx context.Context, checked Checked, layer plan.Layer, tests []plan.Test) []plan.Untested {
+	p, latest := checked.Plan, checked.History.Latest
+	if latest != nil && latest.Ours() {
+		return nil // its rollback comes first, and may free pods
+	}
 	w, found := lists.Find(layer.Workloads, (*plan.Workload).Previews)
 	if !found || !w.Alone || tests[0].GetNamespace() != w.GetNamespace() {
 		return nil

@@ -176,6 +176,14 @@ func (r *Rollout) Unpark(ctx context.Context) error {
 	return r.driver.set(ctx, r.Key(), spec{"template": r.paused.Parked})
 }
 
+// Repark is the reverse of Unpark.
+func (r *Rollout) Repark(ctx context.Context) error {
+	if r.paused == nil || r.paused.Parked == nil {
+		return nil
+	}
+	return r.driver.set(ctx, r.Key(), spec{"template": r.paused.Template})
+}
+
 // StillHealthy is the goal that the new pods are well after a pause. Once they are, it replaces any
 // that were lost, up to the count that the first nth steps had reached.
 func (r *Rollout) StillHealthy(nth int) Goal {
