@@ -113,6 +113,7 @@ func (c Checker) Check(ctx context.Context, r Request) (Checked, error) {
 	}
 	c.hideLiveSecrets(ctx, r)
 	c.correctPrevious(r)
+	c.dropStrays(ctx, &r)
 	checked := Checked{Request: r, leftAlone: plan.LeaveReplicas(r.input), Subject: gate.Subject{
 		Release: c.Release, Namespace: c.Namespace, Revision: r.Revision.Number, Chart: r.Revision.Chart(), NewPods: []gate.Pod{}, OldPods: []gate.Pod{},
 	}}

@@ -16,11 +16,18 @@ import (
 // previous returns the resources that a revision starts from. A rollback, like Helm's, takes the
 // latest revision to have been written although it has failed, and so does a takeover.
 func (c Checker) previous(d Draft) []manifest.Resource {
-	known := d.History.Base.Objects()
 	if !d.Installs() && (d.Purpose == release.ToRollBack || c.Options.TakesOver) {
-		known = d.History.InService()
+		return d.History.InService()
 	}
-	return slices.Concat(known, manifest.Without(d.strays, known))
+	return d.History.Base.Objects()
+}
+
+// dropStrays adds the strays to what a request drops. A paused revision has them already.
+func (c Checker) dropStrays(ctx context.Context, r *Request) {
+	if r.Pause == nil {
+		strays := c.strays(ctx, r.Draft)
+		r.input.Dropped = slices.Concat(r.input.Dropped, manifest.Without(strays, c.handOverToHooks(r.Draft, strays)))
+	}
 }
 
 // strays finds the objects that only failed revisions have made, and that a draft lacks. Such a

@@ -53,6 +53,17 @@ func TestADeployRemovesWhatFailedRevisionsHaveLeft(t *testing.T) {
 	}
 }
 
+func TestARollbackRemovesWhatAnEarlierFailureHasLeft(t *testing.T) {
+	s := Installed(t, ConfigMap("config", "v1"))
+	s.HelmStores(2, "failed", time.Hour, ConfigMap("config", "v1"), ConfigMap("stray", ""))
+	s.HelmStores(3, "failed", time.Hour, ConfigMap("config", "v1"))
+	s.Create(ConfigMap("stray", "").OwnedBy(Release).Text)
+
+	s.Run("rollback", "1").Ends(report.Restored)
+
+	assert.False(t, s.Has("ConfigMap", "stray"))
+}
+
 func TestAResourceBecomesAHook(t *testing.T) {
 	for _, tc := range []struct{ events, policy, want string }{
 		{"pre-upgrade", "before-hook-creation", "v2"},

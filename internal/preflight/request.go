@@ -38,8 +38,6 @@ type Draft struct {
 
 	// secrets lists the paths of the values that are secret, or were so in the base.
 	secrets []release.ValuePath
-	// strays lists the objects that only failed revisions have made, and that the revision lacks.
-	strays []manifest.Resource
 }
 
 const upgraded = "Upgrade complete"
@@ -72,9 +70,6 @@ func (c Checker) Render(ctx context.Context, chart *release.Chart, history relea
 	}
 	d.Revision, err = c.Helm.Render(ctx, chart, history, c.crdsToCome(d), o.Render)
 	state.HideSecrets(d.Revision, c.Report)
-	if err == nil {
-		d.strays = c.strays(ctx, d)
-	}
 	return d, chart.WithoutQuotes(err)
 }
 
