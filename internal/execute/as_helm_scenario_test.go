@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -90,6 +91,15 @@ func TestADroppedWorkloadGivesWayUnlessTheReleaseIsSimplyBad(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestARollbackMakesWayForTheWorkloadThatComesBack(t *testing.T) {
+	old := jealous(Deployment("old", "v1"), 0, "")
+	s := Installed(t, old)
+
+	s.Deploy(Chart{Deployment("new", fakecluster.Lies), Service("new"), Test("smoke", "new")}).Ends(report.RolledBack, report.TestFailed)
+
+	assert.EqualValues(t, 4, fakecluster.Get[*appsv1.Deployment](s.Cluster, "old").Status.ReadyReplicas)
 }
 
 func TestAPodWaitsForTheNodeThatHasBeenOrdered(t *testing.T) {

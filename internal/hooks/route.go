@@ -60,11 +60,12 @@ func (r Runner) OpenRoute(ctx context.Context, pod *corev1.Pod, services []*core
 		return route, nil
 	}
 	err := r.Cluster.Label(ctx, cluster.PodKey(pod), manifest.TargetLabel, &target)
-	if apierrors.IsNotFound(err) {
+	switch {
+	case apierrors.IsNotFound(err):
 		err = ErrTargetGone
-	} else if err != nil {
+	case err != nil:
 		err = fmt.Errorf("labelling pod %s as the one under test: %w", pod.Name, err)
-	} else {
+	default:
 		err = r.awaitEndpoints(ctx, route)
 	}
 	if err != nil {

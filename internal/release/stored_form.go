@@ -6,6 +6,7 @@ package release
 import (
 	"context"
 	"encoding/base64"
+	"maps"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -77,8 +78,8 @@ func foldStringData(secret fields) {
 		}
 	}
 	delete(secret, "stringData")
-	for name, value := range encoded {
-		manifest.Section(secret, "data")[name] = value
+	if len(encoded) > 0 {
+		maps.Copy(manifest.Section(secret, "data"), encoded)
 	}
 }
 

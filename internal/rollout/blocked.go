@@ -45,18 +45,6 @@ func (g Goal) OrYielding(next Yield) Goal {
 	return g
 }
 
-// IfNoRoom returns the goal, with something to do, once, if other pods are known to be in the way of its pods.
-func (g Goal) IfNoRoom(makeRoom func(context.Context) error) Goal {
-	done := false
-	return g.OrYielding(func(ctx context.Context, o Obstacle) (bool, error) {
-		if done || o == Unexplained {
-			return false, nil
-		}
-		done = true
-		return true, makeRoom(ctx)
-	})
-}
-
 // How long a trouble must have lasted before a wait that is not over yet looks into it.
 const (
 	// roomPatience is for pods that are stopping, and for a node autoscaler, which looks every 10 s.

@@ -125,10 +125,14 @@ func (j *job) look(ctx context.Context, c *cluster.Client) {
 		}
 		return
 	}
-	// How a pod ends once it has been deleted says nothing about its work.
-	going := s.Deleted || s.Object.GetDeletionTimestamp() != nil
-	if s.Object.GetUID() == j.earlier || going && j.found.State != "" {
+	if s.Object.GetUID() == j.earlier {
 		return
+	}
+	// How a pod ends once it has been deleted says nothing about its work, and the watch may not show the deletion yet.
+	if j.found.State != "" {
+		if live, _ := c.Get(ctx, j.Key()); live == nil || live.GetDeletionTimestamp() != nil {
+			return
+		}
 	}
 	v := readiness.JudgeRun(s)
 	j.found.State = stateOf(s, v)

@@ -68,7 +68,7 @@ type rollback struct {
 	// jobs are those whose work stays. Their logs are read before the rollback deletes them.
 	jobs []*job
 
-	writtenBack, hooksSettled, keptEdits bool
+	writtenBack, hooksSettled, keptEdits, madeWay bool
 }
 
 // Run rolls a revision back. Why goes into Helm's record. If ctx is cancelled, Run still writes
@@ -163,7 +163,7 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 // awaitWorkloads waits for the workloads that get ready at a moment. If they do not, that is a shortfall.
 func (u *rollback) awaitWorkloads(ctx context.Context, moment readiness.Moment) error {
 	workloads := lists.Filter(u.Journal.Workloads, func(s rollout.Snapshot) bool { return s.AfterHooks == (moment == readiness.AfterHooks) })
-	err := u.Rollouts().Await(ctx, lists.Map(workloads, func(s rollout.Snapshot) rollout.Goal { return u.Rollouts().Restored(s).IfNoRoom(u.makeRoom) }))
+	err := u.Rollouts().Await(ctx, lists.Map(workloads, func(s rollout.Snapshot) rollout.Goal { return u.Rollouts().Restored(s).OrYielding(u.makeWay) }))
 	cause, judged := errors.AsType[*report.Cause](err)
 	if !judged || ctx.Err() != nil {
 		return err
@@ -172,9 +172,13 @@ func (u *rollback) awaitWorkloads(ctx context.Context, moment readiness.Moment) 
 	return lists.Each(workloads, func(s rollout.Snapshot) error { return u.Rollouts().ClearHold(ctx, s) })
 }
 
-// makeRoom is for a workload that comes back, and needs the room of one that took its place.
-func (u *rollback) makeRoom(ctx context.Context) error {
-	return u.removeCreated(ctx, manifest.Key.IsWorkload)
+// makeWay is for a workload that comes back, and may need the room, the port or the lock of one that took its place.
+func (u *rollback) makeWay(ctx context.Context, _ rollout.Obstacle) (bool, error) {
+	if u.madeWay || !slices.ContainsFunc(u.Journal.Created, manifest.Key.IsWorkload) {
+		return false, nil
+	}
+	u.madeWay = true
+	return true, u.removeCreated(ctx, manifest.Key.IsWorkload)
 }
 
 // settleHooks sees to the hooks that a dead run has left, once.
