@@ -3,6 +3,7 @@ package deploy
 import (
 	"context"
 	"errors"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -35,7 +36,11 @@ func (c *command) checkAhead(ctx context.Context, chart *release.Chart, assume p
 		if err != nil {
 			return preflight.Checked{}, err
 		}
-		checker.Helm = asIfUndone(checker.Helm, c.found.History, unfinished.Journal.Created)
+		undone := asIfUndone(checker.Helm, c.found.History, unfinished.Journal.Created)
+		checker.Helm = undone
+		if slices.ContainsFunc(slices.Collect(maps.Keys(undone.changed)), manifest.Key.SetsRules) {
+			checker.Cluster = underPassingRules{checker.Cluster}
+		}
 	}
 	request, err := c.options.request(ctx, checker, chart, c.found.History, uses)
 	if err != nil {
@@ -143,13 +148,24 @@ func (h undoneHelm) Try(ctx context.Context, previous, next, live *unstructured.
 	return after, err
 }
 
+// underPassingRules makes the dry runs of hooks and pods while an unfinished revision's rules are in force.
+type underPassingRules struct{ preflight.Cluster }
+
+func (c underPassingRules) TryCreate(ctx context.Context, o *unstructured.Unstructured) error {
+	err := c.Cluster.TryCreate(ctx, o)
+	if errtext.Denied(err) && !errtext.DeniedByRBAC(err) {
+		return errUnfinishedInTheWay
+	}
+	return err
+}
+
 // bearsOn reports whether a resource of the unfinished revision may be why an object is rejected:
 // it has rules for other objects, or has taken a port or a host name that only one may have.
 func (h undoneHelm) bearsOn(other, rejected manifest.Key, err error) bool {
 	switch {
 	case other.Is(manifest.CRD):
 		return rejected.Custom()
-	case other.Group == manifest.AdmissionGroup:
+	case other.SetsRules():
 		return true
 	case other.GroupKind() != rejected.GroupKind():
 		return false

@@ -2,7 +2,10 @@ package deploy
 
 import (
 	"context"
+	"reflect"
+	"slices"
 
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/preflight"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -43,11 +46,22 @@ func Rollback(ctx context.Context, o Options, recorder *report.Recorder) (report
 			jobs = undo.JobsSince(ctx, c.Cluster, target, c.found.Base)
 		}
 		inService := c.undoneFirst == nil && c.found.Latest.Deployed() && c.found.Latest.Manifest == target.Manifest
+		rewritesHooks := c.rewritesHooks(draft)
 		result, cause := c.makeRevision(ctx, request)
 		if result == report.Restored {
-			c.reportRestored(target, inService, jobs)
+			recorder.Update(func(r *report.Report) { r.Changed = r.Changed || rewritesHooks })
+			c.reportRestored(target, inService && !rewritesHooks, jobs)
 		}
 		return result, cause
+	})
+}
+
+// rewritesHooks reports whether a rollback gives a hook's lasting object another form than the base has.
+func (c *command) rewritesHooks(d preflight.Draft) bool {
+	pre, post := d.Events()
+	base := manifest.Index(d.History.Base.WithHooks())
+	return slices.ContainsFunc(slices.Concat(c.RunOptions.HooksFor(d.Revision, pre), c.RunOptions.HooksFor(d.Revision, post)), func(h manifest.Hook) bool {
+		return !h.Runs() && !h.DeletedOn(manifest.OnSuccess) && !reflect.DeepEqual(h.Unstructured, base[h.Key()].Unstructured)
 	})
 }
 

@@ -20,11 +20,12 @@ func (c Checker) handOverToHooks(d Draft, lacking []manifest.Resource) (nowHooks
 			continue
 		}
 		lasts := runsAt(*hook, manifest.PreInstall, manifest.PostInstall, manifest.PreUpgrade, manifest.PostUpgrade) && !hook.DeletedOn(manifest.OnSuccess)
-		if lasts && d.Purpose == release.ToRollBack && !runsAt(*hook, pre, post) && !hook.Runs() && !hook.Key().StoresData() {
+		replaceable := !hook.Key().StoresData() && !manifest.HasKeepPolicy(resource)
+		if lasts && d.Purpose == release.ToRollBack && !runsAt(*hook, pre, post) && !hook.Runs() && replaceable {
 			hook.Events = append(slices.Clip(hook.Events), pre) // the revision had the object as this hook made it
 		}
 		runs := runsAt(*hook, pre, post) && !c.Options.NoHooks
-		if runs && !hook.DeletedOn(manifest.BeforeCreation) && !hook.Key().StoresData() {
+		if runs && !hook.DeletedOn(manifest.BeforeCreation) && replaceable {
 			hook.Delete = append(slices.Clip(hook.Delete), manifest.BeforeCreation)
 		}
 		if runs || lasts {

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/release"
@@ -42,6 +43,9 @@ func (c Checker) strays(ctx context.Context, d Draft) []manifest.Resource {
 			return false
 		case r.Key().StoresData():
 			c.Report.Warn("%s, which only a failed revision has, is left in place, as it may contain data", r.Key())
+			return false
+		case len(c.Cluster.Lacks(ctx, cluster.To(r.Key(), "delete"))) > 0 && !c.Assume.OtherUser:
+			c.Report.Warn("%s, which only a failed revision has, is left in place, as you may not delete it", r.Key())
 			return false
 		}
 		c.Report.Secrets.Add(manifest.SecretData(r.Unstructured)...)

@@ -23,6 +23,9 @@ import (
 // to what is denied. A step that will go without its tests is a warning, or a refusal if tests are required.
 func (c Checker) tryTemporary(ctx context.Context, checked Checked) error {
 	p := checked.Plan
+	if slices.ContainsFunc(changing(p), manifest.Key.SetsRules) {
+		return nil // the steps will meet other rules than a dry run does now
+	}
 	var untested []string
 	for i, layer := range p.Layers {
 		begun := slices.ContainsFunc(layer.Workloads, func(w *plan.Workload) bool { return w.Decided != nil })
@@ -43,6 +46,11 @@ func (c Checker) tryTemporary(ctx context.Context, checked Checked) error {
 		c.forewarn(warning)
 	}
 	return nil
+}
+
+// changing lists the objects that a plan creates, changes or drops.
+func changing(p *plan.Plan) []manifest.Key {
+	return slices.Concat(lists.Map(lists.Filter(p.Changes(), plan.Change.Differs), plan.Change.Key), lists.Map(p.Dropped, plan.Drop.Key))
 }
 
 // forewarn warns now, while the run can still be cancelled at no cost, and again in the report.
@@ -108,8 +116,7 @@ func (c Checker) crowdedPreview(ctx context.Context, checked Checked, layer plan
 	if !found || !w.Alone || tests[0].GetNamespace() != w.GetNamespace() {
 		return nil
 	}
-	changing := slices.Concat(lists.Map(lists.Filter(p.Changes(), plan.Change.Differs), plan.Change.Key), lists.Map(p.Dropped, plan.Drop.Key))
-	if slices.ContainsFunc(changing, func(key manifest.Key) bool { return key != w.Key() && (key.RunsPods() || key.Is(manifest.Quota)) }) {
+	if slices.ContainsFunc(changing(p), func(key manifest.Key) bool { return key != w.Key() && (key.RunsPods() || key.Is(manifest.Quota)) }) {
 		return nil
 	}
 	quotas, _ := c.Cluster.List(ctx, manifest.Quota, w.GetNamespace(), "") // the step will tell, if this cannot

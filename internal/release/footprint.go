@@ -41,6 +41,16 @@ func Footprint(base *unstructured.Unstructured, others []*unstructured.Unstructu
 			footprint = both
 		}
 	}
+	if base != nil && custom {
+		// What no revision has changed stays out of the patch, as an operator may have set it since.
+		unchanged := base.DeepCopy()
+		for _, form := range others {
+			keepCommon(unchanged.Object, form.Object)
+		}
+		if both, err := merged(nothing, unchanged, footprint); err == nil {
+			footprint = both
+		}
+	}
 	footprint = footprint.DeepCopy()
 	footprint.SetAPIVersion(version)
 	return footprint
@@ -55,10 +65,24 @@ func keepBorneOut(form, live fields, wholeLists bool) {
 		case now == nil:
 			delete(form, name)
 		case asFields(value) != nil:
-			keepBorneOut(asFields(value), asFields(now), wholeLists)
+			// An empty mapping would have the patch remove all that others have put in the live one.
+			if keepBorneOut(asFields(value), asFields(now), wholeLists); len(asFields(value)) == 0 && len(asFields(now)) > 0 {
+				delete(form, name)
+			}
 		case isList && wholeLists:
 			form[name] = now
 		case !isList && !sameValue(value, now):
+			delete(form, name)
+		}
+	}
+}
+
+// keepCommon removes the fields that another form does not have alike.
+func keepCommon(form, other fields) {
+	for name, value := range form {
+		if asFields(value) != nil && asFields(other[name]) != nil {
+			keepCommon(asFields(value), asFields(other[name]))
+		} else if !reflect.DeepEqual(value, other[name]) {
 			delete(form, name)
 		}
 	}

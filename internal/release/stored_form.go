@@ -19,6 +19,9 @@ func asStored(previous, next *unstructured.Unstructured) (_, _ *unstructured.Uns
 	switch key := manifest.KeyOf(next); {
 	case key.Is(manifest.Secret):
 		foldSecrets(previous.Object, next.Object)
+		spareOthersEntries(previous.Object, next.Object)
+	case key.Is(manifest.ConfigMap):
+		spareOthersEntries(previous.Object, next.Object)
 	case key.Is(manifest.Claim):
 		// Charts look up a claim's volume once it is bound, so the first revision lacks volumeName, which cannot be unset.
 		unstructured.RemoveNestedField(previous.Object, "spec", "volumeName")
@@ -59,8 +62,14 @@ func foldSecrets(previous, next fields) {
 	}
 	foldStringData(previous)
 	foldStringData(next)
-	if len(was) > 0 && next["data"] == nil {
-		next["data"] = fields{} // or other people's entries would go with the chart's last
+}
+
+// spareOthersEntries keeps other people's entries from going with the chart's last.
+func spareOthersEntries(previous, next fields) {
+	for _, section := range []string{"data", "binaryData"} {
+		if len(asFields(previous[section])) > 0 && next[section] == nil {
+			next[section] = fields{}
+		}
 	}
 }
 
