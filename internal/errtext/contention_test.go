@@ -17,7 +17,15 @@ func TestWaitsForOtherPods(t *testing.T) {
 		"fatal: bad build":                                       false,
 		"panic: all goroutines are asleep - deadlock!":           false,
 		"please set the block size for this release":             false,
-		"": false,
+		"write failed: connection reset by peer":                 false,
+		"Could not find rack-3.1 in Gemfile.lock":                false,
+		"Successfully acquired change log lock":                  false,
+		"at java.util.concurrent.locks.LockSupport.park":         false,
+		"GET /api/members 500":                                   false,
+		"Acquiring lock...":                                      true,
+		"fatal: the lock is held by web-0":                       true,
+		"no quorum":                                              true,
+		"":                                                       false,
 	} {
 		assert.Equal(t, want, WaitsForOtherPods(log), log)
 	}

@@ -21,9 +21,9 @@ import (
 )
 
 // jealous gives a workload pods that log a line, and crash while more than a number of other pods run.
-func jealous(workload Part, tolerates int, line string) Part {
-	return workload.With(`spec: {template: {spec: {containers: [{name: app, image: v2, readinessProbe: {tcpSocket: {port: 8080}},
-		env: [{name: %s, value: "%d"}, {name: %s, value: %q}]}]}}}`, fakecluster.ToleratesVariable, tolerates, fakecluster.PrintsVariable, line)
+func jealous(workload Part, image string, tolerates int, line string) Part {
+	return workload.With(`spec: {template: {spec: {containers: [{name: app, image: %q, readinessProbe: {tcpSocket: {port: 8080}},
+		env: [{name: %s, value: "%d"}, {name: %s, value: %q}]}]}}}`, image, fakecluster.ToleratesVariable, tolerates, fakecluster.PrintsVariable, line)
 }
 
 func TestOldPodsGiveWayAsFarAsTheChartAllows(t *testing.T) {
@@ -50,7 +50,7 @@ func TestOldPodsGiveWayAsFarAsTheChartAllows(t *testing.T) {
 			}
 			s := Installed(t, web, Service("web"))
 
-			r := s.Deploy(Chart{jealous(web, tc.tolerates, tc.line), Service("web"), Test("smoke", "web")}, "--steps", "preview,1,2")
+			r := s.Deploy(Chart{jealous(web, "v2", tc.tolerates, tc.line), Service("web"), Test("smoke", "web")}, "--steps", "preview,1,2")
 
 			if tc.passes {
 				r.Succeeds()
@@ -71,18 +71,19 @@ func TestADroppedWorkloadGivesWayUnlessTheReleaseIsSimplyBad(t *testing.T) {
 	t.Parallel()
 	const onHost = `spec: {template: {spec: {hostNetwork: true}}}`
 	for name, tc := range map[string]struct {
-		both, line string
-		passes     bool
+		both, image, line string
+		passes            bool
 	}{
-		"on a sign in the log":  {both: "{}", line: "address already in use", passes: true},
-		"on the host's network": {both: onHost, passes: true},
-		"with one pod to lose":  {both: "spec: {replicas: 1}", passes: true},
-		"but not otherwise":     {both: "{}"},
+		"on a sign in the log":     {both: "{}", image: "other", line: "address already in use", passes: true},
+		"on the host's network":    {both: onHost, image: "app:2", passes: true},
+		"with one pod to lose":     {both: "spec: {replicas: 1}", image: "mirror:5000/app:2", passes: true},
+		"but not to a stranger":    {both: "spec: {replicas: 1}", image: "other"},
+		"nor on a word in passing": {both: "{}", image: "app:2", line: "Could not find rack in Gemfile.lock"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := Installed(t, Deployment("old", "v1").With("%s", tc.both))
+			s := Installed(t, Deployment("old", "app:1").With("%s", tc.both))
 
-			r := s.Deploy(Chart{jealous(Deployment("new", "v2"), 0, tc.line).With("%s", tc.both)})
+			r := s.Deploy(Chart{jealous(Deployment("new", tc.image), tc.image, 0, tc.line).With("%s", tc.both)})
 
 			if tc.passes {
 				assert.Contains(t, r.Succeeds().Warned(), "Deployment/old was deleted before the tests")
@@ -94,7 +95,7 @@ func TestADroppedWorkloadGivesWayUnlessTheReleaseIsSimplyBad(t *testing.T) {
 }
 
 func TestARollbackMakesWayForTheWorkloadThatComesBack(t *testing.T) {
-	old := jealous(Deployment("old", "v1"), 0, "")
+	old := jealous(Deployment("old", "v1"), "v1", 0, "")
 	s := Installed(t, old)
 
 	s.Deploy(Chart{Deployment("new", fakecluster.Lies), Service("new"), Test("smoke", "new")}).Ends(report.RolledBack, report.TestFailed)
@@ -244,6 +245,34 @@ func TestAServiceWaitsForAWorkloadThatHasNoSteps(t *testing.T) {
 			assert.Equal(t, "v2", fakecluster.Get[*corev1.Service](s.Cluster, "web").Spec.Selector["version"])
 		})
 	}
+}
+
+func TestAServiceThatMovesToAnotherWorkloadWaitsForIt(t *testing.T) {
+	coloured := func(colour, image string) Part {
+		return Deployment(colour, image).With(`spec: {template: {metadata: {labels: {version: %s}}}}`, colour)
+	}
+	to := func(colour string) Part {
+		return Service("web").With(`spec: {selector: {app: null, version: %s}}`, colour)
+	}
+	s := Installed(t, coloured("blue", "v1"), to("blue"))
+	since := len(s.History())
+
+	s.Deploy(Chart{coloured("blue", "v1"), coloured("green", fakecluster.Crashes), to("green")}).Ends(report.RolledBack, report.PodFailed)
+	s.Deploy(Chart{coloured("blue", "v1"), coloured("green", "v2"), to("green")}).Succeeds()
+	s.Deploy(Chart{coloured("blue", fakecluster.Crashes), coloured("green", "v2"), to("blue")}).Ends(report.RolledBack, report.PodFailed)
+
+	assert.Equal(t, 4, fewestBehind(s, since))
+	assert.Equal(t, "green", fakecluster.Get[*corev1.Service](s.Cluster, "web").Spec.Selector["version"])
+}
+
+func TestAnIdleStatefulSetIsInstalledAsUnchecked(t *testing.T) {
+	s := New(t)
+	run := s.StartDeploy(Chart{StatefulSet("db", fakecluster.Hangs)})
+	s.AwaitPod(fakecluster.Hangs)
+
+	s.Patch("StatefulSet", "db", "spec: {replicas: 0}")
+
+	assert.Contains(t, run.Wait().Succeeds().Warned(), "StatefulSet/db is not checked")
 }
 
 func TestAnAdoptedWorkloadIsSteppedInAFirstInstall(t *testing.T) {

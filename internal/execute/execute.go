@@ -32,10 +32,10 @@ type Execution struct {
 	// hooksBegun lists the hooks whose effects no rollback undoes.
 	hooksBegun []manifest.Hook
 
-	// The layers share these. dropped has the key of each resource that has been dropped, and
-	// testing lets one layer at a time run tests, which share their helpers.
-	dropped sync.Map
-	testing sync.Mutex
+	// The layers share these. dropped has the key of each resource that has been dropped. One layer at a
+	// time may be testing, as tests share their helpers, and one may be making way for its pods.
+	dropped            sync.Map
+	testing, makingWay sync.Mutex
 }
 
 // New puts each layer at its start, or where the pause has left it. It writes nothing.
@@ -176,6 +176,11 @@ func (e *Execution) dropAt(ctx context.Context, moment plan.Moment) error {
 // new pods. Helm deletes them all before it waits.
 func (e *Execution) dropFor(workload manifest.Key) rollout.Yield {
 	return func(ctx context.Context, o rollout.Obstacle) (yielded bool, _ error) {
+		if !e.makingWay.TryLock() {
+			e.makingWay.Lock()
+			yielded = true // what another layer has just deleted may have been in this one's way too
+		}
+		defer e.makingWay.Unlock()
 		err := e.drop(ctx, func(drop plan.Drop) bool {
 			helps := drop.Key().IsWorkload()
 			switch o {
@@ -184,7 +189,7 @@ func (e *Execution) dropFor(workload manifest.Key) rollout.Yield {
 			case rollout.Unexplained:
 				helps = slices.Contains(drop.RivalOf, workload)
 			case rollout.Contention:
-				helps = helps && drop.When == plan.AfterLayers
+				helps = helps && drop.When == plan.AfterLayers && drop.GetNamespace() == workload.Namespace
 			}
 			if helps {
 				e.store.Rollouts().Announce("%s was deleted before the tests, as with Helm, because a pod of %s %s", drop.Key(), workload, o)

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"path"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,8 +33,8 @@ type Drop struct {
 	When Moment
 	// RoomFor lists the workloads for which it goes sooner, if their pods turn out to have no room.
 	RoomFor []manifest.Key
-	// RivalOf lists those for which it goes if their pods do not get ready, for whatever reason: it has
-	// only one pod to lose, or shares the nodes' ports or files with theirs.
+	// RivalOf lists its successors, for which it goes if their pods do not get ready, for whatever reason:
+	// it has only one pod to lose, or shares the nodes' ports or files with theirs.
 	RivalOf []manifest.Key
 }
 
@@ -65,14 +67,24 @@ func (d *Drop) weigh(workloads []*Workload, around relatedObjects) {
 			continue
 		case w.Live == nil && slices.Contains(w.Next.Claims(), claim):
 			d.When = BeforeLayers
-		case couldMakeRoom(old, max(old.Spec.Replicas, 1), w.Next):
+		case couldMakeRoom(old, max(old.Spec.Replicas, 1), w.Next) || shareHostPort(old, w.Next):
 			d.RoomFor = append(d.RoomFor, w.Key())
 		}
 		// A missing spec.replicas means one.
-		if single := !old.Key().Is(manifest.DaemonSet) && old.Spec.Replicas <= 1; single && w.Live == nil || shareNode(old, w.Next) {
+		if single := !old.Key().Is(manifest.DaemonSet) && old.Spec.Replicas <= 1; w.Live == nil && shareImage(old, w.Next) && (single || shareNode(old, w.Next)) {
 			d.RivalOf = append(d.RivalOf, w.Key())
 		}
 	}
+}
+
+var tagOrDigest = regexp.MustCompile(`(:[^/@]*)?(@.*)?$`)
+
+// shareImage reports whether two workloads run any one image, in whichever version.
+func shareImage(a, b *manifest.Workload) bool {
+	names := func(w *manifest.Workload) []string {
+		return lists.Map(w.Spec.Template.Spec.Containers, func(c corev1.Container) string { return path.Base(tagOrDigest.ReplaceAllString(c.Image, "")) })
+	}
+	return slices.ContainsFunc(names(a), func(name string) bool { return slices.Contains(names(b), name) })
 }
 
 // shareNode reports whether the pods of two workloads both use their node's network, or one of its folders.
@@ -82,6 +94,20 @@ func shareNode(a, b *manifest.Workload) bool {
 		return v.HostPath != nil && slices.ContainsFunc(theirs.Volumes, func(other corev1.Volume) bool {
 			return other.HostPath != nil && other.HostPath.Path == v.HostPath.Path
 		})
+	})
+}
+
+// shareHostPort reports whether the pods of two workloads declare the same port of their node.
+func shareHostPort(a, b *manifest.Workload) bool {
+	return slices.ContainsFunc(hostPorts(a), func(port int32) bool { return port != 0 && slices.Contains(hostPorts(b), port) })
+}
+
+func hostPorts(w *manifest.Workload) []int32 {
+	return lists.Map(ports(w.Spec.Template.Spec), func(p corev1.ContainerPort) int32 {
+		if w.Spec.Template.Spec.HostNetwork {
+			return p.ContainerPort
+		}
+		return p.HostPort
 	})
 }
 

@@ -185,6 +185,7 @@ func TestWhichServicesWaitForNewPods(t *testing.T) {
 		{service: pinned}: true, {ports: "{port: 80, targetPort: 9090}"}: true,
 		{service: pinned, annotations: "progressive-helm.io/steps: 100%"}:       true,
 		{service: pinned, annotations: "progressive-helm.io/wait: after-hooks"}: false,
+		{ports: "{port: 80, targetPort: 9090}, {port: 90}"}:                     false,
 		{service: pinned + ", publishNotReadyAddresses: true"}:                  false,
 	} {
 		in := input(t, "1", []app{a})
@@ -302,9 +303,10 @@ func TestWhenADroppedResourceGoes(t *testing.T) {
 		"one that takes its claims along":   {app{name: "old", kind: "StatefulSet"}.workload(1, "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}", ""), AfterSuccess, false},
 		"one with the claim that is needed": {app{name: "old"}.workload(1, "", mountClaim), BeforeLayers, false},
 		"one as large as a new pod":         {app{name: "old"}.workload(1, "replicas: 2", asks("500m")), AfterLayers, true},
+		"one with the same host port":       {app{name: "old"}.workload(1, "", "containers: [{ports: [{hostPort: 9100}]}]"), AfterLayers, true},
 		"one too small to help":             {app{name: "old"}.workload(1, "replicas: 2", asks("100m")), AfterLayers, false},
 	} {
-		in := input(t, "1", []app{{pod: mountClaim + ", " + asks("1")}}, claim)
+		in := input(t, "1", []app{{pod: mountClaim + ", initContainers: [{ports: [{hostPort: 9100}]}], " + asks("1")}}, claim)
 		in.Changes[1].Live, in.Changes[1].Fleet, in.Dropped = nil, nil, []manifest.Resource{tc.dropped}
 		drop := build(t, in).Dropped[0]
 		assert.Equal(t, tc.when, drop.When, name)

@@ -132,21 +132,29 @@ func (s relatedObjects) abandoning(w *Workload, old *manifest.Workload) []*corev
 	})
 }
 
-// joinsPeers reports whether pods may need the Service to select them before they can get ready.
-func joinsPeers(service *corev1.Service) bool { return service.Spec.PublishNotReadyAddresses }
+// cannotWait reports whether pods may need the new form of a Service before they can get ready: to find
+// each other, or to call a port that it does not have yet.
+func (s relatedObjects) cannotWait(service *corev1.Service) bool {
+	live, found := lists.Find(s.liveServices, func(live *corev1.Service) bool { return ServiceKey(live) == ServiceKey(service) })
+	return service.Spec.PublishNotReadyAddresses || found && slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
+		return !slices.ContainsFunc(live.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port.Port })
+	})
+}
 
 // switches returns the Services that must wait for the workload's new pods, as they are to leave its
-// old pods, or those of a dropped workload.
-func (s relatedObjects) switches(w *Workload, dropped []manifest.Resource) (keys []manifest.Key) {
+// old pods, or those of another workload of the release.
+func (s relatedObjects) switches(w *Workload, in Input) (keys []manifest.Key) {
 	if w.Policy.Wait != readiness.WithItsLayer {
 		return nil
 	}
-	old := manifest.Workloads(dropped)
-	if w.Fleet != nil {
-		old = []*manifest.Workload{w.Fleet.Workload}
+	old := manifest.Workloads(in.Dropped)
+	for _, c := range in.Changes {
+		if c.Fleet != nil {
+			old = append(old, c.Fleet.Workload)
+		}
 	}
 	services := lists.FlatMap(old, func(old *manifest.Workload) []*corev1.Service { return s.abandoning(w, old) })
-	return lists.Map(lists.Unique(slices.DeleteFunc(services, joinsPeers), ServiceKey), ServiceKey)
+	return lists.Map(lists.Unique(slices.DeleteFunc(services, s.cannotWait), ServiceKey), ServiceKey)
 }
 
 // movesPort reports whether a port that the Service keeps will lead to a port

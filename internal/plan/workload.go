@@ -97,7 +97,7 @@ func planWorkload(change Change, in Input, around relatedObjects) (*Workload, er
 		w.Replicas -= w.growth()
 	}
 	if change.Decided == nil {
-		w.Switches = around.switches(w, in.Dropped)
+		w.Switches = around.switches(w, in)
 		w.Steps = w.stepsBeforeSwitch()
 	}
 	w.Unswitched = lists.Filter(in.Changes, func(c Change) bool { return !c.Applied && slices.Contains(w.Switches, c.Key()) })
@@ -228,8 +228,8 @@ func (w *Workload) cannotBeStepped(around relatedObjects) string {
 	case w.Replicas == 1 && w.NoSurge && !w.Key().Is(manifest.DaemonSet):
 		return "it has one pod, and no room for a second"
 	}
-	if peers, found := lists.Find(around.abandoning(w, w.Fleet.Workload), joinsPeers); found {
-		return fmt.Sprintf("the new Service/%s, by which its pods find each other, would not reach its old pods", peers.Name)
+	if service, found := lists.Find(around.abandoning(w, w.Fleet.Workload), around.cannotWait); found {
+		return fmt.Sprintf("the new Service/%s, which pods may need to get ready, would not reach its old pods", service.Name)
 	}
 	return ""
 }

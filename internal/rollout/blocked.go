@@ -18,9 +18,10 @@ type Obstacle int
 
 // The obstacles.
 const (
-	Unexplained Obstacle = iota + 1 // the pod runs or crashes, and its log does not point to other pods
-	Contention                      // its log speaks of a lock, a port or peers
-	NoRoom                          // other pods fill the nodes or the quota, and no node is coming
+	none        Obstacle = iota // nothing is known yet, and the pod is given more time
+	Unexplained                 // the pod runs or crashes, and its log does not point to other pods
+	Contention                  // its log speaks of a lock, a port or peers; or to the last, other pods have kept it off the nodes
+	NoRoom                      // other pods fill the nodes or the quota, and no node is coming
 )
 
 func (o Obstacle) String() string {
@@ -65,12 +66,13 @@ type obstacles struct {
 func (o obstacles) clear(ctx context.Context, goals []Goal, verdicts []readiness.Verdict, failing bool, now time.Time) (bool, error) {
 	for i, goal := range goals {
 		v, patience := verdicts[i], startPatience
-		if errtext.NoRoom(v.Reason) {
+		crowded := errtext.NoRoom(v.Reason)
+		if crowded {
 			patience = roomPatience
-		} else if v.Container == "" {
-			patience = 0 // no container has run, as when an image is missing
 		}
-		if goal.Yield == nil || v.State == readiness.Ready || v.State == readiness.Failed && !v.Mendable || patience == 0 {
+		// With no container to name, the pod has not run, as when its image is missing.
+		mayBeBlocked := (crowded || v.Container != "") && (v.State == readiness.Progressing || v.Mendable)
+		if goal.Yield == nil || !mayBeBlocked {
 			delete(o.since, goal.Key)
 			continue
 		}
@@ -79,7 +81,7 @@ func (o obstacles) clear(ctx context.Context, goals []Goal, verdicts []readiness
 			continue
 		}
 		o.since[goal.Key] = now
-		if obstacle := o.find(ctx, goal.Key.Namespace, v, failing); obstacle != 0 {
+		if obstacle := o.find(ctx, goal.Key.Namespace, v, failing); obstacle != none {
 			if yielded, err := goal.Yield(ctx, obstacle); yielded || err != nil {
 				return yielded, err
 			}
@@ -88,21 +90,24 @@ func (o obstacles) clear(ctx context.Context, goals []Goal, verdicts []readiness
 	return false, nil
 }
 
-// find returns 0 if the pod is to be given more time.
 func (o obstacles) find(ctx context.Context, namespace string, v readiness.Verdict, failing bool) Obstacle {
 	const lastLines = 5
 	key := manifest.NewKey(manifest.Pod, namespace, v.Pod)
 	s, _ := o.cluster.Look(ctx, key) // the check has had any error of this watch already
 	pod, exists := s.Object.(*corev1.Pod)
-	switch {
-	case errtext.NoRoom(v.Reason) && (failing || !exists || !o.cluster.NodeOrdered(ctx, pod)):
+	switch crowded := errtext.NoRoom(v.Reason); {
+	case crowded && failing && errtext.KeptOut(v.Reason):
+		return Contention
+	case crowded && !failing && exists && o.cluster.NodeOrdered(ctx, pod):
+		return none
+	case crowded:
 		return NoRoom
-	case errtext.NoRoom(v.Reason) || !exists:
-	case !failing && readiness.Restarts(pod) > 0: // its log may be from before the last yield, and its next crash will tell
+	case !exists || !failing && readiness.Restarts(pod) > 0:
+		return none // the log may be from before the last yield, and the next crash will tell
 	case errtext.WaitsForOtherPods(o.cluster.Log(ctx, key, v.Container, lastLines)):
 		return Contention
 	case failing:
 		return Unexplained
 	}
-	return 0
+	return none
 }

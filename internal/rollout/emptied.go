@@ -36,6 +36,9 @@ func (r *Rollout) emptied(ctx context.Context, f readiness.Fleet, clock readines
 	case r.proven:
 		r.driver.Report.Warn("%s was scaled to zero during the rollout, after a new pod had been ready", r.Key())
 		return goOn, nil, nil
+	case !r.hadPods() && !r.Key().Is(manifest.Deployment): // as for a KEDA target that is idle
+		r.driver.Report.Warn("%s is not checked: it had no pods before, and was scaled to zero before a new one was ready", r.Key())
+		return goOn, nil, nil
 	}
 	return readiness.Verdict{
 		Reason: "it was scaled to zero before any new pod was ready, so its template is unchecked",

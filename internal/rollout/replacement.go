@@ -12,7 +12,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
 
-// replacementHold holds a DaemonSet, or a StatefulSet that has an unready pod.
+// replacementHold holds a DaemonSet, or a StatefulSet that shrinks or has an unready pod.
 // Under OnDelete the controller replaces only the pods that we delete.
 type replacementHold struct{ *plan.Workload }
 

@@ -288,3 +288,6 @@ func (r *Rollout) Share(ctx context.Context) (newPods, replicas int) {
 	}
 	return readiness.Count(f.New, readiness.Staying), f.Desired()
 }
+
+// hadPods reports whether the run found the workload with any pod.
+func (r *Rollout) hadPods() bool { return r.Fleet != nil && len(r.Fleet.Pods()) > 0 }

@@ -48,7 +48,7 @@ func (r *Rollout) switching(goal Goal, stepping bool) Goal {
 			return v, writes, err
 		}
 		f, err := r.driver.Cluster.Fleet(ctx, r.Key())
-		if err == nil && (dueToSwitch(f, r.Fleet != nil, stepping) || !stepping && v.State == readiness.Ready) {
+		if err == nil && (dueToSwitch(f, r.hadPods(), stepping) || !stepping && v.State == readiness.Ready) {
 			v.Steady = false
 			writes = append([]Write{Do(r.switchServices)}, writes...)
 		}

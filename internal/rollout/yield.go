@@ -32,10 +32,14 @@ func (c concession) concede(w *plan.Workload, o Obstacle) concession {
 	if deployment && (w.NoSurge || c == onePod) {
 		given = 1
 	}
+	sparesOne := c == nothing && deployment && given == 0 && unavailable > 0
+	helmGoesFurther := w.HelmRemoves() > given || deployment && w.Resizes()
 	switch {
-	case c == nothing && deployment && given == 0 && unavailable > 0 && (o != Unexplained || w.SetsBudget()):
+	case sparesOne && (o != Unexplained || w.SetsBudget()):
 		return onePod
-	case o == Contention && (w.HelmRemoves() > given || deployment && w.Resizes()), o == NoRoom && w.HelmFindsRoom(given):
+	case o == Contention && helmGoesFurther:
+		return asHelm
+	case o == NoRoom && w.HelmFindsRoom(given):
 		return asHelm
 	}
 	return c
