@@ -32,10 +32,12 @@ func TestTheRecordAndTheJournalSurroundEveryChange(t *testing.T) {
 
 	r := s.Deploy(next, "--description", "for the sale").Succeeds()
 
+	// A ReplicaSet is tidied only if its watch still shows the hold.
+	writes := slices.DeleteFunc(r.Writes, func(write string) bool { return strings.HasPrefix(write, "patch ReplicaSet/") })
 	assert.Equal(t, []string{
 		"create Secret/" + RecordName(2), "create Secret/" + Journal(2), "update Secret/" + RecordName(2), "patch Deployment/web",
 		"update Secret/" + RecordName(2), "update Secret/" + RecordName(1), "delete Secret/" + Journal(2),
-	}, slices.Compact(r.Writes))
+	}, slices.Compact(writes))
 	assert.Equal(t, "for the sale", s.Record(2).Info.Description)
 	assert.True(t, r.Locked)
 	assert.True(t, !s.Has("Lease", Lease) || strings.Contains(r.Warned(), "lock"), "the lock is released, or the run says that it had no time to")
