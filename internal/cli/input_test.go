@@ -122,13 +122,12 @@ func TestInputAtALimitIsTakenAndOneMoreIsNot(t *testing.T) {
 		limit      int
 		of         func(n int) string
 	}{
-		"bytes of values":      {"-f v", "v", 16 << 20, func(n int) string { return padded("a: ", n) }},
-		"bytes of empty items": {"-f v", "v", 16 << 20, func(n int) string { return padded("b: ["+strings.Repeat("[],", 1000)+"{c}]\na: ", n) }},
-		"bytes of a set file":  {"--set-file a=v", "v", 16 << 20, func(n int) string { return padded("", n) }},
-		"bytes of settings":    {"--config v", "v", 1 << 20, func(n int) string { return padded("#", n) }},
-		"bytes of a file":      {"", "big", 5 << 20, func(n int) string { return padded("", n) }},
-		"mappings":             {"-f v", "v", 200, func(n int) string { return strings.Repeat("{a: ", n) + "1" + strings.Repeat("}", n) }},
-		"lists":                {"", "values.yaml", 200, func(n int) string { return "a: " + strings.Repeat("[", n-1) + "1" + strings.Repeat("]", n-1) }},
+		"bytes of values":     {"-f v", "v", 16 << 20, func(n int) string { return padded("b: ["+strings.Repeat("[],", 1000)+"{c}]\na: ", n) }},
+		"bytes of a set file": {"--set-file a=v", "v", 16 << 20, func(n int) string { return padded("", n) }},
+		"bytes of settings":   {"--config v", "v", 1 << 20, func(n int) string { return padded("#", n) }},
+		"bytes of a file":     {"", "big", 5 << 20, func(n int) string { return padded("", n) }},
+		"mappings":            {"-f v", "v", 200, func(n int) string { return strings.Repeat("{a: ", n) + "1" + strings.Repeat("}", n) }},
+		"lists":               {"", "values.yaml", 200, func(n int) string { return "a: " + strings.Repeat("[", n-1) + "1" + strings.Repeat("]", n-1) }},
 	} {
 		for n, want := range map[int]string{tc.limit: "execution error", tc.limit + 1: "larger than|nested more than"} {
 			enter(t, files{tc.file: tc.of(n), ".helmignore": "v", "templates/a.yaml": `{{ fail "rendered" }}`})
