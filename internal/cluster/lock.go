@@ -35,6 +35,7 @@ type Lock struct {
 	lost    atomic.Pointer[Stop]
 	onLoss  context.CancelCauseFunc
 	stop    context.CancelFunc
+	silence silence
 }
 
 // LockRequest says who wants the lock of which release.
@@ -124,7 +125,7 @@ func (l *Lock) create(ctx context.Context, holder string) (bool, error) {
 		return false, err
 	}
 	l.uid = lease.GetUID()
-	l.renewed.Store(&sent)
+	l.noteRenewal(sent)
 	return true, nil
 }
 
@@ -140,7 +141,7 @@ func (l *Lock) renew(ctx context.Context) {
 		case ctx.Err() != nil:
 		case err == nil:
 			delay = renewEvery
-			l.renewed.Store(&sent)
+			l.noteRenewal(sent)
 		case apierrors.IsNotFound(err), apierrors.IsConflict(err), apierrors.IsInvalid(err):
 			l.lose(report.Errorf(report.Locked, "this run lost the release's lock, and stopped writing").
 				Try("find out whether another run has taken it, or someone has deleted its Lease"))
@@ -151,6 +152,11 @@ func (l *Lock) renew(ctx context.Context) {
 				Try("check the network, the API server and the permission to patch leases"))
 		}
 	}
+}
+
+func (l *Lock) noteRenewal(sent time.Time) {
+	l.renewed.Store(&sent)
+	l.silence.hear(time.Now())
 }
 
 // age is the time since the last renewal. Only the wall clock runs while a machine sleeps.

@@ -20,20 +20,18 @@ import (
 // over, it calls lasted, and goes on watching for as long as lasted says that gates are being asked.
 func (r *Rollout) Soak(d time.Duration, lasted func() (asking bool)) Goal {
 	s := soak{length: d, pods: map[types.UID]*soaking{}}
-	sight := newSight(d)
+	outOfReachBefore := r.driver.Cluster.OutOfReach()
 	return r.goal(r.confirmed(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
-		if err := r.keepInSight(ctx, sight); err != nil {
-			return readiness.Verdict{}, nil, err
-		}
 		ready, starting, err := r.Pods(ctx)
 		if err != nil {
 			return readiness.Verdict{}, nil, err
 		}
-		v := s.judge(ready, starting, time.Now().Add(-sight.lost))
-		v.Allowance += sight.lost
+		unseen := r.driver.Cluster.OutOfReach() - outOfReachBefore
+		v := s.judge(ready, starting, time.Now().Add(-unseen))
+		v.Allowance += unseen
 		if v.State != readiness.Failed && d > 0 {
 			trouble, writes, err := r.replacing(ctx, ready, starting, clock)
-			trouble.Allowance += soakPatience*d + sight.lost
+			trouble.Allowance += soakPatience*d + unseen
 			if err != nil || trouble.State != readiness.Ready {
 				return trouble, writes, err
 			}
@@ -44,6 +42,8 @@ func (r *Rollout) Soak(d time.Duration, lasted func() (asking bool)) Goal {
 			v = readiness.Verdict{Reason: "watching the new pods while the gates are asked", Allowance: clock.Now.Sub(s.began)}
 		case len(ready) == 0 && d > 0:
 			r.driver.Report.Warn("%s had no new pod left at the end of a soak", r.Key())
+		case unseen > 0 && d > 0:
+			v.Reason += fmt.Sprintf(", not counting %s in which the cluster did not answer", unseen.Round(time.Second))
 		}
 		return v, nil, nil
 	}))

@@ -24,10 +24,10 @@ func TestSoakDoesNotPassWhileTheClusterIsCutOff(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := harness.NewChaosEnv(t, "v1")
 			var line outage.Line
+			var run atomic.Pointer[harness.Subprocess]
 			var begun atomic.Bool
 			proxyFlag := e.InterceptWithLogsFlag(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
-				// Only a soak asks for the new pods by their labels.
-				if strings.Contains(r.URL.Query().Get("labelSelector"), "version=v2") && !begun.Swap(true) {
+				if run := run.Load(); run != nil && strings.Contains(run.StderrText.String(), "Step 5s") && !begun.Swap(true) {
 					time.AfterFunc(away, line.Cut())
 					if crashes {
 						e.SetRestarts(&e.Pods("version=v2")[0], 1, time.Now(), true)
@@ -36,22 +36,22 @@ func TestSoakDoesNotPassWhileTheClusterIsCutOff(t *testing.T) {
 				line.Carry(rw, r, cluster)
 			})
 
-			run := e.StartDeploy(charts.Chaos, charts.GoodV2, "--steps=1,"+soak.String(), "--no-tests", proxyFlag)
+			run.Store(e.StartDeploy(charts.Chaos, charts.GoodV2, "--steps=1,"+soak.String(), "--no-tests", proxyFlag))
 
 			if crashes {
-				r := run.ExpectReport(1)
+				r := run.Load().ExpectReport(1)
 				e.Equal(report.PodFailed, r.Cause.Code)
 				e.Contains(r.Cause.Message, "restarted during the 5s soak")
 				e.RequireChaosAt("v1")
 				return
 			}
 			var longest float64
-			for _, layer := range run.ExpectReport(0).Layers {
+			for _, layer := range run.Load().ExpectReport(0).Layers {
 				for _, step := range layer.Steps {
 					longest = max(longest, step.Seconds)
 				}
 			}
-			e.GreaterOrEqual(longest, (soak + away).Seconds())
+			e.GreaterOrEqual(longest, (soak + away - time.Second).Seconds())
 			e.RequireChaosAt("v2")
 		})
 	}

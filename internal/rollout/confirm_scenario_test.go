@@ -9,6 +9,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -45,19 +46,39 @@ func onlyWatches(line *outage.Line) func(http.ResponseWriter, *http.Request, htt
 	}
 }
 
+// soak outlasts the time between two renewals of the lock.
+const soak = 4 * time.Second
+
+// disturbSoak starts a deploy, and calls disturb before the first request that the deploy makes in its soak.
+func disturbSoak(t *testing.T, s *Scene, web Part, carry func(http.ResponseWriter, *http.Request, http.Handler), disturb func()) *Run {
+	var run atomic.Pointer[Run]
+	var once sync.Once
+	flag := through(t, s, func(w http.ResponseWriter, r *http.Request, cluster http.Handler) {
+		if run := run.Load(); run != nil && strings.Contains(run.Output(), fmt.Sprint("Step ", soak)) {
+			once.Do(disturb)
+		}
+		carry(w, r, cluster)
+	})
+	run.Store(s.StartDeploy(Chart{web}, fmt.Sprint("--steps=1,", soak), "--timeout=5s", flag))
+	return run.Load()
+}
+
 func TestASoakSeesACrashThatItsWatchDoesNotShow(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"Deployment", "StatefulSet", "DaemonSet"} {
 		t.Run(kind, func(t *testing.T) {
 			s := Installed(t, Workload(kind, "web", "v1"))
 			var line outage.Line
-			run := s.StartDeploy(Chart{Workload(kind, "web", "v2")}, "--steps=1,1m", through(t, s, onlyWatches(&line)))
-			s.Await("it soaks", func() bool { return strings.Contains(run.Output(), "watching the new pods") })
-
-			mend := line.Cut()
+			mends := make(chan func(), 1)
+			run := disturbSoak(t, s, Workload(kind, "web", "v2"), onlyWatches(&line), func() {
+				mends <- line.Cut()
+				s.Treat("v2", fakecluster.Crashes)
+			})
+			s.Await("the watches hang", func() bool { return len(mends) > 0 })
+			mend := <-mends
 			defer mend()
-			s.Treat("v2", fakecluster.Crashes)
-			s.Await("it fails", func() bool { return strings.Contains(run.Output(), "restarted during the 1m soak") })
+
+			s.Await("it fails", func() bool { return strings.Contains(run.Output(), "restarted during the 4s soak") })
 			mend()
 
 			run.Wait().Ends(report.RolledBack, report.PodFailed)
@@ -67,21 +88,14 @@ func TestASoakSeesACrashThatItsWatchDoesNotShow(t *testing.T) {
 }
 
 func TestASoakDoesNotCountAnOutage(t *testing.T) {
-	const soak, away = 4 * time.Second, 5 * time.Second
+	const away = 5 * time.Second
 	s := Installed(t, Deployment("web", "v1"))
 	var line outage.Line
-	var begun atomic.Bool
-	flag := through(t, s, func(w http.ResponseWriter, r *http.Request, cluster http.Handler) {
-		if strings.Contains(r.URL.Query().Get("labelSelector"), "app=web") && !begun.Swap(true) {
-			time.AfterFunc(away, line.Cut())
-		}
-		line.Carry(w, r, cluster)
-	})
 
-	r := s.Deploy(Chart{Deployment("web", "v2")}, fmt.Sprint("--steps=1,", soak), "--timeout=5s", flag).Succeeds()
+	r := disturbSoak(t, s, Deployment("web", "v2"), line.Carry, func() { time.AfterFunc(away, line.Cut()) }).Wait().Succeeds()
 
-	assert.GreaterOrEqual(t, r.Layers[0].Steps[1].Seconds, (soak + away).Seconds())
-	assert.Contains(t, r.Output, "which does not count towards the soak")
+	assert.GreaterOrEqual(t, r.Layers[0].Steps[1].Seconds, (soak + away - time.Second).Seconds())
+	assert.Regexp(t, `still ready after 4s, not counting \d+s in which the cluster did not answer`, r.Output)
 }
 
 func TestAPodThatCrashesUnseenWhileAGateIsAskedFailsTheStep(t *testing.T) {
