@@ -13,7 +13,7 @@ FUZZ_FLAGS ?=
 # Flags for the benchmark, such as BENCH_FLAGS='-only unchanged -runs 9'.
 BENCH_FLAGS ?=
 # How many end-to-end tests run at once, and how long they may take in all.
-E2E_PARALLEL ?= 7
+E2E_PARALLEL ?= 8
 E2E_TIMEOUT ?= 60m
 
 # Everything is compiled in one of two ways, so that Go's cache serves each later step: as the

@@ -60,7 +60,7 @@ func Rollback(ctx context.Context, o Options, recorder *report.Recorder) (report
 func (c *command) rewritesHooks(d preflight.Draft) bool {
 	pre, post := d.Events()
 	base := manifest.Index(d.History.Base.WithHooks())
-	return slices.ContainsFunc(slices.Concat(c.RunOptions.HooksFor(d.Revision, pre), c.RunOptions.HooksFor(d.Revision, post)), func(h manifest.Hook) bool {
+	return slices.ContainsFunc(slices.Concat(c.HooksFor(d.Revision, pre), c.HooksFor(d.Revision, post)), func(h manifest.Hook) bool {
 		return !h.Runs() && !h.DeletedOn(manifest.OnSuccess) && !reflect.DeepEqual(h.Unstructured, base[h.Key()].Unstructured)
 	})
 }
