@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -117,7 +116,15 @@ func TestReleaseThatHelm4AppliedOnTheServerSideStaysSo(t *testing.T) {
 	e.Deploy(1, charts.Fleet, values("v2", "bad: x"), "--set=workloads.app.before=rm index.html", "--steps=1", asEditor)
 	e.Equal(appliedFields(stock), appliedFields(e))
 
-	e.Deploy(0, charts.Fleet, values("v3", "added: x"), "--steps=1", "--no-tests", asEditor)
+	killed := e.StartDeploy(charts.Fleet, values("v2", "lost: x"), "--steps=1,5m", "--no-tests", asEditor)
+	killed.UntilSays("Step 5m")
+	e.NoError(killed.Process.Kill())
+	killed.WaitForExit()
+	e.Abort(0, asEditor)
+	e.Equal(appliedFields(stock), appliedFields(e))
+
+	e.Deploy(0, charts.Fleet, values("v3", "added: x"), "--steps=1,pause", "--no-tests", asEditor)
+	e.RunOnRelease(0, "promote", asEditor)
 	stock.HelmUpgrade(harness.Helm4, charts.Fleet, values("v3", "added: x"))
 	e.Equal(appliedFields(stock), appliedFields(e))
 
@@ -131,5 +138,5 @@ func TestReleaseThatHelm4AppliedOnTheServerSideStaysSo(t *testing.T) {
 		e.NoError(json.Unmarshal([]byte(e.Helm(harness.Helm4, "get", "metadata", "r", "-o", "json", fmt.Sprint("--revision=", revision+1))), &metadata))
 		methods = append(methods, metadata.ApplyMethod)
 	}
-	e.Equal("ssa ssa ssa ssa ssa", strings.Join(methods, " "))
+	e.Equal(slices.Repeat([]string{"ssa"}, 7), methods)
 }
