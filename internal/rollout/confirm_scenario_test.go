@@ -3,11 +3,8 @@ package rollout_test
 import (
 	"fmt"
 	"io"
-	"log"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,27 +13,25 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
 
+	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/test/fakecluster"
 	"github.com/progressive-helm/progressive-helm/test/outage"
 	. "github.com/progressive-helm/progressive-helm/test/scenario"
 )
 
-// through returns the flag that leads a command to the cluster by way of a function.
-func through(t *testing.T, s *Scene, carry func(http.ResponseWriter, *http.Request, http.Handler)) string {
-	target, err := url.Parse(s.URL("proxy"))
+// deployThrough starts a deploy that reaches the cluster by way of a function.
+func deployThrough(t *testing.T, s *Scene, carry testcluster.Interceptor, web Part, flags ...string) *Run {
+	proxy, kubeconfig, err := testcluster.Proxy(&rest.Config{Host: s.URL("proxy")}, carry)
 	require.NoError(t, err)
-	cluster := httputil.NewSingleHostReverseProxy(target)
-	cluster.ErrorLog = log.New(io.Discard, "", 0)
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { carry(w, r, cluster) }))
 	t.Cleanup(proxy.Close)
-	return "--kubeconfig=" + s.File(fmt.Sprintf(`{clusters: [{name: c, cluster: {server: %q}}], current-context: c,
-  contexts: [{name: c, context: {cluster: c, namespace: %s}}]}`, proxy.URL, fakecluster.Namespace))
+	return s.StartDeploy(Chart{web}, append(flags, "--kubeconfig", s.File(kubeconfig), "--namespace", fakecluster.Namespace)...)
 }
 
 // onlyWatches carries the watches over a line, and all other requests past it.
-func onlyWatches(line *outage.Line) func(http.ResponseWriter, *http.Request, http.Handler) {
+func onlyWatches(line *outage.Line) testcluster.Interceptor {
 	return func(w http.ResponseWriter, r *http.Request, cluster http.Handler) {
 		if r.URL.Query().Has("watch") {
 			line.Carry(w, r, cluster)
@@ -46,20 +41,20 @@ func onlyWatches(line *outage.Line) func(http.ResponseWriter, *http.Request, htt
 	}
 }
 
-// soak outlasts the time between two renewals of the lock.
-const soak = 4 * time.Second
+// soak is too long to pass without a renewal of the lock.
+const soak = 5 * time.Second
 
-// disturbSoak starts a deploy, and calls disturb before the first request that the deploy makes in its soak.
-func disturbSoak(t *testing.T, s *Scene, web Part, carry func(http.ResponseWriter, *http.Request, http.Handler), disturb func()) *Run {
+// disturbSoak starts a deploy, and calls disturb before the first renewal of the lock in the deploy's soak.
+func disturbSoak(t *testing.T, s *Scene, web Part, carry testcluster.Interceptor, disturb func()) *Run {
 	var run atomic.Pointer[Run]
 	var once sync.Once
-	flag := through(t, s, func(w http.ResponseWriter, r *http.Request, cluster http.Handler) {
-		if run := run.Load(); run != nil && strings.Contains(run.Output(), fmt.Sprint("Step ", soak)) {
+	disturbing := func(w http.ResponseWriter, r *http.Request, cluster http.Handler) {
+		if run := run.Load(); run != nil && strings.Contains(r.URL.Path, "/leases/") && strings.Contains(run.Output(), fmt.Sprint("Step ", soak)) {
 			once.Do(disturb)
 		}
 		carry(w, r, cluster)
-	})
-	run.Store(s.StartDeploy(Chart{web}, fmt.Sprint("--steps=1,", soak), "--timeout=5s", flag))
+	}
+	run.Store(deployThrough(t, s, disturbing, web, fmt.Sprint("--steps=1,", soak), "--timeout=5s"))
 	return run.Load()
 }
 
@@ -78,7 +73,7 @@ func TestASoakSeesACrashThatItsWatchDoesNotShow(t *testing.T) {
 			mend := <-mends
 			defer mend()
 
-			s.Await("it fails", func() bool { return strings.Contains(run.Output(), "restarted during the 4s soak") })
+			s.Await("it fails", func() bool { return strings.Contains(run.Output(), "restarted during the 5s soak") })
 			mend()
 
 			run.Wait().Ends(report.RolledBack, report.PodFailed)
@@ -94,8 +89,8 @@ func TestASoakDoesNotCountAnOutage(t *testing.T) {
 
 	r := disturbSoak(t, s, Deployment("web", "v2"), line.Carry, func() { time.AfterFunc(away, line.Cut()) }).Wait().Succeeds()
 
-	assert.GreaterOrEqual(t, r.Layers[0].Steps[1].Seconds, (soak + away - time.Second).Seconds())
-	assert.Regexp(t, `still ready after 4s, not counting \d+s in which the cluster did not answer`, r.Output)
+	assert.GreaterOrEqual(t, r.Layers[0].Steps[1].Seconds, (soak + away).Seconds())
+	assert.Regexp(t, `still ready after 5s, not counting \d+s in which the cluster did not answer`, r.Output)
 }
 
 func TestAPodThatCrashesUnseenWhileAGateIsAskedFailsTheStep(t *testing.T) {
@@ -110,7 +105,7 @@ func TestAPodThatCrashesUnseenWhileAGateIsAskedFailsTheStep(t *testing.T) {
 	}))
 	defer gate.Close()
 	config := s.File(fmt.Sprintf("gates: [{name: check, webhook: {url: %q}}]", gate.URL))
-	run := s.StartDeploy(Chart{Deployment("web", "v2")}, "--steps=1", "--config", config, through(t, s, onlyWatches(&line)))
+	run := deployThrough(t, s, onlyWatches(&line), Deployment("web", "v2"), "--steps=1", "--config", config)
 	s.Await("the gate is asked", func() bool { return len(asked) > 0 })
 
 	mend := line.Cut()
@@ -127,7 +122,7 @@ func TestAPodThatCrashesUnseenWhileItMustStayUpFailsTheStep(t *testing.T) {
 	web := func(image string) Part { return Deployment("web", image).With(`spec: {minReadySeconds: 8}`) }
 	s := Installed(t, Deployment("web", "v1"))
 	var line outage.Line
-	run := s.StartDeploy(Chart{web("v2")}, "--steps=1,50%", through(t, s, onlyWatches(&line)))
+	run := deployThrough(t, s, onlyWatches(&line), web("v2"), "--steps=1,50%")
 	s.Await("it has seen the pod", func() bool { return strings.Contains(run.Output(), "0 of 1 new pods ready") })
 
 	mend := line.Cut()

@@ -27,7 +27,8 @@ func TestSoakDoesNotPassWhileTheClusterIsCutOff(t *testing.T) {
 			var run atomic.Pointer[harness.Subprocess]
 			var begun atomic.Bool
 			proxyFlag := e.InterceptWithLogsFlag(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
-				if run := run.Load(); run != nil && strings.Contains(run.StderrText.String(), "Step 5s") && !begun.Swap(true) {
+				renews := strings.Contains(r.URL.Path, "/leases/")
+				if run := run.Load(); renews && run != nil && strings.Contains(run.StderrText.String(), "Step 5s") && !begun.Swap(true) {
 					time.AfterFunc(away, line.Cut())
 					if crashes {
 						e.SetRestarts(&e.Pods("version=v2")[0], 1, time.Now(), true)
@@ -51,7 +52,7 @@ func TestSoakDoesNotPassWhileTheClusterIsCutOff(t *testing.T) {
 					longest = max(longest, step.Seconds)
 				}
 			}
-			e.GreaterOrEqual(longest, (soak + away - time.Second).Seconds())
+			e.GreaterOrEqual(longest, (soak + away).Seconds())
 			e.RequireChaosAt("v2")
 		})
 	}
