@@ -31,6 +31,8 @@ inputs:
     description: "a kubeconfig: its content, that in base64, or its path"
   registry-logins:
     description: "logins for chart registries, as HOST USER PASSWORD, one a line"
+  check-paths:
+    description: "paths that new pods must answer with 2xx, whatever the old ones do, one a line"
   token:
     description: "the token with which to report to GitHub; if empty, there is only the step's summary"
     default: "${{ github.token }}"
@@ -70,7 +72,7 @@ inputs:
   color:
     description: "whether to use colour (auto, always, never; auto by default)"
   config:
-    description: "for deploy, plan, rollback, status: settings file, which can have gates and annotate the chart's resources (one a line)"
+    description: "for deploy, plan, rollback, status: settings file, which can have gates and checks, and annotate the chart's resources (one a line)"
   create-namespace:
     description: "for deploy, plan: create the namespace if it is missing"
   deadline:
@@ -131,6 +133,8 @@ inputs:
     description: "also write the report to this file as Markdown"
   namespace:
     description: "namespace scope for this request"
+  no-compare:
+    description: "for deploy, plan: do not send the same GETs to new and old pods, to compare their answers"
   no-hooks:
     description: "for abort, deploy, plan, rollback, uninstall: run no hooks; tests still run"
   no-shared-deps:
@@ -180,7 +184,7 @@ inputs:
   repository-config:
     description: "path to the file containing repository names and URLs"
   require-tests:
-    description: "for deploy, plan: refuse a chart that has no test to run, and stop at a step whose tests cannot start"
+    description: "for deploy, plan: refuse a chart that has no test or check to run, and stop at a step whose tests cannot start"
   reset-then-reuse-values:
     description: "for deploy, plan: start from the chart's values and those that the previous revision was given"
   reset-values:

@@ -30,6 +30,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_SECRET_VALUES: ${{ inputs.secret_values || inputs.secret-values }}
         PROGRESSIVE_HELM_INPUT_KUBECONFIG: ${{ inputs.kubeconfig }}
         PROGRESSIVE_HELM_INPUT_REGISTRY_LOGINS: ${{ inputs.registry_logins || inputs.registry-logins }}
+        PROGRESSIVE_HELM_INPUT_CHECK_PATHS: ${{ inputs.check_paths || inputs.check-paths }}
         PROGRESSIVE_HELM_INPUT_TOKEN: ${{ inputs.token }}
         PROGRESSIVE_HELM_INPUT_COMMENT: ${{ inputs.comment }}
         PROGRESSIVE_HELM_INPUT_STATUS: ${{ inputs.status }}
@@ -91,6 +92,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_LOCK_TIMEOUT: ${{ inputs.lock_timeout || inputs.lock-timeout }}
         PROGRESSIVE_HELM_INPUT_MARKDOWN: ${{ inputs.markdown }}
         PROGRESSIVE_HELM_INPUT_NAMESPACE: ${{ inputs.namespace }}
+        PROGRESSIVE_HELM_INPUT_NO_COMPARE: ${{ inputs.no_compare || inputs.no-compare }}
         PROGRESSIVE_HELM_INPUT_NO_HOOKS: ${{ inputs.no_hooks || inputs.no-hooks }}
         PROGRESSIVE_HELM_INPUT_NO_SHARED_DEPS: ${{ inputs.no_shared_deps || inputs.no-shared-deps }}
         PROGRESSIVE_HELM_INPUT_NO_TESTS: ${{ inputs.no_tests || inputs.no-tests }}
@@ -163,6 +165,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_SECRET_VALUES: ${{ inputs.secret_values || inputs.secret-values }}
         PROGRESSIVE_HELM_INPUT_KUBECONFIG: ${{ inputs.kubeconfig }}
         PROGRESSIVE_HELM_INPUT_REGISTRY_LOGINS: ${{ inputs.registry_logins || inputs.registry-logins }}
+        PROGRESSIVE_HELM_INPUT_CHECK_PATHS: ${{ inputs.check_paths || inputs.check-paths }}
         PROGRESSIVE_HELM_INPUT_TOKEN: ${{ inputs.token }}
         PROGRESSIVE_HELM_INPUT_COMMENT: ${{ inputs.comment }}
         PROGRESSIVE_HELM_INPUT_STATUS: ${{ inputs.status }}
@@ -224,6 +227,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_LOCK_TIMEOUT: ${{ inputs.lock_timeout || inputs.lock-timeout }}
         PROGRESSIVE_HELM_INPUT_MARKDOWN: ${{ inputs.markdown }}
         PROGRESSIVE_HELM_INPUT_NAMESPACE: ${{ inputs.namespace }}
+        PROGRESSIVE_HELM_INPUT_NO_COMPARE: ${{ inputs.no_compare || inputs.no-compare }}
         PROGRESSIVE_HELM_INPUT_NO_HOOKS: ${{ inputs.no_hooks || inputs.no-hooks }}
         PROGRESSIVE_HELM_INPUT_NO_SHARED_DEPS: ${{ inputs.no_shared_deps || inputs.no-shared-deps }}
         PROGRESSIVE_HELM_INPUT_NO_TESTS: ${{ inputs.no_tests || inputs.no-tests }}
@@ -301,6 +305,8 @@ inputs:
     description: "a kubeconfig: its content, that in base64, or its path"
   registry-logins:
     description: "logins for chart registries, as HOST USER PASSWORD, one a line"
+  check-paths:
+    description: "paths that new pods must answer with 2xx, whatever the old ones do, one a line"
   token:
     description: "the token with which to report to GitHub; if empty, there is only the step's summary"
     default: "${{ github.token }}"
@@ -340,7 +346,7 @@ inputs:
   color:
     description: "whether to use colour (auto, always, never; auto by default)"
   config:
-    description: "for deploy, plan, rollback, status: settings file, which can have gates and annotate the chart's resources (one a line)"
+    description: "for deploy, plan, rollback, status: settings file, which can have gates and checks, and annotate the chart's resources (one a line)"
   create-namespace:
     description: "for deploy, plan: create the namespace if it is missing"
   deadline:
@@ -401,6 +407,8 @@ inputs:
     description: "also write the report to this file as Markdown"
   namespace:
     description: "namespace scope for this request"
+  no-compare:
+    description: "for deploy, plan: do not send the same GETs to new and old pods, to compare their answers"
   no-hooks:
     description: "for abort, deploy, plan, rollback, uninstall: run no hooks; tests still run"
   no-shared-deps:
@@ -450,7 +458,7 @@ inputs:
   repository-config:
     description: "path to the file containing repository names and URLs"
   require-tests:
-    description: "for deploy, plan: refuse a chart that has no test to run, and stop at a step whose tests cannot start"
+    description: "for deploy, plan: refuse a chart that has no test or check to run, and stop at a step whose tests cannot start"
   reset-then-reuse-values:
     description: "for deploy, plan: start from the chart's values and those that the previous revision was given"
   reset-values:

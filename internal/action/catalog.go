@@ -33,6 +33,7 @@ var ownInputs = []input{
 	{name: "secret-values", flag: "secret-values", description: "values as YAML that are redacted in every report; they overrule values"},
 	{name: "kubeconfig", flag: "kubeconfig", description: "a kubeconfig: its content, that in base64, or its path"},
 	{name: "registry-logins", flag: "registry-config", description: "logins for chart registries, as HOST USER PASSWORD, one a line"},
+	{name: "check-paths", flag: "check", description: "paths that new pods must answer with 2xx, whatever the old ones do, one a line"},
 	{name: "token", preset: "${{ github.token }}", description: "the token with which to report to GitHub; if empty, there is only the step's summary"},
 	{name: "comment", preset: "true", description: "keep one comment on the pull request for this release; needs pull-requests: write"},
 	{name: "status", preset: "true", description: "set a commit status; needs statuses: write"},

@@ -26,8 +26,9 @@ func (a *app) deployCommand(ctx context.Context) *cobra.Command {
 		Use:   "deploy RELEASE CHART",
 		Short: "Install or upgrade a release in layers and tested steps",
 		Long: `Install or upgrade a release, as "helm upgrade --install --wait" does, but in steps.
-After each step the chart's tests run against new pods only. If a test, a hook or
-a pod fails, the few new pods are rolled back.
+After each step the chart's tests run against new pods only, and a new pod's answers
+to a few GETs are compared with the old pods'. If it fails clearly more often, or if a
+test, a hook or a pod fails, the few new pods are rolled back.
 
 CHART is a folder, an archive, a URL, REPO/NAME or an oci:// reference.
 
@@ -106,7 +107,13 @@ func (a *app) addDeployFlags(flags *pflag.FlagSet, o *deploy.Options) {
 	flags.StringArrayVar(&o.Tests.Skip, "skip-test", nil, "never run the tests whose name or template matches this `glob` (repeatable)")
 	flags.StringArrayVar(&o.Tests.Final, "final-test", nil, "run the tests that match this `glob` only at the end (repeatable)")
 	flags.Var(checked(&o.TestRetries, "int", "0", parseCount), "test-retries", "how often to run a failed test again; a late pass is reported as flaky")
-	flags.BoolVar(&o.Tests.Require, "require-tests", false, "refuse a chart that has no test to run, and stop at a step whose tests cannot start")
+	flags.BoolVar(&o.Tests.Require, "require-tests", false, "refuse a chart that has no test or check to run, and stop at a step whose tests cannot start")
+	flags.Var(repeated(func(text string) error {
+		path, err := plan.ParseCheckPath(text)
+		o.Checks = append(o.Checks, plan.Check{Path: path})
+		return err
+	}), "check", "a `path` that new pods must answer with 2xx, whatever the old ones do (repeatable)")
+	flags.BoolVar(&o.NoCompare, "no-compare", false, "do not send the same GETs to new and old pods, to compare their answers")
 	flags.Var(checked(&o.OrderBy, "annotation", "", settings.ParseOrderBy), "order-by", "deploy in waves, from the lowest value of this annotation to the highest")
 	flags.BoolVar(&o.NoWeights, "no-weights", false, "do not take the subcharts' weight values for helm-spray's order")
 	flags.Var(checked(&o.Shared.Optional, "all|none|names", "none", parseChoice), "optional-deps", "the optional shared dependencies to deploy")
@@ -140,7 +147,7 @@ func addReadinessFlags(flags *pflag.FlagSet, onDelete *readiness.OnDelete, confi
 		file, err := readSettings(path)
 		*config = file.Over(*config)
 		return err
-	}), "config", "settings `file`, which can have gates and annotate the chart's resources (repeatable)")
+	}), "config", "settings `file`, which can have gates and checks, and annotate the chart's resources (repeatable)")
 }
 
 // addTargetFlags adds the flags of every command that changes a release.

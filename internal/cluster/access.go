@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"slices"
+	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -73,9 +74,14 @@ func (c *Client) may(ctx context.Context, asked authorizationv1.ResourceAttribut
 	return err != nil || review.Status.Allowed || review.Status.EvaluationError != ""
 }
 
-// MayPostTo reports whether the user may send a POST through the API server's proxy.
-func (c *Client) MayPostTo(ctx context.Context, namespace, service string) bool {
-	return c.may(ctx, authorizationv1.ResourceAttributes{Verb: "create", Resource: "services", Subresource: "proxy", Namespace: namespace, Name: service})
+// MayReach reports whether the user may send a request to a pod, or by a name that the proxy knows to a Service: by
+// port-forward, or else by the proxy, for which the verb stands for the request's method.
+func (c *Client) MayReach(ctx context.Context, key manifest.Key, verb string) bool {
+	ways := []authorizationv1.ResourceAttributes{
+		{Verb: verb, Resource: strings.ToLower(key.Kind) + "s", Subresource: "proxy", Namespace: key.Namespace, Name: key.Name},
+		{Verb: "create", Resource: "pods", Subresource: "portforward", Namespace: key.Namespace},
+	}
+	return slices.ContainsFunc(ways, func(way authorizationv1.ResourceAttributes) bool { return c.may(ctx, way) })
 }
 
 func grants(rules []authorizationv1.ResourceRule, asked authorizationv1.ResourceAttributes) bool {

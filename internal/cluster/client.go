@@ -24,6 +24,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/tunnel"
 )
 
 // fieldManager is Helm's own name, so that Helm never finds a field of its
@@ -39,6 +40,7 @@ type Client struct {
 	// config sends the requests of any other client through the transport.
 	config    *rest.Config
 	transport *transport
+	tunnels   tunnel.API
 	dynamic   dynamic.Interface
 	core      corev1client.CoreV1Interface
 	reviews   authorizationclient.AuthorizationV1Interface

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/restmapper"
 
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/tunnel"
 )
 
 type warningFunc func(text string)
@@ -63,6 +64,7 @@ func (c *Client) dial(given *rest.Config, recorder *report.Recorder) (served *di
 	if err != nil {
 		return nil, err
 	}
+	c.tunnels = tunnel.API{Server: strings.TrimSuffix(host.String(), "/"), Config: inner, Transport: c.transport.next, Done: c.transport.life.Done()}
 	c.config = &rest.Config{
 		Host: host.String(), Transport: c.transport, UserAgent: given.UserAgent, QPS: given.QPS, Burst: given.Burst,
 		WarningHandler: warningFunc(func(text string) { recorder.Warn("the API server warns: %s", text) }),
@@ -90,9 +92,9 @@ func Expired(err error) *report.Cause {
 // Config returns a configuration for another client, with this one's retries and lock.
 func (c *Client) Config() *rest.Config { return rest.CopyConfig(c.config) }
 
-// Proxy returns the API server's address, and a transport that only adds the credentials. A
-// Service's answer through the proxy says nothing about the cluster, so it must not be retried as an outage.
-func (c *Client) Proxy() (string, http.RoundTripper) { return c.config.Host, c.transport.next }
+// Tunnels returns the means to send requests to pods and Services. Those bypass the client's transport: a
+// pod's answer says nothing about the cluster, so it must not be retried as an outage.
+func (c *Client) Tunnels() tunnel.API { return c.tunnels }
 
 // Close ends every watch and request.
 func (c *Client) Close() {

@@ -26,10 +26,15 @@ import (
 // Limits on the evidence that is gathered. A rollback may be waiting meanwhile.
 const (
 	evidenceTime = 5 * time.Second
-	crashLines   = 25
 	maxEvents    = 5
 	maxLogKept   = 64 << 10
 )
+
+// CrashLines is how much of its log is shown for a pod that has failed.
+const CrashLines = 25
+
+// UnreadLog begins what Log has in place of a log that cannot be read.
+const UnreadLog = "(the log cannot be read: "
 
 // lostLog begins the kubelet's answer for the log of a container that has been removed.
 const lostLog = "unable to retrieve container logs"
@@ -40,7 +45,7 @@ func (c *Client) addEvidence(ctx context.Context, cause *report.Cause, key manif
 	pod := manifest.NewKey(manifest.Pod, key.Namespace, v.Pod)
 	readsLog := v.Container != "" && cause.Log == ""
 	if readsLog {
-		cause.Log = c.Log(ctx, pod, v.Container, crashLines)
+		cause.Log = c.Log(ctx, pod, v.Container, CrashLines)
 	}
 	ctx, cancel := context.WithTimeout(ctx, evidenceTime)
 	defer cancel()
@@ -115,7 +120,7 @@ func (c *Client) Log(ctx context.Context, key manifest.Key, container string, li
 			text, err = c.readLog(ctx, key, options)
 		}
 		if err != nil {
-			text = fmt.Sprintf("(the log cannot be read: %v)\n", err)
+			text = fmt.Sprintf("%s%v)\n", UnreadLog, err)
 		}
 		if len(started) > 1 && text != "" {
 			fmt.Fprintf(&log, "[container %s]\n", status.Name)

@@ -103,3 +103,13 @@ var connectionFailed = regexp.MustCompile(`(?i)unreachable|no route to host|conn
 
 // ConnectionFailed reports whether a test's log has the error of a client that reached no server.
 func ConnectionFailed(log string) bool { return connectionFailed.MatchString(log) }
+
+// ConnectionRefused reports whether a kubelet or the API server's proxy says that nothing listens on a pod's port.
+func ConnectionRefused(message string) bool {
+	return strings.Contains(strings.ToLower(message), "connection refused")
+}
+
+var connectionDropped = regexp.MustCompile(`(?i)connection reset|broken pipe|\bEOF\b|malformed HTTP`)
+
+// ConnectionDropped reports whether they say that the pod took a connection, and gave no answer on it.
+func ConnectionDropped(message string) bool { return connectionDropped.MatchString(message) }

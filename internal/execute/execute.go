@@ -84,6 +84,9 @@ func (e *Execution) Run(ctx context.Context) (*state.Pause, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := e.sendFinalRequests(ctx); err != nil {
+		return nil, err
+	}
 	return nil, e.runFinalTests(ctx, endpointsChanged)
 }
 

@@ -20,8 +20,8 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 )
 
-// soakAndAsk sits out the soaks of a step, and asks the gates about the workloads meanwhile. The
-// first pod to restart or turn unready, or the first gate to fail, ends all of that.
+// soakAndAsk sits out the soaks of a step, and meanwhile sends the workloads' requests and asks the gates
+// about them. The first pod to restart or turn unready, or the first request or gate to fail, ends all of that.
 func (l *layer) soakAndAsk(ctx context.Context, step string, workloads []*rollout.Rollout, soaks map[manifest.Key]time.Duration) error {
 	// A preview pod gets no requests for a gate to measure, nor does a pod whose Service has yet to switch.
 	gated := func(r *rollout.Rollout, g plan.Gate) bool {
@@ -60,6 +60,13 @@ func (l *layer) soakAndAsk(ctx context.Context, step string, workloads []*rollou
 			return l.ask(going, l.execution.prepared.Gates[config.Name], step, soaksOver, about)
 		})
 	}
+	for _, r := range lists.Filter(workloads, func(r *rollout.Rollout) bool { return soaks[r.Key()] > 0 }) {
+		s := l.sender(r, step)
+		group.Go(func() (err error) {
+			defer report.Recover(&err)
+			return l.send(going, s, r.Workload, func(requests []plan.Request) error { return s.soak(going, requests, soaksOver) })
+		})
+	}
 	group.Go(func() (err error) {
 		defer report.Recover(&err)
 		return l.await(going, goals)
@@ -91,7 +98,10 @@ func (l *layer) ask(ctx context.Context, g *gate.Gate, step string, soaksOver <-
 	switch entry.Result {
 	case report.Pass:
 		l.report.Good("gate %s passed: %s, where it wants %s", g.Name, entry.Measured(), entry.Allowed())
-	case report.Fail:
+		if entry.Failures > 0 {
+			l.report.Warn("gate %s said no %s at step %s, which its failureLimit allows", g.Name, report.Count(entry.Failures, "time"), step)
+		}
+	case report.Fail, report.Warned:
 		l.report.Bad("gate %s failed: %s", g.Name, entry.Note)
 	case report.Skip:
 		l.report.Warn("gate %s was not judged at step %s, as %s", g.Name, step, entry.Note)

@@ -32,6 +32,8 @@ type layer struct {
 	rollouts  map[manifest.Key]*rollout.Rollout
 	targets   *targets
 	at        Position
+	// surveyed is set once the old pods have been asked whether they can be compared with.
+	surveyed bool
 	// result is Skip until the layer has run.
 	result report.Result
 	steps  []report.Step

@@ -92,7 +92,7 @@ func (e *Execution) resume(p *state.Pause) {
 	e.report.WarnAll(p.Account.Warnings)
 	e.report.Update(func(r *report.Report) {
 		r.Tests = append(r.Tests, p.Account.Tests...)
-		r.Gates = p.Account.Gates
+		r.Gates, r.Requests = p.Account.Gates, p.Account.Requests
 	})
 }
 
@@ -114,7 +114,7 @@ func (l *layer) resume(stored state.PausedLayer, told report.Layer) {
 }
 
 // recheck judges what the layer has rolled out before a pause, if anything. At the pause's own
-// step, it also tests any pod that has been made since, and asks the gates.
+// step, it also tests any pod that has been made since, sends the requests, and asks the gates.
 func (l *layer) recheck(ctx context.Context) (err error) {
 	if l.result == report.Skip {
 		return nil
@@ -146,6 +146,9 @@ func (l *layer) recheck(ctx context.Context) (err error) {
 			return report.Fail, err
 		}
 		held := slices.DeleteFunc(written, func(r *rollout.Rollout) bool { return !r.Stepped() })
+		if err := l.compareAndCheck(ctx, report.PauseStep, held); err != nil {
+			return report.Fail, err
+		}
 		return report.Pass, l.soakAndAsk(ctx, report.PauseStep, held, nil)
 	})
 }

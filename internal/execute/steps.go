@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -44,15 +45,20 @@ func (l *layer) note(notes ...string) {
 	}
 }
 
-// take makes every move of a stage, and waits for all of them. It then runs the tests, and last
-// sits out the soaks and asks the gates.
+// take makes every move of a stage, and waits for all of them. It then runs the tests, sends the
+// requests, and last sits out the soaks and asks the gates.
 func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, error) {
+	if err := l.survey(ctx, stage.Name); err != nil {
+		return report.Fail, err
+	}
 	var goals []rollout.Goal
-	var previews, watched []*rollout.Rollout
+	var previews, counted, watched []*rollout.Rollout
 	soaks := map[manifest.Key]time.Duration{}
 	for _, move := range stage.Moves {
 		var err error
 		switch r := l.rollouts[move.Workload.Key()]; {
+		case move.Step.Kind == plan.Preview && r.Preview.ForRequests && r.Requests() == nil:
+			l.note(r.Key().String() + ": no preview, because it has no test, and cannot be compared")
 		case move.Step.Kind == plan.Preview:
 			err = l.writeWithRetries(ctx, r.Change, func(ctx context.Context) error { return r.StartPreview(ctx, l.previewLifetime(r)) })
 			goals = append(goals, l.routingEarly(r, r.PreviewReady()))
@@ -65,7 +71,7 @@ func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, erro
 		default:
 			err = l.writeWithRetries(ctx, r.Change, r.Begin)
 			goals = append(goals, l.routingEarly(r, r.Reach(move.Step)))
-			watched = append(watched, r)
+			counted, watched = append(counted, r), append(watched, r)
 		}
 		if err != nil {
 			return report.Fail, err
@@ -79,7 +85,12 @@ func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, erro
 	if why := l.lostPreview(previews); err == nil && why != "" && !l.untested {
 		err = l.goUntested(stage.Name, errors.New(why))
 	}
-	if err != nil || watched == nil && (untestable || !slices.ContainsFunc(previews, (*rollout.Rollout).Previewing)) {
+	previews = lists.Filter(previews, (*rollout.Rollout).Previewing)
+	if err == nil {
+		err = l.compareAndCheck(ctx, stage.Name, slices.Concat(previews, counted))
+	}
+	asked := slices.ContainsFunc(previews, func(r *rollout.Rollout) bool { return r.Requests() != nil })
+	if err != nil || watched == nil && (previews == nil || untestable && !asked) {
 		return report.Skip, err
 	}
 	return report.Pass, l.soakAndAsk(ctx, stage.Name, watched, soaks)

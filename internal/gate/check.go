@@ -35,13 +35,13 @@ func (g *Gate) Check(ctx context.Context, t Trial) error {
 	cause.Code, cause.Message = report.NoAccess, fmt.Sprintf("gate %s cannot work: %s", g.Name, r.text)
 	switch broken := r.reason == report.Unreachable || r.reason == report.Denied; {
 	case ctx.Err() != nil:
-	case broken && g.ToCome && (r.reason != report.Denied || g.Service == nil): // no release mends a lack of services/proxy
+	case broken && g.ToCome && (r.reason != report.Denied || g.Service == nil): // no release mends a lack of permission
 		g.report.Warn("before the rollout, gate %s did not work, but this run may bring or mend its server: %s", g.Name, r.text)
 	case r.misled, r.reason == report.BadQuery && r.final:
 		cause.Code = report.InvalidInput
-		return cause
+		return g.Refuse(cause)
 	case broken:
-		return cause
+		return g.Refuse(cause)
 	}
 	return context.Cause(ctx)
 }

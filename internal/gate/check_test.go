@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -10,9 +11,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
 
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/tunnel"
 )
 
 func TestWhatIsRefusedBeforeTheRollout(t *testing.T) {
@@ -67,14 +70,31 @@ func TestAWebhookIsCheckedWithNoRequest(t *testing.T) {
 }
 
 func TestTheAPIServersOwnAnswerIsNotAWebhooksVerdict(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, `{"kind":"Status","message":"services \"verdict\" not found"}`, http.StatusNotFound)
-	}))
-	defer server.Close()
-	around := surroundings()
-	around.APIServer, around.Transport = server.URL, http.DefaultTransport
-	g, err := Open(plan.Gate{Kind: report.Webhook, Service: &plan.ServiceAddress{Name: "verdict", Port: "80"}}, around)
-	require.NoError(t, err)
+	for status, want := range map[int]report.GateReason{http.StatusNotFound: report.Unreachable, http.StatusForbidden: report.Denied} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(status)
+			fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "code": %d}`, status)
+		}))
+		defer server.Close()
+		around := surroundings()
+		around.WayTo = func(service plan.ServiceAddress) http.RoundTripper {
+			api := tunnel.API{Server: server.URL, Config: &rest.Config{}, Transport: http.DefaultTransport}
+			return api.ToService("prod", service.InProxy(), func(context.Context) (tunnel.Endpoint, error) {
+				return tunnel.Endpoint{Namespace: "prod", Pod: "p", Port: "80"}, nil
+			})
+		}
+		g, err := Open(plan.Gate{Kind: report.Webhook, Service: &plan.ServiceAddress{Name: "verdict", Port: "80"}}, around)
+		require.NoError(t, err)
 
-	assert.Equal(t, report.Unreachable, g.ask(t.Context(), subject).reason)
+		assert.Equal(t, want, g.ask(t.Context(), subject).reason)
+	}
+}
+
+func TestAGateThatOnlyWarnsIsNeverRefused(t *testing.T) {
+	for _, r := range []reading{{reason: report.Denied, final: true}, {reason: report.BadQuery, final: true}} {
+		g := &Gate{Gate: plan.Gate{Name: "g", Kind: report.Prometheus, Timeout: time.Minute, WarnOnly: true}, report: report.Silent(), ask: func(context.Context, Subject) reading { return r }}
+		require.NoError(t, g.Check(t.Context(), Trial{}))
+		assert.Contains(t, g.report.Account().Warnings[0], "gate g cannot work")
+	}
 }

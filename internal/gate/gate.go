@@ -51,9 +51,8 @@ type Env struct {
 	// Namespace is the release's, and Timeout the run's.
 	Namespace string
 	Timeout   time.Duration
-	// APIServer is the cluster's address, and Transport the way there with its credentials.
-	APIServer string
-	Transport http.RoundTripper
+	// WayTo returns the way to a Service in the cluster.
+	WayTo func(plan.ServiceAddress) http.RoundTripper
 }
 
 // Gate can be asked, by several layers at once.
@@ -99,8 +98,8 @@ func Open(config plan.Gate, around Env) (*Gate, error) {
 	return g, nil
 }
 
-// Watch asks now, at each interval, and once after the soak is over. It completes the entry, and
-// returns a cause as soon as the gate fails, or has gone too long without a verdict.
+// Watch asks now, at each interval, and once after the soak is over. It completes the entry. Unless the
+// gate only warns, it returns a cause as soon as the gate is over its failure limit, or has gone too long without a verdict.
 func (g *Gate) Watch(ctx context.Context, entry *report.Gate, over <-chan struct{}, look func() (Subject, error)) error {
 	start := time.Now()
 	defer func() { entry.Span = report.Since(start) }()
@@ -141,17 +140,11 @@ func (g *Gate) Watch(ctx context.Context, entry *report.Gate, over <-chan struct
 			return nil
 		case r.reason == "":
 			doubt, next = time.Time{}, g.Interval
+		case r.final && entry.Failures <= g.FailureLimit:
+			g.report.Info("gate %s said no, %d of the %s that it may: %s", g.Name, entry.Failures, report.Count(g.FailureLimit, "time"), r.text)
+			doubt, next = time.Time{}, g.Interval
 		case r.final || next <= 0:
-			if !r.final {
-				r.text = fmt.Sprintf("%s, and after %s there is still no verdict", r.text, g.Timeout)
-			}
-			entry.Result, entry.Reason, entry.Note = report.Fail, r.reason, r.text
-			cause := g.cause(r)
-			cause.Message = fmt.Sprintf("gate %s failed at step %s: %s", g.Name, entry.Step, r.text)
-			if r.reason == report.Unreachable {
-				return errors.Join(cause, ErrNoAnswer)
-			}
-			return cause
+			return g.fail(entry, r)
 		default:
 			g.report.Waiting(fmt.Sprintf("gate %s has no verdict yet: %s", g.Name, r.text))
 		}
@@ -159,6 +152,35 @@ func (g *Gate) Watch(ctx context.Context, entry *report.Gate, over <-chan struct
 			return err
 		}
 	}
+}
+
+// fail ends the entry with the reading that is one too many.
+func (g *Gate) fail(entry *report.Gate, r reading) error {
+	if !r.final {
+		r.text = fmt.Sprintf("%s, and after %s there is still no verdict", r.text, g.Timeout)
+	} else if g.FailureLimit > 0 {
+		r.text = fmt.Sprintf("%s; that is failure %d, and its failureLimit is %d", r.text, entry.Failures, g.FailureLimit)
+	}
+	entry.Result, entry.Reason, entry.Note = report.Fail, r.reason, r.text
+	cause := g.cause(r)
+	cause.Message = fmt.Sprintf("gate %s failed at step %s: %s", g.Name, entry.Step, r.text)
+	switch {
+	case g.WarnOnly:
+		entry.Result = report.Warned
+		return g.Refuse(cause)
+	case r.reason == report.Unreachable:
+		return errors.Join(cause, ErrNoAnswer)
+	}
+	return cause
+}
+
+// Refuse returns the cause, or makes it a warning if the gate only warns.
+func (g *Gate) Refuse(cause *report.Cause) error {
+	if !g.WarnOnly {
+		return cause
+	}
+	g.report.Warn("%s (the gate only warns)", cause.Message)
+	return nil
 }
 
 // sleepInSoak waits for a time, or until the soak is over.
@@ -203,6 +225,9 @@ func tally(entry *report.Gate, r reading) {
 		return
 	}
 	entry.Measurements++
+	if r.reason != "" {
+		entry.Failures++
+	}
 	entry.Note = r.text
 	entry.Value = nil
 	if r.value == nil || math.IsInf(*r.value, 0) {
@@ -222,7 +247,7 @@ func (g *Gate) cause(r reading) *report.Cause {
 		report.Unreachable: "check its address; if only the cluster can reach it, name its service in place of a url",
 	}
 	if g.Service != nil {
-		remedies[report.Denied] = "read its answer; a service needs the permission to use services/proxy in its namespace"
+		remedies[report.Denied] = "read its answer; a service needs the permission to use pods/portforward or services/proxy in its namespace"
 		remedies[report.Unreachable] = "check the Service's name, its port and its pods"
 	}
 	if r.misled {

@@ -63,6 +63,43 @@ func TestWhenAGateIsAskedAndWhatComesOfIt(t *testing.T) {
 	}
 }
 
+func TestAGateMayAllowFailuresOrOnlyWarn(t *testing.T) {
+	readings := map[byte]reading{'y': {}, 'n': {reason: report.OutOfRange, final: true}, '?': {reason: report.NoData}}
+	for _, tc := range []struct {
+		gate plan.Gate
+		soak time.Duration
+		// answers has a letter for each question. The last goes on for ever.
+		answers string
+		// want has the result, the failures, the measurements, and whether the release ends.
+		want string
+	}{
+		{plan.Gate{FailureLimit: 1}, 0, "ny", "passed 1 2 false"},
+		{plan.Gate{FailureLimit: 1}, 0, "n", "failed 2 2 true"},
+		{plan.Gate{FailureLimit: 1}, 45 * time.Second, "ynyyn", "failed 2 5 true"},
+		{plan.Gate{FailureLimit: 2}, 15 * time.Second, "yyny", "passed 1 4 false"},
+		{plan.Gate{FailureLimit: 5}, 0, "n?", "failed 1 1 true"},
+		{plan.Gate{WarnOnly: true}, time.Minute, "yn", "warned 1 2 false"},
+		{plan.Gate{WarnOnly: true}, 0, "?", "warned 0 0 false"},
+		{plan.Gate{WarnOnly: true, FailureLimit: 1}, 0, "ny", "passed 1 2 false"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			tc.gate.Interval, tc.gate.Timeout = 10*time.Second, 12*time.Second
+			asked := 0
+			g := &Gate{Gate: tc.gate, report: report.Silent(), ask: func(context.Context, Subject) reading {
+				asked++
+				return readings[tc.answers[min(asked, len(tc.answers))-1]]
+			}}
+			over := make(chan struct{})
+			time.AfterFunc(tc.soak, func() { close(over) })
+			synctest.Wait()
+			var entry report.Gate
+			err := g.Watch(t.Context(), &entry, over, func() (Subject, error) { return subject, nil })
+			assert.Equal(t, tc.want, fmt.Sprint(entry.Result, " ", entry.Failures, " ", entry.Measurements, " ", err != nil), "%+v", tc)
+			assert.Equal(t, entry.Result == report.Warned, len(g.report.Account().Warnings) == 1)
+		})
+	}
+}
+
 func TestAGateThatIsCutShortHasNoVerdict(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	g := &Gate{Gate: plan.Gate{Timeout: time.Minute}, ask: func(context.Context, Subject) reading {

@@ -49,7 +49,7 @@ func (g *Gate) query(ctx context.Context, s Subject) reading {
 	case refusal != nil && (refusal.Type == prometheus.ErrBadData || refusal.Type == prometheus.ErrExec):
 		// One that parses may fail only for now, as when a restart has doubled a series.
 		r = reading{reason: report.BadQuery, final: refusal.Type == prometheus.ErrBadData, text: "Prometheus refuses the query: " + refusal.Msg}
-	case e.status == http.StatusOK || e.status == http.StatusNotFound && !e.ofAPIServer():
+	case e.status == http.StatusOK || e.status == http.StatusNotFound:
 		text := fmt.Sprintf("%s answered %s, but not as Prometheus does", e.name, e.statusLine())
 		return reading{reason: report.Unreachable, misled: true, text: text, detail: e.detail()}
 	default:

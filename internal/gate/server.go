@@ -10,14 +10,11 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
-	"slices"
 	"strings"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/tunnel"
 )
 
 const (
@@ -36,48 +33,15 @@ type server struct {
 
 func serverOf(g plan.Gate, around Env) (s server, err error) {
 	if service := g.Service; service != nil {
-		namespace, name := service.Key(around.Namespace).Namespace, service.InProxy()
-		s.name, s.next = fmt.Sprintf("service %s/%s", namespace, name), around.Transport
-		s.address = fmt.Sprintf("%s/api/v1/namespaces/%s/services/%s/proxy%s", strings.TrimSuffix(around.APIServer, "/"), namespace, name, service.Path)
+		s.name = fmt.Sprintf("service %s/%s", service.Key(around.Namespace).Namespace, service.InProxy())
+		s.address, s.next = service.URL(), around.WayTo(*service)
 	} else if u, err := url.Parse(g.URL); err == nil {
 		s.address, s.name, s.next = g.URL, u.Host, http.DefaultTransport
 	} else {
 		return s, report.Errorf(report.InvalidInput, "gate %s has no valid url", g.Name).Try("correct it")
 	}
-	s.headers, err = headersOf(g, around)
+	s.headers, err = g.Headers.Fill("gate "+g.Name, around.Getenv, around.Report.Secrets)
 	return s, err
-}
-
-// runnersOwn fits the variables that carry the credentials of the job itself. Whoever can write a
-// paused rollout's Secret chooses where its gates send their headers.
-var runnersOwn = regexp.MustCompile(`(?i)^(INPUT_|ACTIONS_|PROGRESSIVE_HELM_|HELM_|KUBE|AWS_|AZURE_|ARM_|GOOGLE_|CLOUDSDK_|CI_|(GITHUB|GH)_TOKEN$)`)
-
-func headersOf(g plan.Gate, around Env) (http.Header, error) {
-	headers := http.Header{"User-Agent": {"progressive-helm"}}
-	var problem *report.Cause
-	for _, header := range slices.Sorted(maps.Keys(g.Headers)) {
-		headers.Set(header, plan.Variable.ReplaceAllStringFunc(g.Headers[header], func(match string) string {
-			name := plan.VariableName(match)
-			value := strings.TrimSpace(around.Getenv(name))
-			around.Report.Secrets.Add(value)
-			bad := func(why string) *report.Cause {
-				return report.Errorf(report.InvalidInput, "header %s of gate %s needs the variable %s, which %s", header, g.Name, name, why)
-			}
-			switch {
-			case runnersOwn.MatchString(name):
-				problem = bad("is named like one of the job's own credentials").Try("give the gate a variable of its own, such as GATE_TOKEN")
-			case value == "":
-				problem = bad("is not set").Try("set it for both `deploy` and `promote`; in a workflow, under `env:`")
-			case !httpguts.ValidHeaderFieldValue(value):
-				problem = bad("has a line break or a control character").Try("put its value on one line")
-			}
-			return value
-		}))
-	}
-	if problem != nil {
-		return nil, problem
-	}
-	return headers, nil
 }
 
 // exchange is one question to a server. It keeps the last answer, which Prometheus's client does not show.
@@ -114,9 +78,6 @@ func (e *exchange) statusLine() string {
 	return strings.TrimSpace(fmt.Sprint(e.status, " ", http.StatusText(e.status)))
 }
 
-// ofAPIServer reports whether the answer is the API server's own, and not one that its proxy has passed on.
-func (e *exchange) ofAPIServer() bool { return bytes.Contains(e.body, []byte(`"kind":"Status"`)) }
-
 func (e *exchange) detail() string { return report.Head(strings.TrimSpace(string(e.body)), maxDetail) }
 
 // denied is the reading of an answer that is a no.
@@ -128,6 +89,9 @@ func (e *exchange) denied() reading {
 func (e *exchange) unreached(err error) reading {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err // without the address
+	}
+	if shut, is := errors.AsType[tunnel.NoWayIn](err); is && shut.Denied() {
+		return reading{reason: report.Denied, final: true, text: e.name + " may not be used", detail: shut.Error()}
 	}
 	why := fmt.Sprint(err)
 	if e.status != 0 {

@@ -90,16 +90,3 @@ func TestHeadersComeFromTheEnvironment(t *testing.T) {
 	}
 	assert.Equal(t, "it is [redacted]", around.Report.Secrets.Redact("it is the-token"))
 }
-
-func TestTheWayToAService(t *testing.T) {
-	around := surroundings()
-	around.APIServer = "https://cluster.example.com/k8s/"
-	for want, service := range map[string]plan.ServiceAddress{
-		"prod/services/prometheus:9090/proxy":               {Name: "prometheus", Port: "9090"},
-		"metrics/services/https:mimir:web/proxy/prometheus": {TLS: true, Namespace: "metrics", Name: "mimir", Port: "web", Path: "/prometheus"},
-	} {
-		s, err := serverOf(plan.Gate{Service: &service}, around)
-		require.NoError(t, err)
-		assert.Equal(t, "https://cluster.example.com/k8s/api/v1/namespaces/"+want, s.address)
-	}
-}

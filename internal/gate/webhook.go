@@ -28,7 +28,7 @@ func (g *Gate) call(ctx context.Context, s Subject) reading {
 	switch status := answer.StatusCode; {
 	case status/100 == 2:
 		return reading{text: e.name + " answered " + e.statusLine()}
-	case status == http.StatusTooManyRequests, status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout, g.Service != nil && e.ofAPIServer():
+	case status == http.StatusTooManyRequests, status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout:
 		return e.unreached(nil)
 	}
 	return e.denied()

@@ -13,6 +13,7 @@ import (
 const (
 	StepsAnnotation     = OurPrefix + "steps"
 	TestAnnotation      = OurPrefix + "test"
+	CompareAnnotation   = OurPrefix + "compare"
 	WaitAnnotation      = OurPrefix + "wait"
 	TimeoutAnnotation   = OurPrefix + "timeout"
 	OnDeleteAnnotation  = OurPrefix + "on-delete"
@@ -41,7 +42,7 @@ const OurPrefix = "progressive-helm.io/"
 
 // Settable lists the annotations that the settings can add to a resource.
 var Settable = []string{
-	StepsAnnotation, TestAnnotation, WaitAnnotation, TimeoutAnnotation, OnDeleteAnnotation, OnFailureAnnotation,
+	StepsAnnotation, TestAnnotation, CompareAnnotation, WaitAnnotation, TimeoutAnnotation, OnDeleteAnnotation, OnFailureAnnotation,
 	DependsOnAnnotation, NeedsAnnotation, RecreateAnnotation, GroupAnnotation, GroupsAnnotation, WerfWeightAnnotation, SyncWaveAnnotation,
 	SuccessAnnotation, FailureAnnotation, KraneRolloutAnnotation, KraneTimeoutAnnotation,
 }

@@ -20,6 +20,8 @@ type Change struct {
 	// Needs lists what must be ready outside the release before its layer begins.
 	Needs     []manifest.Need
 	OnFailure OnFailure
+	// NoCompare is set for a workload whose annotation turns the comparison off.
+	NoCompare bool
 	// Recreates is set for a Job that is run again when it changes, and Rerun if it has.
 	Recreates, Rerun bool
 
@@ -70,6 +72,7 @@ func ChangeOf(r manifest.Resource, onDelete readiness.OnDelete) (Change, error) 
 	return c, errors.Join(err,
 		manifest.Annotated(r, manifest.NeedsAnnotation, &c.Needs, manifest.ParseNeeds),
 		manifest.Annotated(r, manifest.OnFailureAnnotation, &c.OnFailure, choice(RollBack, "rollback", "keep")),
+		manifest.Annotated(r, manifest.CompareAnnotation, &c.NoCompare, equals("false", "true")),
 		readRecreate(r, &c.Recreates),
 	)
 }
@@ -78,10 +81,15 @@ func readRecreate(r manifest.Resource, target *bool) error {
 	if !r.Key().Is(manifest.Job) {
 		return nil
 	}
-	return manifest.Annotated(r, manifest.RecreateAnnotation, target, func(text string) (bool, error) {
-		value, err := choice(0, "false", "true")(text)
-		return value == 1, err
-	})
+	return manifest.Annotated(r, manifest.RecreateAnnotation, target, equals("true", "false"))
+}
+
+// equals returns a parser of two words, which gives true for the first.
+func equals(word, other string) func(string) (bool, error) {
+	return func(text string) (bool, error) {
+		value, err := choice(0, word, other)(text)
+		return value == 0, err
+	}
 }
 
 // Starts reports whether writing the resource starts a Job or a Pod, or makes a workload.

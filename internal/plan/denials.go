@@ -28,7 +28,7 @@ func (w *Workload) Previews() bool {
 // TestsOnlyPreviewOf reports whether no step gives the tests a pod of the workload, but for its preview pod.
 func (l Layer) TestsOnlyPreviewOf(w *Workload) bool {
 	moves := lists.FlatMap(l.Stages, func(s Stage) []Move { return s.Moves })
-	return !slices.ContainsFunc(moves, func(m Move) bool { return m.Workload == w && m.Step.Counts() })
+	return !w.Preview.ForRequests && !slices.ContainsFunc(moves, func(m Move) bool { return m.Workload == w && m.Step.Counts() })
 }
 
 // SteeredTests lists the Pods and Jobs of which some step runs a copy.
@@ -46,12 +46,13 @@ func (p *Plan) DoWithout(layer int, denials Denials, promotion *Promotion) {
 	for _, w := range lists.Filter(l.Workloads, (*Workload).Previews) {
 		switch why := denials.Previews[w.Key()]; {
 		case why != "":
-			w.Preview = PreviewPod{Skip: "the cluster denies its pod: " + why}
 			if l.TestsOnlyPreviewOf(w) {
 				l.UntestedPreview = fmt.Sprintf("the cluster denies the preview pod of %s: %s", w.Key(), why)
 			}
-		case denied != "" && !addressed(w, startable):
-			w.Preview, l.UntestedPreview = PreviewPod{Skip: "its tests could not be run"}, denied
+			w.Preview = PreviewPod{Skip: "the cluster denies its pod: " + why}
+		case denied != "" && !addressed(w, startable) && !w.Preview.ForRequests:
+			w.previewOnlyForRequests("its tests could not be run")
+			l.UntestedPreview = denied
 		}
 	}
 	dropIdlePreviews(l.Workloads, l.Tests)

@@ -25,12 +25,14 @@ type Gate struct {
 	// verdict, or 0 for the run's own.
 	Interval time.Duration `json:"interval"`
 	Timeout  time.Duration `json:"timeout,omitempty"`
+	// FailureLimit is how often it may say no at one step. WarnOnly makes its failure a warning.
+	FailureLimit int  `json:"failureLimit,omitempty"`
+	WarnOnly     bool `json:"warnOnly,omitempty"`
 
 	// It is reached at either URL or Service.
 	URL     string          `json:"url,omitempty"`
 	Service *ServiceAddress `json:"service,omitempty"`
-	// Headers are as written: with the names of variables, and none of their values.
-	Headers map[string]string `json:"headers,omitempty"`
+	Headers Headers         `json:"headers,omitempty"`
 
 	// These are for Prometheus.
 	Query string   `json:"query,omitempty"`
@@ -38,7 +40,7 @@ type Gate struct {
 	Max   *float64 `json:"max,omitempty"`
 }
 
-// ServiceAddress is a way through the API server's proxy. Namespace is "" for the release's.
+// ServiceAddress is a server in the cluster. Namespace is "" for the release's.
 type ServiceAddress struct {
 	TLS       bool   `json:"tls,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
@@ -58,6 +60,14 @@ func (s ServiceAddress) InProxy() string {
 		return "https:" + s.Name + ":" + s.Port
 	}
 	return s.Name + ":" + s.Port
+}
+
+// URL returns the address for a request. The port is left to the way that leads there.
+func (s ServiceAddress) URL() string {
+	if s.TLS {
+		return "https://" + s.Name + s.Path
+	}
+	return "http://" + s.Name + s.Path
 }
 
 // Variable fits $NAME and ${NAME} in a query or a header.
@@ -93,7 +103,7 @@ func (g Gate) Watches(w *Workload) bool {
 
 // Entry gives the gate as a report has it before it is judged.
 func (g Gate) Entry(layer, step string) report.Gate {
-	return report.Gate{Name: g.Name, Kind: g.Kind, Layer: layer, Step: step, Result: report.Planned, Min: g.Min, Max: g.Max}
+	return report.Gate{Name: g.Name, Kind: g.Kind, Layer: layer, Step: step, Result: report.Planned, Min: g.Min, Max: g.Max, FailureLimit: g.FailureLimit, WarnOnly: g.WarnOnly}
 }
 
 // GateRuns lists the steps at which the plan foresees each gate.

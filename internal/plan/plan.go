@@ -15,9 +15,11 @@ import (
 
 // Settings is what the user asked for. A pause stores it: add fields, but never change one.
 type Settings struct {
-	Steps []Step       `json:"steps"`
-	Tests TestSettings `json:"tests"`
-	Gates []Gate       `json:"gates,omitempty"`
+	Steps     []Step       `json:"steps"`
+	Tests     TestSettings `json:"tests"`
+	Gates     []Gate       `json:"gates,omitempty"`
+	Checks    []Check      `json:"checks,omitempty"`
+	NoCompare bool         `json:"noCompare,omitempty"`
 }
 
 // Input is everything that a plan depends on.
@@ -50,7 +52,9 @@ type Plan struct {
 	Layers  []Layer
 	Dropped []Drop
 	// Tests lists every test hook, in the order of the final run.
-	Tests    []Test
+	Tests []Test
+	// Checked lists the workloads that have checks, whether or not they get new pods.
+	Checked  []Checked
 	Changed  bool
 	Warnings []string
 
@@ -86,7 +90,10 @@ func Build(in Input) (*Plan, error) {
 		if p.Tests, err = planTests(in, around, workloads); err != nil {
 			return nil, err
 		}
-		p.Warnings = testWarnings(in, p.Tests)
+		if err := p.planRequests(in, workloads); err != nil {
+			return nil, err
+		}
+		p.Warnings = append(p.Warnings, testWarnings(in, p.Tests, p.sendsRequests(workloads))...)
 	}
 	p.planLayers(in, workloads)
 	p.Dropped = planDrops(in.Dropped, workloads, around)
@@ -96,7 +103,7 @@ func Build(in Input) (*Plan, error) {
 		return nil, err
 	}
 	for _, layer := range p.Layers {
-		p.Warnings = append(p.Warnings, layer.warnings(anyRuns(p.Tests))...)
+		p.Warnings = append(p.Warnings, layer.warnings(anyRuns(p.Tests) || p.sendsRequests(workloads))...)
 	}
 	p.Warnings = slices.Concat(p.Warnings, staleWarnings(in.Changes, workloads, p.Tests), aboutPolicies, p.pauseWarnings(in), p.gateWarnings(in))
 	return p, nil

@@ -92,8 +92,10 @@ func policyWarnings(in Input) ([]string, error) {
 		if _, set := c.Annotation(manifest.RecreateAnnotation); set && !c.Key().Is(manifest.Job) {
 			warnings = append(warnings, fmt.Sprintf("%s is not a Job, so %s has no effect on it", c.Key(), manifest.RecreateAnnotation))
 		}
-		if c.OnFailure != AsTheFlagSays && !c.Key().IsWorkload() {
-			warnings = append(warnings, fmt.Sprintf("%s is not a workload, so %s has no effect on it", c.Key(), manifest.OnFailureAnnotation))
+		for _, key := range []string{manifest.OnFailureAnnotation, manifest.CompareAnnotation} {
+			if _, set := c.Annotation(key); set && !c.Key().IsWorkload() {
+				warnings = append(warnings, fmt.Sprintf("%s is not a workload, so %s has no effect on it", c.Key(), key))
+			}
 		}
 		warnings = append(warnings, unknownAnnotations(c.Resource)...)
 	}

@@ -22,6 +22,8 @@ type PreviewPod struct {
 	Labels map[string]string
 	// Exposed names a Service whose load balancer may send it traffic.
 	Exposed string
+	// ForRequests is set if no test needs the pod. There is then none unless a request is left to send.
+	ForRequests bool
 }
 
 func planPreview(w *Workload, around relatedObjects) PreviewPod {
@@ -69,15 +71,21 @@ func cannotPreview(w *Workload, around relatedObjects) string {
 	return ""
 }
 
-// dropIdlePreviews skips each preview that no test would be run against. A
+// dropIdlePreviews skips each preview that would get no test and no request. A
 // preview pod is real, and reads queues, so none is made without a use.
 func dropIdlePreviews(workloads []*Workload, tests []Test) {
 	possible := previewable(workloads)
 	due, _ := Due(tests, possible, true)
 	for _, w := range workloads {
 		if w.Stepped() && possible[w.Key()] && !addressed(w, due) {
-			w.Preview = PreviewPod{Skip: "no test that could run then is known to reach it"}
+			w.previewOnlyForRequests("no test that could run then is known to reach it")
 		}
+	}
+}
+
+func (w *Workload) previewOnlyForRequests(whyNoTest string) {
+	if w.Preview.ForRequests = true; w.Requests() == nil {
+		w.Preview = PreviewPod{Skip: whyNoTest}
 	}
 }
 

@@ -24,6 +24,7 @@ type relatedObjects struct {
 	liveServices []*corev1.Service
 	claims       []*corev1.PersistentVolumeClaim
 	policies     []*networkingv1.NetworkPolicy
+	routes       []route
 	// objects lists the release's resources, and the nearby objects that stay.
 	objects []*unstructured.Unstructured
 	// config has their entries, and those of the hooks.
@@ -33,6 +34,7 @@ type relatedObjects struct {
 func findRelated(in Input) (relatedObjects, error) {
 	s := relatedObjects{objects: remaining(in)}
 	s.config = configurationOf(s.objects, in.Hooks)
+	s.routes = routesOf(s.objects, in.Changes)
 	var errs [4]error
 	s.services, errs[0] = ofKind[corev1.Service](s.objects, manifest.Service)
 	s.liveServices, errs[1] = ofKind[corev1.Service](in.Nearby, manifest.Service)

@@ -75,9 +75,9 @@ func planTests(in Input, around relatedObjects, workloads []*Workload) ([]Test, 
 		}
 		tests = append(tests, t)
 	}
-	if in.Tests.Require && !anyRuns(tests) {
+	if in.Tests.Require && !anyRuns(tests) && len(in.Checks) == 0 {
 		return nil, report.Errorf(report.NoTests, "--require-tests is set, and the chart has no test to run").
-			Try(`add a Pod or Job annotated "helm.sh/hook: test", skip fewer tests, or drop the flag`)
+			Try(`add a Pod or Job annotated "helm.sh/hook: test", give a --check, skip fewer tests, or drop the flag`)
 	}
 	return tests, nil
 }
@@ -165,10 +165,12 @@ func addressed(w *Workload, tests []Test) bool {
 	return slices.ContainsFunc(tests, func(t Test) bool { return t.When == Early && slices.Contains(t.Addresses, w.Key()) })
 }
 
-func testWarnings(in Input, tests []Test) (warnings []string) {
-	if !slices.ContainsFunc(tests, func(t Test) bool { return t.Runs() }) {
+func testWarnings(in Input, tests []Test, sendsRequests bool) (warnings []string) {
+	switch {
+	case sendsRequests:
+	case !slices.ContainsFunc(tests, func(t Test) bool { return t.Runs() }):
 		warnings = append(warnings, "the chart has no tests, so only readiness is checked")
-	} else if !anyRuns(tests) {
+	case !anyRuns(tests):
 		warnings = append(warnings, "every test is skipped, so only readiness is checked")
 	}
 	unmatched := func(flag string, globs []string) {

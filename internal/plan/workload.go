@@ -45,6 +45,12 @@ type Stepping struct {
 
 	// Switches lists the Services whose new form would not reach the old pods. They are written once new pods are ready.
 	Switches []manifest.Key `json:"switches,omitempty"`
+
+	// Compared is set if its new pods are held against its old ones: by their logs, and by the
+	// Comparisons. Uncompared says why it has none of those from the start.
+	Compared    bool      `json:"compared,omitempty"`
+	Comparisons []Request `json:"comparisons,omitempty"`
+	Uncompared  string    `json:"uncompared,omitempty"`
 }
 
 // Workload is a Deployment, StatefulSet or DaemonSet that needs new pods.
@@ -66,6 +72,7 @@ type Workload struct {
 	// partial are those that select only some of them, and so cannot be steered.
 	partial []*corev1.Service
 	Preview PreviewPod
+	Checks  []Request
 	// Alone is set if no other workload gets new pods, and none is dropped.
 	Alone bool
 }

@@ -73,6 +73,25 @@ func (c Checker) checkAccess(ctx context.Context, checked Checked) error {
 	return nil
 }
 
+// checkChecks refuses a check that could not be sent. A comparison that cannot is only a warning, at its step.
+func (c Checker) checkChecks(ctx context.Context, p *plan.Plan) error {
+	if c.Assume.OtherUser {
+		return nil
+	}
+	for _, w := range p.Checked {
+		for _, r := range w.Checks {
+			if _, err := c.HeadersOf(r); err != nil {
+				return err
+			}
+		}
+		if !c.Cluster.MayReach(ctx, manifest.NewKey(manifest.Pod, w.GetNamespace(), ""), "get") {
+			return report.Errorf(report.NoAccess, "the checks of %s need the permission to create pods/portforward, or to get pods/proxy, in %s", w.Key(), w.GetNamespace()).
+				Try("grant one, as the built-in edit role does, or drop the checks")
+		}
+	}
+	return nil
+}
+
 // checkNeeds refuses a need that could never be seen to be met.
 func (c Checker) checkNeeds(ctx context.Context, r Request) error {
 	own := manifest.Set(manifest.Keys(r.Revision.Resources))

@@ -45,7 +45,7 @@ func (c Checker) Describe(ctx context.Context, checked Checked) (err error) {
 	c.Report.Update(func(r *report.Report) {
 		r.Plan, r.Changed = view, p.Changed && !offline
 		r.Tests = append(r.Tests, p.Runs(c.Options.Parallel)...)
-		r.Gates = p.GateRuns()
+		r.Gates, r.Requests = p.GateRuns(), p.RequestRuns()
 		r.Layers = append(r.Layers, lists.Map(p.Layers, plan.Layer.Outline)...)
 	})
 	return nil

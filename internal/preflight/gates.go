@@ -3,12 +3,9 @@ package preflight
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"slices"
-	"strconv"
 
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
@@ -56,9 +53,10 @@ func (c Checker) checkGate(ctx context.Context, checked Checked, g *gate.Gate) e
 	trial := gate.Trial{Subject: checked.Subject}
 	if g.Service != nil {
 		key := g.Service.Key(c.Namespace)
-		// Prometheus's trial shows whether the proxy may be used, but a webhook has none.
-		if g.Kind == report.Webhook && !c.Cluster.MayPostTo(ctx, key.Namespace, g.Service.InProxy()) {
-			return report.Errorf(report.NoAccess, "gate %s cannot work: it needs the permission to create services/proxy in %s", g.Name, key.Namespace).Try("grant it, or use a url")
+		// Prometheus's trial shows whether there is a way in, but a webhook has none.
+		if g.Kind == report.Webhook && !c.Cluster.MayReach(ctx, manifest.NewKey(manifest.Service, key.Namespace, g.Service.InProxy()), "create") {
+			return g.Refuse(report.Errorf(report.NoAccess, "gate %s cannot work: it needs the permission to create pods/portforward or services/proxy in %s", g.Name, key.Namespace).
+				Try("grant one, or use a url"))
 		}
 		live, _ = c.Cluster.Get(ctx, key) // the right to use a Service does not include that to read it
 		trial.Unserved = func(ctx context.Context) string { return c.unserved(ctx, key, g.Service.Port) }
@@ -72,26 +70,11 @@ func (c Checker) checkGate(ctx context.Context, checked Checked, g *gate.Gate) e
 	return g.Check(ctx, trial)
 }
 
-// unserved says why a Service's port leads to no pod. It returns "" if the port does, or if that cannot be read.
+// unserved says why a Service's port leads nowhere. It returns "" if the port does not, or if that cannot be read.
 func (c Checker) unserved(ctx context.Context, key manifest.Key, port string) string {
-	live, err := c.Cluster.Get(ctx, key)
-	if err != nil {
-		return ""
-	} else if live == nil {
-		return "it does not exist"
+	_, err := c.Cluster.Endpoint(ctx, key, port)
+	if why, known := errors.AsType[cluster.Unserved](err); known {
+		return why.Error()
 	}
-	service, err := manifest.As[corev1.Service](live)
-	if err == nil && !slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == port || strconv.Itoa(int(p.Port)) == port }) {
-		return fmt.Sprintf("it has no port %s", port)
-	}
-	all, err := c.Cluster.List(ctx, manifest.EndpointSlice, key.Namespace, discoveryv1.LabelServiceName+"="+key.Name)
-	if err != nil || slices.ContainsFunc(all, hasReadyEndpoint) {
-		return ""
-	}
-	return "it has no ready pod"
-}
-
-func hasReadyEndpoint(o *unstructured.Unstructured) bool {
-	slice, err := manifest.As[discoveryv1.EndpointSlice](o)
-	return err != nil || slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return e.Conditions.Ready == nil || *e.Conditions.Ready })
+	return ""
 }

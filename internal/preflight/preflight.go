@@ -8,6 +8,7 @@ package preflight
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,6 +27,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/state"
+	"github.com/progressive-helm/progressive-helm/internal/tunnel"
 )
 
 // Cluster is the part of a cluster.Client that changes nothing.
@@ -43,7 +45,8 @@ type Cluster interface {
 	TryEvict(context.Context, *corev1.Pod) error
 	Lacks(context.Context, []cluster.Right) []cluster.Lack
 	ExplainDenial(context.Context, error, []cluster.Right) error
-	MayPostTo(ctx context.Context, namespace, service string) bool
+	MayReach(ctx context.Context, key manifest.Key, verb string) bool
+	Endpoint(ctx context.Context, service manifest.Key, port string) (tunnel.Endpoint, error)
 }
 
 // Helm is the part of a release.Release that changes nothing.
@@ -70,6 +73,8 @@ type Checker struct {
 	Assume  Assumptions
 	// OpenGate makes a gate ready to be asked.
 	OpenGate func(plan.Gate) (*gate.Gate, error)
+	// HeadersOf fails if the environment lacks one of a check's headers.
+	HeadersOf func(plan.Request) (http.Header, error)
 }
 
 // Assumptions says how the real run will differ from a check that is made ahead of it. The real
@@ -117,7 +122,7 @@ func (c Checker) Check(ctx context.Context, r Request) (Checked, error) {
 	checked := Checked{Request: r, leftAlone: plan.LeaveReplicas(r.input), Subject: gate.Subject{
 		Release: c.Release, Namespace: c.Namespace, Revision: r.Revision.Number, Chart: r.Revision.Chart(), NewPods: []gate.Pod{}, OldPods: []gate.Pod{},
 	}}
-	var err, unplanned, evictions, untested, gates error
+	var err, unplanned, evictions, untested, checks, gates error
 	if checked.dryRuns, err = c.tryResources(ctx, r); err != nil {
 		return Checked{}, err
 	}
@@ -125,6 +130,7 @@ func (c Checker) Check(ctx context.Context, r Request) (Checked, error) {
 		unplanned = c.attachMemo(checked)
 		evictions = c.tryEvictions(ctx, checked.Plan)
 		untested = c.tryTemporary(ctx, checked)
+		checks = c.checkChecks(ctx, checked.Plan)
 	} else if slices.ContainsFunc(checked.dryRuns, dryRun.refused) {
 		unplanned = nil // the plan has most likely tripped over an object that the server has refused
 	}
@@ -136,7 +142,7 @@ func (c Checker) Check(ctx context.Context, r Request) (Checked, error) {
 	access := c.checkAccess(ctx, checked)
 	checked.Gates, gates = c.openGates(ctx, checked)
 	rejected := refusal(slices.Concat(checked.dryRuns, ofHooks), c.Cluster.Versions)
-	return checked, joinRefusals(ctx, rejected, unplanned, needs, evictions, access, untested, gates, c.Helm.CheckSize(r.Revision, nil))
+	return checked, joinRefusals(ctx, rejected, unplanned, needs, evictions, access, untested, checks, gates, c.Helm.CheckSize(r.Revision, nil))
 }
 
 // CheckOffline plans a request for an assumed cluster, as an upgrade of every workload.

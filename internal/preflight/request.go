@@ -97,7 +97,7 @@ func (c Checker) ForChart(d Draft, o ChartOptions, uses map[string]shared.Place)
 	if err != nil {
 		return Request{}, err
 	}
-	all := settings.Settings{Steps: c.Options.Steps, OrderBy: o.OrderBy}.Over(files)
+	all := settings.Settings{Steps: c.Options.Steps, Checks: c.Options.Checks, OrderBy: o.OrderBy}.Over(files)
 	if o.NoWeights {
 		all.Weights = new(false)
 	}
@@ -112,7 +112,7 @@ func (c Checker) ForChart(d Draft, o ChartOptions, uses map[string]shared.Place)
 		return r, err
 	}
 	r.memo = &state.Memo{OrderBy: all.OrderBy, Uses: uses, Secrets: d.secrets}
-	r.input.Steps = all.Steps
+	r.input.Steps, r.input.Checks = all.Steps, all.Checks
 	if r.input.Gates, err = all.Gates(resources); err != nil {
 		return r, err
 	}

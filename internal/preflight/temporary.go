@@ -30,7 +30,7 @@ func (c Checker) tryTemporary(ctx context.Context, checked Checked) error {
 	for i, layer := range p.Layers {
 		begun := slices.ContainsFunc(layer.Workloads, func(w *plan.Workload) bool { return w.Decided != nil })
 		tests := layer.SteeredTests(c.Options.Parallel)
-		if begun || len(tests) == 0 {
+		if begun || len(tests) == 0 && !slices.ContainsFunc(layer.Workloads, (*plan.Workload).Previews) {
 			continue
 		}
 		p.DoWithout(i, c.denials(ctx, checked.Draft, layer, tests), checked.input.Promotion)
@@ -73,6 +73,9 @@ func (c Checker) denials(ctx context.Context, d Draft, layer plan.Layer, tests [
 			c.forewarn(fmt.Sprintf("%s will have no preview: %v", w.Key(), err))
 		}
 	}
+	if len(tests) == 0 {
+		return denials
+	}
 	for _, w := range steered {
 		if err := hooks.TryStandIns(ctx, c.Cluster, w, tag); denied(err) {
 			denials.Routes[w.Key()] = fmt.Sprintf("no Service can be made for one pod of %s: %v", w.Key(), err)
@@ -113,7 +116,7 @@ func (c Checker) crowdedPreview(ctx context.Context, checked Checked, layer plan
 		return nil // its rollback comes first, and may free pods
 	}
 	w, found := lists.Find(layer.Workloads, (*plan.Workload).Previews)
-	if !found || !w.Alone || tests[0].GetNamespace() != w.GetNamespace() {
+	if !found || !w.Alone || w.Preview.ForRequests || len(tests) == 0 || tests[0].GetNamespace() != w.GetNamespace() {
 		return nil
 	}
 	if slices.ContainsFunc(changing(p), func(key manifest.Key) bool { return key != w.Key() && (key.RunsPods() || key.Is(manifest.Quota)) }) {

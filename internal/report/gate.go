@@ -45,7 +45,11 @@ type Gate struct {
 	Lowest  *float64 `json:"lowest,omitempty"`
 	Highest *float64 `json:"highest,omitempty"`
 	// Measurements counts the answers that gave a verdict.
-	Measurements int    `json:"measurements"`
+	Measurements int `json:"measurements"`
+	// Failures counts those that said no, of which FailureLimit are allowed.
+	Failures     int    `json:"failures,omitempty"`
+	FailureLimit int    `json:"failureLimit,omitempty"`
+	WarnOnly     bool   `json:"warnOnly,omitempty"`
 	Note         string `json:"note,omitempty"`
 	Span
 }
@@ -85,5 +89,12 @@ func (g Gate) Allowed() string {
 }
 
 func (g Gate) foreseen() string {
-	return fmt.Sprintf("%s at %s wants %s, for %s", g.Name, when(g.Step, g.Layer), g.Allowed(), g.Note)
+	text := fmt.Sprintf("%s at %s wants %s, for %s", g.Name, when(g.Step, g.Layer), g.Allowed(), g.Note)
+	if g.FailureLimit > 0 {
+		text += "; it allows " + Count(g.FailureLimit, "failure")
+	}
+	if g.WarnOnly {
+		text += "; it only warns"
+	}
+	return text
 }

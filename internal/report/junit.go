@@ -39,7 +39,7 @@ type junitDetail struct {
 	Text    string `xml:",chardata"`
 }
 
-// JUnit has a case for each run of a test or a gate, a skipped one for each untested step, and one for
+// JUnit has a case for each run of a test, a gate or a request, a skipped one for each untested step, and one for
 // the rollout as a whole, so that a release that fails before any test is not shown as green. A CI
 // system follows a case by its name, so a name has nothing that differs from run to run.
 func JUnit(r Report) (string, error) {
@@ -54,6 +54,9 @@ func JUnit(r Report) (string, error) {
 	for _, g := range r.Gates {
 		c := junitCase{Class: r.Release + "." + g.Name, Name: "gate at step " + when(g.Step, g.Layer), Time: g.Seconds}
 		suite.add(c, g.Result, junitDetail{Message: g.Note, Type: GateFailed, Text: g.Measured()})
+	}
+	for _, q := range r.Requests {
+		suite.addRequest(r, q)
 	}
 	for _, layer := range r.Layers {
 		if len(r.Layers) == 1 {
@@ -75,6 +78,19 @@ func JUnit(r Report) (string, error) {
 	return fmt.Sprintf("%s%s\n", xml.Header, data), err
 }
 
+func (s *junitSuite) addRequest(r Report, q Request) {
+	name := strings.TrimSuffix(fmt.Sprintf("%s of GET %s", q.Kind, q.Path), " of GET ")
+	c := junitCase{Class: r.Release + "." + q.Resource, Name: name + " at step " + when(q.Step, q.Layer), Time: q.Seconds}
+	detail := junitDetail{Message: q.Says() + ": " + q.Note, Text: strings.TrimSpace(q.Answered() + "\n" + q.Note)}
+	result := q.Result
+	if result == Warned {
+		result = Pass
+	} else if result == Fail {
+		detail.Message, detail.Type = q.Answered(), map[RequestKind]Code{Comparison: ComparisonFailed, Check: CheckFailed}[q.Kind]
+	}
+	s.add(c, result, detail)
+}
+
 // rolloutOutput is the verdict, with what a rollback has not undone.
 func rolloutOutput(r Report) string {
 	lines := []string{r.Summary}
@@ -83,6 +99,9 @@ func rolloutOutput(r Report) string {
 	}
 	for _, j := range r.jobsWithLogs() {
 		lines = append(lines, r.logTitle(j)+":", j.Log)
+	}
+	for _, e := range r.NewErrors {
+		lines = append(append(lines, e.title()+":"), e.Lines...)
 	}
 	return strings.Join(lines, "\n")
 }
@@ -97,7 +116,7 @@ func (s *junitSuite) add(c junitCase, result Result, detail junitDetail) {
 	case Fail:
 		c.Failure = &detail
 		s.Failures++
-	case Skip, Planned, Stopped:
+	case Skip, Planned, Stopped, Warned:
 		c.Skipped = &junitDetail{Message: detail.Message}
 		s.Skipped++
 	default:

@@ -104,6 +104,16 @@ func (p *page) run(r Report) {
 			return []string{t.Name, when(t.Step, t.Layer), string(t.Result), t.Against(), t.timeIf(t.Result), t.Note}
 		}))
 	}
+	if len(r.Requests) > 0 {
+		p.block("### Requests")
+		p.table([]string{"Workload", "Step", "Result", "Answers", "Sent by", "Note"}, lists.Map(r.Requests, func(q Request) []string {
+			return []string{q.Resource, when(q.Step, q.Layer), q.Says(), q.Answered(), q.Address(), q.Note}
+		}))
+	}
+	for _, e := range r.NewErrors {
+		p.block("### %s", Prose(e.title()))
+		p.code("text", strings.Join(e.Lines, "\n"))
+	}
 	if len(r.Gates) > 0 {
 		p.block("### Gates")
 		p.table([]string{"Gate", "Step", "Result", "Measured", "Allowed", "Note"}, lists.Map(r.Gates, func(g Gate) []string {
@@ -164,6 +174,7 @@ func (p *page) plan(r Report) {
 		}
 		p.list("Hooks", lists.Map(r.Plan.Hooks, Hook.says))
 		p.list("Tests", lists.Map(r.Tests, Test.foreseen))
+		p.list("Requests", foreseenRequests(r.Requests))
 		p.list("Gates", lists.Map(r.Gates, Gate.foreseen))
 	})
 }

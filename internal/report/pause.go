@@ -32,8 +32,9 @@ func (p Pause) Share() string {
 
 // Account is the part of a paused run's report that goes on in that of `promote`.
 type Account struct {
-	Warnings []string `json:"warnings,omitempty"`
-	Layers   []Layer  `json:"layers"`
-	Tests    []Test   `json:"tests,omitempty"`
-	Gates    []Gate   `json:"gates,omitempty"`
+	Warnings []string  `json:"warnings,omitempty"`
+	Layers   []Layer   `json:"layers"`
+	Tests    []Test    `json:"tests,omitempty"`
+	Gates    []Gate    `json:"gates,omitempty"`
+	Requests []Request `json:"requests,omitempty"`
 }

@@ -32,6 +32,7 @@ func textPlan(out *strings.Builder, r Report, style Style) {
 	}
 	section("Hooks", lists.Map(r.Plan.Hooks, Hook.says))
 	section("Tests", textTests(r.Tests))
+	section("Requests", foreseenRequests(r.Requests))
 	section("Gates", lists.Map(r.Gates, Gate.foreseen))
 
 	for _, c := range r.Plan.Changes {

@@ -51,24 +51,26 @@ func (r Report) ExitCode() int {
 // Report is the whole account of one command. Its JSON form is a contract:
 // docs/reference.md describes each field.
 type Report struct {
-	SchemaVersion    int      `json:"schemaVersion"`
-	Command          string   `json:"command,omitempty"`
-	Outcome          Outcome  `json:"outcome"`
-	Summary          string   `json:"summary"`
-	Release          string   `json:"release"`
-	Namespace        string   `json:"namespace"`
-	Chart            string   `json:"chart,omitempty"`
-	Revision         int      `json:"revision"`
-	PreviousRevision int      `json:"previousRevision"`
-	Changed          bool     `json:"changed"`
-	Cause            *Cause   `json:"cause"`
-	Rollback         *Undo    `json:"rollback,omitempty"`
-	Next             string   `json:"next,omitempty"`
-	Warnings         []string `json:"warnings"`
-	Layers           []Layer  `json:"layers"`
-	Tests            []Test   `json:"tests"`
-	Gates            []Gate   `json:"gates,omitempty"`
-	Notes            string   `json:"notes,omitempty"`
+	SchemaVersion    int         `json:"schemaVersion"`
+	Command          string      `json:"command,omitempty"`
+	Outcome          Outcome     `json:"outcome"`
+	Summary          string      `json:"summary"`
+	Release          string      `json:"release"`
+	Namespace        string      `json:"namespace"`
+	Chart            string      `json:"chart,omitempty"`
+	Revision         int         `json:"revision"`
+	PreviousRevision int         `json:"previousRevision"`
+	Changed          bool        `json:"changed"`
+	Cause            *Cause      `json:"cause"`
+	Rollback         *Undo       `json:"rollback,omitempty"`
+	Next             string      `json:"next,omitempty"`
+	Warnings         []string    `json:"warnings"`
+	Layers           []Layer     `json:"layers"`
+	Tests            []Test      `json:"tests"`
+	Gates            []Gate      `json:"gates,omitempty"`
+	Requests         []Request   `json:"requests,omitempty"`
+	NewErrors        []NewErrors `json:"newErrors,omitempty"`
+	Notes            string      `json:"notes,omitempty"`
 	// Pause is the one at which the release stands, and EndedPause the one that the command has ended.
 	Pause      *Pause `json:"pause,omitempty"`
 	EndedPause *Pause `json:"endedPause,omitempty"`
@@ -164,6 +166,8 @@ const (
 	// Stopped is for what was under way when another layer failed.
 	Stopped Result = "stopped"
 	Planned Result = "planned"
+	// Warned is for a request that has passed with a warning, and for a gate that has failed but only warns.
+	Warned Result = "warned"
 	// AtPause is for a pause, and its layer, until the rollout is promoted.
 	AtPause Result = "paused"
 )

@@ -130,10 +130,11 @@ func tally(r Report) string {
 			passed[g.Name] = true
 		}
 	}
+	text := testTally(r.Tests) + requestTally(r.Requests, Comparison) + requestTally(r.Requests, Check)
 	if len(passed) == 0 {
-		return testTally(r.Tests)
+		return text
 	}
-	return fmt.Sprintf("%s; %s passed", testTally(r.Tests), Count(len(passed), "gate"))
+	return fmt.Sprintf("%s; %s passed", text, Count(len(passed), "gate"))
 }
 
 func testTally(tests []Test) string {

@@ -20,6 +20,9 @@ func Text(r Report, style Style) string {
 	for _, j := range r.jobsWithLogs() {
 		out.WriteString(indent("", r.logTitle(j)+":") + indent("  │ ", j.Log) + "\n")
 	}
+	for _, e := range r.NewErrors {
+		out.WriteString(indent("", e.title()+":") + indent("  │ ", strings.Join(e.Lines, "\n")) + "\n")
+	}
 	textResources(&out, r.Resources, style)
 	if r.Plan != nil {
 		textPlan(&out, r, style)

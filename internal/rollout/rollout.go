@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -259,6 +260,19 @@ func (r *Rollout) Pods(ctx context.Context) (ready, starting []*corev1.Pod, err 
 		}
 	}
 	return ready, starting, err
+}
+
+// OldPods returns the pods that serve and lack the new template.
+func (r *Rollout) OldPods(ctx context.Context) ([]*corev1.Pod, error) {
+	f, err := r.driver.Cluster.Fleet(ctx, r.Key())
+	if err != nil {
+		return nil, err
+	}
+	old := f.Old
+	if !r.written && !readiness.SameTemplate(f.Spec.Template, r.Next.Spec.Template) {
+		old = f.Pods()
+	}
+	return lists.Filter(old, readiness.Serving), nil
 }
 
 // Written reports whether the workload has been given its new template.

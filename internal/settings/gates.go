@@ -23,6 +23,7 @@ import (
 
 const (
 	maxGates        = 20
+	maxFailureLimit = 100
 	defaultInterval = 10 * time.Second
 )
 
@@ -82,14 +83,16 @@ func (g *gate) read(item *yaml.Node) error {
 				return at(node, "%s must have keys of its own, as in {url: ADDRESS}", kind)
 			}
 			g.Kind = kind
-			own["url"], own["service"], own["headers"] = scalar("url", &g.URL, parseURL), scalar("service", &g.Service, parseService), g.readHeaders
+			own["url"], own["service"], own["headers"] = scalar("url", &g.URL, parseURL), scalar("service", &g.Service, parseService), headers(&g.Headers)
 			return readKeys(node, own)
 		}
 	}
 	err := readKeys(item, readers{
-		"name":     scalar("name", &g.Name, parseGateName),
-		"interval": scalar("interval", &g.Interval, parseInterval),
-		"timeout":  scalar("timeout", &g.Timeout, plan.ParseTimeout),
+		"name":         scalar("name", &g.Name, parseGateName),
+		"interval":     scalar("interval", &g.Interval, parseInterval),
+		"timeout":      scalar("timeout", &g.Timeout, plan.ParseTimeout),
+		"failureLimit": scalar("failureLimit", &g.FailureLimit, parseFailureLimit),
+		"warnOnly":     boolean("warnOnly", &g.WarnOnly),
 		"match": func(node *yaml.Node) error {
 			g.match = &match{}
 			return g.match.read(node)
@@ -116,19 +119,29 @@ func (g *gate) read(item *yaml.Node) error {
 	return nil
 }
 
-// readHeaders never quotes a value, which may be a secret that was put there by mistake.
-func (g *gate) readHeaders(mapping *yaml.Node) error {
-	g.Headers = map[string]string{}
-	return eachEntry(mapping, nil, func(name string, value *yaml.Node) error {
-		switch {
-		case !httpguts.ValidHeaderFieldName(name):
-			return at(value, "a header's name has only letters, digits and hyphens")
-		case !plan.Variable.MatchString(value.Value):
-			return at(value, "header %s must come from the environment, so that a pause does not store it; write something like \"Bearer $TOKEN\"", name)
-		}
-		g.Headers[textproto.CanonicalMIMEHeaderKey(name)] = strings.TrimSpace(value.Value)
-		return nil
-	})
+// headers never quotes a value, which may be a secret that was put there by mistake.
+func headers(target *plan.Headers) func(*yaml.Node) error {
+	return func(mapping *yaml.Node) error {
+		*target = plan.Headers{}
+		return eachEntry(mapping, nil, func(name string, value *yaml.Node) error {
+			switch {
+			case !httpguts.ValidHeaderFieldName(name):
+				return at(value, "a header's name has only letters, digits and hyphens")
+			case !plan.Variable.MatchString(value.Value):
+				return at(value, "header %s must come from the environment, so that a pause does not store it; write something like \"Bearer $TOKEN\"", name)
+			}
+			(*target)[textproto.CanonicalMIMEHeaderKey(name)] = strings.TrimSpace(value.Value)
+			return nil
+		})
+	}
+}
+
+func parseFailureLimit(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 0 || n > maxFailureLimit {
+		return 0, fmt.Errorf("use a whole number from 0 to %d", maxFailureLimit)
+	}
+	return n, nil
 }
 
 var gateName = regexp.MustCompile(`^[\pL\d][\pL\d_. -]{0,62}$`)

@@ -40,7 +40,8 @@ func read(name string, data []byte, ofChart bool) (Settings, error) {
 			"steps":     optional(func(list *yaml.Node) error { return s.readSteps(list, parseSteps) }),
 			"gates":     optional(readGates),
 			"order-by":  optional(scalar("order-by", &s.OrderBy, ParseOrderBy)),
-			"weights":   optional(s.readWeights),
+			"weights":   optional(boolean("weights", &s.Weights)),
+			"checks":    optional(func(list *yaml.Node) error { return s.readChecks(list, ofChart) }),
 			"subcharts": optional(func(mapping *yaml.Node) error { return s.readEdges(name, mapping) }),
 			"resources": optional(func(list *yaml.Node) error { return s.readRules(name, list, ofChart) }),
 		})
@@ -96,13 +97,6 @@ func ParseOrderBy(text string) (string, error) {
 		return "", errors.New("use the name of an annotation, such as " + manifest.SyncWaveAnnotation)
 	}
 	return text, nil
-}
-
-func (s *Settings) readWeights(node *yaml.Node) error {
-	if node.Decode(&s.Weights) != nil {
-		return at(node, "weights must be true or false")
-	}
-	return nil
 }
 
 func (s *Settings) readEdges(file string, mapping *yaml.Node) error {

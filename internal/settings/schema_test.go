@@ -53,6 +53,18 @@ func TestSchemaAndParserAgree(t *testing.T) {
 		"gates: [{name: a, webhook: {url: 'http://a', headers: {A: b}}}]":                                               false,
 		"gates: [{name: a, webhook: {url: 'http://a', max: 1}}]":                                                        false,
 
+		"gates: [{name: a, failureLimit: 2, warnOnly: true, webhook: {url: 'http://a'}}]": true,
+		"gates: [{name: a, failureLimit: -1, webhook: {url: 'http://a'}}]":                false,
+
+		"checks: [/a, {path: '/b?c=d', workload: Deployment/web, port: 80, scheme: https, host: a.example, headers: {A: $B}, status: 401, text: ok}]": true,
+		"checks: [{path: /, port: http, status: 2xx}]": true,
+		"checks: [a]":                          false,
+		"checks: [{status: 200}]":              false,
+		"checks: [{path: /, status: 99}]":      false,
+		"checks: [{path: /, port: 70000}]":     false,
+		"checks: [{path: /, method: POST}]":    false,
+		"checks: [{path: /, headers: {A: b}}]": false,
+
 		"weights: maybe":                  false,
 		"subcharts: {api: {after: [db]}}": false,
 		"step: [1]":                       false,

@@ -27,9 +27,11 @@ type Settings struct {
 	OrderBy string
 	// Weights is nil unless a file says whether the subcharts' weights give their order.
 	Weights *bool
-	rules   []rule
-	edges   []edge
-	gates   []gate
+	// Checks adds up those of all files.
+	Checks []plan.Check
+	rules  []rule
+	edges  []edge
+	gates  []gate
 }
 
 // edge says what a Chart.yaml's depends-on would.
@@ -59,6 +61,7 @@ func (s Settings) Over(weaker Settings) Settings {
 	}
 	s.OrderBy, s.Weights = cmp.Or(s.OrderBy, weaker.OrderBy), cmp.Or(s.Weights, weaker.Weights)
 	s.rules, s.edges = slices.Concat(weaker.rules, s.rules), slices.Concat(weaker.edges, s.edges)
+	s.Checks = slices.Concat(weaker.Checks, s.Checks)
 	s.gates = slices.Concat(slices.DeleteFunc(slices.Clone(weaker.gates), func(g gate) bool { return s.hasGate(g.Name) }), s.gates)
 	return s
 }

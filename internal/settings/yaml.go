@@ -45,6 +45,16 @@ func scalar[T any](key string, target *T, parse func(string) (T, error)) func(*y
 	}
 }
 
+// boolean reads true or false into a bool, or into a pointer to one.
+func boolean(key string, target any) func(*yaml.Node) error {
+	return func(node *yaml.Node) error {
+		if node.Decode(target) != nil {
+			return at(node, "%s must be true or false", key)
+		}
+		return nil
+	}
+}
+
 func glob(target *string) func(*yaml.Node) error {
 	return func(node *yaml.Node) error {
 		*target = strings.ToLower(strings.TrimSpace(node.Value))
@@ -96,10 +106,10 @@ func eachEntry(mapping *yaml.Node, keys []string, do func(key string, value *yam
 	for _, written := range slices.Sorted(maps.Keys(entries)) {
 		key, value := written, entries[written]
 		if keys != nil {
-			key = strings.ToLower(written)
+			key, _ = lists.Find(keys, func(known string) bool { return strings.EqualFold(known, written) })
 		}
 		switch {
-		case keys != nil && !slices.Contains(keys, key):
+		case keys != nil && key == "":
 			return at(keyNode(mapping, written), "unknown key %q; use %s", written, strings.Join(keys, ", "))
 		case seen[key]:
 			return at(keyNode(mapping, written), "%q is there twice", key)

@@ -5,10 +5,12 @@ package store
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"os"
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/compare"
 	"github.com/progressive-helm/progressive-helm/internal/gate"
 	"github.com/progressive-helm/progressive-helm/internal/hooks"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -17,6 +19,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 	"github.com/progressive-helm/progressive-helm/internal/state"
+	"github.com/progressive-helm/progressive-helm/internal/tunnel"
 )
 
 // Target says which release a command works on, and how.
@@ -132,8 +135,23 @@ func (s *Store) Hooks(revision *release.Revision) hooks.Runner {
 
 // OpenGate returns the means to ask a gate.
 func (s *Store) OpenGate(config plan.Gate) (*gate.Gate, error) {
-	server, transport := s.Cluster.Proxy()
-	return gate.Open(config, gate.Env{Report: s.Report, Getenv: os.Getenv, Namespace: s.Namespace, Timeout: s.Timeout, APIServer: server, Transport: transport})
+	return gate.Open(config, gate.Env{Report: s.Report, Getenv: os.Getenv, Namespace: s.Namespace, Timeout: s.Timeout, WayTo: s.wayTo})
+}
+
+func (s *Store) wayTo(service plan.ServiceAddress) http.RoundTripper {
+	key := service.Key(s.Namespace)
+	find := func(ctx context.Context) (tunnel.Endpoint, error) { return s.Cluster.Endpoint(ctx, key, service.Port) }
+	return s.Cluster.Tunnels().ToService(key.Namespace, service.InProxy(), find)
+}
+
+// Requests returns the means to send GETs to pods. The caller must Close it.
+func (s *Store) Requests() *compare.Client {
+	return &compare.Client{API: s.Cluster.Tunnels(), Headers: s.HeadersOf}
+}
+
+// HeadersOf returns a request's headers, with a check's variables filled in.
+func (s *Store) HeadersOf(r plan.Request) (http.Header, error) {
+	return cmp.Or(r.Check, &plan.Check{}).Headers.Fill("the check of "+r.Path, os.Getenv, s.Report.Secrets)
 }
 
 // RunHooks runs the hooks of an event, unless --no-hooks is set, and returns those that it began.

@@ -1,6 +1,7 @@
 package fakecluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,7 +13,7 @@ const reviewGroup = authorizationv1.GroupName
 
 type permission struct{ verb, resource string }
 
-// Deny takes from every user some verbs on a resource, such as "pods", or on "*". Access reviews say so too.
+// Deny takes from every user some of a Request's verbs on a resource, such as "pods", or on "*". Access reviews say so too.
 func (c *Cluster) Deny(resource string, verbs ...string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -45,7 +46,8 @@ func (c *Cluster) authorize(r Request) error {
 func (c *Cluster) review(asked Object) Object {
 	switch review := asked.(type) {
 	case *authorizationv1.SelfSubjectAccessReview:
-		review.Status.Allowed = c.allows(review.Spec.ResourceAttributes.Verb, review.Spec.ResourceAttributes.Resource)
+		attributes := review.Spec.ResourceAttributes
+		review.Status.Allowed = c.allows(cmp.Or(attributes.Subresource, attributes.Verb), attributes.Resource)
 	case *authorizationv1.SelfSubjectRulesReview:
 		if everything := []string{"*"}; len(c.denied) == 0 {
 			review.Status.ResourceRules = []authorizationv1.ResourceRule{{Verbs: everything, APIGroups: everything, Resources: everything}}

@@ -38,6 +38,8 @@ const (
 	CallsVariable = "CALLS"
 	// PrintsVariable has a line for the pod's log.
 	PrintsVariable = "PRINTS"
+	// AnswersVariable has statuses for paths, as in "/=500 /cart=404". Any other path gets 200.
+	AnswersVariable = "ANSWERS"
 	// ToleratesVariable has a number. The pod crashes while more pods than that run another image under a controller.
 	ToleratesVariable = "TOLERATES"
 )

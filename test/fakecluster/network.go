@@ -1,11 +1,18 @@
 package fakecluster
 
 import (
+	"fmt"
+	"net/http"
 	"slices"
+	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 func (c *Cluster) selected(namespace string, selector labels.Set) []*corev1.Pod {
@@ -52,4 +59,24 @@ func (c *Cluster) resolve(client *corev1.Pod, host string) []*corev1.Pod {
 		}
 	}
 	return slices.DeleteFunc(all[*corev1.Pod](c), func(pod *corev1.Pod) bool { return address == "" || pod.Status.PodIP != address })
+}
+
+// proxy answers for a pod, as its AnswersVariable says, with its image as the body. A pod that has a migration's
+// name after a status, as in "/=500:migrate", gives that status only until a Job of that name has been made.
+func (c *Cluster) proxy(w http.ResponseWriter, r Request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pod, found := lists.Find(all[*corev1.Pod](c), func(pod *corev1.Pod) bool { return strings.Contains(r.Name, ":"+pod.Name+":") })
+	if !found {
+		reply(w, nil, apierrors.NewNotFound(r.kind.groupResource(), r.Name))
+		return
+	}
+	for answer := range strings.FieldsSeq(variable(pod, AnswersVariable)) {
+		rest, fits := strings.CutPrefix(answer, r.Path+"=")
+		text, migration, _ := strings.Cut(rest, ":")
+		if status, _ := strconv.Atoi(text); fits && !slices.ContainsFunc(c.writes, func(w Request) bool { return w.String() == "create Job/"+migration }) {
+			w.WriteHeader(status)
+		}
+	}
+	fmt.Fprint(w, pod.Spec.Containers[0].Image)
 }

@@ -1,6 +1,7 @@
 package fakecluster
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -19,12 +20,15 @@ import (
 // Request is what a client has asked for.
 type Request struct {
 	User string
-	// Verb is a role's word for the request, or "evict" or "log".
+	// Verb is a role's word for the request, or "evict", "log", "portforward" or "proxy".
 	Verb                  string
 	Kind, Namespace, Name string
 	DryRun                bool
 	// Object is what a creation or an update sends. In the log of writes, Object is what was stored or deleted.
 	Object Object
+	// Path and Header are what the proxy passes on.
+	Path   string
+	Header http.Header
 
 	kind      kind
 	query     url.Values
@@ -90,6 +94,10 @@ func (c *Cluster) serve(w http.ResponseWriter, raw *http.Request) {
 		panic(http.ErrAbortHandler)
 	case err != nil:
 		reply(w, nil, err)
+	case r.Verb == "portforward":
+		reply(w, nil, errors.New("this cluster has no port-forward"))
+	case r.Verb == "proxy":
+		c.proxy(w, r)
 	case r.Verb == "watch":
 		c.watch(raw.Context(), w, r)
 	default:
@@ -98,7 +106,7 @@ func (c *Cluster) serve(w http.ResponseWriter, raw *http.Request) {
 	}
 }
 
-var resourcePath = regexp.MustCompile(`^(api/v1|apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(?:/(eviction|log))?$`)
+var resourcePath = regexp.MustCompile(`^(api/v1|apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(?:/(eviction|log|portforward|proxy)(/.*)?)?$`)
 
 func (c *Cluster) parse(raw *http.Request, user, path string) (r Request, err error) {
 	c.mu.Lock()
@@ -114,7 +122,7 @@ func (c *Cluster) parse(raw *http.Request, user, path string) (r Request, err er
 		User: user, Kind: kinds[i].Kind, Namespace: parts[2], Name: parts[4], DryRun: query.Has("dryRun"),
 		kind: kinds[i], query: query, patchType: types.PatchType(raw.Header.Get("Content-Type")), manager: query.Get("fieldManager"),
 	}
-	r.Verb = verbOf(raw.Method, parts[5], r)
+	r.Verb, r.Path, r.Header = verbOf(raw.Method, parts[5], r), cmp.Or(parts[6], "/"), raw.Header
 	r.body, err = io.ReadAll(raw.Body)
 	if err != nil || r.Verb != "create" && r.Verb != "update" {
 		return r, err
@@ -130,8 +138,8 @@ func verbOf(method, subresource string, r Request) string {
 	switch {
 	case subresource == "eviction":
 		return "evict"
-	case subresource == "log":
-		return "log"
+	case subresource != "":
+		return subresource
 	case method == http.MethodPost:
 		return "create"
 	case method == http.MethodPut:

@@ -1,0 +1,104 @@
+package execute
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
+)
+
+func (l *layer) sender(r *rollout.Rollout, step string) *sender {
+	s := l.execution.newSender(r.Resource, l.execution.prepared.Plan.NameOf(l.Layer), step)
+	s.ColdStart = max(s.ColdStart, time.Duration(r.Next.Spec.MinReadySeconds)*time.Second)
+	now := *r // a soak's goal may change the rollout while the requests are sent
+	s.pods = func(ctx context.Context) (ready, old []*corev1.Pod, err error) {
+		if ready, _, err = now.Pods(ctx); err == nil {
+			old, err = now.OldPods(ctx)
+		}
+		return ready, old, err
+	}
+	// Under Helm, a new pod that needs its migration fails requests until the hook has run, and the release passes.
+	_, post := l.execution.prepared.Events()
+	if hook, awaited := r.AwaitedHook(l.store.HooksFor(l.execution.prepared.Revision, post)); awaited {
+		s.excuse = func(request plan.Request, entry *report.Request) {
+			if request.Check != nil {
+				return
+			}
+			entry.Result = report.Skip
+			entry.Note = fmt.Sprintf("the new pod gives %s, but may need the %s hook %s, which runs its image; it is judged after that", entry.New, post, hook.Key())
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			r.Comparisons[slices.IndexFunc(r.Comparisons, func(c plan.Request) bool { return c.Path == request.Path && c.New == request.New })].Baseline = entry.Old
+		}
+	}
+	return s
+}
+
+// survey asks the old pods before the layer's first step, while they are all there to disagree,
+// and drops the comparisons for which they are no specification.
+func (l *layer) survey(ctx context.Context, step string) error {
+	if l.surveyed {
+		return nil
+	}
+	l.surveyed = true
+	return cluster.Each(ctx, l.workloads(func(r *rollout.Rollout) bool { return r.Stepped() && !r.Written() }), func(_ int, r *rollout.Rollout) error {
+		if r.Uncompared != "" {
+			l.report.Update(func(all *report.Report) {
+				all.Requests = append(all.Requests, r.UncomparedEntry(l.execution.prepared.Plan.NameOf(l.Layer)))
+			})
+		}
+		s := l.sender(r, step)
+		defer s.Close()
+		reasons, err := s.Survey(ctx, r.Comparisons)
+		if err != nil {
+			return err
+		}
+		var usable []plan.Request
+		entries := s.entries(r.Comparisons)
+		for i, why := range reasons {
+			if why == "" {
+				usable = append(usable, r.Comparisons[i])
+			} else {
+				entries[i].Result, entries[i].Note = report.Skip, why
+			}
+		}
+		r.Comparisons = usable
+		return s.conclude(ctx, entries, nil)
+	})
+}
+
+// compareAndCheck sends each workload's requests to a new pod, and reads that pod's log for new errors.
+func (l *layer) compareAndCheck(ctx context.Context, step string, workloads []*rollout.Rollout) error {
+	return cluster.Each(ctx, workloads, func(_ int, r *rollout.Rollout) error {
+		s := l.sender(r, step)
+		return l.send(ctx, s, r.Workload, func(requests []plan.Request) error { return s.judge(ctx, requests) })
+	})
+}
+
+// send does the work of a step or a soak with those of a workload's requests that can be sent, and closes the sender.
+func (l *layer) send(ctx context.Context, s *sender, w *plan.Workload, work func([]plan.Request) error) error {
+	defer s.Close()
+	pods, err := s.look(ctx)
+	if err != nil || pods.New == nil {
+		return err
+	}
+	// Steps that have used up the old pods leave nothing to compare with.
+	if requests := lists.Filter(w.Requests(), func(r plan.Request) bool { return r.Check != nil || pods.Old != nil }); requests != nil {
+		err = work(requests)
+	}
+	if w.Compared && ctx.Err() == nil {
+		l.showNewErrors(ctx, w, pods)
+	}
+	if other, found := lists.Find(l.Workloads, func(other *plan.Workload) bool { return other != w && other.Stepped() }); found {
+		report.Advise(err, "if it needs the new version of another workload, such as %s, put it in a later layer", other.Key())
+	}
+	return err
+}
