@@ -27,6 +27,10 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
+  # Requests to new and old pods.
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
   # Which pods are new. A DaemonSet needs controllerrevisions in the same way, without patch.
   - apiGroups: [apps]
     resources: [replicasets]

@@ -15,6 +15,8 @@ import (
 // The images that hack/cluster loads into the workers.
 const (
 	BaseImage       = "busybox:1.35"
+	NginxTag        = "1.22.1"
+	PostgresImage   = "postgres:15"
 	PrometheusImage = "prom/prometheus:v2.34.0"
 )
 

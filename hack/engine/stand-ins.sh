@@ -16,6 +16,10 @@ import_stand_in() {
     settings=('ENV container=docker' 'ENTRYPOINT ["/usr/local/bin/entrypoint","/sbin/init"]')
     ;;
   busybox:* | alpine:*) write_busybox "$root" ;;
+  nginx:*)
+    write_nginx "$root"
+    settings=('CMD ["nginx","-g","daemon off;"]' 'STOPSIGNAL SIGQUIT')
+    ;;
   postgres:15) write_postgres "$root" ;;
   prom/prometheus:*) write_prometheus "$root" ;;
   golang:*)
@@ -55,13 +59,31 @@ write_busybox() {
   for applet in $(busybox --list); do ln -s /usr/local/bin/busybox "$1/bin/$applet"; done
 }
 
-# The packages are only unpacked: installing them would set up a server on this machine.
-write_postgres() {
-  local root=$1 home=/usr/lib/postgresql/15 package program
-  debian_packages libpq5 libxml2 libicu72 libreadline8 tzdata
-  (cd "$root" && apt-get update -qq && apt-get download -qq -o APT::Sandbox::User=root postgresql-15 postgresql-client-15)
+# unpack_packages ROOT PACKAGE...: installing them would set up a server on this machine.
+unpack_packages() {
+  local root=$1 package
+  (cd "$root" && apt-get update -qq && apt-get download -qq -o APT::Sandbox::User=root "${@:2}")
   for package in "$root"/*.deb; do dpkg-deb --extract "$package" "$root"; done
-  rm -rf "$root"/*.deb "$root$home/lib/bitcode" "$root"/usr/share/{doc,locale}
+  rm -rf "$root"/*.deb "$root"/usr/share/{doc,locale}
+}
+
+# As the official image does, it reads its servers from /etc/nginx/conf.d.
+write_nginx() {
+  local root=$1
+  unpack_packages "$root" nginx
+  write_busybox "$root"
+  add_libraries "$root" "$root/usr/sbin/nginx"
+  mkdir -p "$root"/{etc/nginx/conf.d,var/lib/nginx,var/log/nginx,run}
+  echo 'user root; error_log stderr; events {} http { access_log /dev/stdout; include /etc/nginx/conf.d/*.conf; }' >"$root/etc/nginx/nginx.conf"
+  echo root:x:0:0::/:/bin/sh >"$root/etc/passwd"
+  echo root:x:0: >"$root/etc/group"
+}
+
+write_postgres() {
+  local root=$1 home=/usr/lib/postgresql/15 program
+  debian_packages libpq5 libxml2 libicu72 libreadline8 tzdata
+  unpack_packages "$root" postgresql-15 postgresql-client-15
+  rm -rf "$root$home/lib/bitcode"
   write_busybox "$root"
   for program in postgres initdb psql pg_isready; do
     add_libraries "$root" "$root$home/bin/$program"

@@ -89,7 +89,7 @@ func TestADenialIsKnownBeforehand(t *testing.T) {
 			assert.Regexp(t, "step 10% will not be fully tested: .*the policy says no", planned.Warned())
 			s.Deploy(App("v2"), "--require-tests").IsRefused(report.NoTests)
 
-			r := s.Deploy(App("v2")).Succeeds()
+			r := s.Deploy(App("v2"), "--no-compare").Succeeds()
 			assert.Equal(t, []string{"preview", "10%"}, untestedSteps(r))
 			assert.Equal(t, []string{"smoke at final passed"}, r.TestRuns())
 			assert.Empty(t, r.WritesOf("Pod/web-preview"))
@@ -124,7 +124,7 @@ func TestADeniedTestLeavesTheOthersToRun(t *testing.T) {
 			s := Installed(t, chart("v1", "v1")...)
 			deny(s, http.StatusBadRequest, begins(write))
 
-			r := s.Deploy(chart("v2", fakecluster.Lies)).Ends(report.RolledBack, report.TestFailed)
+			r := s.Deploy(chart("v2", fakecluster.Lies), "--no-compare").Ends(report.RolledBack, report.TestFailed)
 
 			assert.Equal(t, []string{"smoke at preview failed"}, r.TestRuns())
 			assert.Empty(t, r.WritesOf("Pod/api-preview"))

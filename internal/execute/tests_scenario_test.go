@@ -21,7 +21,7 @@ func TestTheFlagsSayWhenATestRuns(t *testing.T) {
 		t.Run(flag, func(t *testing.T) {
 			s := Installed(t, App("v1")...)
 
-			r := s.Deploy(App("v2"), flag).Succeeds()
+			r := s.Deploy(App("v2"), flag, "--no-compare").Succeeds()
 
 			assert.Equal(t, want, r.TestRuns())
 			assert.Empty(t, r.WritesOf("Pod/web-preview"), "no preview pod is made without a test for it")
@@ -83,7 +83,7 @@ func TestATestThatCannotBeSteeredIsNotCalledAPass(t *testing.T) {
 	s := Installed(t, App("v1")...)
 	s.Fail("create Service/web-steered", ErrForbidden)
 
-	r := s.Deploy(App("v2")).Succeeds()
+	r := s.Deploy(App("v2"), "--no-compare").Succeeds()
 
 	assert.Equal(t, []string{"preview skipped", "10% passed", "100% passed"}, r.Steps())
 	assert.Equal(t, []string{"smoke at final passed"}, r.TestRuns())

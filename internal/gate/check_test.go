@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -74,7 +75,7 @@ func TestTheAPIServersOwnAnswerIsNotAWebhooksVerdict(t *testing.T) {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(status)
-			fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "code": %d}`, status)
+			fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "code": %d, "message": "it is %s: no"}`, status, strings.ToLower(http.StatusText(status)))
 		}))
 		defer server.Close()
 		around := surroundings()

@@ -213,7 +213,8 @@ func TestPreview(t *testing.T) {
 		{app{service: "type: LoadBalancer"}, nil, PreviewPod{Labels: hidden}},
 		{app{}, []string{ingress}, PreviewPod{Labels: hidden}},
 		{app{}, []string{ingress, policy}, PreviewPod{Labels: own, Exposed: "app"}},
-		{app{name: "untested"}, nil, PreviewPod{Skip: "no test that could run then is known to reach it"}},
+		{app{name: "untested"}, nil, PreviewPod{Labels: map[string]string{"app": "untested", "version": "v2"}, ForRequests: true}},
+		{app{name: "untested", ports: "{port: 80, targetPort: http, appProtocol: redis}"}, nil, PreviewPod{Skip: "no test that could run then is known to reach it"}},
 		{app{kind: "StatefulSet"}, nil, PreviewPod{Skip: "only a Deployment can have one"}},
 		{app{spec: "strategy: {rollingUpdate: {maxUnavailable: 1}}"}, nil, PreviewPod{Skip: "the chart allows no extra pod"}},
 		{app{pod: mountClaim}, []string{claim}, PreviewPod{Skip: "claim data is not meant for two pods at once"}},
@@ -252,7 +253,7 @@ func TestBadAnnotationsNameTheirTemplate(t *testing.T) {
 }
 
 func TestWarningsSayWhatIsNotChecked(t *testing.T) {
-	in := input(t, "1", []app{{}, {name: "worker"}, {name: "db", spec: "strategy: {type: Recreate}"}})
+	in := input(t, "1", []app{{}, {name: "api"}, {name: "worker", ports: "{port: 80, targetPort: http, appProtocol: amqp}"}, {name: "db", spec: "strategy: {type: Recreate}"}})
 	in.Tests.Skip = []string{"typo"}
 	assert.Equal(t, []string{
 		`--skip-test "typo" matches no test`,
@@ -262,6 +263,8 @@ func TestWarningsSayWhatIsNotChecked(t *testing.T) {
 
 	in = input(t, "1", []app{{}})
 	in.Hooks = nil
+	assert.Empty(t, build(t, in).Warnings)
+	in.NoCompare = true
 	assert.Equal(t, []string{"the chart has no tests, so only readiness is checked"}, build(t, in).Warnings)
 }
 

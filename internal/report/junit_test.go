@@ -27,7 +27,8 @@ func TestJUnitNamesAreUniqueAndHaveNothingOfOneRun(t *testing.T) {
 	cases := suiteOf(t, r).Cases
 	assert.Equal(t, []string{
 		"shop.answers: step 10% of layer app", "shop.answers: step 10% of layer app (2)", "shop.answers: step 10% of layer db",
-		"shop.errors: gate at step 1m", "shop.errors: gate at step 1m (2)", "shop: rollout",
+		"shop.errors: gate at step 1m", "shop.errors: gate at step 1m (2)",
+		"shop.Deployment/web: comparison of GET /cart at step 10%", "shop.Deployment/web: check of GET /health at step 10%", "shop: rollout",
 	}, lists.Map(cases, func(c junitCase) string { return c.Class + ": " + c.Name }))
 	assert.Equal(t, "against web-x2\nok", cases[1].Output)
 }

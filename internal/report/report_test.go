@@ -33,8 +33,22 @@ func caught(log string) Report {
 			Name: "answers", Step: "1", Pod: "answers-x", Targets: []string{"web-1"}, Result: Fail, Reach: Steered,
 			Attempts: 1, Note: "exit code 1", Log: log, Span: Span{Seconds: 2.1},
 		}},
+		Requests: []Request{
+			cart("1", Fail, Answers{{Status: 200, Count: 30}, {Status: 500, Count: 9}, {Count: 1}}),
+			{Kind: Comparison, Resource: "StatefulSet/db", Step: "preview", Result: Skip, Note: "it is not known to answer HTTP"},
+		},
+		NewErrors: []NewErrors{{Resource: "Deployment/web", Lines: strings.Split(log, "\n")}},
 	}
 	r.Summary = summarize(r)
+	return r
+}
+
+// cart is a comparison with old pods that have always answered 200.
+func cart(step string, result Result, answers Answers) Request {
+	r := Request{Kind: Comparison, Resource: "Deployment/web", Step: step, Path: "/cart", Host: "shop.example.com", Port: 8080, Scheme: "http", Result: result}
+	if answers != nil {
+		r.Pod, r.Old, r.New = "web-1", Answers{{Status: 200, Count: answers.Total()}}, answers
+	}
 	return r
 }
 
@@ -50,6 +64,10 @@ func atPause() Report {
 			Name: "release", Result: AtPause, Workloads: web, Span: Span{Seconds: 74},
 			Steps: []Step{{Step: "10%", Result: Pass, Span: Span{Seconds: 14}}, {Step: "1m", Result: Pass, Span: Span{Seconds: 60}}, {Step: PauseStep, Result: AtPause}},
 		}},
+		Requests: []Request{
+			cart("10%", Pass, Answers{{Status: 200, Count: 20}}),
+			{Kind: Check, Resource: "Deployment/web", Step: "10%", Path: "/health", Host: "web", Port: 8080, Scheme: "http", Expected: "2xx", New: Answers{{Status: 204, Count: 20}}, Result: Pass},
+		},
 		Gates: []Gate{
 			{Name: "errors", Kind: Prometheus, Step: "1m", Result: Pass, Max: new(0.01), Value: new(0.002), Lowest: new(0.0), Highest: new(0.004), Measurements: 7},
 			{Name: "smoke", Kind: Webhook, Step: "1m", Result: Pass, Measurements: 7, Note: "example.com answered 200 OK"},
@@ -110,6 +128,7 @@ func planned(name, diff string) Report {
 			{Name: "answers", Layer: name, Step: "10%", Targets: []string{"Deployment/web"}, Result: Planned, Reach: Steered},
 			{Name: "answers", Step: FinalStep, Targets: []string{}, Result: Planned, Reach: Shared},
 		},
+		Requests: []Request{cart("10%", Planned, nil), cart("50%", Planned, nil)},
 		Plan: &Plan{
 			Hooks:   []Hook{{Member: Member{Resource: "Job/seed", Namespace: "prod", Source: "web/templates/seed.yaml"}, Event: "post-upgrade"}},
 			Changes: []Change{{Member: web, Action: Update, Diff: diff}},

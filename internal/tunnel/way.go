@@ -13,6 +13,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
+
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 )
 
 // API is the way to the API server.
@@ -113,6 +115,6 @@ func (e NoWayIn) Error() string {
 
 // Denied reports whether the user may take neither road.
 func (e NoWayIn) Denied() bool {
-	denied := func(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) }
-	return denied(e.Forward) && denied(e.Proxy)
+	// Of a port-forward's refusal, client-go keeps only the text.
+	return apierrors.IsUnauthorized(e.Proxy) || apierrors.IsForbidden(e.Proxy) && errtext.QuotesDenial(e.Forward.Error())
 }

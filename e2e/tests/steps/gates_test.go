@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +18,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/e2e/charts"
 	"github.com/progressive-helm/progressive-helm/e2e/harness"
 	"github.com/progressive-helm/progressive-helm/internal/gate"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -30,6 +33,14 @@ func gatesFlag(e *harness.Env, gates ...string) string {
 	return "--config=" + strings.TrimPrefix(e.ValuesFlag(text), "--values=")
 }
 
+// manualsQuery returns the first query of the manual, for the metric of the gradual chart.
+func manualsQuery(e *harness.Env) string {
+	manual, err := os.ReadFile("../docs/pauses-and-gates.md")
+	e.NoError(err)
+	query := regexp.MustCompile(`(?s)query: \|\n(.*?)\n +min: 0.99`).FindSubmatch(manual)[1]
+	return strings.ReplaceAll(strings.Join(strings.Fields(string(query)), " "), "http_requests_total", "requests_total")
+}
+
 func gateResults(r harness.Result) (gates []string) {
 	for _, g := range r.Gates {
 		gates = append(gates, strings.TrimSpace(fmt.Sprint(g.Name, " ", g.Step, " ", g.Result, " ", g.Reason)))
@@ -41,7 +52,8 @@ func TestPrometheusCatchesWhatTheTestsPass(t *testing.T) {
 	e := newGradualEnv(t)
 	e.SendTraffic("web/cgi-bin/work")
 	address := startPrometheus(e.Env)
-	errors := fmt.Sprintf(`name: errors, prometheus: {url: %q, query: '%s', max: 0.05}`, address, errorShare("$NEW_PODS"))
+	manual := fmt.Sprintf(`name: errors, prometheus: {url: %q, query: '%s', min: 0.99}`, address, manualsQuery(e.Env))
+	misspelt := strings.NewReplacer("name: errors", "name: misspelt, warnOnly: true, failureLimit: 1", "code=", "cod=").Replace(manual)
 	worse := fmt.Sprintf(`name: worse, prometheus: {url: %q, query: '%s - %s', max: 0.05}`, address, errorShare("$NEW_PODS"), errorShare("$OLD_PODS"))
 
 	// This query has no data until the new pod has had ten requests, as its first four succeed.
@@ -58,10 +70,15 @@ func TestPrometheusCatchesWhatTheTestsPass(t *testing.T) {
 	e.Equal(map[string]int{"v2": 1}, pods().Made)
 	e.Equal(old, e.PodUIDs(harness.AppPods))
 
-	r = e.Deploy(0, charts.Gradual, charts.GoodV2, "--steps=10%,3s", gatesFlag(e.Env, errors, worse))
-	e.ElementsMatch([]string{"errors 10% passed", "worse 10% passed", "errors 3s passed", "worse 3s passed", "errors 100% passed"}, gateResults(r))
-	e.Greater(r.Gates[2].Measurements, 1, "it is asked all through the soak")
-	e.Zero(*r.Gates[2].Highest)
+	r = e.Deploy(0, charts.Gradual, charts.GoodV2, "--steps=10%,3s", gatesFlag(e.Env, manual, worse, misspelt))
+	e.ElementsMatch([]string{
+		"errors 10% passed", "worse 10% passed", "errors 3s passed", "worse 3s passed", "errors 100% passed",
+		"misspelt 10% warned out-of-range", "misspelt 3s warned out-of-range", "misspelt 100% warned out-of-range",
+	}, gateResults(r))
+	soaked, _ := lists.Find(r.Gates, func(g report.Gate) bool { return g.Name == "errors" && g.Step == "3s" })
+	e.Greater(soaked.Measurements, 1, "it is asked all through the soak")
+	e.InDelta(1, *soaked.Lowest, 0)
+	e.Contains(strings.Join(r.Warnings, "\n"), "gate misspelt failed at step 10%: it measured 0, and allows at least 0.99; that is failure 2, and its failureLimit is 1")
 	e.RequirePods(10, "v2")
 	e.RequireClean()
 }
@@ -107,7 +124,7 @@ func TestAGateDoesNotBlameAStatefulSetsPodForItsNamesake(t *testing.T) {
 	e.Equal([]string{"errors 1 passed"}, gateResults(r))
 }
 
-func TestPrometheusThroughTheServiceProxy(t *testing.T) {
+func TestPrometheusByItsServiceOnEitherRoad(t *testing.T) {
 	e := newGradualEnv(t, "--set=replicas=2")
 	startPrometheus(e.Env)
 	gate := func(service string) string {
@@ -115,18 +132,20 @@ func TestPrometheusThroughTheServiceProxy(t *testing.T) {
 	}
 	editor := []string{e.AsEditor(), "--steps=1", "--no-tests"}
 
-	r := e.Deploy(0, charts.Gradual, append(editor, charts.GoodV2, gate(e.Namespace+"/prometheus:9090"))...)
-	e.Equal([]string{"g 1 passed", "g 100% passed"}, gateResults(r))
-	e.InDelta(0.5, *r.Gates[0].Value, 0)
+	r := e.Deploy(0, charts.Gradual, asUserWith(e.Env, "proxy", "services/proxy"), "--steps=1,pause", "--no-tests", charts.GoodV2, gate(e.Namespace+"/prometheus:9090"))
+	e.Equal([]string{"g 1 passed"}, gateResults(r))
+	r = e.runElsewhere(0, "promote", asUserWith(e.Env, "forward", "pods/portforward"))
+	e.Equal([]string{"g 1 passed", "g pause passed", "g 100% passed"}, gateResults(r))
+	e.InDelta(0.5, *r.Gates[2].Value, 0)
 
 	r = e.Deploy(2, charts.Gradual, append(editor, "--set=version=v3", gate("absent:web"))...)
-	e.Contains(r.Cause.Log, `\"absent\" not found`)
+	e.Contains(r.Cause.Message, `"absent" not found`)
 
 	r = e.Deploy(2, charts.Gradual, append(editor, "--set=version=v3", gate("monitoring/prometheus:9090"))...)
 	e.Equal(report.NoAccess, r.Cause.Code)
 	e.Contains(r.Cause.Remedy, "services/proxy")
 	hook := gatesFlag(e.Env, `name: g, webhook: {service: "monitoring/verdict:80"}`)
-	e.Contains(e.Deploy(2, charts.Gradual, append(editor, "--set=version=v3", hook)...).Cause.Message, "create services/proxy in monitoring")
+	e.Contains(e.Deploy(2, charts.Gradual, append(editor, "--set=version=v3", hook)...).Cause.Message, "create pods/portforward or services/proxy in monitoring")
 	e.RequirePods(2, "v2")
 }
 

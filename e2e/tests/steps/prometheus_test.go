@@ -25,6 +25,7 @@ scrape_configs:
     kubernetes_sd_configs: [{role: pod, namespaces: {names: [%s]}}]
     relabel_configs:
       - {action: keep, source_labels: [__meta_kubernetes_pod_label_app, __meta_kubernetes_pod_ready], regex: "web;true"}
+      - {source_labels: [__meta_kubernetes_namespace], target_label: namespace}
       - {source_labels: [__meta_kubernetes_pod_name], target_label: pod}
       - {source_labels: [__meta_kubernetes_pod_ip], target_label: __address__, replacement: "${1}:8080"}
 `, e.Namespace)

@@ -9,7 +9,8 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: web
-  annotations: {helm.sh/resource-group: web, progressive-helm.io/depends-on: db}
+  # The fake kubelet's pods answer no request.
+  annotations: {helm.sh/resource-group: web, progressive-helm.io/depends-on: db, progressive-helm.io/compare: "false"}
 spec:
   replicas: 4
   strategy:

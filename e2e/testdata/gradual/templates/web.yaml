@@ -13,7 +13,7 @@ apiVersion: apps/v1
 kind: {{ .Values.kind }}
 metadata:
   name: web
-  annotations: {{ merge (dict "helm.sh/resource-group" "web") .Values.annotations | toJson }}
+  annotations: {{ merge (dict "helm.sh/resource-group" "web" "progressive-helm.io/compare" (not .Values.fakeKubelet | toString)) .Values.annotations | toJson }}
 spec:
   {{- if ne .Values.kind "DaemonSet" }}
   replicas: {{ .Values.replicas }}

@@ -8,6 +8,7 @@ metadata:
     helm.sh/resource-group: {{ $name }}
     {{- if eq $name "web" }}
     progressive-helm.io/depends-on: cache
+    progressive-helm.io/compare: {{ ne $.Values.scheduler "fake-kubelet" | quote }}
     {{- range $key, $value := $.Values.annotations }}
     {{ $key }}: {{ $value }}
     {{- end }}

@@ -1,0 +1,232 @@
+package compare
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"pgregory.net/rapid"
+
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// program gives the status of a pod's nth request, from 1, at the pod's age.
+type program func(n int, age time.Duration) int
+
+// noWayIn is a program's status for a request that does not arrive.
+const noWayIn = -1
+
+func always(status int) program { return func(int, time.Duration) int { return status } }
+
+// between gives a status in a span of seconds, and 200 outside.
+func between(from, to float64, status int) program {
+	return func(_ int, age time.Duration) int {
+		return map[bool]int{true: status, false: 200}[age.Seconds() >= from && age.Seconds() < to]
+	}
+}
+
+func oneIn(every int) program {
+	return func(n int, _ time.Duration) int { return map[bool]int{true: 500, false: 200}[n%every == 0] }
+}
+
+func slow(takes time.Duration, status int) program {
+	return func(int, time.Duration) int {
+		time.Sleep(takes)
+		return status
+	}
+}
+
+// fleet is a new pod and two old ones. It counts each one's requests.
+type fleet struct {
+	Sampler
+
+	mu    sync.Mutex
+	asked map[string]int
+}
+
+func pod(name string) *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}}
+}
+
+func newFleet(fresh, old, other program) *fleet {
+	f, start := &fleet{asked: map[string]int{}}, time.Now()
+	programs := map[string]program{"new": fresh, "old": old, "other": other}
+	f.Sampler = Sampler{ColdStart: ColdStart, Timeout: time.Minute, Waiting: func(string) {}}
+	f.Look = func(context.Context) (Pods, error) {
+		return Pods{pod("new"), []*corev1.Pod{pod("old"), pod("other")}}, nil
+	}
+	f.Get = func(_ context.Context, pod *corev1.Pod, _ plan.Port, _ plan.Request) (report.Answer, error) {
+		f.mu.Lock()
+		f.asked[pod.Name]++
+		n := f.asked[pod.Name]
+		f.mu.Unlock()
+		status := programs[pod.Name](n, time.Since(start))
+		if status == noWayIn {
+			return report.Answer{}, errNoWayIn
+		}
+		return report.Answer{Status: status, Count: 1}, nil
+	}
+	return f
+}
+
+func TestWhatComesOfARequestAtAStep(t *testing.T) {
+	good, check := always(200), plan.Request{Check: &plan.Check{}}
+	for name, tc := range map[string]struct {
+		request    plan.Request
+		fresh, old program
+		// want has the result, the new pod's requests, and the time taken.
+		want string
+	}{
+		"a good pod":               {plan.Request{}, good, good, "passed 20 0s"},
+		"a bad pod":                {plan.Request{}, always(500), good, "failed 40 10s"},
+		"one error in four":        {plan.Request{}, oneIn(4), good, "failed 80 10s"},
+		"as bad as the old pods":   {plan.Request{}, oneIn(4), oneIn(4), "passed 20 0s"},
+		"a rare error":             {plan.Request{}, oneIn(19), good, "warned 100 0s"},
+		"a cold start":             {plan.Request{}, between(0, 9.9, 503), good, "warned 40 10s"},
+		"a slow pod":               {plan.Request{}, slow(4*time.Second, 200), good, "passed 3 12s"},
+		"a pod that hangs":         {plan.Request{}, slow(answerTime, 0), good, "failed 14 1m10s"},
+		"a shared fault":           {plan.Request{}, always(500), always(500), "skipped 40 1s"},
+		"no way in":                {plan.Request{}, always(noWayIn), good, "skipped 2 1s"},
+		"no way in for a moment":   {plan.Request{}, between(0, 0.5, noWayIn), good, "passed 21 1s"},
+		"a check ignores old pods": {check, always(500), always(500), "failed 40 10s"},
+		"a check must always hold": {check, oneIn(19), good, "failed 40 10s"},
+		"a check outlasts trouble": {check, between(0, 22, noWayIn), good, "passed 25 25s"},
+		"an unsent check fails":    {check, always(noWayIn), good, "failed 13 1m0s"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f, start := newFleet(tc.fresh, tc.old, tc.old), time.Now()
+			var entry report.Request
+			require.NoError(t, f.Judge(t.Context(), tc.request, &entry))
+			assert.Equal(t, tc.want, fmt.Sprint(entry.Result, " ", f.asked["new"], " ", time.Since(start)), name)
+			if !strings.HasPrefix(name, "no way in") {
+				assert.Equal(t, map[bool]int{true: f.asked["new"]}[tc.request.Check == nil], f.asked["old"], "%s: each pod gets the same load", name)
+			}
+		})
+	}
+}
+
+func TestAPodThatIsDrainedIsNotBlamed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(always(0), always(200), always(200))
+		look := f.Look
+		f.Look = func(ctx context.Context) (Pods, error) {
+			pods, err := look(ctx)
+			if f.asked["new"] > fewRounds {
+				pods.New = nil
+			}
+			return pods, err
+		}
+		var entry report.Request
+		require.NoError(t, f.Judge(t.Context(), plan.Request{}, &entry))
+		assert.Equal(t, report.Skip, entry.Result)
+	})
+}
+
+func TestTheSurvey(t *testing.T) {
+	for want, old := range map[string][2]program{
+		"":                               {always(404), func(n int, _ time.Duration) int { return []int{500, 0, 404}[(n-1)%3] }},
+		"the old pods give 502 (3 of 3)": {always(502), always(502)},
+		"there is no way in":             {always(200), always(noWayIn)},
+		"the old pods disagree: one gives 200 (1 of 1), and another 503 (3 of 3)": {always(200), always(503)},
+	} {
+		f := newFleet(nil, old[0], old[1])
+		reasons, err := f.Survey(t.Context(), make([]plan.Request, 2))
+		require.NoError(t, err)
+		assert.Equal(t, []string{want, want}, reasons)
+		assert.Equal(t, want == errNoWayIn.Error(), f.asked["other"] == 1, "a way that is shut is tried once")
+	}
+}
+
+func TestWhatComesOfARequestInASoak(t *testing.T) {
+	good, check := always(200), plan.Request{Check: &plan.Check{}}
+	for name, tc := range map[string]struct {
+		request    plan.Request
+		fresh, old program
+		// want has the result, and when it came.
+		want string
+	}{
+		"a good pod":             {plan.Request{}, good, good, "passed 10m0s"},
+		"a pod that turns bad":   {plan.Request{}, between(60, 1e6, 500), good, "failed 1m10s"},
+		"a bad moment":           {plan.Request{}, between(60, 65, 500), good, "warned 10m0s"},
+		"a shared bad minute":    {plan.Request{}, between(60, 120, 500), between(60, 120, 500), "passed 10m0s"},
+		"one error in fifteen":   {plan.Request{}, oneIn(15), good, "failed 10m0s"},
+		"as bad as the old pods": {plan.Request{}, oneIn(4), oneIn(4), "passed 10m0s"},
+		"an outage of the way":   {plan.Request{}, between(60, 300, noWayIn), good, "passed 10m0s"},
+		"no way in":              {plan.Request{}, always(noWayIn), good, "skipped 10m0s"},
+		"a check that breaks":    {check, between(60, 1e6, 404), good, "failed 1m10s"},
+		"a check's bad moment":   {check, between(60, 65, 404), good, "warned 10m0s"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			const length = 10 * time.Minute
+			f, start, over := newFleet(tc.fresh, tc.old, tc.old), time.Now(), make(chan struct{})
+			defer time.AfterFunc(length+time.Millisecond, func() { close(over) }).Stop()
+			entries := make([]report.Request, 1)
+			require.NoError(t, f.Soak(t.Context(), []plan.Request{tc.request}, entries, over))
+			assert.Equal(t, tc.want, fmt.Sprint(entries[0].Result, " ", time.Since(start).Truncate(time.Second)), name)
+			assert.LessOrEqual(t, f.asked["new"], int(length/soakPace)+1+2*mostRounds*int(length/soakRest), "%s: the stated ceiling", name)
+		})
+	}
+}
+
+// fails reports whether a series on pods with these rates of errors ends in a failure. It is
+// the loop of Sampler.series, without the goroutines that would make a million of them slow.
+func fails(random *rand.Rand, fresh float64, old ...float64) bool {
+	draw := func(rate float64) report.Answers {
+		return report.Answers{{Status: map[bool]int{true: 500, false: 200}[random.Float64() < rate], Count: 1}}
+	}
+	var t tally
+	for rounds := 1; ; rounds++ {
+		round := tally{new: draw(fresh)}
+		for _, rate := range old {
+			round.old = append(round.old, draw(rate))
+		}
+		if t = t.with(round); rounds < fewRounds {
+			continue
+		}
+		if v := judge(plan.Request{}, t, oneSeries); v.over(rounds, 0) {
+			return v.result == report.Fail
+		}
+	}
+}
+
+// A release needs two failed series, so a bound of 1 in 200 for one is a bound of 1 in 40,000 for a false alarm.
+func TestPodsThatFailEquallyOftenRaiseNoAlarm(t *testing.T) {
+	const seriesEach = 40
+	var series, failed, alarms int
+	rapid.Check(t, func(t *rapid.T) {
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), uint64(series)))
+		rate := 0.02 + 0.9*random.Float64()
+		old := []float64{rate, rate}[:rapid.IntRange(1, 2).Draw(t, "old pods")]
+		for range seriesEach {
+			if series++; fails(random, rate, old...) {
+				if failed++; fails(random, rate, old...) {
+					alarms++
+				}
+			}
+		}
+	})
+	assert.Zero(t, alarms)
+	assert.LessOrEqual(t, failed, series/200, "of %d series", series)
+}
+
+func TestOneErrorInFourIsCaught(t *testing.T) {
+	const releases = 500
+	random, missed := rand.New(rand.NewPCG(1, 2)), 0
+	for range releases {
+		if first := fails(random, 0.25, 0, 0); !first || !fails(random, 0.25, 0, 0) {
+			missed++
+		}
+	}
+	assert.LessOrEqual(t, missed, releases/50)
+}
