@@ -18,6 +18,7 @@ const (
 	untilAllNew
 	totalTime
 	criticalPath
+	addedToStep
 	apiRequests
 	pollsWaiting
 	pollsHolding
@@ -35,6 +36,7 @@ var figures = []struct {
 	untilAllNew:    {"time until all pods are new", " s", 1},
 	totalTime:      {"time until exit", " s", 2},
 	criticalPath:   {"critical path", " s", 2},
+	addedToStep:    {"time added to a step", " s", 2},
 	apiRequests:    {name: "API requests"},
 	pollsWaiting:   {name: "requests while waiting"},
 	pollsHolding:   {name: "requests while holding"},

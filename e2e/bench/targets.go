@@ -29,6 +29,7 @@ func (r results) targets() []target {
 		worst(bad60, badPods, 1),
 		growth(bad60, bad20, untilRestored, 1.5),
 		toHelms(good20, totalTime, 1.25),
+		{comparing, addedToStep.String(), median(comparing, addedToStep), 1},
 		{twoBranches, totalTime.String() + ", to the critical path", median(twoBranches, totalTime) / median(twoBranches, criticalPath), 1.25},
 		toHelms(unchanged100, totalTime, 1),
 		toHelms(unchanged1000, totalTime, 1),

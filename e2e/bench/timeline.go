@@ -70,6 +70,12 @@ func (t timeline) rolledOut(version string) (longest time.Duration) {
 	return longest
 }
 
+// aroundFirstPod returns the time until the second pod of a version was made, less the first pod's start.
+func (t timeline) aroundFirstPod(version string) time.Duration {
+	pods := t.made(version)
+	return pods[1].made.Sub(t.start) - pods[0].ready.Sub(pods[0].made)
+}
+
 // criticalPath returns the most time that the pods of one branch took to get ready, added up.
 func (t timeline) criticalPath(version string) (longest time.Duration) {
 	paths := map[string]time.Duration{}

@@ -18,6 +18,7 @@ const (
 
 	bad20, bad60                   = "bad release, 20 replicas", "bad release, 60 replicas"
 	good20                         = "good release, 20 replicas"
+	comparing                      = "comparing with old pods"
 	unchanged100, unchanged1000    = "unchanged, 100 resources", "unchanged, 1,000 resources"
 	twoBranches, waitingAndHolding = "two branches of layers", "waiting and soaking"
 )
@@ -34,7 +35,7 @@ type work struct {
 // everyWork has the work with the most pods last: the nodes stay busy for a while after those have gone.
 func everyWork() []work {
 	return []work{
-		goodRelease(good20, 20), badRelease(bad20, 20, ours, helm), branches(), waiting(),
+		goodRelease(good20, 20), badRelease(bad20, 20, ours, helm), comparisonCost(), branches(), waiting(),
 		badRelease(bad60, 60, ours), unchanged(unchanged100, 100), unchanged(unchanged1000, 1000),
 	}
 }
@@ -129,6 +130,23 @@ func goodRelease(name string, replicas int) work {
 		return s, uninstall(ctx, l)
 	}
 	return work{name, []contender{ours, helm}, install(web, replicas, fleetOf(replicas)), measure}
+}
+
+// comparisonCost makes an upgrade in one step with the comparison, and one without.
+func comparisonCost() work {
+	const pods = 4
+	flags := []string{"--no-tests", "--steps=1", fleetOf(pods)}
+	return work{comparing, []contender{ours}, install(web, pods, flags...), func(ctx context.Context, l *lane) (sample, error) {
+		var took [2]time.Duration
+		for i, version := range []string{"v2", "v3"} {
+			_, seen, err := l.underTraffic(ctx, pods, version, l.upgrade(web, append(flags, "--set=version="+version, fmt.Sprint("--no-compare=", i == 1))...))
+			if err != nil {
+				return nil, err
+			}
+			took[i] = seen.aroundFirstPod(version)
+		}
+		return sample{addedToStep: (took[0] - took[1]).Seconds()}, nil
+	}}
 }
 
 func unchanged(name string, resources int) work {
