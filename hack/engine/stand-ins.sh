@@ -18,7 +18,7 @@ import_stand_in() {
   busybox:* | alpine:*) write_busybox "$root" ;;
   nginx:*)
     write_nginx "$root"
-    settings=('CMD ["nginx","-g","daemon off;"]' 'STOPSIGNAL SIGQUIT')
+    settings=('CMD ["nginx","-g","daemon off;"]')
     ;;
   postgres:15) write_postgres "$root" ;;
   prom/prometheus:*) write_prometheus "$root" ;;
