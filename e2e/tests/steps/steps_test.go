@@ -208,9 +208,9 @@ func TestWaitingMakesNoRequests(t *testing.T) {
 		}
 	})
 
-	e.Deploy(0, charts.Fleet, values, kubeconfig, "--set=version=v2", "--steps=1")
+	e.Deploy(0, charts.Fleet, values, kubeconfig, "--set=version=v2", "--steps=1,1s")
 	short := reads.Swap(0)
-	e.Deploy(0, charts.Fleet, values, kubeconfig, "--set=version=v3,workloads.app.before=sleep 4", "--steps=1,5s")
+	e.Deploy(0, charts.Fleet, values, kubeconfig, "--set=version=v3,workloads.app.before=sleep 4", "--steps=1,6s")
 
 	e.Positive(short)
 	e.InDelta(short, reads.Load(), 2, "a rollout that waits 13 s longer must not read more, but for a watch that is reopened")
