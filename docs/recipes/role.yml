@@ -31,6 +31,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/portforward]
     verbs: [get, create]
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]
   # Which pods are new. A DaemonSet needs controllerrevisions in the same way, without patch.
   - apiGroups: [apps]
     resources: [replicasets]

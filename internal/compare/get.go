@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/url"
+	"strconv"
 	"sync"
 	"time"
 
@@ -21,7 +24,7 @@ import (
 const (
 	// answerTime is how long a pod gets to begin its answer, and then again to send a check's text.
 	answerTime = 5 * time.Second
-	// drainTime is how long a body that is not judged is read, so that its connection can be used again.
+	// drainTime is how long a body that is not judged is read, so that the program logs no broken pipe.
 	drainTime = 100 * time.Millisecond
 	maxBody   = 1 << 20
 )
@@ -60,12 +63,17 @@ func (c *Client) wayTo(pod *corev1.Pod) *tunnel.Way {
 	return c.ways[pod.UID]
 }
 
+// ByProxy reports whether a pod's last answer has come through the proxy, and so without the request's Host.
+func (c *Client) ByProxy(pod *corev1.Pod) bool { return c.wayTo(pod).ByProxy() }
+
 // Get sends a request once, and follows no redirect. An error means that the pod was not reached, and says nothing about the pod.
 func (c *Client) Get(ctx context.Context, pod *corev1.Pod, port plan.Port, r plan.Request) (report.Answer, error) {
 	answer := report.Answer{Count: 1}
 	asking, cancel := context.WithCancel(ctx)
 	defer cancel()
-	request, err := http.NewRequestWithContext(asking, http.MethodGet, fmt.Sprintf("%s://pod:%d%s", port.Scheme(), port.Number, r.Path), nil)
+	// The URL gives the pod's port, and the name that TLS asks for.
+	address := net.JoinHostPort((&url.URL{Host: r.Host}).Hostname(), strconv.Itoa(int(port.Number)))
+	request, err := http.NewRequestWithContext(asking, http.MethodGet, port.Scheme()+"://"+address+r.Path, nil)
 	if err != nil {
 		return answer, err
 	}
@@ -79,6 +87,8 @@ func (c *Client) Get(ctx context.Context, pod *corev1.Pod, port plan.Port, r pla
 		return answer, fmt.Errorf("%w: the permission to create pods/portforward, or to get pods/proxy, is missing", errNoWayIn)
 	} else if is {
 		return answer, fmt.Errorf("%w (%w)", errNoWayIn, shut)
+	} else if errors.Is(err, tunnel.ErrNotOnLoopback) && plan.Listens(pod, port) {
+		return answer, fmt.Errorf("%w: the program listens only on its pod's own address, and the API server's proxy cannot be used", errNoWayIn)
 	} else if err != nil {
 		return answer, context.Cause(ctx)
 	}
@@ -86,14 +96,14 @@ func (c *Client) Get(ctx context.Context, pod *corev1.Pod, port plan.Port, r pla
 	answer.Status = response.StatusCode
 
 	// Without its Host, a request may meet another site of the same server.
-	if r.Routed && way.ByProxy() && (r.Check != nil && !r.Check.Accepts(answer.Status) || r.Promised && answer.Status == http.StatusNotFound) {
+	if way.ByProxy() && (r.Check != nil && r.Check.Host != "" || r.Routed && r.Promised && answer.Status == http.StatusNotFound) {
 		return answer, fmt.Errorf("a pod answered %d through the API server's proxy, which cannot pass on the host %s", answer.Status, r.Host)
 	}
 	switch {
 	case r.Check != nil && r.Check.Text != "" && r.Check.Accepts(answer.Status):
 		defer time.AfterFunc(answerTime, cancel).Stop()
 		answer.LacksText = !hasText(response.Body, r.Check.Text)
-	case !response.Close:
+	case response.ContentLength > 0 || response.TransferEncoding != nil: // any other body ends a second late, as in hasText
 		defer time.AfterFunc(drainTime, cancel).Stop()
 		_, _ = io.CopyN(io.Discard, response.Body, maxBody)
 	}

@@ -46,6 +46,8 @@ func TestWhatAGETBringsThroughTheProxy(t *testing.T) {
 		{plan.Request{Path: "/endless"}, "200 (1 of 1)"},
 		{plan.Request{Path: "/endless", Check: &plan.Check{Text: "items"}}, "200 without the text (1 of 1)"},
 		{plan.Request{Path: "/cart", Check: &plan.Check{Text: "items"}, Routed: true}, "200 (1 of 1)"},
+		{plan.Request{Path: "/lost", Check: &plan.Check{}, Routed: true}, "404 (1 of 1)"},
+		{plan.Request{Path: "/cart", Check: &plan.Check{Host: "b.example:8080"}, Host: "b.example:8080"}, "cannot pass on the host b.example"},
 		{plan.Request{Path: "/lost", Promised: true}, "404 (1 of 1)"},
 		{plan.Request{Path: "/lost", Promised: true, Routed: true, Host: "a.example"}, "cannot pass on the host a.example"},
 	} {

@@ -9,17 +9,21 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // A series sends a request in rounds: once to each pod, at the same time. It has fewRounds, which
-// miss one error in four 3 times in 1,000, and up to mostRounds while the verdict is in doubt.
-// Slow pods get as many as fit in the times.
+// miss one error in four 3 times in 1,000, and up to mostRounds while the verdict is in doubt. One that
+// follows a failed series has roundsToClear. Slow pods get as many as fit in the times.
 const (
 	fewRounds, shortTime = 20, 10 * time.Second
-	mostRounds, longTime = 100, 35 * time.Second
+	mostRounds, longTime = 200, 35 * time.Second
+	roundsToClear        = 60
 )
 
 // A pod fails clearly more often than another if it does so at worseBy times the rate, and chance
@@ -47,6 +51,10 @@ func (t tally) with(round tally) tally {
 	return sum
 }
 
+func (t tally) oldGave(status int) bool {
+	return slices.ContainsFunc(slices.Concat(t.old...), func(a report.Answer) bool { return a.Status == status })
+}
+
 // verdict is the rule's word on a tally.
 type verdict struct {
 	// result is Pass, Warned, Fail, or Skip if nothing can be said.
@@ -59,9 +67,12 @@ type verdict struct {
 }
 
 // over reports whether a series has had enough rounds.
-func (v verdict) over(rounds int, took time.Duration) bool {
-	if v.inDoubt {
+func (v verdict) over(rounds int, took time.Duration, afterFailure bool) bool {
+	switch {
+	case v.inDoubt:
 		return rounds >= mostRounds || took >= longTime
+	case afterFailure && v.result != report.Fail:
+		return rounds >= roundsToClear || took >= shortTime
 	}
 	return rounds >= fewRounds || took >= shortTime
 }
@@ -89,6 +100,9 @@ func judge(r plan.Request, t tally, chance float64) verdict {
 		v.result = report.Fail
 	case share(t.new, wrong) > share(v.old, wrong):
 		v.result, v.inDoubt, v.note = report.Warned, true, "the new pod failed more often than the old ones, but not clearly so"
+	case len(t.new) > 1 && slices.ContainsFunc(t.new, func(a report.Answer) bool { return !t.oldGave(a.Status) }):
+		// A pod that gives odd statuses now and then may have 5xx among them.
+		v.result, v.inDoubt, v.note = report.Warned, true, "the new pod sometimes gives another status"
 	case usualStatus(t.new) != usual:
 		v.result, v.note = report.Warned, "the status has changed"
 	}
@@ -116,6 +130,16 @@ func specification(old []report.Answers) (usual int, why string) {
 		return 0, fmt.Sprintf("the old pods give %s", old[0])
 	}
 	return usual, ""
+}
+
+// mayBeStarting reports whether a pod's answers are those of a program that is not up yet, and nothing says that it is.
+// With no probe, or one that only connects, a pod is ready long before a slow program answers.
+func mayBeStarting(pod *corev1.Pod, answers report.Answers) bool {
+	up := func(a report.Answer) bool {
+		return a.Status != 0 && a.Status != http.StatusBadGateway && a.Status != http.StatusServiceUnavailable
+	}
+	probed := func(c corev1.Container) bool { return c.ReadinessProbe != nil && c.ReadinessProbe.TCPSocket == nil }
+	return answers.Count(up) == 0 && readiness.Restarts(pod) == 0 && !slices.ContainsFunc(pod.Spec.Containers, probed)
 }
 
 func isError(a report.Answer) bool {

@@ -45,6 +45,7 @@ func TestTheRule(t *testing.T) {
 		{root, "50x200 50x500", "100x500", "failed"},
 		{root, "9000x200 1000x500", "8700x200 1300x500", "warned in doubt"},
 
+		{root, "20x200", "17x200 3x409", "warned in doubt"},
 		{root, "20x200", "20x302", "warned"},
 		{root, "20x200", "20x404", "warned"},
 		{root, "20x404", "20x200", "warned"},

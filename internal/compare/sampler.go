@@ -35,10 +35,13 @@ type Sampler struct {
 	Look func(context.Context) (Pods, error)
 	// Get is Client.Get.
 	Get func(context.Context, *corev1.Pod, plan.Port, plan.Request) (report.Answer, error)
-	// ColdStart is how long the new pod may need, and Timeout how long a check may go without a way in.
+	// ColdStart is how long the new pod may need, and Timeout how long its program may take to come up, or a check go without a way in.
 	ColdStart, Timeout time.Duration
 	// Waiting is told why a verdict is late.
 	Waiting func(string)
+
+	// soaking is set if the new pod has passed a step, and so is known to have come up.
+	soaking bool
 }
 
 // Survey returns for each request why the old pods cannot be its specification, or "".
@@ -79,29 +82,33 @@ func (s Sampler) untilAnswered(ctx context.Context, old *corev1.Pod, r plan.Requ
 func (s Sampler) Judge(ctx context.Context, r plan.Request, entry *report.Request) error {
 	start := time.Now()
 	defer func() { entry.Span = report.Since(start) }()
-	var failed report.Request // the last series, if that has failed
+	var failed report.Request // the last series that has failed
 	for skips := 0; ; {
 		began := time.Now()
-		if err := s.series(ctx, r, entry); err != nil {
+		pod, err := s.series(ctx, r, entry, failed.Pod != "")
+		if err != nil {
 			return err
 		}
-		wait := tryAgainAfter
+		wait, inTime := tryAgainAfter, time.Since(start) < s.Timeout
 		switch {
-		case entry.Result == report.Fail && failed.Pod != "" && (entry.Pod == failed.Pod || time.Since(start) >= s.Timeout):
+		case entry.Result == report.Fail && inTime && !s.soaking && mayBeStarting(pod, entry.New):
+			wait = max(wait, min(time.Since(start), s.ColdStart))
+			s.Waiting(fmt.Sprintf("%s: pod %s does not answer GET %s yet, and has no probe that would say when it is up", entry.Resource, entry.Pod, r.Path))
+		case entry.Result == report.Fail && failed.Pod != "" && (entry.Pod == failed.Pod || !inTime):
 			return nil
 		case entry.Result == report.Fail:
 			failed, wait = *entry, time.Until(began.Add(s.ColdStart))
 			s.Waiting(fmt.Sprintf("%s: %s; it is asked again, as pod %s may be warming up", entry.Resource, entry.Answered(), entry.Pod))
-		case entry.Result != report.Skip:
-			if failed.Pod != "" {
-				entry.Result, entry.Note = report.Warned, fmt.Sprintf("pod %s has recovered, after it gave %s", failed.Pod, failed.New)
-			}
+		case entry.Result == report.Pass && failed.Pod != "":
+			entry.Result, entry.Note = report.Warned, fmt.Sprintf("pod %s has recovered, after it gave %s", failed.Pod, failed.New)
 			return nil
-		case r.Check == nil || entry.Pod == "":
+		case entry.Result != report.Skip:
+			return nil
+		case r.Check == nil || pod == nil:
 			if skips++; skips == 2 {
 				return nil
 			}
-		case time.Since(start) >= s.Timeout:
+		case !inTime:
 			entry.Result = report.Fail // the user's claim must hold, and nobody knows whether it does
 			return nil
 		default:
@@ -114,14 +121,15 @@ func (s Sampler) Judge(ctx context.Context, r plan.Request, entry *report.Reques
 	}
 }
 
-func (s Sampler) series(ctx context.Context, r plan.Request, entry *report.Request) error {
+// series puts its verdict in the entry, and returns the new pod that it has asked, or nil.
+func (s Sampler) series(ctx context.Context, r plan.Request, entry *report.Request, afterFailure bool) (*corev1.Pod, error) {
 	pods, err := s.Look(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var t tally
 	var v verdict
-	for start, rounds := time.Now(), 0; rounds == 0 || !v.over(rounds, time.Since(start)); rounds++ {
+	for start, rounds := time.Now(), 0; rounds == 0 || !v.over(rounds, time.Since(start), afterFailure); rounds++ {
 		round, err := s.round(ctx, r, pods)
 		if err != nil {
 			v = verdict{result: report.Skip, note: err.Error()}
@@ -135,7 +143,19 @@ func (s Sampler) series(ctx context.Context, r plan.Request, entry *report.Reque
 		v = verdict{result: report.Skip, note: fmt.Sprintf("pod %s has gone", pods.New.Name)}
 	}
 	entry.Pod, entry.Old, entry.New, entry.Result, entry.Note = cmp.Or(pods.New, &corev1.Pod{}).Name, v.old, t.new, v.result, v.note
-	return context.Cause(ctx)
+	return pods.New, context.Cause(ctx)
+}
+
+// Baseline adds to an old pod's answers, until they are enough to judge a new pod by once the old ones have gone.
+func (s Sampler) Baseline(ctx context.Context, r plan.Request, answers report.Answers) report.Answers {
+	pods, err := s.Look(ctx)
+	for start := time.Now(); err == nil && pods.Old != nil && answers.Total() < mostRounds && time.Since(start) < shortTime; {
+		var answer report.Answer
+		if answer, err = s.Get(ctx, pods.Old[0], r.Old, r); err == nil {
+			answers = answers.With(answer)
+		}
+	}
+	return answers
 }
 
 // round sends the request once to each pod, at the same time. So each gets the same load, and a rate limit treats them alike.

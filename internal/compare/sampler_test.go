@@ -15,8 +15,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"pgregory.net/rapid"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -56,7 +58,8 @@ type fleet struct {
 }
 
 func pod(name string) *corev1.Pod {
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}}
+	probe := &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(80)}}}
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}, Spec: corev1.PodSpec{Containers: []corev1.Container{{ReadinessProbe: probe}}}}
 }
 
 func newFleet(fresh, old, other program) *fleet {
@@ -92,8 +95,8 @@ func TestWhatComesOfARequestAtAStep(t *testing.T) {
 		"a bad pod":                {plan.Request{}, always(500), good, "failed 40 10s"},
 		"one error in four":        {plan.Request{}, oneIn(4), good, "failed 80 10s"},
 		"as bad as the old pods":   {plan.Request{}, oneIn(4), oneIn(4), "passed 20 0s"},
-		"a rare error":             {plan.Request{}, oneIn(19), good, "warned 100 0s"},
-		"a cold start":             {plan.Request{}, between(0, 9.9, 503), good, "warned 40 10s"},
+		"a rare error":             {plan.Request{}, func(n int, _ time.Duration) int { return map[bool]int{true: 500, false: 200}[n == 7] }, good, "warned 200 0s"},
+		"a cold start":             {plan.Request{}, between(0, 9.9, 503), good, "warned 80 10s"},
 		"a slow pod":               {plan.Request{}, slow(4*time.Second, 200), good, "passed 3 12s"},
 		"a pod that hangs":         {plan.Request{}, slow(answerTime, 0), good, "failed 14 1m10s"},
 		"a shared fault":           {plan.Request{}, always(500), always(500), "skipped 40 1s"},
@@ -112,6 +115,28 @@ func TestWhatComesOfARequestAtAStep(t *testing.T) {
 			if !strings.HasPrefix(name, "no way in") {
 				assert.Equal(t, map[bool]int{true: f.asked["new"]}[tc.request.Check == nil], f.asked["old"], "%s: each pod gets the same load", name)
 			}
+		})
+	}
+}
+
+func TestAPodWithNoProbeGetsTheTimeoutToComeUp(t *testing.T) {
+	for want, fresh := range map[string]program{
+		"passed 36s":   between(0, 30, 0),
+		"passed 46s":   between(0, 45, 503),
+		"failed 1m16s": always(0),
+		"failed 10s":   always(500),
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f, start := newFleet(fresh, always(200), always(200)), time.Now()
+			look := f.Look
+			f.Look = func(ctx context.Context) (Pods, error) {
+				pods, err := look(ctx)
+				pods.New.Spec.Containers[0].ReadinessProbe = nil
+				return pods, err
+			}
+			var entry report.Request
+			require.NoError(t, f.Judge(t.Context(), plan.Request{}, &entry))
+			assert.Equal(t, want, fmt.Sprint(entry.Result, " ", time.Since(start)))
 		})
 	}
 }
@@ -160,7 +185,7 @@ func TestWhatComesOfARequestInASoak(t *testing.T) {
 		"a pod that turns bad":   {plan.Request{}, between(60, 1e6, 500), good, "failed 1m10s"},
 		"a bad moment":           {plan.Request{}, between(60, 65, 500), good, "warned 10m0s"},
 		"a shared bad minute":    {plan.Request{}, between(60, 120, 500), between(60, 120, 500), "passed 10m0s"},
-		"one error in fifteen":   {plan.Request{}, oneIn(15), good, "failed 10m0s"},
+		"a rare, steady error":   {plan.Request{}, oneIn(22), good, "failed 10m0s"},
 		"as bad as the old pods": {plan.Request{}, oneIn(4), oneIn(4), "passed 10m0s"},
 		"an outage of the way":   {plan.Request{}, between(60, 300, noWayIn), good, "passed 10m0s"},
 		"no way in":              {plan.Request{}, always(noWayIn), good, "skipped 10m0s"},
@@ -179,22 +204,25 @@ func TestWhatComesOfARequestInASoak(t *testing.T) {
 	}
 }
 
-// fails reports whether a series on pods with these rates of errors ends in a failure. It is
-// the loop of Sampler.series, without the goroutines that would make a million of them slow.
-func fails(random *rand.Rand, fresh float64, old ...float64) bool {
-	draw := func(rate float64) report.Answers {
-		return report.Answers{{Status: map[bool]int{true: 500, false: 200}[random.Float64() < rate], Count: 1}}
+// erring draws the answer of a pod that gives one of some statuses at a rate, and else 200.
+func erring(random *rand.Rand, rate float64, statuses ...int) func() report.Answers {
+	return func() report.Answers {
+		if random.Float64() < rate {
+			return report.Answers{{Status: statuses[random.IntN(len(statuses))], Count: 1}}
+		}
+		return report.Answers{{Status: 200, Count: 1}}
 	}
+}
+
+// fails reports whether a series ends in a failure. It is the loop of Sampler.series, without the goroutines
+// that would make a million rounds slow.
+func fails(afterFailure bool, fresh func() report.Answers, old ...func() report.Answers) bool {
 	var t tally
 	for rounds := 1; ; rounds++ {
-		round := tally{new: draw(fresh)}
-		for _, rate := range old {
-			round.old = append(round.old, draw(rate))
-		}
-		if t = t.with(round); rounds < fewRounds {
+		if t = t.with(tally{fresh(), lists.Map(old, func(draw func() report.Answers) report.Answers { return draw() })}); rounds < fewRounds {
 			continue
 		}
-		if v := judge(plan.Request{}, t, oneSeries); v.over(rounds, 0) {
+		if v := judge(plan.Request{}, t, oneSeries); v.over(rounds, 0, afterFailure) {
 			return v.result == report.Fail
 		}
 	}
@@ -202,31 +230,39 @@ func fails(random *rand.Rand, fresh float64, old ...float64) bool {
 
 // A release needs two failed series, so a bound of 1 in 200 for one is a bound of 1 in 40,000 for a false alarm.
 func TestPodsThatFailEquallyOftenRaiseNoAlarm(t *testing.T) {
-	const seriesEach = 40
-	var series, failed, alarms int
+	const seriesEach = 20
+	var series int
+	failed := map[bool]int{}
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), uint64(series)))
-		rate := 0.02 + 0.9*random.Float64()
-		old := []float64{rate, rate}[:rapid.IntRange(1, 2).Draw(t, "old pods")]
+		pod := erring(random, 0.02+0.9*random.Float64(), []int{500, 0, 429}[:rapid.IntRange(1, 3).Draw(t, "kinds of error")]...)
+		old := []func() report.Answers{pod, pod}[:rapid.IntRange(1, 2).Draw(t, "old pods")]
 		for range seriesEach {
-			if series++; fails(random, rate, old...) {
-				if failed++; fails(random, rate, old...) {
-					alarms++
+			series++
+			for _, afterFailure := range []bool{false, true} {
+				if fails(afterFailure, pod, old...) {
+					failed[afterFailure]++
 				}
 			}
 		}
 	})
-	assert.Zero(t, alarms)
-	assert.LessOrEqual(t, failed, series/200, "of %d series", series)
+	assert.LessOrEqual(t, max(failed[false], failed[true]), series/200, "of %d series", series)
 }
 
-func TestOneErrorInFourIsCaught(t *testing.T) {
-	const releases = 500
-	random, missed := rand.New(rand.NewPCG(1, 2)), 0
-	for range releases {
-		if first := fails(random, 0.25, 0, 0); !first || !fails(random, 0.25, 0, 0) {
-			missed++
+func TestAPodThatFailsNowAndThenIsCaught(t *testing.T) {
+	const releases = 300
+	random := rand.New(rand.NewPCG(1, 2))
+	good := erring(random, 0)
+	for name, bad := range map[string]func() report.Answers{
+		"one 500 in four": erring(random, 0.25, 500),
+		"as podinfo does, with a 500 in one of nine": erring(random, 1.0/3, 400, 409, 500),
+	} {
+		missed := 0
+		for range releases {
+			if !fails(false, bad, good, good) || !fails(true, bad, good, good) {
+				missed++
+			}
 		}
+		assert.LessOrEqual(t, missed, releases/100, name)
 	}
-	assert.LessOrEqual(t, missed, releases/50)
 }

@@ -21,6 +21,7 @@ const (
 // Soak returns at the first failure.
 func (s Sampler) Soak(ctx context.Context, requests []plan.Request, entries []report.Request, over <-chan struct{}) error {
 	start, tallies := time.Now(), make([]tally, len(requests))
+	s.soaking = true
 	var judged time.Time
 	// What a judgment has warned of outlasts the rounds after it.
 	warnings := make([]string, len(requests))

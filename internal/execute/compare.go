@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/lists"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
@@ -25,21 +27,31 @@ func (l *layer) sender(r *rollout.Rollout, step string) *sender {
 		}
 		return ready, old, err
 	}
-	// Under Helm, a new pod that needs its migration fails requests until the hook has run, and the release passes.
-	_, post := l.execution.prepared.Events()
-	if hook, awaited := r.AwaitedHook(l.store.HooksFor(l.execution.prepared.Revision, post)); awaited {
-		s.excuse = func(request plan.Request, entry *report.Request) {
-			if request.Check != nil {
-				return
-			}
-			entry.Result = report.Skip
-			entry.Note = fmt.Sprintf("the new pod gives %s, but may need the %s hook %s, which runs its image; it is judged after that", entry.New, post, hook.Key())
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			r.Comparisons[slices.IndexFunc(r.Comparisons, func(c plan.Request) bool { return c.Path == request.Path && c.New == request.New })].Baseline = entry.Old
-		}
-	}
 	return s
+}
+
+// judge sends a workload's requests at a step. Under Helm, a new pod that needs its migration fails requests
+// until the post hook has run, and the release passes. So where a hook may be that, a failed comparison is put off.
+func (l *layer) judge(ctx context.Context, s *sender, w *plan.Workload, requests []plan.Request) error {
+	_, post := l.execution.prepared.Events()
+	pending := lists.Filter(l.store.HooksFor(l.execution.prepared.Revision, post), manifest.Hook.Runs)
+	hook, awaited := w.AwaitedHook(pending)
+	var mu sync.Mutex
+	err := s.judge(ctx, requests, func(request plan.Request, entry *report.Request) {
+		if !awaited || request.Check != nil {
+			return
+		}
+		entry.Result = report.Skip
+		entry.Note = fmt.Sprintf("the new pod gives %s, but may need the %s hook %s, and is judged after that", entry.New, post, hook.Key())
+		baseline := s.Baseline(ctx, request, entry.Old)
+		mu.Lock()
+		defer mu.Unlock()
+		w.Comparisons[slices.IndexFunc(w.Comparisons, func(c plan.Request) bool { return c.ID() == request.ID() })].Baseline = baseline
+	})
+	if len(pending) > 0 {
+		report.Advise(err, `the %s hook %s has not run yet: if the pod needs that hook, annotate the workload "%s: 100%%"`, post, pending[0].Key(), manifest.StepsAnnotation)
+	}
+	return err
 }
 
 // survey asks the old pods before the layer's first step, while they are all there to disagree,
@@ -79,7 +91,7 @@ func (l *layer) survey(ctx context.Context, step string) error {
 func (l *layer) compareAndCheck(ctx context.Context, step string, workloads []*rollout.Rollout) error {
 	return cluster.Each(ctx, workloads, func(_ int, r *rollout.Rollout) error {
 		s := l.sender(r, step)
-		return l.send(ctx, s, r.Workload, func(requests []plan.Request) error { return s.judge(ctx, requests) })
+		return l.send(ctx, s, r.Workload, func(requests []plan.Request) error { return l.judge(ctx, s, r.Workload, requests) })
 	})
 }
 
@@ -90,8 +102,12 @@ func (l *layer) send(ctx context.Context, s *sender, w *plan.Workload, work func
 	if err != nil || pods.New == nil {
 		return err
 	}
-	// Steps that have used up the old pods leave nothing to compare with.
-	if requests := lists.Filter(w.Requests(), func(r plan.Request) bool { return r.Check != nil || pods.Old != nil }); requests != nil {
+	// That the steps have used up the old pods is news only if no earlier step has compared them.
+	var compared bool
+	l.report.Update(func(all *report.Report) {
+		compared = slices.ContainsFunc(all.Requests, func(r report.Request) bool { return r.Resource == w.Key().String() && r.Old != nil })
+	})
+	if requests := lists.Filter(w.Requests(), func(r plan.Request) bool { return r.Check != nil || pods.Old != nil || !compared }); requests != nil {
 		err = work(requests)
 	}
 	if w.Compared && ctx.Err() == nil {

@@ -78,6 +78,14 @@ func TestAWorkloadThatCannotBeComparedGetsNoPreviewPod(t *testing.T) {
 	}
 }
 
+func TestAStepThatLeavesNoOldPodIsNotCalledCompared(t *testing.T) {
+	s := Installed(t, answering("StatefulSet", "v1", "", ""), Service("web"))
+
+	r := s.Deploy(Chart{answering("StatefulSet", "v2", "/=500", ""), Service("web")}, "--steps", "4").Succeeds()
+
+	assert.Equal(t, []string{"StatefulSet/web was not compared on GET /: no old pod is ready"}, r.Warnings)
+}
+
 func TestAPodThatMayNeedItsMigrationIsJudgedAfterTheHook(t *testing.T) {
 	t.Parallel()
 	for answers, want := range map[string]string{"/=500:migrate": "passed", "/=500": "failed"} {

@@ -1,8 +1,8 @@
 package execute
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -32,8 +32,6 @@ type sender struct {
 	layer, step string
 	// pods returns the workload's new pods that are ready, and its old ones.
 	pods func(context.Context) (ready, old []*corev1.Pod, _ error)
-	// excuse, unless it is nil, may take the failure out of an entry.
-	excuse func(plan.Request, *report.Request)
 
 	mu     sync.Mutex
 	chosen *corev1.Pod
@@ -71,8 +69,8 @@ func (s *sender) entries(requests []plan.Request) []report.Request {
 	return lists.Map(requests, func(r plan.Request) report.Request { return r.Entry(s.workload.Key(), s.layer, s.step) })
 }
 
-// judge begins no more requests once one has failed.
-func (s *sender) judge(ctx context.Context, requests []plan.Request) error {
+// judge begins no more requests once one has failed. Excuse may take the failure out of an entry.
+func (s *sender) judge(ctx context.Context, requests []plan.Request, excuse func(plan.Request, *report.Request)) error {
 	entries := s.entries(requests)
 	group, failed := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)
@@ -86,7 +84,13 @@ func (s *sender) judge(ctx context.Context, requests []plan.Request) error {
 				entries[i].Result = report.Stopped
 				return err
 			}
-			return s.failure(r, &entries[i])
+			if entries[i].Result == report.Fail {
+				excuse(r, &entries[i])
+			}
+			if entries[i].Result == report.Fail {
+				return errors.New(entries[i].Answered()) // conclude makes the cause
+			}
+			return nil
 		})
 	}
 	return s.conclude(ctx, entries, group.Wait())
@@ -95,30 +99,19 @@ func (s *sender) judge(ctx context.Context, requests []plan.Request) error {
 func (s *sender) soak(ctx context.Context, requests []plan.Request, over <-chan struct{}) error {
 	entries := s.entries(requests)
 	err := s.Soak(ctx, requests, entries, over)
-	for i, r := range requests {
-		err = cmp.Or(err, s.failure(r, &entries[i]))
-	}
-	if err != nil {
-		entries = lists.Filter(entries, func(entry report.Request) bool { return entry.Result == report.Fail })
+	if failed := lists.Filter(entries, func(entry report.Request) bool { return entry.Result == report.Fail }); err != nil || failed != nil {
+		entries = failed // the others have been cut short
 	}
 	return s.conclude(ctx, entries, err)
 }
 
-// errRequestFailed stands for the cause, until conclude has read the log for that.
-var errRequestFailed = report.Errorf(report.Internal, "a request has failed")
-
-func (s *sender) failure(r plan.Request, entry *report.Request) error {
-	if entry.Result == report.Fail && s.excuse != nil {
-		s.excuse(r, entry)
-	}
-	if entry.Result == report.Fail {
-		return errRequestFailed
-	}
-	return nil
-}
-
 // conclude reports the entries that have been begun, and returns the cause if one has failed, or else err.
 func (s *sender) conclude(ctx context.Context, entries []report.Request, err error) error {
+	if s.chosen != nil && s.ByProxy(s.chosen) {
+		for i := range entries {
+			entries[i].Host = ""
+		}
+	}
 	s.record(lists.Filter(entries, func(entry report.Request) bool { return entry.Result != report.Planned }))
 	failed, found := lists.Find(entries, func(entry report.Request) bool { return entry.Result == report.Fail })
 	if !found {
@@ -131,7 +124,8 @@ func (s *sender) conclude(ctx context.Context, entries []report.Request, err err
 	}
 	switch {
 	case failed.Kind == report.Comparison:
-		return cause.Try(`fix the image or its configuration; if the new answers are as intended, use --no-compare, or annotate the workload "%s: false"`, manifest.CompareAnnotation)
+		return cause.Try(`fix the image or its configuration, which was asked by %s; if it takes longer to warm up, say so in its readiness probe or minReadySeconds; `+
+			`if its answers are as intended, use --no-compare, or annotate the workload "%s: false"`, failed.Address(), manifest.CompareAnnotation)
 	case failed.Note != "":
 		cause.Code, cause.Log, cause.Plain = report.CheckFailed, "", true
 		cause.Message = fmt.Sprintf("the check of %s on %s could not be sent: %s", failed.Path, failed.Resource, failed.Note)
@@ -180,6 +174,6 @@ func (e *Execution) sendFinalRequests(ctx context.Context) error {
 	return cluster.Each(ctx, all, func(_ int, w plan.Checked) error {
 		s := e.newSender(w.Resource, "", report.FinalStep)
 		defer s.Close()
-		return s.judge(ctx, w.Checks)
+		return s.judge(ctx, w.Checks, func(plan.Request, *report.Request) {})
 	})
 }

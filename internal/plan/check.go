@@ -193,7 +193,7 @@ func (c Check) requestTo(w candidate) (_ Request, found bool) {
 	if served != nil {
 		r = slices.MaxFunc(served, func(a, b servedPort) int { return len(a.routeFor(c.Path).Path) - len(b.routeFor(c.Path).Path) }).request(c.Path)
 	}
-	r.Host, r.Routed, r.Check = cmp.Or(c.Host, r.Host), r.Routed || c.Host != "", &c
+	r.Host, r.Check = cmp.Or(c.Host, r.Host), &c
 	r.New.TLS = cmp.Or(c.Scheme, r.New.Scheme()) == "https"
 	return r, r.New.Number != 0
 }

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
 
 // Port is one on which a pod speaks HTTP.
@@ -140,6 +142,16 @@ func probes(pod corev1.PodSpec) []*corev1.Probe {
 		return []*corev1.Probe{c.ReadinessProbe, c.LivenessProbe, c.StartupProbe}
 	})
 	return lists.Filter(all, func(p *corev1.Probe) bool { return p != nil })
+}
+
+// Listens reports whether the kubelet finds a pod listening on a port, by a readiness probe that has been passing since the pod's start.
+func Listens(pod *corev1.Pod, port Port) bool {
+	probesPort := func(c corev1.Container) bool {
+		p := cmp.Or(c.ReadinessProbe, &corev1.Probe{})
+		target := cmp.Or(cmp.Or(p.HTTPGet, &corev1.HTTPGetAction{}).Port, cmp.Or(p.TCPSocket, &corev1.TCPSocketAction{}).Port)
+		return TargetPort(corev1.ServicePort{TargetPort: target}, pod.Spec) == port.Number
+	}
+	return readiness.Lasted(pod, corev1.ContainersReady, 0, time.Time{}) && readiness.Restarts(pod) == 0 && slices.ContainsFunc(pod.Spec.Containers, probesPort)
 }
 
 // Scheme is that of a URL.

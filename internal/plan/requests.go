@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +20,7 @@ const maxComparisons = 10
 // the comparisons: add fields, but never change one.
 type Request struct {
 	Path string `json:"path"`
-	// Host is the Service's name, unless Routed is set: then it is a route's or a check's.
+	// Host is the Service's name, unless Routed is set: then it is a route's.
 	Host   string `json:"host"`
 	Routed bool   `json:"routed,omitempty"`
 	New    Port   `json:"new"`
@@ -31,6 +32,9 @@ type Request struct {
 
 	Check *Check `json:"-"`
 }
+
+// ID tells a workload's comparisons apart.
+func (r Request) ID() string { return fmt.Sprintf("%s:%d%s", r.Host, r.New.Number, r.Path) }
 
 // Entry gives the request as a report has it before it is sent.
 func (r Request) Entry(workload manifest.Key, layer, step string) report.Request {
@@ -69,7 +73,7 @@ func (p *Plan) sendsRequests(workloads []*Workload) bool {
 	return p.Checked != nil || slices.ContainsFunc(workloads, func(w *Workload) bool { return w.Comparisons != nil })
 }
 
-// planComparisons asks for "/" on each port, and then for the paths of the routes.
+// planComparisons asks for "/" on each port, then for the paths of the routes, and last for those again under their other hosts.
 func (w *Workload) planComparisons(around relatedObjects) (warnings []string) {
 	var roots, paths []Request
 	for _, p := range around.servedPorts(w.Services, w.Next.Spec.Template.Spec) {
@@ -84,12 +88,13 @@ func (w *Workload) planComparisons(around relatedObjects) (warnings []string) {
 			paths = append(paths, Request{Path: r.Path, Host: cmp.Or(r.Host, p.service.Name), Routed: r.Host != "", New: p.Port, Old: old, Promised: r.own})
 		}
 	}
-	w.Comparisons = lists.Unique(slices.Concat(roots, paths), func(r Request) string { return fmt.Sprint(r.New.Number, r.Path) })
-	switch n := len(w.Comparisons); {
+	distinct := lists.Unique(slices.Concat(roots, paths), func(r Request) string { return fmt.Sprint(r.New.Number, r.Path) })
+	all := lists.Unique(slices.Concat(distinct, lists.Filter(paths, func(r Request) bool { return r.Routed })), Request.ID)
+	w.Comparisons = all[:min(len(all), maxComparisons)]
+	switch n := len(distinct); {
 	case n == 0:
 		w.Uncompared = "no Service leads to a port on which its old and new pods are known to answer HTTP"
 	case n > maxComparisons:
-		w.Comparisons = w.Comparisons[:maxComparisons]
 		return []string{fmt.Sprintf("%s is compared on only %d of its %d paths; name any other that matters with --check", w.Key(), maxComparisons, n)}
 	}
 	return nil
@@ -120,12 +125,17 @@ func (p servedPort) request(path string) Request {
 	return Request{Path: path, Host: cmp.Or(best.Host, p.service.Name), Routed: best.Host != "", New: p.Port}
 }
 
-// AwaitedHook returns one of the hooks that runs an image of the workload, as its migration does.
+// migration fits the name, the image or the command of a hook that changes a database's schema.
+var migration = regexp.MustCompile(`(?i)migrat|schema|flyway|liquibase|alembic|dbmate|\bdb[-_: ]?(up|sync|init|setup)`)
+
+// AwaitedHook returns one of the hooks that may be the workload's migration: by its words, or as it runs the workload's image.
 func (w *Workload) AwaitedHook(hooks []manifest.Hook) (manifest.Hook, bool) {
 	images := lists.Map(w.Next.Spec.Template.Spec.Containers, func(c corev1.Container) string { return c.Image })
 	return lists.Find(hooks, func(hook manifest.Hook) bool {
 		template := hook.Template()
-		return template != nil && slices.ContainsFunc(template.Spec.Containers, func(c corev1.Container) bool { return slices.Contains(images, c.Image) })
+		return template != nil && slices.ContainsFunc(template.Spec.Containers, func(c corev1.Container) bool {
+			return slices.Contains(images, c.Image) || migration.MatchString(fmt.Sprint(hook.GetName(), " ", c.Image, c.Command, c.Args))
+		})
 	})
 }
 

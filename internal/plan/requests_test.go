@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/lists"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/test/fixture"
 )
 
@@ -78,6 +79,7 @@ func TestWhatAWorkloadIsComparedOn(t *testing.T) {
 	for _, tc := range []struct{ own, nearby, want string }{
 		{"", "", "app:8080/"},
 		{ingress("", "a.example", "app", "/", "/cart", "/v1.0/"), "", "a.example:8080/ a.example:8080/cart! a.example:8080/v1.0/!"},
+		{ingress("", "a.example", "app", "/"), httpRoute(toApp), "a.example:8080/ g.example:8080/"},
 		{"", ingress("", "a.example", "app", "/cart"), "a.example:8080/ a.example:8080/cart"},
 		{ingress("", "*.example", "app", "/cart"), "", "app:8080/ app:8080/cart!"},
 		{ingress("", "a.example", "other", "/cart"), "", "app:8080/"},
@@ -106,6 +108,32 @@ func TestTheOldPodsAreAskedOnTheirOwnPort(t *testing.T) {
 
 	w = build(t, input(t, "1", []app{{ports: "{port: 80, targetPort: 9000}"}})).Workloads()
 	assert.Equal(t, []Request{{Path: "/", Host: "app", New: Port{Number: 9000}, Old: Port{Number: 8080}}}, w[0].Comparisons)
+}
+
+func TestWhichHookMayBeAMigration(t *testing.T) {
+	w := &Workload{Next: fixture.Workload("Deployment", "")}
+	w.Next.Spec.Template.Spec.Containers = []corev1.Container{{Image: "shop:2"}}
+	for container, want := range map[string]bool{
+		"image: 'shop:2'": true, "image: flyway/flyway": true, "image: tools, args: [rake, 'db:setup']": true, "image: curl, args: [announce]": false,
+	} {
+		_, awaited := w.AwaitedHook([]manifest.Hook{testHook("after", container)})
+		assert.Equal(t, want, awaited, container)
+	}
+}
+
+func TestTheKubeletVouchesOnlyForAPortThatItProbes(t *testing.T) {
+	const ready, crashed = "conditions: [{type: ContainersReady, status: 'True'}]", ", containerStatuses: [{restartCount: 1}]"
+	for _, tc := range []struct {
+		probe, status string
+		want          bool
+	}{
+		{"httpGet: {port: web}", ready, true}, {"tcpSocket: {port: 80}", ready, true},
+		{"httpGet: {port: 81}", ready, false}, {"exec: {}", ready, false}, {"tcpSocket: {port: 80}", "", false}, {"tcpSocket: {port: 80}", ready + crashed, false},
+	} {
+		pod := fixture.Typed[corev1.Pod](fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: p}, status: {%s},
+			spec: {containers: [{ports: [{name: web, containerPort: 80}], readinessProbe: {%s}}]}}`, tc.status, tc.probe))
+		assert.Equal(t, tc.want, Listens(pod, Port{Number: 80}), "%+v", tc)
+	}
 }
 
 func TestComparisonsHaveACeiling(t *testing.T) {

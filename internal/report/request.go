@@ -26,9 +26,10 @@ type Request struct {
 	Layer    string      `json:"layer,omitempty"`
 	Step     string      `json:"step"`
 	Path     string      `json:"path,omitempty"`
-	Host     string      `json:"host,omitempty"`
-	Port     int32       `json:"port,omitempty"`
-	Scheme   string      `json:"scheme,omitempty"`
+	// Host is "" if the request has gone through the proxy, which passes on none.
+	Host   string `json:"host,omitempty"`
+	Port   int32  `json:"port,omitempty"`
+	Scheme string `json:"scheme,omitempty"`
 	// Expected is what a check wants.
 	Expected string `json:"expected,omitempty"`
 	// Pod is the new pod that was asked. Old has the answers of the old pod that did worst.
@@ -111,8 +112,11 @@ func (r Request) Answered() string {
 
 // Address says how a pod was addressed.
 func (r Request) Address() string {
-	if r.Path == "" {
+	switch {
+	case r.Path == "":
 		return ""
+	case r.Host == "":
+		return fmt.Sprintf("%s on port %d, through the API server's proxy", r.Scheme, r.Port)
 	}
 	return fmt.Sprintf("%s on port %d as %s", r.Scheme, r.Port, r.Host)
 }

@@ -129,7 +129,6 @@ func (f *portForward) end(session httpstream.Connection) {
 }
 
 func (f *portForward) close() {
-	f.CloseIdleConnections()
 	f.mu.Lock()
 	session := f.session
 	f.mu.Unlock()
@@ -203,23 +202,28 @@ func openStream(session httpstream.Connection, port string, id int64) (net.Conn,
 	go func() {
 		defer far.Close()
 		if n, _ := io.Copy(far, data); n == 0 {
-			s.failure.Store(new(whySilent(string(<-complaint), closed(session))))
+			s.failure.Store(new(whySilent(string(<-complaint), session)))
 		}
 	}()
 	return s, nil
 }
 
 // whySilent tells whose fault it is that a stream has ended with no data.
-func whySilent(complaint string, sessionClosed bool) error {
+func whySilent(complaint string, session httpstream.Connection) error {
 	switch {
-	case sessionClosed:
-		return blocked{errors.New("the port-forward was cut off")}
 	case errtext.ConnectionRefused(complaint):
 		return errRefused
-	case complaint == "" || errtext.ConnectionDropped(complaint):
+	case errtext.ConnectionDropped(complaint):
+		return io.EOF
+	case complaint != "":
+		return blocked{errors.New(complaint)}
+	}
+	select {
+	case <-session.CloseChan():
+		return blocked{errors.New("the port-forward was cut off")}
+	case <-time.After(500 * time.Millisecond): // a session that is cut off ends its streams first
 		return io.EOF
 	}
-	return blocked{errors.New(complaint)}
 }
 
 // stream is a connection that gives the reason for its end in place of io.EOF.

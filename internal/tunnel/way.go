@@ -55,16 +55,15 @@ func (api API) ToService(namespace, port string, find func(context.Context) (End
 	path := func(*http.Request) string {
 		return fmt.Sprintf("/api/v1/namespaces/%s/services/%s/proxy", namespace, port)
 	}
-	w := api.way(func(ctx context.Context, _ string) (Endpoint, error) { return find(ctx) }, path, 0)
-	w.forward.DisableKeepAlives = true
-	return w
+	return api.way(func(ctx context.Context, _ string) (Endpoint, error) { return find(ctx) }, path, 0)
 }
 
 func (api API) way(find func(context.Context, string) (Endpoint, error), path func(*http.Request) string, timeout time.Duration) *Way {
 	forward := &portForward{api: api, find: find}
 	forward.Transport = &http.Transport{
 		DialContext: forward.dial, TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
-		TLSHandshakeTimeout: timeout, ResponseHeaderTimeout: timeout, MaxResponseHeaderBytes: 1 << 20, MaxIdleConnsPerHost: 8,
+		TLSHandshakeTimeout: timeout, ResponseHeaderTimeout: timeout, MaxResponseHeaderBytes: 1 << 20,
+		DisableKeepAlives: true, // on a connection that it has used before, the transport would hide a dropped request by sending it again
 	}
 	return &Way{forward: forward, roads: [2]http.RoundTripper{forward, &proxy{api: api, path: path, timeout: timeout}}}
 }
@@ -95,13 +94,19 @@ func (w *Way) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		errs[road] = failure.error
 	}
-	if errs[0] == nil || errs[1] == nil {
+	switch {
+	case errs[1] == nil:
 		return nil, errRefused
+	case errs[0] == nil:
+		return nil, ErrNotOnLoopback
 	}
 	return nil, NoWayIn{Forward: errs[0], Proxy: errs[1]}
 }
 
 var errRefused = errors.New("the connection was refused")
+
+// ErrNotOnLoopback is a refusal that only the port-forward has met, as the proxy is blocked. The program may listen on its pod's own address.
+var ErrNotOnLoopback = errors.New("the connection to the pod's loopback address was refused")
 
 // blocked is a failure on the road, which says nothing about the pod.
 type blocked struct{ error }

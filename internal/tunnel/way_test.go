@@ -94,6 +94,9 @@ func (s *apiServer) pod(session httpstream.Connection, data, complaints httpstre
 		fmt.Fprint(complaints, "failed to find the sandbox")
 	case "answers":
 		fmt.Fprintf(data, "HTTP/1.0 200 OK\r\n\r\nport %s %s %s %s", data.Headers().Get(corev1.PortHeader), request.URL, request.Host, body)
+		if !request.Close {
+			fmt.Fprint(data, "on a connection that is kept, where a dropped request would be sent again")
+		}
 	}
 	_, _ = data.Close(), complaints.Close()
 }
@@ -112,6 +115,8 @@ func ask(t *testing.T, way *Way, method, body string) string {
 	answer, err := way.RoundTrip(request)
 	if shut, is := errors.AsType[NoWayIn](err); is {
 		return fmt.Sprint("no way in, denied: ", shut.Denied())
+	} else if errors.Is(err, ErrNotOnLoopback) {
+		return "not on loopback"
 	} else if err != nil {
 		return "silence"
 	}
@@ -127,7 +132,8 @@ func TestWhichRoadARequestTakesAndWhoIsBlamed(t *testing.T) {
 		{"forbids", "answers", proxied},
 		{"refuses", "answers", proxied},
 		{"is lost", "answers", proxied},
-		{"refuses", "forbids", "silence"},
+		{"refuses", "forbids", "not on loopback"},
+		{"refuses", "refuses", "silence"},
 		{"forbids", "refuses", "silence"},
 		{"hangs", "answers", "silence"},
 		{"drops", "answers", "silence"},
