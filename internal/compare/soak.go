@@ -11,8 +11,12 @@ import (
 const (
 	// soakPace is the time between two rounds in a soak, whatever the number of requests.
 	soakPace = time.Second
-	// soakRest is the least time between two judgments in a soak, and the wait after a round that found no way in.
+	// soakRest is the least time between two judgments in a soak.
 	soakRest = 30 * time.Second
+	// shutRest is the wait after a round that found no way in.
+	shutRest = 10 * time.Second
+	// missesInSoak is the number of single misses from which a check has not held.
+	missesInSoak = 3
 )
 
 // Soak sends the requests in turn until the soak is over, and completes their entries. An error of
@@ -48,7 +52,7 @@ func (s Sampler) Soak(ctx context.Context, requests []plan.Request, entries []re
 		last, err := s.round(ctx, r, pods)
 		if wait = soakPace; err != nil {
 			if entry.Note = err.Error(); pods.New != nil && (pods.Old != nil || r.Check != nil) {
-				wait = soakRest / 3
+				wait = shutRest
 			}
 			continue
 		}
@@ -88,6 +92,3 @@ func settle(entry *report.Request, r plan.Request, t tally, warning string) {
 	}
 	entry.Old, entry.New, entry.Result, entry.Note = v.old, t.new, v.result, v.note
 }
-
-// missesInSoak is the number of single misses from which a check has not held.
-const missesInSoak = 3

@@ -66,6 +66,7 @@ func (l *layer) survey(ctx context.Context, step string) error {
 			l.report.Update(func(all *report.Report) {
 				all.Requests = append(all.Requests, r.UncomparedEntry(l.execution.prepared.Plan.NameOf(l.Layer)))
 			})
+			r.Uncompared = "" // or a promotion would say so again
 		}
 		s := l.sender(r, step)
 		defer s.Close()
@@ -89,7 +90,7 @@ func (l *layer) survey(ctx context.Context, step string) error {
 
 // compareAndCheck sends each workload's requests to a new pod, and reads that pod's log for new errors.
 func (l *layer) compareAndCheck(ctx context.Context, step string, workloads []*rollout.Rollout) error {
-	return cluster.Each(ctx, workloads, func(_ int, r *rollout.Rollout) error {
+	return untilOneFails(ctx, workloads, func(ctx context.Context, r *rollout.Rollout) error {
 		s := l.sender(r, step)
 		return l.send(ctx, s, r.Workload, func(requests []plan.Request) error { return l.judge(ctx, s, r.Workload, requests) })
 	})

@@ -78,6 +78,19 @@ func TestAWorkloadThatCannotBeComparedGetsNoPreviewPod(t *testing.T) {
 	}
 }
 
+func TestABadWorkloadDoesNotWaitForOneThatIsStillStarting(t *testing.T) {
+	chart := func(image, web, api string) Chart {
+		return untested(image, web, Service("api"),
+			answering("Deployment", image, api, "").With(`{metadata: {name: api}, spec: {selector: {matchLabels: {app: api}}, template: {metadata: {labels: {app: api}}}}}`).In("templates/api"))
+	}
+	s := Installed(t, chart("v1", "", "")...)
+
+	r := s.Deploy(chart("v2", "/=500", "/=503"), "--timeout", "1h").Ends(report.RolledBack, report.ComparisonFailed)
+
+	assert.Equal(t, "Deployment/web", r.Cause.Resource)
+	assert.ElementsMatch(t, []string{"comparison / at preview failed", "comparison / at preview stopped"}, requests(r))
+}
+
 func TestAStepThatLeavesNoOldPodIsNotCalledCompared(t *testing.T) {
 	s := Installed(t, answering("StatefulSet", "v1", "", ""), Service("web"))
 

@@ -171,9 +171,25 @@ func (e *Execution) sendFinalRequests(ctx context.Context) error {
 	if len(all) > 0 {
 		e.report.Heading("Final checks")
 	}
-	return cluster.Each(ctx, all, func(_ int, w plan.Checked) error {
+	return untilOneFails(ctx, all, func(ctx context.Context, w plan.Checked) error {
 		s := e.newSender(w.Resource, "", report.FinalStep)
 		defer s.Close()
 		return s.judge(ctx, w.Checks, func(plan.Request, *report.Request) {})
 	})
+}
+
+// untilOneFails is cluster.Each for work that only reads. One workload's slow start must not hold up the rollback of another.
+func untilOneFails[T any](ctx context.Context, workloads []T, do func(context.Context, T) error) error {
+	going, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	_ = cluster.Each(going, workloads, func(_ int, w T) (err error) {
+		defer func() {
+			if err != nil {
+				stop(err)
+			}
+		}()
+		defer report.Recover(&err)
+		return do(going, w)
+	})
+	return context.Cause(going)
 }
