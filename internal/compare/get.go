@@ -83,13 +83,14 @@ func (c *Client) Get(ctx context.Context, pod *corev1.Pod, port plan.Port, r pla
 	request.Host = r.Host
 	way := c.wayTo(pod)
 	response, err := way.RoundTrip(request)
-	if shut, is := errors.AsType[tunnel.NoWayIn](err); is && shut.Denied() {
+	switch shut, isShut := errors.AsType[tunnel.NoWayIn](err); {
+	case isShut && shut.Denied():
 		return answer, fmt.Errorf("%w: the permission to create pods/portforward, or to get pods/proxy, is missing", errNoWayIn)
-	} else if is {
+	case isShut:
 		return answer, fmt.Errorf("%w (%w)", errNoWayIn, shut)
-	} else if errors.Is(err, tunnel.ErrNotOnLoopback) && plan.Listens(pod, port) {
+	case errors.Is(err, tunnel.ErrNotOnLoopback) && plan.Listens(pod, port):
 		return answer, fmt.Errorf("%w: the program listens only on its pod's own address, and the API server's proxy cannot be used", errNoWayIn)
-	} else if err != nil {
+	case err != nil:
 		return answer, context.Cause(ctx)
 	}
 	defer response.Body.Close()

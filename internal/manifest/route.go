@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -110,7 +111,7 @@ type routeMatch struct {
 }
 
 func (m routeMatch) fitsPlainGET() bool {
-	return m.Path.Type != "RegularExpression" && (m.Method == "" || m.Method == "GET") && len(m.Headers)+len(m.QueryParams) == 0
+	return m.Path.Type != "RegularExpression" && (m.Method == "" || m.Method == http.MethodGet) && len(m.Headers)+len(m.QueryParams) == 0
 }
 
 type routeFilter struct {

@@ -83,9 +83,10 @@ func (s *junitSuite) addRequest(r Report, q Request) {
 	c := junitCase{Class: r.Release + "." + q.Resource, Name: name + " at step " + when(q.Step, q.Layer), Time: q.Seconds}
 	detail := junitDetail{Message: q.Says() + ": " + q.Note, Text: strings.TrimSpace(q.Answered() + "\n" + q.Note)}
 	result := q.Result
-	if result == Warned {
+	switch result {
+	case Warned:
 		result = Pass
-	} else if result == Fail {
+	case Fail:
 		detail.Message, detail.Type = q.Answered(), map[RequestKind]Code{Comparison: ComparisonFailed, Check: CheckFailed}[q.Kind]
 	}
 	s.add(c, result, detail)
