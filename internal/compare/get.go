@@ -91,6 +91,7 @@ func (c *Client) Get(ctx context.Context, pod *corev1.Pod, port plan.Port, r pla
 	case errors.Is(err, tunnel.ErrNotOnLoopback) && plan.Listens(pod, port):
 		return answer, fmt.Errorf("%w: the program listens only on its pod's own address, and the API server's proxy cannot be used", errNoWayIn)
 	case err != nil:
+		answer.Silence = tunnel.Silence(err)
 		return answer, context.Cause(ctx)
 	}
 	defer response.Body.Close()

@@ -19,10 +19,11 @@ import (
 
 // A series sends a request in rounds: once to each pod, at the same time. It has fewRounds, which
 // miss one error in four 3 times in 1,000, and up to mostRounds while the verdict is in doubt. One that
-// follows a failed series has roundsToClear. Slow pods get as many as fit in the times.
+// follows a failed series has roundsToClear. Slow pods get as many as fit in the times, of which
+// the longer allows for the ten timeouts that make a verdict.
 const (
 	fewRounds, shortTime = 20, 10 * time.Second
-	mostRounds, longTime = 200, 35 * time.Second
+	mostRounds, longTime = 200, 90 * time.Second
 	roundsToClear        = 60
 )
 

@@ -37,8 +37,8 @@ type Sampler struct {
 	Get func(context.Context, *corev1.Pod, plan.Port, plan.Request) (report.Answer, error)
 	// ColdStart is how long the new pod may need, and Timeout how long its program may take to come up, or a check go without a way in.
 	ColdStart, Timeout time.Duration
-	// Waiting is told why a verdict is late.
-	Waiting func(string)
+	// Progress is told why a verdict is late.
+	Progress *report.Progress
 
 	// soaking is set if the new pod has passed a step, and so is known to have come up.
 	soaking bool
@@ -78,7 +78,8 @@ func (s Sampler) untilAnswered(ctx context.Context, old *corev1.Pod, r plan.Requ
 	return answers, nil
 }
 
-// Judge completes the entry of a request. The request fails only if one pod fails two series in a row, the second after its cold start.
+// Judge completes the entry of a request. The request fails only if one pod fails two series in a row, the second after its cold start,
+// or fails one and is lost with no other to ask.
 func (s Sampler) Judge(ctx context.Context, r plan.Request, entry *report.Request) error {
 	start := time.Now()
 	defer func() { entry.Span = report.Since(start) }()
@@ -93,16 +94,19 @@ func (s Sampler) Judge(ctx context.Context, r plan.Request, entry *report.Reques
 		switch {
 		case entry.Result == report.Fail && inTime && !s.soaking && mayBeStarting(pod, entry.New):
 			wait = max(wait, min(time.Since(start), s.ColdStart))
-			s.Waiting(fmt.Sprintf("%s: pod %s does not answer GET %s yet, and has no probe that would say when it is up", entry.Resource, entry.Pod, r.Path))
+			s.Progress.Waiting(fmt.Sprintf("%s: pod %s does not answer GET %s yet, and has no probe that would say when it is up", entry.Resource, entry.Pod, r.Path))
 		case entry.Result == report.Fail && failed.Pod != "" && (entry.Pod == failed.Pod || !inTime):
 			return nil
 		case entry.Result == report.Fail:
 			failed, wait = *entry, time.Until(began.Add(s.ColdStart))
-			s.Waiting(fmt.Sprintf("%s: %s; it is asked again, as pod %s may be warming up", entry.Resource, entry.Answered(), entry.Pod))
+			s.Progress.Info("%s: %s; asking again within %s, in case that passes", entry.Resource, entry.Answered(), s.ColdStart)
 		case entry.Result == report.Pass && failed.Pod != "":
 			entry.Result, entry.Note = report.Warned, fmt.Sprintf("pod %s has recovered, after it gave %s", failed.Pod, failed.New)
 			return nil
 		case entry.Result != report.Skip:
+			return nil
+		case pod == nil && failed.Pod != "":
+			*entry = failed // to go on would take the loss of a pod for its recovery
 			return nil
 		case r.Check == nil || pod == nil:
 			if skips++; skips == 2 {
@@ -112,7 +116,7 @@ func (s Sampler) Judge(ctx context.Context, r plan.Request, entry *report.Reques
 			entry.Result = report.Fail // the user's claim must hold, and nobody knows whether it does
 			return nil
 		default:
-			s.Waiting(fmt.Sprintf("%s: GET %s cannot be sent yet: %s", entry.Resource, r.Path, entry.Note))
+			s.Progress.Waiting(fmt.Sprintf("%s: GET %s cannot be sent yet: %s", entry.Resource, r.Path, entry.Note))
 			wait = 5 * tryAgainAfter
 		}
 		if err := cluster.Sleep(ctx, wait); err != nil {

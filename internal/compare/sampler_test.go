@@ -65,7 +65,7 @@ func pod(name string) *corev1.Pod {
 func newFleet(fresh, old, other program) *fleet {
 	f, start := &fleet{asked: map[string]int{}}, time.Now()
 	programs := map[string]program{"new": fresh, "old": old, "other": other}
-	f.Sampler = Sampler{ColdStart: ColdStart, Timeout: time.Minute, Waiting: func(string) {}}
+	f.Sampler = Sampler{ColdStart: ColdStart, Timeout: time.Minute, Progress: report.Silent().Progress}
 	f.Look = func(context.Context) (Pods, error) {
 		return Pods{pod("new"), []*corev1.Pod{pod("old"), pod("other")}}, nil
 	}
@@ -91,14 +91,17 @@ func TestWhatComesOfARequestAtAStep(t *testing.T) {
 		// want has the result, the new pod's requests, and the time taken.
 		want string
 	}{
-		"a good pod":               {plan.Request{}, good, good, "passed 20 0s"},
-		"a bad pod":                {plan.Request{}, always(500), good, "failed 40 10s"},
-		"one error in four":        {plan.Request{}, oneIn(4), good, "failed 80 10s"},
-		"as bad as the old pods":   {plan.Request{}, oneIn(4), oneIn(4), "passed 20 0s"},
-		"a rare error":             {plan.Request{}, func(n int, _ time.Duration) int { return map[bool]int{true: 500, false: 200}[n == 7] }, good, "warned 200 0s"},
-		"a cold start":             {plan.Request{}, between(0, 9.9, 503), good, "warned 80 10s"},
-		"a slow pod":               {plan.Request{}, slow(4*time.Second, 200), good, "passed 3 12s"},
-		"a pod that hangs":         {plan.Request{}, slow(answerTime, 0), good, "failed 14 1m10s"},
+		"a good pod":             {plan.Request{}, good, good, "passed 20 0s"},
+		"a bad pod":              {plan.Request{}, always(500), good, "failed 40 10s"},
+		"one error in four":      {plan.Request{}, oneIn(4), good, "failed 80 10s"},
+		"as bad as the old pods": {plan.Request{}, oneIn(4), oneIn(4), "passed 20 0s"},
+		"a rare error":           {plan.Request{}, func(n int, _ time.Duration) int { return map[bool]int{true: 500, false: 200}[n == 7] }, good, "warned 200 0s"},
+		"a cold start":           {plan.Request{}, between(0, 9.9, 503), good, "warned 80 10s"},
+		"a slow pod":             {plan.Request{}, slow(4*time.Second, 200), good, "passed 3 12s"},
+		"a pod that hangs":       {plan.Request{}, slow(answerTime, 0), good, "failed 14 1m10s"},
+		"one hang in four": {plan.Request{}, func(n int, age time.Duration) int {
+			return []program{slow(answerTime, 0), good, good, good}[n%4](n, age)
+		}, good, "failed 80 1m40s"},
 		"a shared fault":           {plan.Request{}, always(500), always(500), "skipped 40 1s"},
 		"no way in":                {plan.Request{}, always(noWayIn), good, "skipped 2 1s"},
 		"no way in for a moment":   {plan.Request{}, between(0, 0.5, noWayIn), good, "passed 21 1s"},
@@ -141,21 +144,23 @@ func TestAPodWithNoProbeGetsTheTimeoutToComeUp(t *testing.T) {
 	}
 }
 
-func TestAPodThatIsDrainedIsNotBlamed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := newFleet(always(0), always(200), always(200))
-		look := f.Look
-		f.Look = func(ctx context.Context) (Pods, error) {
-			pods, err := look(ctx)
-			if f.asked["new"] > fewRounds {
-				pods.New = nil
+func TestAPodThatIsLostIsBlamedOnlyForAWholeSeries(t *testing.T) {
+	for lostAfter, want := range map[time.Duration]report.Result{time.Second: report.Skip, 5 * time.Second: report.Fail} {
+		synctest.Test(t, func(t *testing.T) {
+			f, start := newFleet(slow(100*time.Millisecond, 0), always(200), always(200)), time.Now()
+			look := f.Look
+			f.Look = func(ctx context.Context) (Pods, error) {
+				pods, err := look(ctx)
+				if time.Since(start) > lostAfter {
+					pods.New = nil
+				}
+				return pods, err
 			}
-			return pods, err
-		}
-		var entry report.Request
-		require.NoError(t, f.Judge(t.Context(), plan.Request{}, &entry))
-		assert.Equal(t, report.Skip, entry.Result)
-	})
+			var entry report.Request
+			require.NoError(t, f.Judge(t.Context(), plan.Request{}, &entry))
+			assert.Equal(t, want, entry.Result)
+		})
+	}
 }
 
 func TestTheSurvey(t *testing.T) {

@@ -73,7 +73,7 @@ func TestAWorkloadThatCannotBeComparedGetsNoPreviewPod(t *testing.T) {
 			assert.Equal(t, tc.want, requests(r))
 			assert.Empty(t, r.WritesOf("Pod/web-preview"))
 			assert.Contains(t, r.Warned(), tc.warning)
-			assert.NotContains(t, r.Summary, "comparison")
+			assert.Regexp(t, "no test ran(; 1 comparison could not be made)?$", r.Summary)
 		})
 	}
 }
@@ -121,7 +121,7 @@ func TestRequestsGoOnThroughASoakAndAfterAPause(t *testing.T) {
 	for _, step := range []string{"1", "4s", "pause", "2"} {
 		want = append(want, "comparison / at "+step+" passed", "check /cart at "+step+" passed")
 	}
-	assert.Contains(t, s.Plan(untested("v2", ""), flags...).Output, "GET /cart to Deployment/web (http on port 8080 as web), against 2xx, at 1, 4s, 2, final")
+	assert.Contains(t, s.Plan(untested("v2", ""), flags...).Output, "GET /cart to Deployment/web (http, port 8080, Host web), expecting 2xx, at 1, 4s, 2, final")
 
 	s.Deploy(untested("v2", ""), flags...).Ends(report.Paused)
 	r := s.Run("promote").Succeeds()

@@ -101,7 +101,9 @@ func (l *layer) ask(ctx context.Context, g *gate.Gate, step string, soaksOver <-
 		if entry.Failures > 0 {
 			l.report.Warn("gate %s said no %s at step %s, which its failureLimit allows", g.Name, report.Count(entry.Failures, "time"), step)
 		}
-	case report.Fail, report.Warned:
+	case report.Warned:
+		l.report.Info("gate %s failed, but only warns: %s", g.Name, entry.Note)
+	case report.Fail:
 		l.report.Bad("gate %s failed: %s", g.Name, entry.Note)
 	case report.Skip:
 		l.report.Warn("gate %s was not judged at step %s, as %s", g.Name, step, entry.Note)

@@ -39,7 +39,7 @@ type sender struct {
 
 func (e *Execution) newSender(workload manifest.Resource, layer, step string) *sender {
 	s := &sender{Client: e.store.Requests(), execution: e, workload: workload, layer: layer, step: step}
-	s.Sampler = compare.Sampler{Look: s.look, Get: s.Client.Get, ColdStart: compare.ColdStart, Timeout: e.store.Timeout, Waiting: e.report.Waiting}
+	s.Sampler = compare.Sampler{Look: s.look, Get: s.Client.Get, ColdStart: compare.ColdStart, Timeout: e.store.Timeout, Progress: e.report.Progress}
 	s.pods = func(ctx context.Context) (ready, _ []*corev1.Pod, _ error) {
 		f, err := e.store.Cluster.Fleet(ctx, workload.Key())
 		return lists.Filter(f.New, readiness.Serving), nil, err
@@ -119,20 +119,22 @@ func (s *sender) conclude(ctx context.Context, entries []report.Request, err err
 	}
 	cause := &report.Cause{
 		Code: report.ComparisonFailed, Resource: failed.Resource, Source: s.workload.Source,
-		Message: fmt.Sprintf("%s failed its %s on pod %s: %s", failed.Resource, failed.Kind, failed.Pod, failed.Answered()),
+		Message: fmt.Sprintf("%s failed its %s on pod %s: %s", failed.Resource, failed.Kind, failed.Pod, failed.Line()),
 		Log:     s.execution.store.Cluster.Log(ctx, manifest.NewKey(manifest.Pod, s.workload.GetNamespace(), failed.Pod), "", cluster.CrashLines),
+	}
+	if s.chosen != nil && readiness.Restarts(s.chosen) > 0 {
+		cause.Message += "; the pod has restarted " + report.Count(readiness.Restarts(s.chosen), "time")
 	}
 	switch {
 	case failed.Kind == report.Comparison:
-		return cause.Try(`fix the image or its configuration, which was asked by %s; if it takes longer to warm up, say so in its readiness probe or minReadySeconds; `+
-			`if its answers are as intended, use --no-compare, or annotate the workload "%s: false"`, failed.Address(), manifest.CompareAnnotation)
+		return cause.Try(`fix the image or its configuration; if the release is good, give a slow starter a longer minReadySeconds, or turn the comparison off with --no-compare or the annotation "%s: false"`, manifest.CompareAnnotation)
 	case failed.Note != "":
 		cause.Code, cause.Log, cause.Plain = report.CheckFailed, "", true
 		cause.Message = fmt.Sprintf("the check of %s on %s could not be sent: %s", failed.Path, failed.Resource, failed.Note)
 		return cause.Try("allow a port-forward to the pods, or drop the check")
 	}
 	cause.Code = report.CheckFailed
-	return cause.Try("fix the image or its configuration, or correct the check, which asked by %s", failed.Address())
+	return cause.Try("fix the image or its configuration, or correct the check (%s)", failed.Address())
 }
 
 func (s *sender) record(entries []report.Request) {
@@ -145,11 +147,11 @@ func (s *sender) record(entries []report.Request) {
 	for _, entry := range entries {
 		switch entry.Result {
 		case report.Pass:
-			r.Good("%s: %s", entry.Resource, entry.Answered())
+			r.Good("%s: %s", entry.Resource, entry.Line())
 		case report.Fail:
-			r.Bad("%s: %s", entry.Resource, entry.Answered())
+			r.Bad("%s: %s", entry.Resource, entry.Line())
 		case report.Warned:
-			warn("%s: %s: %s", entry.Resource, entry.Answered(), entry.Note)
+			warn("%s: %s: %s", entry.Resource, entry.Line(), entry.Note)
 		}
 	}
 	skipped := lists.Filter(entries, func(entry report.Request) bool { return entry.Result == report.Skip })

@@ -102,7 +102,7 @@ func planChecks(in Input, around relatedObjects) (checked []Checked, _ error) {
 		all = append(all, c)
 	}
 	requests := map[manifest.Key][]Request{}
-	for _, check := range in.Checks {
+	for _, check := range lists.Unique(in.Checks, func(c Check) string { return fmt.Sprintf("%#v", c) }) {
 		chosen, err := check.choose(all)
 		if err != nil {
 			return nil, err
@@ -145,6 +145,10 @@ func (c Check) choose(all []candidate) ([]candidate, error) {
 		_, found := c.requestTo(w)
 		return found
 	})
+	if meant == nil && c.Port != "" {
+		return nil, report.Errorf(report.InvalidInput, "the check of %s is for the port %s, which no Service or container of %s has", c.Path, c.Port, names(all)).
+			Try("correct its port, or give the number")
+	}
 	if served := lists.Filter(meant, func(w candidate) bool { return w.served != nil }); served != nil {
 		meant = served
 	}

@@ -163,11 +163,12 @@ func TestWhichWorkloadACheckIsFor(t *testing.T) {
 		{Check{Path: "/"}, two, nil, "the chart has Deployment/app, Deployment/api"},
 		{Check{Path: "/"}, []app{db}, nil, "the chart has none"},
 		{Check{Path: "/", Workload: "web"}, one, nil, "is for the workload web, and the chart has Deployment/app, StatefulSet/db"},
+		{Check{Path: "/", Port: "htp"}, one, nil, "the port htp, which no Service or container"},
 		{Check{Path: "/", Workload: "db"}, one, nil, "finds no port of StatefulSet/db"},
 		{Check{Path: "/", Workload: "app", Port: "admin"}, one, nil, "finds no port of Deployment/app"},
 	} {
 		in := input(t, "1", tc.apps, tc.routes...)
-		in.Checks = []Check{tc.check}
+		in.Checks = []Check{tc.check, tc.check} // as from a file and a flag
 		if p, err := Build(in); err != nil {
 			assert.ErrorContains(t, err, tc.want)
 		} else {

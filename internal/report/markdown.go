@@ -106,7 +106,7 @@ func (p *page) run(r Report) {
 	}
 	if len(r.Requests) > 0 {
 		p.block("### Requests")
-		p.table([]string{"Workload", "Step", "Result", "Answers", "Sent by", "Note"}, lists.Map(r.Requests, func(q Request) []string {
+		p.table([]string{"Workload", "Step", "Result", "Answers", "Sent as", "Note"}, lists.Map(r.Requests, func(q Request) []string {
 			return []string{q.Resource, when(q.Step, q.Layer), q.Says(), q.Answered(), q.Address(), q.Note}
 		}))
 	}

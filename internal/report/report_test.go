@@ -34,7 +34,7 @@ func caught(log string) Report {
 			Attempts: 1, Note: "exit code 1", Log: log, Span: Span{Seconds: 2.1},
 		}},
 		Requests: []Request{
-			cart("1", Fail, Answers{{Status: 200, Count: 30}, {Status: 500, Count: 9}, {Count: 1}}),
+			cart("1", Fail, Answers{{Status: 200, Count: 30}, {Status: 500, Count: 9}, {Silence: "timed out", Count: 1}}),
 			{Kind: Comparison, Resource: "StatefulSet/db", Step: "preview", Result: Skip, Note: "it is not known to answer HTTP"},
 		},
 		NewErrors: []NewErrors{{Resource: "Deployment/web", Lines: strings.Split(log, "\n")}},

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/progressive-helm/progressive-helm/internal/lists"
@@ -43,8 +42,9 @@ type Request struct {
 
 // Answer is one way in which a pod has answered.
 type Answer struct {
-	// Status is 0 for no answer.
-	Status int `json:"status"`
+	// Status is 0 for no answer, and Silence then says "refused", "timed out" or "dropped".
+	Status  int    `json:"status"`
+	Silence string `json:"silence,omitempty"`
 	// LacksText is set if the body did not have a check's text.
 	LacksText bool `json:"lacksText,omitempty"`
 	Count     int  `json:"count"`
@@ -57,7 +57,7 @@ type Answers []Answer
 func (a Answers) With(more ...Answer) Answers {
 	a = slices.Clone(a)
 	for _, answer := range more {
-		if i := slices.IndexFunc(a, func(b Answer) bool { return b.Status == answer.Status && b.LacksText == answer.LacksText }); i >= 0 {
+		if i := slices.IndexFunc(a, func(b Answer) bool { return Answer{answer.Status, answer.Silence, answer.LacksText, b.Count} == b }); i >= 0 {
 			a[i].Count += answer.Count
 		} else {
 			a = append(a, answer)
@@ -82,13 +82,14 @@ func (a Answers) String() string {
 	const none = 1000
 	sorted := slices.SortedStableFunc(slices.Values(a), func(x, y Answer) int { return cmp.Or(y.Status, none) - cmp.Or(x.Status, none) })
 	return strings.Join(lists.Map(sorted, func(answer Answer) string {
-		what := strconv.Itoa(answer.Status)
-		if answer.Status == 0 {
-			what = "no answer"
-		} else if answer.LacksText {
-			what += " without the text"
+		share := fmt.Sprintf("%d of %d", answer.Count, a.Total())
+		switch {
+		case answer.Status == 0:
+			return fmt.Sprintf("no answer (%s)", strings.TrimSpace(share+" "+answer.Silence))
+		case answer.LacksText:
+			return fmt.Sprintf("%d without the text (%s)", answer.Status, share)
 		}
-		return fmt.Sprintf("%s (%d of %d)", what, answer.Count, a.Total())
+		return fmt.Sprintf("%d (%s)", answer.Status, share)
 	}), " and ")
 }
 
@@ -110,15 +111,23 @@ func (r Request) Answered() string {
 	return strings.TrimSuffix("GET "+r.Path+": "+strings.Join(parts, ", "), ": ")
 }
 
+// Line is Answered with any host that users would know.
+func (r Request) Line() string {
+	if strings.Contains(r.Host, ".") {
+		return r.Answered() + ", at " + r.Host
+	}
+	return r.Answered()
+}
+
 // Address says how a pod was addressed.
 func (r Request) Address() string {
 	switch {
 	case r.Path == "":
 		return ""
 	case r.Host == "":
-		return fmt.Sprintf("%s on port %d, through the API server's proxy", r.Scheme, r.Port)
+		return fmt.Sprintf("%s, port %d, through the API server's proxy", r.Scheme, r.Port)
 	}
-	return fmt.Sprintf("%s on port %d as %s", r.Scheme, r.Port, r.Host)
+	return fmt.Sprintf("%s, port %d, Host %s", r.Scheme, r.Port, r.Host)
 }
 
 // Says gives the result. A request that was not judged has not passed, though the rollout may have gone on.
@@ -138,8 +147,11 @@ func foreseenRequests(runs []Request) []string {
 		if r.Path == "" {
 			return fmt.Sprintf("%s is not compared, as %s", r.Resource, r.Note)
 		}
-		against := cmp.Or(r.Expected, "the old pods' answers, if they give any")
-		return fmt.Sprintf("GET %s to %s (%s), against %s", r.Path, r.Resource, r.Address(), against)
+		purpose := "to compare with the old pods"
+		if r.Kind == Check {
+			purpose = "expecting " + r.Expected
+		}
+		return fmt.Sprintf("GET %s to %s (%s), %s", r.Path, r.Resource, r.Address(), purpose)
 	}
 	return lists.Map(lists.Unique(runs, what), func(first Request) string {
 		if first.Path == "" {
@@ -150,19 +162,19 @@ func foreseenRequests(runs []Request) []string {
 	})
 }
 
-// requestTally says how many requests of a kind have passed, or "" if none has.
+// requestTally says what has come of the requests of a kind, such as "; 2 comparisons passed, 1 gave a warning".
 func requestTally(requests []Request, kind RequestKind) string {
-	count := func(result Result) int {
-		return len(lists.Filter(requests, func(r Request) bool { return r.Kind == kind && r.Result == result }))
+	var parts []string
+	words := map[Result]string{Pass: "passed", Warned: "gave a warning", Skip: "could not be made"}
+	for _, result := range []Result{Pass, Warned, Skip} {
+		switch n := len(lists.Filter(requests, func(r Request) bool { return r.Kind == kind && r.Result == result && r.Path != "" })); {
+		case n > 0 && parts == nil:
+			parts = append(parts, "; "+Count(n, string(kind))+" "+words[result])
+		case n > 0:
+			parts = append(parts, fmt.Sprint(n, " ", words[result]))
+		}
 	}
-	passed, warned := count(Pass), count(Warned)
-	switch {
-	case passed+warned == 0:
-		return ""
-	case warned == 0:
-		return "; " + Count(passed, string(kind)) + " passed"
-	}
-	return fmt.Sprintf("; %s passed, %d with a warning", Count(passed+warned, string(kind)), warned)
+	return strings.Join(parts, ", ")
 }
 
 // NewErrors has lines that look like errors, of kinds that a workload's new pods log and its old ones do not. They are not judged.

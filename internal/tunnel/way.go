@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -107,6 +108,18 @@ var errRefused = errors.New("the connection was refused")
 
 // ErrNotOnLoopback is a refusal that only the port-forward has met, as the proxy is blocked. The program may listen on its pod's own address.
 var ErrNotOnLoopback = errors.New("the connection to the pod's loopback address was refused")
+
+// Silence says in a word or two how a pod has failed to answer.
+func Silence(err error) string {
+	late, _ := errors.AsType[net.Error](err)
+	switch {
+	case errors.Is(err, errRefused), errors.Is(err, ErrNotOnLoopback):
+		return "refused"
+	case errors.Is(err, errTooSlow), late != nil && late.Timeout():
+		return "timed out"
+	}
+	return "dropped"
+}
 
 // blocked is a failure on the road, which says nothing about the pod.
 type blocked struct{ error }

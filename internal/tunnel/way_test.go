@@ -118,7 +118,7 @@ func ask(t *testing.T, way *Way, method, body string) string {
 	} else if errors.Is(err, ErrNotOnLoopback) {
 		return "not on loopback"
 	} else if err != nil {
-		return "silence"
+		return Silence(err)
 	}
 	defer answer.Body.Close()
 	text, _ := io.ReadAll(answer.Body)
@@ -133,10 +133,10 @@ func TestWhichRoadARequestTakesAndWhoIsBlamed(t *testing.T) {
 		{"refuses", "answers", proxied},
 		{"is lost", "answers", proxied},
 		{"refuses", "forbids", "not on loopback"},
-		{"refuses", "refuses", "silence"},
-		{"forbids", "refuses", "silence"},
-		{"hangs", "answers", "silence"},
-		{"drops", "answers", "silence"},
+		{"refuses", "refuses", "refused"},
+		{"forbids", "refuses", "refused"},
+		{"hangs", "answers", "timed out"},
+		{"drops", "answers", "dropped"},
 		{"forbids", "forbids", "no way in, denied: true"},
 		{"forbids", "hangs", "no way in, denied: false"},
 		{"is lost", "forbids", "no way in, denied: false"},

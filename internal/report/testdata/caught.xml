@@ -6,7 +6,7 @@
       <system-out>against web-1&#xA;</system-out>
     </testcase>
     <testcase classname="shop.Deployment/web" name="comparison of GET /cart at step 1" time="0">
-      <failure message="GET /cart: old 200 (40 of 40), new no answer (1 of 40) and 500 (9 of 40) and 200 (30 of 40)" type="comparison-failed">GET /cart: old 200 (40 of 40), new no answer (1 of 40) and 500 (9 of 40) and 200 (30 of 40)</failure>
+      <failure message="GET /cart: old 200 (40 of 40), new no answer (1 of 40 timed out) and 500 (9 of 40) and 200 (30 of 40)" type="comparison-failed">GET /cart: old 200 (40 of 40), new no answer (1 of 40 timed out) and 500 (9 of 40) and 200 (30 of 40)</failure>
     </testcase>
     <testcase classname="shop.StatefulSet/db" name="comparison at step preview" time="0">
       <skipped message="not compared: it is not known to answer HTTP"></skipped>
