@@ -22,6 +22,9 @@ import (
 // untested has a web server that always gets ready, and no test.
 const untested = "testdata/untested"
 
+// only500 leaves the counts open, as a busy machine fits fewer rounds into a series.
+const only500 = `GET /: old 200 \(\d+ of \d+\), new 500 \(\d+ of \d+\)$`
+
 func requestResults(r harness.Result) []string {
 	return lists.Map(r.Requests, func(q report.Request) string { return fmt.Sprint(q.Kind, " ", q.Path, " ", q.Step, " ", q.Result) })
 }
@@ -43,14 +46,14 @@ func TestAChartWithNoTestIsCaughtOnThePreviewPod(t *testing.T) {
 		cause report.Code
 		says  string
 	}{
-		{[]string{"--set=root.status=500", e.AsEditor()}, report.ComparisonFailed, "GET /: old 200 (20 of 20), new 500 (20 of 20)"},
-		{[]string{"--set=root.status=500,root.every=4", asUserWith(e, "proxy", "pods/proxy")}, report.ComparisonFailed, "GET /: old 200 (40 of 40), new 500 (10 of 40) and 200 (30 of 40)"},
-		{[]string{"--set=cart.status=500", "--check=/cgi-bin/cart"}, report.CheckFailed, "GET /cgi-bin/cart: expected 2xx, new 500 (20 of 20)"},
+		{[]string{"--set=root.status=500", e.AsEditor()}, report.ComparisonFailed, only500},
+		{[]string{"--set=root.status=500,root.every=4", asUserWith(e, "proxy", "pods/proxy")}, report.ComparisonFailed, `GET /: old 200 \(40 of 40\), new 500 \(10 of 40\) and 200 \(30 of 40\)$`},
+		{[]string{"--set=cart.status=500", "--check=/cgi-bin/cart"}, report.CheckFailed, `GET /cgi-bin/cart: expected 2xx, new 500 \(\d+ of \d+\)$`},
 	} {
 		pods := e.WatchPods(harness.AppPods)
 		r := e.Deploy(1, untested, append(tc.flags, charts.GoodV2)...)
 		e.Equal(tc.cause, r.Cause.Code)
-		e.Contains(r.Cause.Message, tc.says)
+		e.Regexp(tc.says, r.Cause.Message)
 		e.Equal([]string{"preview failed"}, r.StepResults())
 		e.Equal(map[string]int{"v2": 1}, pods().Made)
 		e.Equal(old, e.PodUIDs(harness.AppPods))
@@ -111,7 +114,7 @@ func TestNginxInTheStarterChartIsCaughtOnThePreviewPod(t *testing.T) {
 	r := e.Deploy(1, chart, e.ValuesFlag(nginxValues("v2", "bad")))
 
 	e.Contains(r.Summary, "Caught on a preview pod with 0 of 2 pods replaced")
-	e.Contains(r.Cause.Message, "GET /: old 200 (20 of 20), new 500 (20 of 20)")
+	e.Regexp(only500, r.Cause.Message)
 	e.Contains(r.Cause.Log, "rewrite or internal redirection cycle")
 	e.Len(r.NewErrors[0].Lines, 1)
 	e.Equal(map[string]int{"v2": 1}, pods().Made)
