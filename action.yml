@@ -189,6 +189,8 @@ inputs:
     description: "for deploy, plan: start from the chart's values and those that the previous revision was given"
   reset-values:
     description: "for deploy, plan: start from the chart's values, even if none are given"
+  restart-on-config:
+    description: "for deploy, plan: roll, in steps, the pods whose ConfigMaps or Secrets change"
   reuse-values:
     description: "for deploy, plan: start from the previous revision's values"
   revision:

@@ -121,6 +121,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_REQUIRE_TESTS: ${{ inputs.require_tests || inputs.require-tests }}
         PROGRESSIVE_HELM_INPUT_RESET_THEN_REUSE_VALUES: ${{ inputs.reset_then_reuse_values || inputs.reset-then-reuse-values }}
         PROGRESSIVE_HELM_INPUT_RESET_VALUES: ${{ inputs.reset_values || inputs.reset-values }}
+        PROGRESSIVE_HELM_INPUT_RESTART_ON_CONFIG: ${{ inputs.restart_on_config || inputs.restart-on-config }}
         PROGRESSIVE_HELM_INPUT_REUSE_VALUES: ${{ inputs.reuse_values || inputs.reuse-values }}
         PROGRESSIVE_HELM_INPUT_REVISION: ${{ inputs.revision }}
         PROGRESSIVE_HELM_INPUT_ROLLBACK_ON_FAILURE: ${{ inputs.rollback_on_failure || inputs.rollback-on-failure }}
@@ -256,6 +257,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_REQUIRE_TESTS: ${{ inputs.require_tests || inputs.require-tests }}
         PROGRESSIVE_HELM_INPUT_RESET_THEN_REUSE_VALUES: ${{ inputs.reset_then_reuse_values || inputs.reset-then-reuse-values }}
         PROGRESSIVE_HELM_INPUT_RESET_VALUES: ${{ inputs.reset_values || inputs.reset-values }}
+        PROGRESSIVE_HELM_INPUT_RESTART_ON_CONFIG: ${{ inputs.restart_on_config || inputs.restart-on-config }}
         PROGRESSIVE_HELM_INPUT_REUSE_VALUES: ${{ inputs.reuse_values || inputs.reuse-values }}
         PROGRESSIVE_HELM_INPUT_REVISION: ${{ inputs.revision }}
         PROGRESSIVE_HELM_INPUT_ROLLBACK_ON_FAILURE: ${{ inputs.rollback_on_failure || inputs.rollback-on-failure }}
@@ -463,6 +465,8 @@ inputs:
     description: "for deploy, plan: start from the chart's values and those that the previous revision was given"
   reset-values:
     description: "for deploy, plan: start from the chart's values, even if none are given"
+  restart-on-config:
+    description: "for deploy, plan: roll, in steps, the pods whose ConfigMaps or Secrets change"
   reuse-values:
     description: "for deploy, plan: start from the previous revision's values"
   revision:

@@ -114,6 +114,7 @@ func (a *app) addDeployFlags(flags *pflag.FlagSet, o *deploy.Options) {
 		return err
 	}), "check", "a `path` that new pods must answer with 2xx, whatever the old ones do (repeatable)")
 	flags.BoolVar(&o.NoCompare, "no-compare", false, "do not send the same GETs to new and old pods, to compare their answers")
+	flags.BoolVar(&o.RestartOnConfig, "restart-on-config", false, "roll, in steps, the pods whose ConfigMaps or Secrets change")
 	flags.Var(checked(&o.OrderBy, "annotation", "", settings.ParseOrderBy), "order-by", "deploy in waves, from the lowest value of this annotation to the highest")
 	flags.BoolVar(&o.NoWeights, "no-weights", false, "do not take the subcharts' weight values for helm-spray's order")
 	flags.Var(checked(&o.Shared.Optional, "all|none|names", "none", parseChoice), "optional-deps", "the optional shared dependencies to deploy")

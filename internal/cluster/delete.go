@@ -10,6 +10,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 
@@ -108,11 +109,11 @@ func stuckDeletionRemedy(key manifest.Key, finalizers []string) string {
 }
 
 // Sweep removes the temporary objects of any run of the tagged release in a
-// namespace: preview pods, steered tests, their Services, and the labels on the
-// pods under test. It returns the deleted objects, which may take a while to go.
+// namespace: preview pods, steered tests, their Services and their copies of configuration, and
+// the labels on other pods. It returns the deleted objects, which may take a while to go.
 func (c *Client) Sweep(ctx context.Context, namespace, tag string) ([]manifest.Key, error) {
 	var deleted []manifest.Key
-	for _, kind := range []schema.GroupKind{manifest.Service, manifest.Job, manifest.Pod} {
+	for _, kind := range []schema.GroupKind{manifest.Service, manifest.Job, manifest.Pod, manifest.ConfigMap, manifest.Secret} {
 		objects, err := c.List(ctx, kind, namespace, manifest.TemporaryLabel+"="+tag)
 		if err != nil && !apierrors.IsForbidden(err) { // a user who may not list a kind has made none
 			return nil, err
@@ -128,15 +129,12 @@ func (c *Client) Sweep(ctx context.Context, namespace, tag string) ([]manifest.K
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
-	for _, pod := range pods {
+	return deleted, Each(ctx, pods, func(_ int, pod *unstructured.Unstructured) error {
 		if !strings.HasPrefix(pod.GetLabels()[manifest.TargetLabel], tag) {
-			continue
+			return nil
 		}
-		if err := c.Label(ctx, manifest.KeyOf(pod), manifest.TargetLabel, nil); err != nil && !absent(err) {
-			return nil, err
-		}
-	}
-	return deleted, nil
+		return IgnoreAbsent(c.Label(ctx, manifest.KeyOf(pod), manifest.TargetLabel, nil))
+	})
 }
 
 // askAgainAfter is when a refused eviction is tried again although no budget has

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,17 @@ import (
 // manager that patches and one that applies are strangers, although they have one name.
 func Patched(live *unstructured.Unstructured) bool {
 	return slices.ContainsFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return ours(e) && !applied(e) })
+}
+
+// LastWritten returns when, by the API server's clock, we or Helm last set one of an object's fields.
+// The server notes no time for a write that only removes fields.
+func LastWritten(live *unstructured.Unstructured) (last time.Time) {
+	for _, e := range lists.Filter(live.GetManagedFields(), ours) {
+		if e.Time != nil && e.Time.After(last) {
+			last = e.Time.Time
+		}
+	}
+	return last
 }
 
 func ours(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager && e.Subresource == "" }

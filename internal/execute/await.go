@@ -25,7 +25,7 @@ func (l *layer) goalsAt(moment readiness.Moment, changes []plan.Change) (goals [
 		case r != nil:
 			goals = append(goals, r.Complete())
 		default:
-			goals = append(goals, l.store.Rollouts().Ready(c))
+			goals = append(goals, l.store.Rollouts().Replacing(l.store.Rollouts().Ready(c), l.misconfigured[c.Key()], c.Policy.OnDelete == readiness.Drive))
 		}
 	}
 	return goals

@@ -38,7 +38,7 @@ func (l *layer) judge(ctx context.Context, s *sender, w *plan.Workload, requests
 	hook, awaited := w.AwaitedHook(pending)
 	var mu sync.Mutex
 	err := s.judge(ctx, requests, func(request plan.Request, entry *report.Request) {
-		if !awaited || request.Check != nil {
+		if !awaited || request.Check != nil || w.Reconfigured {
 			return
 		}
 		entry.Result = report.Skip
@@ -61,7 +61,7 @@ func (l *layer) survey(ctx context.Context, step string) error {
 		return nil
 	}
 	l.surveyed = true
-	return cluster.Each(ctx, l.workloads(func(r *rollout.Rollout) bool { return r.Stepped() && !r.Written() }), func(_ int, r *rollout.Rollout) error {
+	return cluster.Each(ctx, l.movers(func(r *rollout.Rollout) bool { return r.Stepped() && !r.Written() }), func(_ int, r *rollout.Rollout) error {
 		if r.Uncompared != "" {
 			l.report.Update(func(all *report.Report) {
 				all.Requests = append(all.Requests, r.UncomparedEntry(l.execution.prepared.Plan.NameOf(l.Layer)))

@@ -15,6 +15,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/preflight"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/remove"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
@@ -28,6 +29,7 @@ type Execution struct {
 	report   *report.Recorder
 	prepared preflight.Prepared
 	layers   []*layer
+	configs  []*config
 	edits    *edits.Tracker
 	// hooksBegun lists the hooks whose effects no rollback undoes.
 	hooksBegun []manifest.Hook
@@ -43,6 +45,9 @@ func New(s *store.Store, prepared preflight.Prepared) *Execution {
 	e := &Execution{store: s, report: s.Report, prepared: prepared}
 	if !s.OverwriteEdits {
 		e.edits = edits.Track(s.Cluster, prepared.Revision, prepared.Plan.Changes())
+	}
+	if prepared.Purpose != release.ToRollBack {
+		e.listConfigs()
 	}
 	e.layers = lists.Map(prepared.Plan.Layers, e.newLayer)
 	if prepared.Pause != nil {
@@ -70,7 +75,7 @@ func (e *Execution) Run(ctx context.Context) (*state.Pause, error) {
 	if slices.ContainsFunc(e.layers, (*layer).paused) {
 		pause, err := e.pause(ctx)
 		if pause != nil {
-			pause.Unwritten = e.withSwitches(pause.Unwritten)
+			pause.Unwritten = e.withLateWrites(pause.Unwritten)
 		}
 		return pause, err
 	}
@@ -84,6 +89,7 @@ func (e *Execution) Run(ctx context.Context) (*state.Pause, error) {
 	if err != nil {
 		return nil, err
 	}
+	e.reportUnread(ctx)
 	if err := e.sendFinalRequests(ctx); err != nil {
 		return nil, err
 	}
@@ -105,8 +111,8 @@ func (e *Execution) runLayers(ctx context.Context) error {
 	}
 	return walk(ctx, e.prepared.Plan.Order(), func(ctx context.Context, i int) (bool, error) {
 		err := e.layers[i].run(ctx)
-		for _, r := range e.layers[i].rollouts {
-			r.BlameLabels(err)
+		for _, r := range e.layers[i].movers(anyWorkload) {
+			r.BlamePreview(err)
 		}
 		return e.layers[i].paused(), err
 	})
@@ -204,9 +210,11 @@ func (e *Execution) dropFor(workload manifest.Key) rollout.Yield {
 	}
 }
 
-// withSwitches corrects a list of unwritten resources for the Services that are written with a workload, and not with their layer.
-func (e *Execution) withSwitches(unwritten []manifest.Key) []manifest.Key {
-	var waiting, switched []manifest.Key
+// withLateWrites corrects a list of unwritten resources for those that are not written with their layer:
+// the Services that go with a workload, and the configuration that is held back.
+func (e *Execution) withLateWrites(unwritten []manifest.Key) []manifest.Key {
+	var switched []manifest.Key
+	waiting := lists.Map(lists.Filter(e.configs, (*config).unwritten), (*config).Key)
 	for _, l := range e.layers {
 		for _, r := range l.workloads(anyWorkload) {
 			waiting = append(waiting, r.Unswitched()...)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,8 +31,14 @@ type layer struct {
 	store     *store.Store
 	report    *report.Recorder
 	rollouts  map[manifest.Key]*rollout.Rollout
-	targets   *targets
-	at        Position
+	// reconfigured has a rollout for each reconfigured workload that may get a preview pod.
+	reconfigured []*rollout.Rollout
+	// copies has those that the layer's preview pods and tests read now.
+	copies manifest.Copies
+	// misconfigured has the pods that `rollback` replaces, by their workloads.
+	misconfigured map[manifest.Key][]types.UID
+	targets       *targets
+	at            Position
 	// surveyed is set once the old pods have been asked whether they can be compared with.
 	surveyed bool
 	// result is Skip until the layer has run.
@@ -49,6 +56,11 @@ type layer struct {
 	// still starting, for as long as underWay is set: from the end of its Write to its own end.
 	background []rollout.Goal
 	underWay   atomic.Bool
+	// They also wait for this layer's previews: previewing is set if it has begun, and has any to come.
+	// previewsPassed closes passed.
+	previewing     atomic.Bool
+	passed         chan struct{}
+	previewsPassed func()
 }
 
 func (e *Execution) newLayer(planned plan.Layer) *layer {
@@ -56,6 +68,9 @@ func (e *Execution) newLayer(planned plan.Layer) *layer {
 	for _, w := range planned.Workloads {
 		l.rollouts[w.Key()] = e.store.Rollouts().New(w)
 	}
+	l.reconfigured = lists.Map(lists.Filter(planned.Reconfigured, (*plan.Workload).Previews), e.store.Rollouts().New)
+	l.copies, l.passed = manifest.Copies{}, make(chan struct{})
+	l.previewsPassed = sync.OnceFunc(func() { close(l.passed) })
 	l.background = l.backgroundGoals()
 	l.targets = &targets{runner: e.store.Hooks(e.prepared.Revision), every: e.store.Parallel, tested: map[types.UID]bool{}, routes: map[types.UID]*hooks.Route{}}
 	return l
@@ -64,6 +79,11 @@ func (e *Execution) newLayer(planned plan.Layer) *layer {
 // workloads returns the rollouts that pass the test, in the plan's order.
 func (l *layer) workloads(test func(*rollout.Rollout) bool) []*rollout.Rollout {
 	return lists.Filter(lists.Map(l.Workloads, func(w *plan.Workload) *rollout.Rollout { return l.rollouts[w.Key()] }), test)
+}
+
+// movers is workloads, with the reconfigured ones that may get a preview pod.
+func (l *layer) movers(test func(*rollout.Rollout) bool) []*rollout.Rollout {
+	return slices.Concat(l.workloads(test), lists.Filter(l.reconfigured, test))
 }
 
 func anyWorkload(*rollout.Rollout) bool { return true }
@@ -78,6 +98,7 @@ func (l *layer) run(ctx context.Context) (err error) {
 	start := time.Now()
 	defer func() { l.end(ctx, start, err) }()
 	if !l.paused() {
+		l.previewing.Store(true)
 		l.announce()
 	}
 	for op := Next(l.Layer, l.at); op != Done; op = Next(l.Layer, l.at) {
@@ -99,10 +120,17 @@ func (l *layer) do(ctx context.Context, op Op) error {
 		return l.await(ctx, l.needs())
 	case Write:
 		err := l.write(ctx)
+		if err == nil {
+			l.noteMisconfigured(ctx)
+			err = l.beginTrial(ctx)
+		}
 		l.endpointsChanged = time.Now()
 		l.underWay.Store(err == nil)
 		return err
 	case AwaitAll:
+		if err := l.endTrial(ctx); err != nil {
+			return err
+		}
 		if err := l.await(ctx, l.goalsAt(readiness.WithItsLayer, l.Awaited)); err != nil {
 			return err
 		}
@@ -117,6 +145,7 @@ func (l *layer) do(ctx context.Context, op Op) error {
 		return l.step(ctx, stage.Name, func(ctx context.Context) (report.Result, error) {
 			l.note(stage.Skips...)
 			if op == Pause {
+				l.previewsPassed()
 				return report.AtPause, nil
 			}
 			return l.take(ctx, stage)
@@ -143,6 +172,9 @@ func (l *layer) announce() {
 		case !l.execution.prepared.Installs():
 			l.report.Info("%s: no steps, because %s", w.Key(), w.Note)
 		}
+	}
+	for _, r := range l.reconfigured {
+		l.report.Info("%s keeps its pods, and a preview pod tries its new configuration", r.Key())
 	}
 }
 

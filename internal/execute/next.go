@@ -14,8 +14,8 @@ type Op int
 const (
 	Start          Op = iota // nothing has been done yet
 	AwaitNeeds               // wait for the objects outside the release that the layer needs
-	Write                    // write all but the stepped workloads
-	AwaitAll                 // where there are no steps: wait for the whole layer, and ask the gates
+	Write                    // write all but the stepped workloads and the configuration that is held back
+	AwaitAll                 // where nothing is held: wait for the whole layer, and ask the gates
 	AwaitUnstepped           // wait for the pods that get no steps, since the stepped ones may need them
 	TestRenamed              // test the workloads that take the place of others
 	TakeStep                 // preview or advance, test, soak, and ask the gates
@@ -47,13 +47,14 @@ func PositionAfter(layer plan.Layer, nth int) Position {
 // Next returns what a layer does from a position. A promotion starts again from Start, which
 // repeats only waits and writes that change nothing, and then takes the stages that are left.
 func Next(layer plan.Layer, at Position) Op {
+	steered := slices.ContainsFunc(layer.Workloads, (*plan.Workload).Steered)
 	switch at.Last {
 	case Start:
 		return AwaitNeeds
 	case AwaitNeeds:
 		return Write
 	case Write:
-		if slices.ContainsFunc(layer.Workloads, (*plan.Workload).Steered) {
+		if steered || len(layer.Stages) > 0 {
 			return AwaitUnstepped
 		}
 		return AwaitAll
@@ -61,6 +62,8 @@ func Next(layer plan.Layer, at Position) Op {
 		switch renamed := slices.ContainsFunc(layer.Workloads, func(w *plan.Workload) bool { return w.Renamed }); {
 		case renamed && at.Last == AwaitUnstepped && at.Stages == 0:
 			return TestRenamed
+		case at.Stages == len(layer.Stages) && !steered:
+			return AwaitAll
 		case at.Stages == len(layer.Stages):
 			return Lift
 		case layer.Stages[at.Stages].Pauses() != nil:

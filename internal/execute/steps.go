@@ -51,16 +51,22 @@ func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, erro
 	if err := l.survey(ctx, stage.Name); err != nil {
 		return report.Fail, err
 	}
+	if stage.Nth > 1 && slices.ContainsFunc(stage.Moves, func(m plan.Move) bool { return m.Step.Counts() }) {
+		if err := l.endTrial(ctx); err != nil {
+			return report.Fail, err
+		}
+	}
 	var goals []rollout.Goal
 	var previews, counted, watched []*rollout.Rollout
 	soaks := map[manifest.Key]time.Duration{}
 	for _, move := range stage.Moves {
 		var err error
-		switch r := l.rollouts[move.Workload.Key()]; {
-		case move.Step.Kind == plan.Preview && r.Preview.ForRequests && r.Requests() == nil:
+		r, _ := lists.Find(l.movers(anyWorkload), func(r *rollout.Rollout) bool { return r.Workload == move.Workload })
+		switch {
+		case move.Step.Kind == plan.Preview && r.PreviewIsIdle():
 			l.note(r.Key().String() + ": no preview, because it has no test, and cannot be compared")
 		case move.Step.Kind == plan.Preview:
-			err = l.writeWithRetries(ctx, r.Change, func(ctx context.Context) error { return r.StartPreview(ctx, l.previewLifetime(r)) })
+			err = l.writeWithRetries(ctx, r.Change, func(ctx context.Context) error { return r.StartPreview(ctx, l.previewLifetime(r), l.copies) })
 			goals = append(goals, l.routingEarly(r, r.PreviewReady()))
 			previews = append(previews, r)
 		case move.Step.Kind == plan.Soak && !r.Written() && !r.Previewing():
@@ -82,6 +88,7 @@ func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, erro
 	if len(goals) > 0 {
 		untestable, err = l.awaitAndTest(ctx, stage.Name, goals)
 	}
+	l.noteTried(previews)
 	if why := l.lostPreview(previews); err == nil && why != "" && !l.untested {
 		err = l.goUntested(stage.Name, errors.New(why))
 	}
@@ -89,7 +96,7 @@ func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, erro
 	if err == nil {
 		err = l.compareAndCheck(ctx, stage.Name, slices.Concat(previews, counted))
 	}
-	asked := slices.ContainsFunc(previews, func(r *rollout.Rollout) bool { return r.Requests() != nil })
+	asked := slices.ContainsFunc(previews, func(r *rollout.Rollout) bool { return r.Requests() != nil || r.Preview.ForConfig })
 	if err != nil || watched == nil && (previews == nil || untestable && !asked) {
 		return report.Skip, err
 	}
@@ -120,6 +127,9 @@ func (l *layer) previewLifetime(r *rollout.Rollout) time.Duration {
 
 // lift lifts every hold, and waits for the whole layer.
 func (l *layer) lift(ctx context.Context) (err error) {
+	if err := l.endTrial(ctx); err != nil {
+		return err
+	}
 	for _, r := range l.workloads((*rollout.Rollout).Stepped) {
 		if err := l.writeWithRetries(ctx, r.Change, r.Lift); err != nil {
 			return err

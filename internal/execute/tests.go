@@ -47,7 +47,7 @@ func (l *layer) awaitAndTest(ctx context.Context, step string, goals []rollout.G
 // testEarly steers the tests that are due at new pods. Untestable is set if the cluster would not
 // run them, and the step had no other purpose.
 func (l *layer) testEarly(ctx context.Context, step string) (untestable bool, _ error) {
-	picks, err := l.targets.pick(ctx, l.workloads((*rollout.Rollout).Steered))
+	picks, err := l.targets.pick(ctx, l.movers((*rollout.Rollout).Steered))
 	if err != nil || len(picks) == 0 {
 		return false, err
 	}
@@ -67,7 +67,7 @@ func (l *layer) testEarly(ctx context.Context, step string) (untestable bool, _ 
 		tests, _ = plan.Due(l.Tests, workloadsOf(picks), previewOnly)
 	}
 	if len(tests) > 0 {
-		err = l.runTests(ctx, hooks.Round{Step: step, Tests: tests, Aims: aimsAt(picks)})
+		err = l.runTests(ctx, hooks.Round{Step: step, Tests: tests, Aims: aimsAt(picks), Configs: l.copies})
 	}
 	if errors.Is(err, hooks.ErrCannotStart) || err == nil && len(tests) < len(due) {
 		return previewOnly || step == report.RenamedStep, l.goUntested(step, cmp.Or(err, unrouted))

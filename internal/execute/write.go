@@ -18,8 +18,8 @@ import (
 // askAgainEvery is how often a wait asks for something that cannot be watched.
 const askAgainEvery = time.Second
 
-// write applies all but the stepped workloads, and the Services that wait for new pods, in Helm's order: a kind at a time, and the objects
-// of a kind at once.
+// write applies all but the stepped workloads, the Services that wait for new pods, and the configuration that
+// is held back. It keeps to Helm's order: a kind at a time, and the objects of a kind at once.
 func (l *layer) write(ctx context.Context) error {
 	for rest := l.Changes; len(rest) > 0; {
 		n := slices.IndexFunc(rest, func(c plan.Change) bool { return c.GetKind() != rest[0].GetKind() })
@@ -38,10 +38,14 @@ func (l *layer) write(ctx context.Context) error {
 }
 
 func (l *layer) apply(ctx context.Context, c plan.Change) error {
-	if r := l.rollouts[c.Key()]; c.Applied || r != nil && r.Stepped() || l.execution.prepared.Plan.Switches(c.Key()) {
+	p := l.execution.prepared.Plan
+	if r := l.rollouts[c.Key()]; c.Applied || r != nil && r.Stepped() || p.Switches(c.Key()) || p.HoldsBack(c.Key()) {
 		return nil
 	} else if r != nil {
 		return r.Lift(ctx)
+	}
+	if config := l.execution.config(c.Key()); config != nil {
+		return l.execution.writeConfig(ctx, config, "")
 	}
 	client := l.store.Cluster
 	if c.Rerun {

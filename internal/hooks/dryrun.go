@@ -7,16 +7,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 )
-
-// DryRunner returns the error with which the server would refuse a new object.
-type DryRunner interface {
-	TryCreate(context.Context, *unstructured.Unstructured) error
-}
 
 // NeedsStandIns returns those of the workload's Services for which a new pod's own address will not do.
 func NeedsStandIns(w *plan.Workload) []*corev1.Service {
@@ -24,21 +20,21 @@ func NeedsStandIns(w *plan.Workload) []*corev1.Service {
 }
 
 // TryStandIns makes a dry run of the Services that a route to one of the workload's new pods needs.
-func TryStandIns(ctx context.Context, c DryRunner, w *plan.Workload, tag string) error {
+func TryStandIns(ctx context.Context, c cluster.DryRunner, w *plan.Workload, tag string) error {
 	pod := podToCome(w)
 	return lists.Each(NeedsStandIns(w), func(service *corev1.Service) error {
-		_, err := admissible(ctx, c, standInFor(service, pod, tag, TargetOf(pod, tag)), service)
+		_, err := cluster.Admissible(ctx, c, manifest.From(standInFor(service, pod, tag, TargetOf(pod, tag))), service)
 		return err
 	})
 }
 
 // TrySteered makes a dry run of a copy of the test that is steered at the workloads.
-func TrySteered(ctx context.Context, c DryRunner, t plan.Test, workloads []*plan.Workload, tag string) error {
+func TrySteered(ctx context.Context, c cluster.DryRunner, t plan.Test, workloads []*plan.Workload, copies manifest.Copies, tag string) error {
 	aim := lists.Map(workloads, func(w *plan.Workload) *Route {
 		pod := podToCome(w)
 		return &Route{Pod: pod, aliases: lists.Map(w.Services, func(s *corev1.Service) alias { return alias{service: s, address: pod.Status.PodIP} })}
 	})
-	steered := steer(t, Aim(aim).preferring(aim[0]), tag)
+	steered := steer(t, Aim(aim).preferring(aim[0]), copies, tag)
 	if err := c.TryCreate(ctx, steered); err != nil {
 		return err
 	}
@@ -63,7 +59,7 @@ func podToCome(w *plan.Workload) *corev1.Pod {
 
 // tryPodOfJob returns the error with which the pod of a steered Job would be refused. The Job itself
 // would only wait. A denial that the test's own pod gets too is ignored: it may be meant for our user.
-func tryPodOfJob(ctx context.Context, c DryRunner, steered *unstructured.Unstructured, t plan.Test) error {
+func tryPodOfJob(ctx context.Context, c cluster.DryRunner, steered *unstructured.Unstructured, t plan.Test) error {
 	if !t.Key().Is(manifest.Job) {
 		return nil
 	}

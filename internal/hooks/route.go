@@ -47,8 +47,8 @@ func (r Runner) OpenRoute(ctx context.Context, pod *corev1.Pod, services []*core
 			route.aliases = append(route.aliases, alias{service: service, address: pod.Status.PodIP})
 			continue
 		}
-		wanted, _ := admissible(ctx, r.Cluster, standInFor(service, pod, r.Tag, target), service) // the write has the last word
-		standIn, err := r.Cluster.Create(ctx, manifest.From(wanted))
+		wanted, _ := cluster.Admissible(ctx, r.Cluster, manifest.From(standInFor(service, pod, r.Tag, target)), service) // the write has the last word
+		standIn, err := r.Cluster.Create(ctx, wanted)
 		if err != nil {
 			return nil, r.abandon(ctx, route, fmt.Errorf("making a Service for pod %s alone: %w", pod.Name, err))
 		}

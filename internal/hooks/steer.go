@@ -12,9 +12,11 @@ import (
 )
 
 // steer returns a copy of the test in which the names of the Services lead to
-// the aim's pods. The copy has a name of its own, so that copies can run side by side.
-func steer(t plan.Test, aim Aim, tag string) *unstructured.Unstructured {
+// the aim's pods, and which reads the same configuration as a preview pod. The copy has a
+// name of its own, so that copies can run side by side.
+func steer(t plan.Test, aim Aim, configs manifest.Copies, tag string) *unstructured.Unstructured {
 	o := t.DeepCopy()
+	configs.Redirect(o)
 	o.SetGenerateName(o.GetName() + "-")
 	o.SetName("")
 	// We delete the copy, and its TTL must not delete it before its log is read.

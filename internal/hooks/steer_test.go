@@ -53,7 +53,7 @@ spec:
 					hostnames: [peers, peers.shop, peers.shop.svc, peers.shop.svc.cluster.local, admin, admin.shop, admin.shop.svc, admin.shop.svc.cluster.local]
 			initContainers: [{name: i, env: [{name: WEB_API_SERVICE_HOST, value: mine}]}]
 			containers: [{name: c, env: [{name: WEB_API_SERVICE_HOST, value: 192.0.2.2}, {name: URL, value: $(WEB_API_SERVICE_HOST)}]}]`).Unstructured,
-		steer(test, aim, "tag"))
+		steer(test, aim, nil, "tag"))
 	assert.Equal(t, fixture.Resource(job), test.Resource, "the chart's own test is unchanged")
 }
 

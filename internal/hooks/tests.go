@@ -45,6 +45,8 @@ type Round struct {
 	// Aims has an entry for each set of pods to test. Each test runs at all of them
 	// at once. With none, the tests run just as `helm test` runs them.
 	Aims []Aim
+	// Configs has the copies that steered tests read in place of ConfigMaps and Secrets.
+	Configs manifest.Copies
 	// Since is when the release's own Services last got new endpoints.
 	Since time.Time
 }
@@ -106,6 +108,7 @@ func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) err
 		return err
 	}
 	result := report.Test{Name: t.GetName(), GenerateName: t.GetGenerateName(), Source: t.Source, Layer: round.Layer, Step: round.Step, Reach: report.Shared, Result: report.Pass}
+	result.OldConfig = lists.Map(t.OldConfig, manifest.Key.String)
 	start := time.Now()
 	retries := r.Retries
 	for {
@@ -189,7 +192,7 @@ func (r Runner) attempt(ctx context.Context, round Round, t plan.Test, aim Aim) 
 		return r.runAsIs(ctx, round, t.Hook)
 	}
 	var e execution
-	steered := steer(t, aim, r.Tag)
+	steered := steer(t, aim, round.Configs, r.Tag)
 	err := tryPodOfJob(ctx, r.Cluster, steered, t)
 	if err == nil {
 		e, err = r.execute(ctx, manifest.Resource{Unstructured: steered, Source: t.Source, Added: t.Added})

@@ -21,6 +21,8 @@ const (
 	DependsOnAnnotation = OurPrefix + "depends-on"
 	NeedsAnnotation     = OurPrefix + "needs"
 	RecreateAnnotation  = OurPrefix + "recreate"
+	TryFirstAnnotation  = OurPrefix + "try-first"
+	RestartAnnotation   = OurPrefix + "restart-on-config"
 
 	GroupAnnotation = "helm.sh/resource-group"
 	// GroupsAnnotation has two slashes, so no API server accepts it.
@@ -43,9 +45,12 @@ const OurPrefix = "progressive-helm.io/"
 // Settable lists the annotations that the settings can add to a resource.
 var Settable = []string{
 	StepsAnnotation, TestAnnotation, CompareAnnotation, WaitAnnotation, TimeoutAnnotation, OnDeleteAnnotation, OnFailureAnnotation,
-	DependsOnAnnotation, NeedsAnnotation, RecreateAnnotation, GroupAnnotation, GroupsAnnotation, WerfWeightAnnotation, SyncWaveAnnotation,
+	DependsOnAnnotation, NeedsAnnotation, RecreateAnnotation, TryFirstAnnotation, RestartAnnotation, GroupAnnotation, GroupsAnnotation, WerfWeightAnnotation, SyncWaveAnnotation,
 	SuccessAnnotation, FailureAnnotation, KraneRolloutAnnotation, KraneTimeoutAnnotation,
 }
+
+// RestartedAnnotation is on a live pod template, and has the revision whose configuration has restarted the pods.
+const RestartedAnnotation = OurPrefix + "restarted-by-revision"
 
 // ManagedByLabel has the value "Helm" on every object of a release.
 const ManagedByLabel = "app.kubernetes.io/managed-by"

@@ -22,6 +22,12 @@ type Change struct {
 	OnFailure OnFailure
 	// NoCompare is set for a workload whose annotation turns the comparison off.
 	NoCompare bool
+	// NoTrial is set for a ConfigMap or Secret whose annotation says not to hold it back.
+	NoTrial bool
+	// RestartOnConfig is nil unless a workload's annotation overrules the flag. Restarted is set
+	// if the workload has been given a new template for that.
+	RestartOnConfig *bool
+	Restarted       bool
 	// Recreates is set for a Job that is run again when it changes, and Rerun if it has.
 	Recreates, Rerun bool
 
@@ -73,6 +79,11 @@ func ChangeOf(r manifest.Resource, onDelete readiness.OnDelete) (Change, error) 
 		manifest.Annotated(r, manifest.NeedsAnnotation, &c.Needs, manifest.ParseNeeds),
 		manifest.Annotated(r, manifest.OnFailureAnnotation, &c.OnFailure, choice(RollBack, "rollback", "keep")),
 		manifest.Annotated(r, manifest.CompareAnnotation, &c.NoCompare, equals("false", "true")),
+		manifest.Annotated(r, manifest.TryFirstAnnotation, &c.NoTrial, equals("false", "true")),
+		manifest.Annotated(r, manifest.RestartAnnotation, &c.RestartOnConfig, func(text string) (*bool, error) {
+			restart, err := equals("true", "false")(text)
+			return &restart, err
+		}),
 		readRecreate(r, &c.Recreates),
 	)
 }

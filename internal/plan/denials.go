@@ -18,6 +18,8 @@ type Denials struct {
 	Previews, Routes map[manifest.Key]string
 	// Copies is by test: its steered copy.
 	Copies map[manifest.Key]string
+	// Configs is by ConfigMap or Secret: its copy, or a pod that reads the copy.
+	Configs map[manifest.Key]string
 }
 
 // Previews reports whether the workload is to have a preview pod in this run.
@@ -28,7 +30,7 @@ func (w *Workload) Previews() bool {
 // TestsOnlyPreviewOf reports whether no step gives the tests a pod of the workload, but for its preview pod.
 func (l Layer) TestsOnlyPreviewOf(w *Workload) bool {
 	moves := lists.FlatMap(l.Stages, func(s Stage) []Move { return s.Moves })
-	return !w.Preview.ForRequests && !slices.ContainsFunc(moves, func(m Move) bool { return m.Workload == w && m.Step.Counts() })
+	return !w.Preview.ForRequests && !w.Reconfigured && !slices.ContainsFunc(moves, func(m Move) bool { return m.Workload == w && m.Step.Counts() })
 }
 
 // SteeredTests lists the Pods and Jobs of which some step runs a copy.
@@ -39,11 +41,11 @@ func (l Layer) SteeredTests(parallel bool) []Test {
 
 // DoWithout plans a layer's steps again, without the preview pods that are denied or that no test
 // could then be run against. The other steps stay: the run asks the cluster again.
-func (p *Plan) DoWithout(layer int, denials Denials, promotion *Promotion) {
+func (p *Plan) DoWithout(layer int, denials Denials) {
 	l := &p.Layers[layer]
 	l.denials = denials
-	startable, denied := denials.startable(l.Tests, previewable(l.Workloads), true)
-	for _, w := range lists.Filter(l.Workloads, (*Workload).Previews) {
+	startable, denied := denials.startable(l.Tests, previewable(l.Movers()), true)
+	for _, w := range lists.Filter(l.Movers(), (*Workload).Previews) {
 		switch why := denials.Previews[w.Key()]; {
 		case why != "":
 			if l.TestsOnlyPreviewOf(w) {
@@ -55,8 +57,9 @@ func (p *Plan) DoWithout(layer int, denials Denials, promotion *Promotion) {
 			l.UntestedPreview = denied
 		}
 	}
-	dropIdlePreviews(l.Workloads, l.Tests)
-	l.Stages = planStages(l.Workloads, p.passedBefore(layer, promotion, p.Order().Precedence()))
+	p.holdBackConfigs()
+	dropIdlePreviews(l.Movers(), l.Tests)
+	l.Stages = planStages(l.Movers(), p.passedBefore(layer, p.in.Promotion, p.Order().Precedence()))
 }
 
 // startable is Due without the tests that the cluster will not start, and those that may count on

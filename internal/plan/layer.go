@@ -24,6 +24,10 @@ type Layer struct {
 	Awaited []Change
 	// Workloads lists the workloads that need new pods.
 	Workloads []*Workload
+	// Reconfigured lists those that keep their pods, although their configuration changes.
+	Reconfigured []*Workload
+	// Tries lists the ConfigMaps and Secrets that it writes once its previews have passed, unless another layer has.
+	Tries []*Config
 	// Stages are the steps before the last, which lifts every hold.
 	Stages []Stage
 	// Tests lists the test hooks that may run at its stages.
@@ -39,8 +43,13 @@ type Layer struct {
 	denials Denials
 }
 
+// Movers returns the workloads that may have a part in the layer's stages.
+func (l Layer) Movers() []*Workload {
+	return slices.Concat(l.Workloads, lists.Filter(l.Reconfigured, (*Workload).Stepped))
+}
+
 // planLayers shares out the changes, the workloads and the tests.
-func (p *Plan) planLayers(in Input, workloads []*Workload) {
+func (p *Plan) planLayers(in Input, workloads, reconfigured []*Workload) {
 	changes := lists.Index(in.Changes, Change.Key)
 	o := in.Order
 	if o == nil {
@@ -59,16 +68,18 @@ func (p *Plan) planLayers(in Input, workloads []*Workload) {
 		if !placed.Ground {
 			layer.Awaited = append(layer.Awaited, layer.Changes...)
 		}
-		layer.Workloads = lists.Filter(workloads, func(w *Workload) bool { return index[w.Key()] == i })
+		here := func(w *Workload) bool { return index[w.Key()] == i }
+		layer.Workloads, layer.Reconfigured = lists.Filter(workloads, here), lists.Filter(reconfigured, here)
 		p.Layers = append(p.Layers, layer)
 	}
 
 	precedes := o.Precedence()
 	p.placeTests(precedes)
+	p.holdBackConfigs()
 	for i := range p.Layers {
 		layer := &p.Layers[i]
-		dropIdlePreviews(layer.Workloads, layer.Tests)
-		layer.Stages = planStages(layer.Workloads, p.passedBefore(i, in.Promotion, precedes))
+		dropIdlePreviews(layer.Movers(), layer.Tests)
+		layer.Stages = planStages(layer.Movers(), p.passedBefore(i, in.Promotion, precedes))
 		layer.Gates = lists.Filter(in.Gates, func(g Gate) bool { return slices.ContainsFunc(layer.Workloads, g.Watches) })
 		if in.Install || !layer.changesPods() {
 			continue

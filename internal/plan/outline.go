@@ -119,6 +119,9 @@ func (l Layer) rounds(parallel bool) []round {
 		if stage.Tested() {
 			add(stage.Name, previewOnly)
 		}
+		for _, w := range l.Reconfigured {
+			delete(ready, w.Key()) // its preview is over
+		}
 	}
 	for _, w := range l.Workloads {
 		ready[w.Key()] = w.Steered()
@@ -132,6 +135,7 @@ func (l Layer) rounds(parallel bool) []round {
 // foresee gives a run of the test. Its targets are workloads, as the pods are yet to be made.
 func (t Test) foresee(layer, step string, steered bool) report.Test {
 	run := report.Test{Name: t.GetName(), GenerateName: t.GetGenerateName(), Source: t.Source, Layer: layer, Step: step, Result: report.Planned, Reach: report.Shared, Targets: []string{}}
+	run.OldConfig = lists.Map(t.OldConfig, manifest.Key.String)
 	if !steered {
 		return run
 	}

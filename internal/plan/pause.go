@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/progressive-helm/progressive-helm/internal/lists"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
 // Promotion is a person's leave to go on.
@@ -14,6 +15,13 @@ type Promotion struct {
 	Passed []string
 	// Full passes all the others too.
 	Full bool
+	// Tried has, for each layer, the ConfigMaps and Secrets that it has previewed and is still to write.
+	Tried [][]manifest.Key
+}
+
+// hasTried takes a nil promotion, for a rollout that has not been paused.
+func (p *Promotion) hasTried(layer int, config manifest.Key) bool {
+	return p != nil && layer < len(p.Tried) && slices.Contains(p.Tried[layer], config)
 }
 
 // pauseAt names the pause that is the workload's nth step. Workloads whose lists are the same

@@ -39,7 +39,7 @@ func (p *Plan) layerFor(t *Test, precedes func(earlier, later int) bool) int {
 	if len(inGroup) == 0 {
 		candidates = p.layersWith(t.covers)
 	}
-	candidates = slices.DeleteFunc(candidates, func(i int) bool { return !p.Layers[i].changesPods() })
+	candidates = slices.DeleteFunc(candidates, func(i int) bool { return !p.Layers[i].changesPods() && !t.triesIn(p.Layers[i]) })
 
 	best := -1
 	for _, i := range candidates {
@@ -64,7 +64,11 @@ func (p *Plan) layersWith(test func(Change) bool) (positions []int) {
 func (t *Test) covers(c Change) bool { return c.Source == "" || manifest.Within(c.Chart(), t.Chart()) }
 
 func (t *Test) callsInto(layer Layer) bool {
-	return slices.ContainsFunc(layer.Workloads, func(w *Workload) bool { return slices.Contains(t.Calls, w.Key()) })
+	return t.triesIn(layer) || slices.ContainsFunc(layer.Workloads, func(w *Workload) bool { return slices.Contains(t.Calls, w.Key()) })
+}
+
+func (t *Test) triesIn(layer Layer) bool {
+	return slices.ContainsFunc(layer.Reconfigured, func(w *Workload) bool { return slices.Contains(t.Tries, w.Key()) })
 }
 
 // settle puts the test in a layer. The workloads of earlier layers are new by then, and

@@ -20,6 +20,8 @@ type Settings struct {
 	Gates     []Gate       `json:"gates,omitempty"`
 	Checks    []Check      `json:"checks,omitempty"`
 	NoCompare bool         `json:"noCompare,omitempty"`
+	// RestartOnConfig gives new pods to the workloads whose configuration changes.
+	RestartOnConfig bool `json:"restartOnConfig,omitempty"`
 }
 
 // Input is everything that a plan depends on.
@@ -30,6 +32,8 @@ type Input struct {
 	Install bool
 	// Rollback is true for a return to an earlier revision, which has no steps and no tests.
 	Rollback bool
+	// NoHooks is true if no hook but the tests is to run.
+	NoHooks bool
 	// Assumed is true if no cluster was asked. See Assume.
 	Assumed bool
 	// Promotion is nil unless the rollout has been paused, and now goes on.
@@ -54,12 +58,14 @@ type Plan struct {
 	// Tests lists every test hook, in the order of the final run.
 	Tests []Test
 	// Checked lists the workloads that have checks, whether or not they get new pods.
-	Checked  []Checked
+	Checked []Checked
+	// Configs lists the ConfigMaps and Secrets whose content changes.
+	Configs  []*Config
 	Changed  bool
 	Warnings []string
 
-	around  relatedObjects
-	assumed bool
+	in     Input
+	around relatedObjects
 }
 
 // Build makes the plan. An error means that the chart or the settings are wrong.
@@ -69,33 +75,43 @@ func Build(in Input) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{Changed: in.Promotion != nil || len(in.Dropped) > 0 || slices.ContainsFunc(in.Changes, Change.Differs)}
-	p.around, p.assumed = around, in.Assumed
-	var workloads []*Workload
+	p.in, p.around, p.Configs = in, around, changedConfigs(in.Changes)
+	var workloads, reconfigured []*Workload
 	for _, change := range in.Changes {
 		if !change.Key().IsWorkload() {
 			continue
 		}
 		w, err := planWorkload(change, in, around)
-		if err != nil {
-			return nil, err
+		if w == nil && err == nil {
+			w, err = planReconfigured(change, in, around, p.Configs)
 		}
-		if w != nil {
+		switch {
+		case err != nil:
+			return nil, err
+		case w == nil:
+		case w.Reconfigured:
+			reconfigured = append(reconfigured, w)
+		default:
 			workloads = append(workloads, w)
 		}
 	}
+	for _, w := range reconfigured {
+		w.Alone = len(workloads) == 0
+	}
+	all := slices.Concat(workloads, reconfigured)
 	if len(workloads) == 1 {
 		workloads[0].Alone = !slices.ContainsFunc(in.Dropped, func(r manifest.Resource) bool { return r.Key().IsWorkload() })
 	}
 	if !in.Rollback {
-		if p.Tests, err = planTests(in, around, workloads); err != nil {
+		if p.Tests, err = planTests(in, around, all); err != nil {
 			return nil, err
 		}
-		if err := p.planRequests(in, workloads); err != nil {
+		if err := p.planRequests(in, all); err != nil {
 			return nil, err
 		}
-		p.Warnings = append(p.Warnings, testWarnings(in, p.Tests, p.sendsRequests(workloads))...)
+		p.Warnings = append(p.Warnings, testWarnings(in, p.Tests, p.sendsRequests(all))...)
 	}
-	p.planLayers(in, workloads)
+	p.planLayers(in, workloads, reconfigured)
 	p.Dropped = planDrops(in.Dropped, workloads, around)
 
 	aboutPolicies, err := policyWarnings(in)
@@ -105,7 +121,10 @@ func Build(in Input) (*Plan, error) {
 	for _, layer := range p.Layers {
 		p.Warnings = append(p.Warnings, layer.warnings(anyRuns(p.Tests) || p.sendsRequests(workloads))...)
 	}
-	p.Warnings = slices.Concat(p.Warnings, staleWarnings(in.Changes, workloads, p.Tests), aboutPolicies, p.pauseWarnings(in), p.gateWarnings(in))
+	if !in.Rollback {
+		p.Warnings = append(p.Warnings, p.reconfiguredWarnings(reconfigured)...)
+	}
+	p.Warnings = slices.Concat(p.Warnings, aboutPolicies, p.pauseWarnings(in), p.gateWarnings(in))
 	return p, nil
 }
 

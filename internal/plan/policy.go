@@ -92,7 +92,10 @@ func policyWarnings(in Input) ([]string, error) {
 		if _, set := c.Annotation(manifest.RecreateAnnotation); set && !c.Key().Is(manifest.Job) {
 			warnings = append(warnings, fmt.Sprintf("%s is not a Job, so %s has no effect on it", c.Key(), manifest.RecreateAnnotation))
 		}
-		for _, key := range []string{manifest.OnFailureAnnotation, manifest.CompareAnnotation} {
+		if _, set := c.Annotation(manifest.TryFirstAnnotation); set && !c.Key().IsConfig() {
+			warnings = append(warnings, fmt.Sprintf("%s is not a ConfigMap or Secret, so %s has no effect on it", c.Key(), manifest.TryFirstAnnotation))
+		}
+		for _, key := range []string{manifest.OnFailureAnnotation, manifest.CompareAnnotation, manifest.RestartAnnotation} {
 			if _, set := c.Annotation(key); set && !c.Key().IsWorkload() {
 				warnings = append(warnings, fmt.Sprintf("%s is not a workload, so %s has no effect on it", c.Key(), key))
 			}

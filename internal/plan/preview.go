@@ -22,8 +22,13 @@ type PreviewPod struct {
 	Labels map[string]string
 	// Exposed names a Service whose load balancer may send it traffic.
 	Exposed string
-	// ForRequests is set if no test needs the pod. There is then none unless a request is left to send.
-	ForRequests bool
+	// ForRequests is set if no test needs the pod, and ForConfig if the pod is there to try changed configuration.
+	ForRequests, ForConfig bool
+}
+
+// PreviewIsIdle reports whether a preview pod would have no test, no request and no configuration to try.
+func (w *Workload) PreviewIsIdle() bool {
+	return w.Preview.ForRequests && !w.Preview.ForConfig && w.Requests() == nil
 }
 
 func planPreview(w *Workload, around relatedObjects) PreviewPod {
@@ -71,8 +76,7 @@ func cannotPreview(w *Workload, around relatedObjects) string {
 	return ""
 }
 
-// dropIdlePreviews skips each preview that would get no test and no request. A
-// preview pod is real, and reads queues, so none is made without a use.
+// dropIdlePreviews skips each preview that would have no use, as a preview pod is real, and reads queues.
 func dropIdlePreviews(workloads []*Workload, tests []Test) {
 	possible := previewable(workloads)
 	due, _ := Due(tests, possible, true)
@@ -84,7 +88,7 @@ func dropIdlePreviews(workloads []*Workload, tests []Test) {
 }
 
 func (w *Workload) previewOnlyForRequests(whyNoTest string) {
-	if w.Preview.ForRequests = true; w.Requests() == nil {
+	if w.Preview.ForRequests = true; w.PreviewIsIdle() {
 		w.Preview = PreviewPod{Skip: whyNoTest}
 	}
 }

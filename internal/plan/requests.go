@@ -142,7 +142,7 @@ func (w *Workload) AwaitedHook(hooks []manifest.Hook) (manifest.Hook, bool) {
 // RequestRuns lists the requests that the plan foresees at each step, and the workloads that cannot be compared.
 func (p *Plan) RequestRuns() (runs []report.Request) {
 	for _, layer := range p.Layers {
-		for _, w := range layer.Workloads {
+		for _, w := range layer.Movers() {
 			if w.Uncompared != "" {
 				runs = append(runs, w.UncomparedEntry(p.NameOf(layer)))
 			}

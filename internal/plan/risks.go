@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/report"
@@ -29,11 +30,13 @@ func (p *Plan) Risks(hooks []manifest.Hook, install bool) (risks []string) {
 		}
 	}
 	for _, c := range p.Changes() {
-		switch {
-		case c.Key().Is(manifest.ConfigMap, manifest.Secret) && c.Live != nil && c.Differs():
-			configs = append(configs, c.Key().String())
-		case c.Key().Is(manifest.Job) && c.Starts() && !install:
+		if c.Key().Is(manifest.Job) && c.Starts() && !install {
 			jobs = append(jobs, c.Key().String())
+		}
+	}
+	for _, c := range p.Configs {
+		if !c.HeldBack() && c.Readers != nil {
+			configs = append(configs, c.Key().String())
 		}
 	}
 	for _, w := range p.Workloads() {
@@ -41,6 +44,8 @@ func (p *Plan) Risks(hooks []manifest.Hook, install bool) (risks []string) {
 		if w.Method == ByMinReady && slices.ContainsFunc(w.Steps, func(s Step) bool { return s.Kind == Soak || s.Pauses() }) {
 			held = append(held, w.Key().String())
 		}
+	}
+	for _, w := range lists.FlatMap(p.Layers, Layer.Movers) {
 		if w.Preview.Exposed != "" && w.Steps[0].Kind == Preview {
 			risks = append(risks, fmt.Sprintf("the preview pod of %s may get traffic from the load balancer of Service/%s", w.Key(), w.Preview.Exposed))
 		}
@@ -50,7 +55,7 @@ func (p *Plan) Risks(hooks []manifest.Hook, install bool) (risks []string) {
 			lost = append(lost, drop.Key().String())
 		}
 	}
-	risk(configs, "configuration is not stepped, so old pods can read the change to %s at once")
+	risk(configs, "old pods can read the change to %s before any pod has tried it")
 	risk(jobs, "a rollback does not undo what is done by %s")
 	risk(held, HeldRisk)
 	risk(lost, "any data in %s is deleted once the release has passed")
@@ -65,7 +70,7 @@ func (p *Plan) stalls(w *Workload, hooks []manifest.Hook) []string {
 	}
 	var risks []string
 	// With no cluster to ask, the next deploy may be the first.
-	first := w.Fleet == nil || p.assumed
+	first := w.Fleet == nil || p.in.Assumed
 	afterHooks := fmt.Sprintf(`annotate the workload "%s: after-hooks"`, manifest.WaitAnnotation)
 	for _, hook := range hooks {
 		follows := first && slices.Contains(hook.Events, manifest.PostInstall)

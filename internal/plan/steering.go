@@ -68,6 +68,12 @@ func (t *Test) aim(around relatedObjects, workloads []*Workload) error {
 		mentioned := slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return t.Hosts[ServiceKey(s)] != nil })
 		word, inspected := t.unsteerable(words, w), asksAPI && !chosen && w.knownBy(words)
 		called := mentioned || word != "" || inspected
+		if w.Reconfigured {
+			if called || blind && len(w.Services) > 0 {
+				t.aimAtReconfigured(w, named, word == "" && !inspected)
+			}
+			continue
+		}
 		if called {
 			t.Calls = append(t.Calls, w.Key())
 		}

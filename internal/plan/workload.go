@@ -53,7 +53,7 @@ type Stepping struct {
 	Uncompared  string    `json:"uncompared,omitempty"`
 }
 
-// Workload is a Deployment, StatefulSet or DaemonSet that needs new pods.
+// Workload is a Deployment, StatefulSet or DaemonSet that needs new pods, or is reconfigured.
 type Workload struct {
 	Change
 	Stepping
@@ -75,6 +75,8 @@ type Workload struct {
 	Checks  []Request
 	// Alone is set if no other workload gets new pods, and none is dropped.
 	Alone bool
+	// Reconfigured is set if it keeps its pods, and only its configuration changes.
+	Reconfigured bool
 }
 
 // Stepped reports whether the workload is held at its steps.
@@ -115,12 +117,10 @@ func decideWorkload(change Change, in Input, around relatedObjects) (*Workload, 
 	if change.Applied && change.Decided == nil {
 		return nil, nil
 	}
-	next, err := manifest.As[manifest.Workload](change.After)
+	w, err := newWorkload(change, around)
 	if err != nil {
 		return nil, err
 	}
-	w := &Workload{Change: change, Next: next, Replicas: next.Desired(), Services: around.servicesOf(next, change.Fleet)}
-	w.partial = around.partialServicesOf(w)
 	if change.Decided != nil {
 		w.Stepping = *change.Decided
 		return w, nil
@@ -135,7 +135,7 @@ func decideWorkload(change Change, in Input, around relatedObjects) (*Workload, 
 			w.Renamed, w.Surprising, w.Note = true, true, fmt.Sprintf("it takes the place of %s, so all of its pods get traffic at once", old)
 		}
 		return w, nil
-	case len(w.outdated()) == 0 && readiness.SameTemplate(live.Spec.Template, next.Spec.Template):
+	case len(w.outdated()) == 0 && readiness.SameTemplate(live.Spec.Template, w.Next.Spec.Template):
 		return nil, nil
 	case in.Rollback && (!w.onDelete() || w.Driven()):
 		w.Note = "this is a rollback"
@@ -143,11 +143,7 @@ func decideWorkload(change Change, in Input, around relatedObjects) (*Workload, 
 	}
 
 	w.Replaces = len(w.outdated()) > 0
-	if !slices.ContainsFunc(manifest.Containers(next.Spec.Template.Spec), probed) {
-		w.Warmup = readiness.UnprobedUptime
-	}
-	surge, unavailable := w.Budget(w.Replicas - w.growth())
-	w.NoSurge = surge == 0 || unavailable > 0 && around.exclusiveClaim(next) != ""
+	w.measure(around)
 	if w.Note = w.needsNoSteps(); w.Note != "" {
 		return w, nil
 	}
@@ -158,6 +154,25 @@ func decideWorkload(change Change, in Input, around relatedObjects) (*Workload, 
 	w.Method = w.chooseMethod()
 	w.Preview = planPreview(w, around)
 	return w, nil
+}
+
+func newWorkload(change Change, around relatedObjects) (*Workload, error) {
+	next, err := manifest.As[manifest.Workload](change.After)
+	if err != nil {
+		return nil, err
+	}
+	w := &Workload{Change: change, Next: next, Replicas: next.Desired(), Services: around.servicesOf(next, change.Fleet)}
+	w.partial = around.partialServicesOf(w)
+	return w, nil
+}
+
+// measure works out how a new pod can start beside the live ones.
+func (w *Workload) measure(around relatedObjects) {
+	if !slices.ContainsFunc(manifest.Containers(w.Next.Spec.Template.Spec), probed) {
+		w.Warmup = readiness.UnprobedUptime
+	}
+	surge, unavailable := w.Budget(w.Replicas - w.growth())
+	w.NoSurge = surge == 0 || unavailable > 0 && around.exclusiveClaim(w.Next) != ""
 }
 
 // stepsBeforeSwitch has a workload reach half of its pods under its hold, where a run may be killed

@@ -24,7 +24,7 @@ func (c Checker) rights(checked Checked) []cluster.Right {
 		if key.IsWorkload() || change.Policy.Wait != readiness.Never && !change.Policy.Instant(key) {
 			rights = append(rights, cluster.ToWatch(key)...)
 		}
-		if change.Decided != nil && change.Decided.Method != plan.NotStepped { // a held workload gets no dry run
+		if change.Restarted || change.Decided != nil && change.Decided.Method != plan.NotStepped { // these writes get no dry run
 			rights = append(rights, cluster.To(key, "patch")...)
 		}
 		if change.Decided != nil && change.Decided.Method == plan.ByReplacement {

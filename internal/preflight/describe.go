@@ -46,6 +46,7 @@ func (c Checker) Describe(ctx context.Context, checked Checked) (err error) {
 		r.Plan, r.Changed = view, p.Changed && !offline
 		r.Tests = append(r.Tests, p.Runs(c.Options.Parallel)...)
 		r.Gates, r.Requests = p.GateRuns(), p.RequestRuns()
+		r.Configs = lists.Map(p.Configs, (*plan.Config).Entry)
 		r.Layers = append(r.Layers, lists.Map(p.Layers, plan.Layer.Outline)...)
 	})
 	return nil

@@ -126,6 +126,7 @@ func (c Checker) Check(ctx context.Context, r Request) (Checked, error) {
 	if checked.dryRuns, err = c.tryResources(ctx, r); err != nil {
 		return Checked{}, err
 	}
+	plan.RestartOnConfig(r.input, r.Revision.Number)
 	if checked.Plan, unplanned = c.plan(r.input); unplanned == nil {
 		unplanned = c.attachMemo(checked)
 		evictions = c.tryEvictions(ctx, checked.Plan)

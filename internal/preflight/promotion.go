@@ -3,6 +3,7 @@ package preflight
 import (
 	"cmp"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
@@ -33,7 +34,7 @@ func (c Checker) ForPromotion(found state.Release, full bool) (Request, error) {
 	r, resources, err := c.newRequest(draft)
 	r.Pause = p
 	r.input.Order = layers
-	r.input.Promotion = &plan.Promotion{Passed: p.Passed, Full: full}
+	r.input.Promotion = &plan.Promotion{Passed: p.Passed, Full: full, Tried: lists.Map(p.Layers, func(l state.PausedLayer) []manifest.Key { return l.Tried })}
 	r.input.Dropped = manifest.Without(found.Latest.Resources, resources)
 	return r, err
 }

@@ -3,6 +3,7 @@ package preflight
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
@@ -35,6 +36,8 @@ type Draft struct {
 	History release.History
 	// CRDs has the chart's crds/, if they are to be installed.
 	CRDs []manifest.Resource
+	// Superseded is only for a rollback: when the revision that comes back was first replaced.
+	Superseded time.Time
 
 	// secrets lists the paths of the values that are secret, or were so in the base.
 	secrets []release.ValuePath
@@ -153,7 +156,7 @@ func (c Checker) newRequest(d Draft) (Request, []manifest.Resource, error) {
 	previous := c.previous(d)
 	nowHooks := c.handOverToHooks(d, manifest.Without(previous, resources))
 	in := plan.Input{
-		Settings: c.Options.Settings, Install: d.Installs(), Rollback: d.Purpose == release.ToRollBack,
+		Settings: c.Options.Settings, Install: d.Installs(), Rollback: d.Purpose == release.ToRollBack, NoHooks: c.Options.NoHooks,
 		Hooks: d.Revision.Hooks, Dropped: manifest.Without(previous, slices.Concat(resources, nowHooks)),
 	}
 	before := manifest.Index(previous)

@@ -30,10 +30,10 @@ func (c Checker) tryTemporary(ctx context.Context, checked Checked) error {
 	for i, layer := range p.Layers {
 		begun := slices.ContainsFunc(layer.Workloads, func(w *plan.Workload) bool { return w.Decided != nil })
 		tests := layer.SteeredTests(c.Options.Parallel)
-		if begun || len(tests) == 0 && !slices.ContainsFunc(layer.Workloads, (*plan.Workload).Previews) {
+		if begun || len(tests) == 0 && !slices.ContainsFunc(layer.Movers(), (*plan.Workload).Previews) {
 			continue
 		}
-		p.DoWithout(i, c.denials(ctx, checked.Draft, layer, tests), checked.input.Promotion)
+		p.DoWithout(i, c.denials(ctx, checked.Draft, layer, tests))
 		for _, step := range slices.Concat(p.Layers[i].Untested(c.Options.Parallel), c.crowdedPreview(ctx, checked, layer, tests)) {
 			name := strings.TrimSuffix(step.Step+" of layer "+p.NameOf(layer), " of layer ")
 			untested = append(untested, fmt.Sprintf("step %s will not be fully tested: %s", name, step.Why))
@@ -66,13 +66,14 @@ func (c Checker) denials(ctx context.Context, d Draft, layer plan.Layer, tests [
 		mayChange := errtext.MayPassLater(err) || errtext.PodSecurityViolation(err) != "" && !podSecurityStays(d)
 		return errtext.Denied(err) && !mayChange && !c.Assume.excuses(err)
 	}
-	tag, steered := manifest.Tag(c.Namespace, c.Release), lists.Filter(layer.Workloads, (*plan.Workload).Steered)
+	tag, steered := manifest.Tag(c.Namespace, c.Release), lists.Filter(layer.Movers(), (*plan.Workload).Steered)
 	for _, w := range lists.Filter(steered, (*plan.Workload).Previews) {
-		if err := c.Cluster.TryCreate(ctx, manifest.From(rollout.PreviewPod(w, tag, time.Hour))); denied(err) {
+		if err := c.Cluster.TryCreate(ctx, rollout.PreviewPod(w, tag, time.Hour, nil)); denied(err) {
 			denials.Previews[w.Key()] = err.Error()
 			c.forewarn(fmt.Sprintf("%s will have no preview: %v", w.Key(), err))
 		}
 	}
+	denials.Configs = c.deniedCopies(ctx, layer, tests, denied)
 	if len(tests) == 0 {
 		return denials
 	}
@@ -84,8 +85,38 @@ func (c Checker) denials(ctx context.Context, d Draft, layer plan.Layer, tests [
 		}
 	}
 	for _, t := range tests {
-		if err := hooks.TrySteered(ctx, c.Cluster, t, steered, tag); denied(err) {
+		if err := hooks.TrySteered(ctx, c.Cluster, t, steered, nil, tag); denied(err) {
 			denials.Copies[t.Key()] = fmt.Sprintf("a steered copy of %s cannot be started: %v", t.GetName(), err)
+		}
+	}
+	return denials
+}
+
+// deniedCopies tries the copy of each ConfigMap and Secret that a layer holds back, and the pods that would
+// read the copy: a policy may allow a pod only certain names.
+func (c Checker) deniedCopies(ctx context.Context, layer plan.Layer, tests []plan.Test, denied func(error) bool) map[manifest.Key]string {
+	denials, tag := map[manifest.Key]string{}, manifest.Tag(c.Namespace, c.Release)
+	for _, config := range layer.Tries {
+		readers := layer.PreviewsOf(config)
+		_, err := rollout.CopyOf(ctx, c.Cluster, config, readers, tag)
+		if lacks := c.Cluster.Lacks(ctx, rollout.ToRemoveCopy(config)); lacks != nil && !c.Assume.OtherUser {
+			denials[config.Key()] = rollout.CopyDenied("you may not " + cluster.DescribeLacks(lacks, "; "))
+		}
+		tryReader := func(try func(manifest.Copies) error) {
+			if failure := try(manifest.Copies{config.Key(): manifest.GeneratedName(rollout.CopyPrefix(config))}); denied(failure) && try(nil) == nil {
+				err = failure
+			}
+		}
+		for _, w := range readers {
+			tryReader(func(copies manifest.Copies) error {
+				return c.Cluster.TryCreate(ctx, rollout.PreviewPod(w, tag, time.Hour, copies))
+			})
+		}
+		for _, t := range lists.Filter(tests, func(t plan.Test) bool { return config.ReadBy(t.Resource) }) {
+			tryReader(func(copies manifest.Copies) error { return hooks.TrySteered(ctx, c.Cluster, t, readers, copies, tag) })
+		}
+		if denied(err) {
+			denials[config.Key()] = rollout.CopyDenied(err)
 		}
 	}
 	return denials

@@ -41,6 +41,15 @@ func (r *Release) Began(ctx context.Context, v *Revision) time.Time {
 	return v.record.Info.LastDeployed.Truncate(time.Second).Time
 }
 
+// Written returns when a revision wrote a live object, at the earliest. The object may be nil.
+func (r *Release) Written(ctx context.Context, v *Revision, live *unstructured.Unstructured) time.Time {
+	began := r.Began(ctx, v)
+	if live != nil && cluster.LastWritten(live).After(began) {
+		return cluster.LastWritten(live)
+	}
+	return began
+}
+
 // RecordKind returns the kind of object in which HELM_DRIVER keeps records, if it is one.
 func (r *Release) RecordKind() (kind schema.GroupKind, inCluster bool) {
 	kind = schema.GroupKind{Kind: r.config.Releases.Name()}

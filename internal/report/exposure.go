@@ -27,9 +27,11 @@ func exposure(r Report) string {
 		return "The install failed" + where
 	case len(r.Down) > 0:
 		return outage(r, workloads, where)
+	case len(workloads) == 0 && failedAt(layers, isPreview):
+		return partial(r, workloads, "on a preview pod", where)
 	case len(workloads) == 0 && where != "":
 		return "Failed" + where
-	case newPods == 0 && failedAt(layers, func(step string) bool { return step == PreviewStep }):
+	case newPods == 0 && failedAt(layers, isPreview):
 		return partial(r, workloads, fmt.Sprintf("on a preview pod with 0 of %s replaced", Count(replicas, "pod")), where)
 	case newPods == 0:
 		return "Failed before any pod was replaced" + where
@@ -80,6 +82,8 @@ func (r Report) blames(w Workload) bool {
 func midway(r Report) bool {
 	return failedAt(r.Layers, func(step string) bool { return step != "100%" && step != RenamedStep })
 }
+
+func isPreview(step string) bool { return step == PreviewStep }
 
 func failedAt(layers []Layer, test func(step string) bool) bool {
 	return slices.ContainsFunc(layers, func(layer Layer) bool {

@@ -46,7 +46,7 @@ func JUnit(r Report) (string, error) {
 	suite := junitSuite{Name: r.Namespace + "/" + r.Release, Time: r.Seconds, taken: map[[2]string]int{}}
 	for _, t := range r.Tests {
 		c := junitCase{Class: r.Release + "." + cmp.Or(t.GenerateName, t.Name), Name: "step " + when(t.Step, t.Layer), Time: t.Seconds}
-		if t.Reach == Steered {
+		if t.Reach == Steered || t.OldConfig != nil {
 			c.Output = "against " + t.Against() + "\n"
 		}
 		suite.add(c, t.Result, junitDetail{Message: t.Note, Type: TestFailed, Text: t.Log})

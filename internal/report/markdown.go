@@ -83,12 +83,13 @@ func (p *page) cause(title string, c *Cause) {
 
 func (p *page) run(r Report) {
 	p.list("Warnings", r.Warnings)
+	p.list("Configuration", r.configLines())
 	p.overview(r)
 	if len(r.Layers) > 1 {
 		p.table([]string{"Layer", "Result", "Time"}, lists.Map(r.Layers, func(l Layer) []string { return []string{l.Name, string(l.Result), l.timeIf(l.Result)} }))
 	}
 	for _, layer := range r.Layers {
-		if len(layer.Workloads) == 0 || layer.Result == Skip {
+		if len(layer.Workloads)+len(layer.Steps) == 0 || layer.Result == Skip {
 			continue
 		}
 		if len(r.Layers) > 1 {
@@ -155,6 +156,7 @@ func (p *page) plan(r Report) {
 	// longDiff is the number of lines from which the changes are folded away.
 	const longDiff = 80
 	p.list("Risks", r.Warnings)
+	p.list("Configuration", r.configLines())
 	p.overview(r)
 
 	var lines int

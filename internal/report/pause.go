@@ -37,4 +37,5 @@ type Account struct {
 	Tests    []Test    `json:"tests,omitempty"`
 	Gates    []Gate    `json:"gates,omitempty"`
 	Requests []Request `json:"requests,omitempty"`
+	Configs  []Config  `json:"configs,omitempty"`
 }

@@ -8,17 +8,19 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
-func textPlan(out *strings.Builder, r Report, style Style) {
-	section := func(title string, lines []string) {
-		if len(lines) == 0 {
-			return
-		}
-		out.WriteString(style.paint(bold, inertLine(title)) + "\n")
-		for _, line := range lines {
-			out.WriteString("  " + inertLine(line) + "\n")
-		}
-		out.WriteString("\n")
+func textSection(out *strings.Builder, style Style, title string, lines []string) {
+	if len(lines) == 0 {
+		return
 	}
+	out.WriteString(style.paint(bold, inertLine(title)) + "\n")
+	for _, line := range lines {
+		out.WriteString("  " + inertLine(line) + "\n")
+	}
+	out.WriteString("\n")
+}
+
+func textPlan(out *strings.Builder, r Report, style Style) {
+	section := func(title string, lines []string) { textSection(out, style, title, lines) }
 	section("Shared dependencies", lists.Map(r.Shared, Dependency.says))
 	if len(r.Layers) > 1 {
 		section("Order", textGraph(r.Layers))
@@ -30,6 +32,7 @@ func textPlan(out *strings.Builder, r Report, style Style) {
 		}
 		section("Layer "+layer.Name, slices.Concat(labelled("why    ", layer.Why), labelled("has    ", columns(rows)), labelled("steps  ", layer.steps())))
 	}
+	section("Configuration", r.configLines())
 	section("Hooks", lists.Map(r.Plan.Hooks, Hook.says))
 	section("Tests", textTests(r.Tests))
 	section("Requests", foreseenRequests(r.Requests))

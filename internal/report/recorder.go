@@ -72,7 +72,7 @@ func (r *Recorder) Account() Account {
 	defer r.mu.Unlock()
 	r.Secrets.redactReport(&r.report)
 	a := Account{Warnings: slices.Clone(r.report.Warnings), Layers: slices.Clone(r.report.Layers), Tests: slices.Clone(r.report.Tests), Gates: slices.Clone(r.report.Gates)}
-	a.Requests = slices.Clone(r.report.Requests)
+	a.Requests, a.Configs = slices.Clone(r.report.Requests), slices.Clone(r.report.Configs)
 	for i := range a.Tests {
 		a.Tests[i].Log = ""
 	}

@@ -70,6 +70,7 @@ type Report struct {
 	Gates            []Gate      `json:"gates,omitempty"`
 	Requests         []Request   `json:"requests,omitempty"`
 	NewErrors        []NewErrors `json:"newErrors,omitempty"`
+	Configs          []Config    `json:"configs,omitempty"`
 	Notes            string      `json:"notes,omitempty"`
 	// Pause is the one at which the release stands, and EndedPause the one that the command has ended.
 	Pause      *Pause `json:"pause,omitempty"`
@@ -84,6 +85,8 @@ type Report struct {
 	// that had no old pod left. Neither has the workloads that the release added.
 	Down     []string `json:"down,omitempty"`
 	Replaced []string `json:"replaced,omitempty"`
+	// Misconfigured names the pods that a rollback has replaced, as they had started with the configuration that it undid.
+	Misconfigured []string `json:"misconfigured,omitempty"`
 	// Jobs lists those of each revision that the command has rolled back.
 	Jobs []Job `json:"jobs,omitempty"`
 	// Left lists what `uninstall` did not delete, each with why.
@@ -228,6 +231,8 @@ type Test struct {
 	Attempts int      `json:"attempts"`
 	Note     string   `json:"note,omitempty"`
 	Log      string   `json:"log"`
+	// OldConfig names the workloads that the test may have reached, and whose pods had started with their old configuration.
+	OldConfig []string `json:"oldConfig,omitempty"`
 	// GenerateName is the start of a name whose end differs from run to run.
 	GenerateName string `json:"generateName,omitempty"`
 	Span

@@ -22,6 +22,9 @@ func (r Report) Caveats() (text string) {
 	case n > 1:
 		text += fmt.Sprintf("; %d steps were untested", n)
 	}
+	if n := r.unreadBy(); n > 0 && r.Outcome == Deployed {
+		text += "; " + Count(n, "pod") + " started before the configuration changed"
+	}
 	for _, d := range r.Shared {
 		if d.Report != nil && d.Report.ExitCode() == 0 && d.Report.untestedSteps() > 0 {
 			text += "; " + d.Release + " had untested steps"
@@ -138,9 +141,12 @@ func tally(r Report) string {
 }
 
 func testTally(tests []Test) string {
-	runs := map[Result]int{}
+	runs, old := map[Result]int{}, 0
 	for _, t := range tests {
 		runs[t.Result]++
+		if t.OldConfig != nil && (t.Result == Pass || t.Result == Flaky) {
+			old++
+		}
 	}
 	if runs[Pass]+runs[Flaky] == 0 {
 		return "no test ran"
@@ -148,6 +154,9 @@ func testTally(tests []Test) string {
 	tally := Count(runs[Pass]+runs[Flaky], "test run") + " passed"
 	if runs[Flaky] > 0 {
 		tally += fmt.Sprintf(", %d only on a retry", runs[Flaky])
+	}
+	if old > 0 {
+		tally += fmt.Sprintf(", %d with the old configuration", old)
 	}
 	return tally
 }
@@ -177,6 +186,13 @@ func Count(n int, noun string) string {
 
 // Against says what the test's requests reached.
 func (t Test) Against() string {
+	if t.OldConfig != nil && t.Result != Skip {
+		return fmt.Sprintf("%s, with the old configuration in %s", t.reached(), Some(t.OldConfig))
+	}
+	return t.reached()
+}
+
+func (t Test) reached() string {
 	switch {
 	case t.Result == Skip:
 		return "nothing"

@@ -26,6 +26,8 @@ func Text(r Report, style Style) string {
 	textResources(&out, r.Resources, style)
 	if r.Plan != nil {
 		textPlan(&out, r, style)
+	} else {
+		textSection(&out, style, "Configuration", r.configLines())
 	}
 	for _, warning := range r.Warnings {
 		out.WriteString(style.paint(yellow, "! "+inertLine(warning)) + "\n")

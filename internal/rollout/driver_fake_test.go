@@ -192,7 +192,7 @@ func TestAStepWithoutProgressTimesOut(t *testing.T) {
 func TestAPreviewPodGetsNoTrafficAndGoesBeforeTheFirstStep(t *testing.T) {
 	u := upgradeTo(t, "Deployment", "v2")
 
-	require.NoError(t, u.StartPreview(t.Context(), time.Hour))
+	require.NoError(t, u.StartPreview(t.Context(), time.Hour, nil))
 	require.Empty(t, u.await(u.PreviewReady()))
 	ready, _, err := u.Pods(t.Context())
 	require.NoError(t, err)
@@ -206,7 +206,7 @@ func TestAPreviewPodGetsNoTrafficAndGoesBeforeTheFirstStep(t *testing.T) {
 
 func TestAPreviewPodWithoutRoomIsGivenUp(t *testing.T) {
 	u := upgradeTo(t, "Deployment", fakecluster.Crowded)
-	require.NoError(t, u.StartPreview(t.Context(), time.Hour))
+	require.NoError(t, u.StartPreview(t.Context(), time.Hour, nil))
 
 	assert.Empty(t, u.await(u.PreviewReady()))
 

@@ -54,7 +54,7 @@ func (r *Rollout) standIn(ctx context.Context, f readiness.Fleet) error {
 	if w.Preview.Labels == nil {
 		w.Preview.Labels = f.Spec.Template.Labels
 	}
-	return r.createPreview(ctx, PreviewPod(&w, r.driver.Tag, standInLifetime))
+	return r.createPreview(ctx, PreviewPod(&w, r.driver.Tag, standInLifetime, nil))
 }
 
 // standInLifetime only bounds a pod that a dead run has left behind.

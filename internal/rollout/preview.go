@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
@@ -22,39 +23,39 @@ import (
 // preview pod out of every Service.
 const previewGate = "progressive-helm.io/preview"
 
-// PreviewPod is a copy of the new template. Without a pod-template-hash, no
-// ReplicaSet adopts it. It has no controller, since an unknown one would freeze
-// PodDisruptionBudgets, only an owner for garbage collection.
-func PreviewPod(w *plan.Workload, tag string, lifetime time.Duration) *corev1.Pod {
+// PreviewPod is a pod of the new template, which reads the given copies of its configuration. Without a
+// pod-template-hash, no ReplicaSet adopts it.
+func PreviewPod(w *plan.Workload, tag string, lifetime time.Duration, copies manifest.Copies) *unstructured.Unstructured {
 	template := w.Next.Spec.Template.DeepCopy()
 	pod := &corev1.Pod{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace:    w.GetNamespace(),
-			GenerateName: w.GetName() + "-preview-",
-			Labels:       map[string]string{manifest.TemporaryLabel: tag},
-			Annotations:  template.Annotations,
-			OwnerReferences: []metav1.OwnerReference{
-				{APIVersion: w.GetAPIVersion(), Kind: w.GetKind(), Name: w.GetName(), UID: w.Live.GetUID()},
-			},
+			Namespace:       w.GetNamespace(),
+			GenerateName:    w.GetName() + "-preview-",
+			Labels:          map[string]string{manifest.TemporaryLabel: tag},
+			Annotations:     template.Annotations,
+			OwnerReferences: []metav1.OwnerReference{ownedBy(w)},
 		},
 		Spec: template.Spec,
 	}
 	maps.Copy(pod.Labels, w.Preview.Labels)
 	pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: previewGate})
 	pod.Spec.ActiveDeadlineSeconds = new(int64(lifetime.Seconds()))
-	return pod
+	o := manifest.From(pod)
+	copies.Redirect(o)
+	return o
 }
 
 // StartPreview creates the preview pod, which stops by itself after lifetime
 // even if this run dies. If the cluster will not have it, there is no preview:
 // the next step shows whether the real pods fare better.
-func (r *Rollout) StartPreview(ctx context.Context, lifetime time.Duration) error {
-	return r.createPreview(ctx, PreviewPod(r.Workload, r.driver.Tag, lifetime))
+func (r *Rollout) StartPreview(ctx context.Context, lifetime time.Duration, copies manifest.Copies) error {
+	r.readsCopies = slices.ContainsFunc(r.Reads(), func(ref manifest.ConfigRef) bool { return copies[ref.Object] != "" })
+	return r.createPreview(ctx, PreviewPod(r.Workload, r.driver.Tag, lifetime, copies))
 }
 
-func (r *Rollout) createPreview(ctx context.Context, preview *corev1.Pod) error {
-	pod, err := r.driver.Cluster.Create(ctx, manifest.From(preview))
+func (r *Rollout) createPreview(ctx context.Context, preview *unstructured.Unstructured) error {
+	pod, err := r.driver.Cluster.Create(ctx, preview)
 	if errtext.Denied(err) {
 		r.skipPreview(err.Error())
 		return nil
@@ -74,6 +75,9 @@ func (r *Rollout) createPreview(ctx context.Context, preview *corev1.Pod) error 
 func (r *Rollout) Previewing() bool { return r.preview != nil }
 
 func (r *Rollout) skipPreview(why string) {
+	if r.isControl {
+		return
+	}
 	r.driver.Report.Info("%s: no preview, because %s", r.Key(), why)
 	r.driver.Report.Warn("%s had no preview: %s", r.Key(), why)
 }
@@ -109,23 +113,36 @@ func (r *Rollout) PreviewReady() Goal {
 	}).OrYielding(r.yieldPreview)
 }
 
-// yieldPreview gives the preview up if a real pod may get past its obstacle.
+// yieldPreview gives the preview up if a real pod may get past its obstacle, or none is to come.
 func (r *Rollout) yieldPreview(ctx context.Context, o Obstacle) (bool, error) {
-	if r.preview == nil || o != NoRoom && r.conceded.concede(r.Workload, o) == r.conceded {
+	switch {
+	case r.preview == nil:
+		return false, nil
+	case o == NoRoom:
+	case r.readsCopies && (r.Reconfigured || o == Unexplained && r.conceded.concede(r.Workload, o) != r.conceded):
+		if blocked, err := r.oldPodsInTheWay(ctx); !blocked || err != nil {
+			return false, err
+		}
+	case r.Reconfigured && o == Contention:
+	case r.conceded.concede(r.Workload, o) == r.conceded:
 		return false, nil
 	}
 	r.skipPreview(fmt.Sprintf("its pod %s beside the old pods", o))
-	if err := r.endPreview(ctx); err != nil {
-		return false, err
+	if err := r.endPreview(ctx); err != nil || r.Reconfigured {
+		return true, err
 	}
 	_, err := r.yield(ctx, o)
 	return true, err
 }
 
-// BlameLabels adds to a failure that the preview pod lacks a label of its template, which the pod, or its test, may need.
-func (r *Rollout) BlameLabels(err error) {
+// BlamePreview adds to a failure how the preview pod differs from a real one, in ways that the pod, or its test, may mind.
+func (r *Rollout) BlamePreview(err error) {
 	if r.preview == nil {
 		return
+	}
+	if r.readsCopies {
+		report.Advise(err, `the preview pod of %s has tried its changed configuration; if that works only once the live object has it, annotate the object "%s: false"`,
+			r.Key(), manifest.TryFirstAnnotation)
 	}
 	own := r.Next.Spec.Template.Labels
 	for _, key := range slices.Sorted(maps.Keys(own)) {
@@ -136,9 +153,9 @@ func (r *Rollout) BlameLabels(err error) {
 	}
 }
 
-// makeWay deletes the preview pod, and waits for it to go if its room may be needed: another workload
+// MakeWay deletes the preview pod, and waits for it to go if its room may be needed: another workload
 // would give up an old pod for that room, and a controller that a quota has refused is slow to ask again.
-func (r *Rollout) makeWay(ctx context.Context) error {
+func (r *Rollout) MakeWay(ctx context.Context) error {
 	if r.preview == nil {
 		return nil
 	}

@@ -26,6 +26,9 @@ type Rollout struct {
 	held    spec
 	preview *corev1.Pod
 	leaving *leaving
+	// readsCopies is set if the preview pod has copies of its configuration, and controlled once a
+	// control pod has been started for it. isControl is set for the rollout of that pod.
+	readsCopies, controlled, isControl bool
 	// count is the last step that has made new pods.
 	count plan.Step
 	// paused is nil unless the workload was held through a pause.
@@ -86,7 +89,7 @@ func (r *Rollout) Begin(ctx context.Context) error {
 	if r.written {
 		return nil
 	}
-	if err := r.makeWay(ctx); err != nil {
+	if err := r.MakeWay(ctx); err != nil {
 		return err
 	}
 	hold := firstHold(r.Workload, r.conceded)
@@ -269,7 +272,7 @@ func (r *Rollout) OldPods(ctx context.Context) ([]*corev1.Pod, error) {
 		return nil, err
 	}
 	old := f.Old
-	if !r.written && !readiness.SameTemplate(f.Spec.Template, r.Next.Spec.Template) {
+	if r.Reconfigured || !r.written && !readiness.SameTemplate(f.Spec.Template, r.Next.Spec.Template) {
 		old = f.Pods()
 	}
 	return lists.Filter(old, readiness.Serving), nil

@@ -51,6 +51,8 @@ type Journal struct {
 	// Untouched lists the objects that a once paused rollout never wrote. Other people may have
 	// changed these objects for days, so no rollback writes them.
 	Untouched []manifest.Key `json:"untouched,omitempty"`
+	// Misconfigured lists the pods that a rollback has found to have started with the failed configuration.
+	Misconfigured []types.UID `json:"misconfigured,omitempty"`
 	// Pause is set for just as long as the rollout waits for `promote`.
 	Pause *Pause `json:"pause,omitempty"`
 }

@@ -67,7 +67,10 @@ func (o RunOptions) HooksFor(revision *release.Revision, event manifest.Event) [
 // ForDependency returns the options for a shared dependency. It inherits all but what was said
 // about the dependent's own resources, and so has no pause, no gate and no check.
 func (o RunOptions) ForDependency() RunOptions {
-	o.Settings = plan.Settings{Steps: slices.DeleteFunc(slices.Clone(o.Steps), plan.Step.Pauses), Tests: plan.TestSettings{None: o.Tests.None}, NoCompare: o.NoCompare}
+	o.Settings = plan.Settings{
+		Steps: slices.DeleteFunc(slices.Clone(o.Steps), plan.Step.Pauses), Tests: plan.TestSettings{None: o.Tests.None},
+		NoCompare: o.NoCompare, RestartOnConfig: o.RestartOnConfig,
+	}
 	o.TakeOwnership, o.Description, o.TakesOver = false, "", false
 	return o
 }

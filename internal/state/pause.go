@@ -44,6 +44,8 @@ type PausedLayer struct {
 	// Tested is set if any of the layer's new pods has passed an early test.
 	Tested    bool             `json:"tested,omitempty"`
 	Workloads []rollout.Paused `json:"workloads,omitempty"`
+	// Tried lists the ConfigMaps and Secrets that the layer has previewed, and is still to write.
+	Tried []manifest.Key `json:"tried,omitempty"`
 }
 
 // BegunWorkloads returns the workloads of the layers that have begun. The pause may be nil.

@@ -134,8 +134,9 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 	}
 	u.runHooks(ctx, manifest.PreRollback)
 	errRivals := u.removeCreated(writes, inTheWay(u.Failed, u.restored))
+	errConfigs := u.restoreConfigs(writes)
 	errLayers := u.restoreLayers(ctx, writes)
-	if err := errors.Join(errLayers, errRivals, errTemporary); err != nil {
+	if err := errors.Join(errLayers, errConfigs, errRivals, errTemporary); err != nil {
 		return err
 	}
 	u.writtenBack = len(u.postponed) == 0
@@ -162,8 +163,10 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 
 // awaitWorkloads waits for the workloads that get ready at a moment. If they do not, that is a shortfall.
 func (u *rollback) awaitWorkloads(ctx context.Context, moment readiness.Moment) error {
-	workloads := lists.Filter(u.Journal.Workloads, func(s rollout.Snapshot) bool { return s.AfterHooks == (moment == readiness.AfterHooks) })
-	err := u.Rollouts().Await(ctx, lists.Map(workloads, func(s rollout.Snapshot) rollout.Goal { return u.Rollouts().Restored(s).OrYielding(u.makeWay) }))
+	workloads := lists.Filter(u.toAwait(ctx), func(s rollout.Snapshot) bool { return s.AfterHooks == (moment == readiness.AfterHooks) })
+	err := u.Rollouts().Await(ctx, lists.Map(workloads, func(s rollout.Snapshot) rollout.Goal {
+		return u.Rollouts().Replacing(u.Rollouts().Restored(s), u.Journal.Misconfigured, s.Driven).OrYielding(u.makeWay)
+	}))
 	cause, judged := errors.AsType[*report.Cause](err)
 	if !judged || ctx.Err() != nil {
 		return err

@@ -53,6 +53,7 @@ type Cluster struct {
 	// serial numbers the UIDs, the addresses and the generated names.
 	serial       int
 	behaviours   map[string]Behaviour
+	configs      map[types.UID]string
 	writes       []Request
 	denied       []permission
 	interceptors []*Interceptor
@@ -62,7 +63,7 @@ type Cluster struct {
 func Start(t testing.TB) *Cluster {
 	c := &Cluster{
 		t: t, kinds: slices.Clone(builtIn), news: make(chan struct{}),
-		objects: map[string]map[types.NamespacedName]Object{}, behaviours: map[string]Behaviour{},
+		objects: map[string]map[types.NamespacedName]Object{}, behaviours: map[string]Behaviour{}, configs: map[types.UID]string{},
 	}
 	c.add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}})
 	c.server = httptest.NewServer(http.HandlerFunc(c.serve))
@@ -154,7 +155,13 @@ func (c *Cluster) Backdate(by time.Duration) {
 		for _, o := range c.everything() {
 			o = clone(o)
 			o.SetCreationTimestamp(metav1.NewTime(o.GetCreationTimestamp().Add(-by)))
-			if pod, isPod := o.(*corev1.Pod); isPod {
+			for _, entry := range o.GetManagedFields() {
+				if entry.Time != nil {
+					entry.Time.Time = entry.Time.Add(-by)
+				}
+			}
+			if pod, isPod := o.(*corev1.Pod); isPod && pod.Status.StartTime != nil {
+				pod.Status.StartTime.Time = pod.Status.StartTime.Add(-by)
 				for i, condition := range pod.Status.Conditions {
 					pod.Status.Conditions[i].LastTransitionTime.Time = condition.LastTransitionTime.Add(-by)
 				}

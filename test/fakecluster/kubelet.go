@@ -59,6 +59,9 @@ func (c *Cluster) behaviourOf(pod *corev1.Pod) Behaviour {
 			return Crashes
 		}
 	}
+	if config := c.configs[pod.UID]; config == Crashes || config == Lies {
+		return config
+	}
 	return cmp.Or(c.behaviours[image], image)
 }
 
@@ -74,6 +77,9 @@ func variable(pod *corev1.Pod, name string) string {
 func (c *Cluster) runPod(pod *corev1.Pod) {
 	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return
+	}
+	if pod.Status.PodIP == "" {
+		c.configs[pod.UID] = c.readConfig(pod)
 	}
 	behaviour := c.behaviourOf(pod)
 	if behaviour == Crowded {

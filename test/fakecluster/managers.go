@@ -2,19 +2,31 @@ package fakecluster
 
 import (
 	"bytes"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
 )
 
-// byHand is the only manager that managedFields tell of.
+// byHand is the only manager whose fields managedFields tell of.
 const byHand = "kubectl-edit"
 
-// noteManager gives the fields that a write changes to byHand if that is the writer, and takes
-// them from byHand otherwise. With no schema, a list counts as one field.
+// noteManager also gives a ConfigMap or Secret the time of Helm's last change.
 func noteManager(next, live Object, manager string) error {
-	entries := live.GetManagedFields()
+	helms := slices.DeleteFunc(slices.Clone(live.GetManagedFields()), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == byHand })
+	err := noteEdits(next, live, manager)
+	if kind := kindName(next); manager == "helm" && (kind == "ConfigMap" || kind == "Secret") {
+		helms = []metav1.ManagedFieldsEntry{{Manager: manager, Operation: metav1.ManagedFieldsOperationUpdate, Time: new(now())}}
+	}
+	next.SetManagedFields(slices.Concat(next.GetManagedFields(), helms))
+	return err
+}
+
+// noteEdits gives the fields that a write changes to byHand if that is the writer, and takes
+// them from byHand otherwise. With no schema, a list counts as one field.
+func noteEdits(next, live Object, manager string) error {
+	entries := slices.DeleteFunc(slices.Clone(live.GetManagedFields()), func(e metav1.ManagedFieldsEntry) bool { return e.Manager != byHand })
 	next.SetManagedFields(entries)
 	if manager != byHand && len(entries) == 0 {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -109,6 +110,29 @@ func Service(name string) Part {
 // ConfigMap has one entry, named value.
 func ConfigMap(name, value string) Part {
 	return Object("v1", "ConfigMap", name).With(`data: {value: %q}`, value)
+}
+
+// Secret has one entry, named value.
+func Secret(name, value string) Part {
+	return Object("v1", "Secret", name).With(`stringData: {value: %q}`, value)
+}
+
+// Reading gives the pods of a workload, a Job or a test the variables of a ConfigMap or Secret. See fakecluster.ConfigEntry.
+func (p Part) Reading(kind, name string) Part {
+	source := fmt.Sprintf("envFrom: [{%s: {name: %s}}]", map[string]string{"ConfigMap": "configMapRef", "Secret": "secretRef"}[kind], name)
+	p.Text = withContainerField(p.Text, source)
+	return p
+}
+
+// Mounting is Reading for a workload that has a ConfigMap as a volume.
+func (p Part) Mounting(name string) Part {
+	p.Text = withContainerField(p.Text, "volumeMounts: [{name: config, mountPath: /config}]")
+	return p.With(`spec: {template: {spec: {volumes: [{name: config, configMap: {name: %s}}]}}}`, name)
+}
+
+// withContainerField adds a field to the first container of a part's text, which a merge patch cannot.
+func withContainerField(text, field string) string {
+	return regexp.MustCompile(`containers:\n( *)- `).ReplaceAllString(text, "${0}"+field+"\n${1}  ")
 }
 
 // Claim is a PersistentVolumeClaim.

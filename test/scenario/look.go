@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/progressive-helm/progressive-helm/test/fakecluster"
@@ -46,6 +47,23 @@ func (s *Scene) Images(workload string) Images {
 		images[pod.Spec.Containers[0].Image]++
 	}
 	return images
+}
+
+// Configs counts a workload's pods by the configuration that they have started with.
+func (s *Scene) Configs(workload string) map[string]int {
+	configs := map[string]int{}
+	for _, pod := range s.Pods(workload) {
+		configs[s.ConfigOf(pod)]++
+	}
+	return configs
+}
+
+// UIDs tells a workload's pods from their successors.
+func (s *Scene) UIDs(workload string) (uids []types.UID) {
+	for _, pod := range s.Pods(workload) {
+		uids = append(uids, pod.UID)
+	}
+	return uids
 }
 
 // EverMade counts all of the pods that a workload has ever had.

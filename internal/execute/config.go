@@ -1,0 +1,122 @@
+package execute
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+)
+
+// config is a ConfigMap or Secret whose content changes. The layers share it.
+type config struct {
+	*plan.Config
+
+	mu sync.Mutex
+	// written is set once this run has begun to write the live object.
+	written bool
+}
+
+// unwritten reports whether the object is still being held back.
+func (c *config) unwritten() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.HeldBack() && !c.written
+}
+
+func (e *Execution) config(key manifest.Key) *config {
+	c, _ := lists.Find(e.configs, func(c *config) bool { return c.Key() == key })
+	return c
+}
+
+// listConfigs puts the changed objects in the report, none of them tried yet, or as a pause has left them.
+func (e *Execution) listConfigs() {
+	for _, c := range e.prepared.Plan.Configs {
+		e.configs = append(e.configs, &config{Config: c})
+		entry := c.Entry()
+		if c.HeldBack() {
+			entry.TriedFirst, entry.TriedBy, entry.Why = false, nil, "the run has not come to its preview"
+		}
+		if p := e.prepared.Pause; p != nil {
+			if told, found := lists.Find(p.Account.Configs, entry.Same); found && (told.Written || told.TriedFirst) {
+				entry = told
+			}
+		}
+		entry.Written = c.Applied
+		e.report.Update(func(r *report.Report) { r.Configs = append(r.Configs, entry) })
+	}
+}
+
+func (e *Execution) updateEntry(c *config, change func(*report.Config)) {
+	e.report.Update(func(r *report.Report) { change(&r.Configs[slices.Index(e.configs, c)]) })
+}
+
+// writeConfig writes the live object, unless another layer has. Why says why a held-back one has not been tried, if so.
+func (e *Execution) writeConfig(ctx context.Context, c *config, why string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.written {
+		return nil
+	}
+	e.updateEntry(c, func(entry *report.Config) {
+		if entry.Written = true; c.HeldBack() && !entry.TriedFirst {
+			entry.Why = why
+		}
+	})
+	err := e.store.Helm.Apply(ctx, c.Previous, c.Unstructured)
+	c.written = err == nil
+	return err
+}
+
+// reportUnread names the pods that have not started since their configuration was written.
+func (e *Execution) reportUnread(ctx context.Context) {
+	for _, c := range e.configs {
+		pods := lists.Filter(e.podsOf(ctx, c.Readers...), func(pod *corev1.Pod) bool { return readiness.Staying(pod) && readiness.Reads(pod, c.ConfigDiff) })
+		if pods == nil {
+			continue
+		}
+		live, _ := e.store.Cluster.Get(ctx, c.Key()) // without it, the revision's beginning will do
+		written := e.store.Helm.Written(ctx, e.prepared.Revision, live)
+		pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return readiness.StartedWith(pod, c.ConfigDiff, written) })
+		e.updateEntry(c, func(entry *report.Config) { entry.UnreadBy = lists.Map(pods, (*corev1.Pod).GetName) })
+	}
+}
+
+// podsOf leaves out a workload that cannot be read: the wait for that workload will tell.
+func (e *Execution) podsOf(ctx context.Context, workloads ...manifest.Key) []*corev1.Pod {
+	return lists.FlatMap(workloads, func(key manifest.Key) []*corev1.Pod {
+		if f, err := e.store.Cluster.Fleet(ctx, key); err == nil {
+			return f.Pods()
+		}
+		return nil
+	})
+}
+
+// noteMisconfigured is for `rollback`. It follows the layer's writes, and finds the pods that have started
+// with configuration of a later revision than the one that comes back.
+func (l *layer) noteMisconfigured(ctx context.Context) {
+	e := l.execution
+	if e.prepared.Purpose != release.ToRollBack {
+		return
+	}
+	diffs := lists.Map(e.prepared.Plan.Configs, func(c *plan.Config) manifest.ConfigDiff { return c.ConfigDiff })
+	l.misconfigured = map[manifest.Key][]types.UID{}
+	for _, w := range l.Reconfigured {
+		pods := lists.Filter(e.podsOf(ctx, w.Key()), func(pod *corev1.Pod) bool {
+			started := slices.ContainsFunc(diffs, func(d manifest.ConfigDiff) bool { return readiness.StartedWith(pod, d, e.prepared.Superseded) })
+			if started {
+				l.misconfigured[w.Key()] = append(l.misconfigured[w.Key()], pod.UID)
+			}
+			return !started
+		})
+		l.store.Rollouts().RefreshFiles(ctx, pods, diffs)
+	}
+}

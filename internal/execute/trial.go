@@ -1,0 +1,107 @@
+package execute
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/rollout"
+)
+
+// A trial is the time in which a layer's preview pods read copies of the ConfigMaps and Secrets that are held back.
+
+// beginTrial makes a copy of each object that the layer's previews are to try. Where the cluster will not
+// have a copy, it writes the object itself.
+func (l *layer) beginTrial(ctx context.Context) error {
+	if l.at.Stages > 0 {
+		return nil // the previews came before a pause
+	}
+	for _, c := range l.untried() {
+		why, err := l.copyConfig(ctx, c.Config)
+		if why != "" {
+			l.store.Rollouts().Announce("%s is not tried first: %s", c.Key(), why)
+			err = l.writeLive(ctx, c, why)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *layer) untried() []*config {
+	return lists.Filter(lists.Map(l.Tries, func(c *plan.Config) *config { return l.execution.config(c.Key()) }), (*config).unwritten)
+}
+
+func (l *layer) copyConfig(ctx context.Context, c *plan.Config) (denial string, err error) {
+	client := l.store.Cluster
+	if lacks := client.Lacks(ctx, rollout.ToRemoveCopy(c)); lacks != nil {
+		return rollout.CopyDenied("you may not " + cluster.DescribeLacks(lacks, "; ")), nil
+	}
+	wanted, _ := rollout.CopyOf(ctx, client, c, l.PreviewsOf(c), l.store.Tag()) // the write has the last word
+	made, err := client.Create(ctx, wanted)
+	switch {
+	case errtext.Denied(err) || l.execution.prepared.Revision.WebhookDown(err):
+		return rollout.CopyDenied(err), nil
+	case err != nil:
+		return "", fmt.Errorf("copying %s for a preview: %w", c.Key(), err)
+	}
+	l.copies[c.Key()] = made.GetName()
+	l.report.Info("%s is held back: the preview reads its copy %s", c.Key(), made.GetName())
+	return "", nil
+}
+
+// noteTried follows a preview's verdict, whichever that is.
+func (l *layer) noteTried(previews []*rollout.Rollout) {
+	for key := range l.copies {
+		c := l.execution.config(key)
+		for _, r := range lists.Filter(previews, func(r *rollout.Rollout) bool { return r.Previewing() && slices.Contains(c.Readers, r.Key()) }) {
+			l.execution.updateEntry(c, func(entry *report.Config) {
+				entry.TriedFirst, entry.TriedBy, entry.Why = true, append(entry.TriedBy, r.Key().String()), ""
+			})
+		}
+	}
+}
+
+// endTrial follows previews that have passed, and comes before the layer's first new pod. It writes the
+// objects that were held back, once the previews of other layers have passed too. It can be called again.
+func (l *layer) endTrial(ctx context.Context) error {
+	l.previewsPassed()
+	for _, c := range l.untried() {
+		for _, other := range l.execution.layers {
+			if other.previewing.Load() && slices.Contains(other.Tries, c.Config) {
+				select {
+				case <-other.passed:
+				case <-ctx.Done():
+					return context.Cause(ctx)
+				}
+			}
+		}
+		if err := l.writeLive(ctx, c, "its preview pod was given up"); err != nil {
+			return err
+		}
+		l.report.Info("wrote %s", c.Key())
+	}
+	for _, r := range l.reconfigured {
+		if err := r.MakeWay(ctx); err != nil {
+			return err
+		}
+	}
+	for _, key := range lists.Map(l.Tries, (*plan.Config).Key) {
+		if name, copied := l.copies[key]; copied {
+			delete(l.copies, key)
+			_ = l.store.Cluster.Delete(ctx, manifest.NewKey(key.GroupKind(), key.Namespace, name)) // or it goes with the other temporary objects
+		}
+	}
+	return nil
+}
+
+func (l *layer) writeLive(ctx context.Context, c *config, why string) error {
+	return l.writeWithRetries(ctx, c.Change, func(ctx context.Context) error { return l.execution.writeConfig(ctx, c, why) })
+}
