@@ -84,7 +84,7 @@ func (e *Execution) reportUnread(ctx context.Context) {
 			continue
 		}
 		live, _ := e.store.Cluster.Get(ctx, c.Key()) // without it, the revision's beginning will do
-		written := e.store.Helm.Written(ctx, e.prepared.Revision, live)
+		written := e.prepared.Journal.ReadFrom(e.store.Helm.Written(ctx, e.prepared.Revision, live))
 		pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return readiness.StartedWith(pod, c.ConfigDiff, written) })
 		e.updateEntry(c, func(entry *report.Config) { entry.UnreadBy = lists.Map(pods, (*corev1.Pod).GetName) })
 	}

@@ -67,7 +67,7 @@ func TestGoodConfigurationIsWrittenBetweenThePreviewAndTheFirstPod(t *testing.T)
 
 	r := s.Deploy(chart("v2", "new-password")).Succeeds()
 
-	r.WroteInOrder("create Secret/login-preview-", "create Pod/web-preview-", "create Pod/smoke-", "patch Secret/login", "delete Secret/login-preview-", "patch Deployment/web")
+	r.WroteInOrder("create Secret/login-copy-", "create Pod/web-preview-", "create Pod/smoke-", "patch Secret/login", "delete Secret/login-copy-", "patch Deployment/web")
 	for _, change := range s.History() {
 		if pod, is := change.Object.(*corev1.Pod); is && pod.Status.PodIP != "" && pod.Spec.Containers[0].Image != "v1" {
 			assert.Equal(t, "new-password", s.ConfigOf(pod), pod.Name)
@@ -177,12 +177,12 @@ func TestACopyHasOnlyWhatAPolicyAsksFor(t *testing.T) {
 	}
 	s := Installed(t, chart("old")...)
 	deny(s, http.StatusUnprocessableEntity, func(r fakecluster.Request) bool {
-		return begins("create ConfigMap/settings-preview")(r) && !strings.Contains(r.Body(), `"team"`)
+		return begins("create ConfigMap/settings-copy")(r) && r.Object.GetLabels()["team"] == ""
 	})
 
 	s.Deploy(chart("new")).Succeeds()
 
-	i := slices.IndexFunc(s.History(), func(c fakecluster.Change) bool { return strings.HasPrefix(c.Object.GetName(), "settings-preview-") })
+	i := slices.IndexFunc(s.History(), func(c fakecluster.Change) bool { return strings.HasPrefix(c.Object.GetName(), "settings-copy-") })
 	require.NotEqual(t, -1, i)
 	copied := s.History()[i].Object
 	assert.Len(t, copied.GetLabels(), 2)
@@ -196,10 +196,11 @@ func TestWithoutACopyThePreviewReadsTheLiveObject(t *testing.T) {
 		"a policy denies the copy": func(s *Scene) { deny(s, http.StatusForbidden, begins("create ConfigMap/")) },
 		"a policy denies its name": func(s *Scene) {
 			deny(s, http.StatusForbidden, func(r fakecluster.Request) bool {
-				return r.Kind == "Pod" && strings.Contains(r.Body(), "settings-preview-")
+				pod, isPod := r.Object.(*corev1.Pod)
+				return isPod && strings.Contains(pod.Spec.String(), "settings-copy-")
 			})
 		},
-		"it could not be deleted":     func(s *Scene) { s.Deny("delete", "configmaps") },
+		"it could not be deleted":     func(s *Scene) { s.Deny("configmaps", "delete") },
 		"only the write itself tells": func(s *Scene) { s.Fail("create ConfigMap/", ErrForbidden) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -243,7 +244,7 @@ func TestWhatIsNeededFirstIsNotHeldBack(t *testing.T) {
 				assert.Equal(t, why, configs[0].Why)
 				assert.Equal(t, why == "", configs[0].TriedFirst)
 			}
-			assert.Equal(t, why == "", len(r.WritesOf("ConfigMap/settings-preview")) > 0)
+			assert.Equal(t, why == "", len(r.WritesOf("ConfigMap/settings-copy")) > 0)
 			assert.Equal(t, map[string]int{"new": 4}, s.Configs("web"))
 		})
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // A workload is reconfigured if it keeps its pods although configuration that they read changes. It is
@@ -65,17 +66,20 @@ func calledByAPIServer(w *Workload, changes []Change) string {
 // reconfiguredWarnings names the workloads that will go on with their old configuration.
 func (p *Plan) reconfiguredWarnings(reconfigured []*Workload) (warnings []string) {
 	for _, w := range reconfigured {
+		configs := readBy(p.Configs, w.Key())
+		names := report.Some(lists.Map(configs, func(c *Config) string { return c.Key().String() }))
+		warning := fmt.Sprintf("%s gets no new pods, so it keeps the old files of %s until something restarts it, unless it reloads them", w.Key(), names)
 		variables := manifest.VariableRefs(w.GetNamespace(), manifest.Containers(w.Next.Spec.Template.Spec)...)
-		for _, config := range readBy(p.Configs, w.Key()) {
-			warning := fmt.Sprintf("%s gets no new pods, so it keeps the old files of %s until something restarts it, unless it reloads them", w.Key(), config.Key())
-			if config.Affects(variables) {
-				warning = fmt.Sprintf("%s gets no new pods, so its variables keep the old values of %s until something restarts it", w.Key(), config.Key())
-			}
-			if t, found := lists.Find(p.Tests, func(t Test) bool { return t.When != Never && config.ReadBy(t.Resource) }); found {
-				warning += fmt.Sprintf("; test %s gets the new ones, and may fail for that", t.GetName())
-			}
-			warnings = append(warnings, warning)
+		if slices.ContainsFunc(configs, func(c *Config) bool { return c.Affects(variables) }) {
+			warning = fmt.Sprintf("%s gets no new pods, so it keeps the old values of %s until something restarts it", w.Key(), names)
 		}
+		readsNew := func(t Test) bool {
+			return t.When != Never && slices.ContainsFunc(configs, func(c *Config) bool { return c.ReadBy(t.Resource) })
+		}
+		if t, found := lists.Find(p.Tests, readsNew); found {
+			warning += fmt.Sprintf("; test %s gets the new ones, and may fail for that", t.GetName())
+		}
+		warnings = append(warnings, warning)
 	}
 	return warnings
 }

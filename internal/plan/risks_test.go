@@ -59,11 +59,11 @@ func TestWaitsThatMayNeverEnd(t *testing.T) {
 	}
 }
 
-func TestVariablesThatChangeUnderRunningPods(t *testing.T) {
+func TestSecretsThatChangeUnderRunningPods(t *testing.T) {
 	const (
 		password = "env: [{name: P, valueFrom: {secretKeyRef: {name: login, key: password}}}]"
 		user     = "env: [{name: U, valueFrom: {secretKeyRef: {name: login, key: user}}}]"
-		stale    = "Deployment/app gets no new pods, so its variables keep the old values of Secret/login until something restarts it"
+		stale    = "Deployment/app gets no new pods, so it keeps the old values of Secret/login until something restarts it"
 	)
 	secret := func(password string) manifest.Resource {
 		return fixture.Resource("{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {user: me, password: " + password + "}}")
@@ -78,7 +78,7 @@ func TestVariablesThatChangeUnderRunningPods(t *testing.T) {
 		{"initContainers: [{" + password + "}]", password, true, stale + "; test check gets the new ones, and may fail for that"},
 		{"initContainers: [{" + password + "}]", "args: [curl app], " + password, false, ""},
 		{"initContainers: [{" + user + "}]", password, true, ""},
-		{"volumes: [{secret: {secretName: login}}]", "", true, ""},
+		{"volumes: [{secret: {secretName: login}}]", "", true, "Deployment/app gets no new pods, so it keeps the old files of Secret/login until something restarts it, unless it reloads them"},
 	} {
 		in := input(t, "1", []app{{pod: tc.pod, same: tc.same}})
 		in.Changes[1].Fleet.Spec.Template.Spec = in.Changes[1].Template().Spec

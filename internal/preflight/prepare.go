@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/lists"
@@ -99,7 +100,9 @@ func (c Checker) attachMemo(checked Checked) error {
 
 // newJournal notes the cluster as it is before the revision's first write.
 func (c Checker) newJournal(ctx context.Context, checked Checked) (*state.Journal, error) {
+	live := lists.Filter(checked.input.Changes, func(c plan.Change) bool { return c.Fleet != nil })
 	j := &state.Journal{Manifest: checked.Revision.Manifest}
+	j.LastStart = readiness.LastStart(lists.FlatMap(live, func(c plan.Change) []*corev1.Pod { return c.Fleet.Pods() }))
 	for _, drop := range slices.Backward(checked.Plan.Dropped) {
 		if drop.When == plan.AfterSuccess {
 			j.Deferred = append(j.Deferred, drop.Key())

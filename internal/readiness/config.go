@@ -27,6 +27,15 @@ func StartedWith(pod *corev1.Pod, diff manifest.ConfigDiff, written time.Time) b
 	})
 }
 
+// LastStart returns when the last of some pods was made, or one of their containers started.
+func LastStart(pods []*corev1.Pod) time.Time {
+	times := []time.Time{{}}
+	for _, pod := range pods {
+		times = append(append(times, pod.CreationTimestamp.Time), lists.Map(statuses(pod), lastStart)...)
+	}
+	return slices.MaxFunc(times, time.Time.Compare).UTC()
+}
+
 func lastStart(c corev1.ContainerStatus) time.Time {
 	switch {
 	case c.State.Running != nil:

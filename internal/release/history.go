@@ -43,7 +43,7 @@ func (h History) next() int {
 // Superseded returns when the revision after the given one began, or the present time if there is none.
 func (h History) Superseded(v *Revision) time.Time {
 	if next, found := lists.Find(h.records, func(r *release.Release) bool { return r.Version > v.Number }); found {
-		return next.Info.LastDeployed.Truncate(time.Second).Time
+		return next.Info.LastDeployed.Time
 	}
 	return time.Now()
 }

@@ -177,7 +177,8 @@ func TestOnlyNamesEscapeRedaction(t *testing.T) {
 	for _, match := range regexp.MustCompile(`"(\w+)":[\s\[]*"open-sesame`).FindAllStringSubmatch(asJSON, -1) {
 		whole[match[1]] = true
 	}
-	assert.Equal(t, "action after chart command commit down event kept layer name namespace next pod reason release replaced repository resource source status step steps targets type",
+	assert.Equal(t, "action after chart command commit down event kept layer misconfigured name namespace next oldConfig pod reason "+
+		"release replaced repository resource source status step steps targets triedBy type unreadBy",
 		strings.Join(slices.Sorted(maps.Keys(whole)), " "))
 	assert.Equal(t, Redacted, r.Shared[0].Report.Resources[0].Reason, "only a condition's reason is a name")
 	assert.Empty(t, r.URL)

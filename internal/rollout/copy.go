@@ -31,7 +31,7 @@ func CopyOf(ctx context.Context, c cluster.DryRunner, config *plan.Config, reade
 }
 
 // CopyPrefix begins the name of an object's copy.
-func CopyPrefix(config *plan.Config) string { return config.GetName() + "-preview-" }
+func CopyPrefix(config *plan.Config) string { return config.GetName() + "-copy-" }
 
 // ToRemoveCopy returns the rights without which a copy would be left behind.
 func ToRemoveCopy(config *plan.Config) []cluster.Right {

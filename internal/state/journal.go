@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -51,6 +52,8 @@ type Journal struct {
 	// Untouched lists the objects that a once paused rollout never wrote. Other people may have
 	// changed these objects for days, so no rollback writes them.
 	Untouched []manifest.Key `json:"untouched,omitempty"`
+	// LastStart is when the last of the workloads' pods or containers had started before the run.
+	LastStart time.Time `json:"lastStart,omitzero"`
 	// Misconfigured lists the pods that a rollback has found to have started with the failed configuration.
 	Misconfigured []types.UID `json:"misconfigured,omitempty"`
 	// Pause is set for just as long as the rollout waits for `promote`.
@@ -95,6 +98,15 @@ func (j *Journal) Keep(workload manifest.Resource) {
 func (j *Journal) LeaveUntouched(keys []manifest.Key) {
 	j.Untouched = keys
 	j.Workloads = slices.DeleteFunc(j.Workloads, func(s rollout.Snapshot) bool { return slices.Contains(keys, s.Key) })
+}
+
+// ReadFrom returns from when a container that starts may have read what the run wrote at some time. The
+// cluster's times are whole seconds, and one that had started before the run must not count by a tie.
+func (j *Journal) ReadFrom(written time.Time) time.Time {
+	if written.After(j.LastStart) {
+		return written
+	}
+	return j.LastStart.Add(time.Second)
 }
 
 // SnapshotOf returns a workload's entry, and whether it has one.

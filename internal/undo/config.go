@@ -57,7 +57,7 @@ func (u *rollback) failedConfigs(ctx context.Context, reads []manifest.ConfigRef
 			continue
 		}
 		if diff := manifest.DiffConfig(key, live, u.onceRestored(ctx, failed.Unstructured, previous, live)); diff.Affects(reads) {
-			configs = append(configs, failedConfig{diff, u.Helm.Written(ctx, u.Failed, live)})
+			configs = append(configs, failedConfig{diff, u.Journal.ReadFrom(u.Helm.Written(ctx, u.Failed, live))})
 		}
 	}
 	return configs, err

@@ -59,6 +59,7 @@ func TestARollbackReplacesJustThePodsThatStartedWithTheFailedConfiguration(t *te
 				return c
 			}
 			s := Installed(t, chart("v1", "good")...)
+			ownHolds := s.Leftovers()
 			s.Before("patch ConfigMap/settings", func() {
 				s.Delete("Pod", s.Pods("other")[0].Name) // its successor has read the good content
 				s.Backdate(time.Minute)
@@ -80,7 +81,7 @@ func TestARollbackReplacesJustThePodsThatStartedWithTheFailedConfiguration(t *te
 			assert.Equal(t, tc.fewest, fewestPods(s, "other", since))
 			assert.Contains(t, r.Misconfigured, pods[2].Name)
 			assert.Contains(t, r.Writes, "patch Pod/"+pods[3].Name, "its files are refreshed")
-			s.IsAtRest("superseded", "failed", "deployed")
+			assert.Equal(t, ownHolds, s.Leftovers())
 		})
 	}
 }
@@ -149,6 +150,8 @@ func TestRollbackOfADeployedRevisionReplacesThePodsThatHaveReadIt(t *testing.T) 
 	other := StatefulSet("other", "v1")
 	s := Installed(t, sharing("v1", "good", other)...)
 	s.Deploy(sharing("v1", fakecluster.Crashes, other), "--steps=100%").Succeeds()
+	deployed := time.Now()
+	s.Await("the cluster's clock is in the next second", func() bool { return time.Now().Unix() > deployed.Unix() })
 	s.RestartContainer("other-2")
 	web, before := s.UIDs("web"), s.UIDs("other")
 

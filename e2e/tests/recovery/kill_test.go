@@ -16,11 +16,16 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/progressive-helm/progressive-helm/e2e/charts"
 	"github.com/progressive-helm/progressive-helm/e2e/harness"
+	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // scenario is a run that is killed at each of its writes in turn.
@@ -45,11 +50,34 @@ var scenarios = []scenario{
 	{"abort of a pause", []string{"v1"}, "v2", []string{"abort", "r"}, 0, true},
 }
 
+// pause pauses the upgrade to v2 in the layer of the database, and then has a web server start with the new settings.
+func pause(e *harness.Env) {
+	e.Deploy(0, charts.Chaos, charts.GoodV2, charts.PauseAtOnePod, "--no-tests")
+	before := e.Pods("app=web")
+	started := slices.MaxFunc(e.Pods(""), func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }).CreationTimestamp
+	e.Until("a new pod can be told from the others by its time", func() bool { return time.Now().Unix() > started.Unix() })
+	e.Evict(before[0].Name)
+	e.Until("the pod has a successor", func() bool {
+		pods := lists.Filter(e.Pods("app=web"), func(pod corev1.Pod) bool { return testcluster.Serving(&pod) && pod.UID != before[0].UID })
+		successor, found := lists.Find(pods, func(pod corev1.Pod) bool { return pod.CreationTimestamp.After(started.Time) })
+		return found && len(pods) == len(before) && markMisconfigured(e, successor)
+	})
+}
+
+// misconfigured selects the pod that pause has made. No recovery may leave it.
+const misconfigured = "misconfigured"
+
+func markMisconfigured(e *harness.Env, pod corev1.Pod) bool {
+	pod.Labels[misconfigured] = "true"
+	_, err := harness.Client.CoreV1().Pods(e.Namespace).Update(e.Context(), &pod, metav1.UpdateOptions{})
+	return err == nil
+}
+
 // run kills the scenario's run once its nth write has landed, and before the run has the answer.
 // It returns the writes that landed: fewer than n if the run came to its end.
 func (s scenario) run(e *harness.Env, n int) (landed []apiWrite) {
 	if s.paused {
-		e.Deploy(0, charts.Chaos, charts.GoodV2, charts.PauseAtOnePod, "--no-tests")
+		pause(e)
 	}
 	var mu sync.Mutex
 	var p *harness.Subprocess
@@ -181,6 +209,7 @@ func (s scenario) recoverBy(e *harness.Env, how string, helmObjects map[string]m
 	// Undoing deletes no claim, and a later revision does not know of the claim.
 	mayStay := func(name, _ string) bool { return name == scratchClaim && s.to == "v1" && version != "v1" }
 	untilDroppedClaimIsGone(e)
+	e.Empty(e.Pods(misconfigured))
 	has := e.ChartObjects()
 	maps.DeleteFunc(has, mayStay)
 	if version != "" {

@@ -137,7 +137,7 @@ func TestOnlyTimingIsRemovedFromWrites(t *testing.T) {
 }
 
 // generatedName matches the names that Kubernetes makes up for the chaos chart's pods, ReplicaSets and routes.
-var generatedName = regexp.MustCompile(`\b(web-preview|web-steered|check-steered|check|web)(-[bcdfghjklmnpqrstvwxz2-9]{5,10})+\b`)
+var generatedName = regexp.MustCompile(`\b(settings-copy|web-preview|web-steered|check-steered|check|web)(-[bcdfghjklmnpqrstvwxz2-9]{5,10})+\b`)
 
 // describeWrite returns a write's line: the verb, the object, and a summary of the request's body.
 func describeWrite(t *testing.T, write apiWrite) string {
@@ -224,6 +224,7 @@ func describeJournal(t *testing.T, secret corev1.Secret) []string {
 		Format                   int
 		Created, Last, Untouched []key
 		Workloads                []struct{ Key key }
+		Misconfigured            []string
 		Pause                    *struct{ Number int }
 	}
 	decodeGzippedJSON(t, secret.Data["journal.json.gz"], &journal)
@@ -234,6 +235,9 @@ func describeJournal(t *testing.T, secret corev1.Secret) []string {
 	words := []string{fmt.Sprint("format=", journal.Format)}
 	if journal.Pause != nil {
 		words = append(words, fmt.Sprint("pause=", journal.Pause.Number))
+	}
+	if journal.Misconfigured != nil {
+		words = append(words, fmt.Sprint("misconfigured=", len(journal.Misconfigured)))
 	}
 	for _, list := range slices.Sorted(maps.Keys(lists)) {
 		var names []string

@@ -9,5 +9,8 @@ containers:
 restartPolicy: Never
     {{- else }}
     readinessProbe: {tcpSocket: {port: 8080}}
+    {{- with .reads }}
+    envFrom: [{configMapRef: {name: {{ . }}}}]
+    {{- end }}
     {{- end }}
 {{- end }}

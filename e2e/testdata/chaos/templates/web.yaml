@@ -19,4 +19,4 @@ spec:
   template:
     metadata:
       labels: {app: web, version: {{ .Values.version }}}
-    spec: {{- include "pod" (dict "seconds" 0.2) | nindent 6 }}
+    spec: {{- include "pod" (dict "seconds" 0.2 "reads" "settings") | nindent 6 }}

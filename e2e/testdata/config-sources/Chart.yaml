@@ -1,0 +1,3 @@
+apiVersion: v2
+name: config-sources
+version: 1.0.0

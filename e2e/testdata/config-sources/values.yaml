@@ -1,0 +1,3 @@
+# Every ConfigMap and Secret has the answer. A new version gives web new pods.
+answer: good
+version: v1
