@@ -46,3 +46,10 @@ func TestADependencyInheritsAllButWhatIsAboutTheDependent(t *testing.T) {
 func TestAdviceNamesADriverThatIsNotTheDefault(t *testing.T) {
 	assert.Equal(t, "HELM_DRIVER=sql progressive-helm abort shop --namespace prod", Address{"prod", "shop", "sql"}.CommandLine("abort"))
 }
+
+func TestAPodFromBeforeTheRunHasNotReadWhatTheRunWrote(t *testing.T) {
+	start := time.Date(2026, 1, 1, 10, 0, 0, 0, time.UTC)
+	j := Journal{LastStart: start}
+	assert.Equal(t, start.Add(time.Second), j.ReadFrom(start))
+	assert.Equal(t, start.Add(time.Minute), j.ReadFrom(start.Add(time.Minute)))
+}

@@ -10,7 +10,8 @@ restartPolicy: Never
     {{- else }}
     readinessProbe: {tcpSocket: {port: 8080}}
     {{- with .reads }}
-    envFrom: [{configMapRef: {name: {{ . }}}}]
+    volumeMounts: [{name: config, mountPath: /config}]
+volumes: [{name: config, configMap: {name: {{ . }}}}]
     {{- end }}
     {{- end }}
 {{- end }}
