@@ -60,6 +60,9 @@ func (c *command) fail(ctx context.Context, p preflight.Prepared, execution *exe
 		return c.conclude(ctx, kept, p.Revision, p.History)
 	}
 	c.spareUnbegunLayers(ctx, p, execution.NotBegun())
+	if !p.History.AfterFailure() {
+		p.Journal.Untouched = append(p.Journal.Untouched, execution.HeldBack()...) // they keep even what people had edited in them
+	}
 	// The cluster has the last word on what was done: a write may have landed although it failed.
 	reading := context.WithoutCancel(ctx)
 	failure := execution.Failure(reading)

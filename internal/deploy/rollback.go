@@ -35,7 +35,7 @@ func Rollback(ctx context.Context, o Options, recorder *report.Recorder) (report
 		}
 		revision := release.Rollback(target, c.found.Latest)
 		draft := preflight.Draft{Revision: revision, Purpose: release.ToRollBack, Description: revision.Description(), History: c.found.History}
-		draft.Superseded = c.found.Superseded(target)
+		draft.Superseded = c.Helm.Superseded(ctx, c.found.History, target)
 		recorder.Heading("Rolling %s in %s back to revision %d: %s", c.Release, c.Namespace, target.Number, target.Chart())
 		c.warnOfSideEffects(ctx, draft)
 		request, err := c.checker().ForRollback(draft, o.Config)

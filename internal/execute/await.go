@@ -19,13 +19,15 @@ import (
 // goalsAt returns the goal of being ready for each of the changes that is waited for at a moment.
 func (l *layer) goalsAt(moment readiness.Moment, changes []plan.Change) (goals []rollout.Goal) {
 	for _, c := range changes {
-		switch r := l.rollouts[c.Key()]; {
+		switch r, misconfigured := l.rollouts[c.Key()], l.misconfigured[c.Key()]; {
+		case misconfigured != nil && (c.Policy.Wait == readiness.AfterHooks) == (moment == readiness.AfterHooks): // even if it is never waited for
+			goals = append(goals, l.store.Rollouts().Replacing(l.store.Rollouts().Ready(c), misconfigured, c.Policy.OnDelete == readiness.Drive))
 		case c.Policy.Wait != moment || c.Policy.Instant(c.Key()):
 		case c.Applied && c.Live == nil: // the object has gone during a pause
 		case r != nil:
 			goals = append(goals, r.Complete())
 		default:
-			goals = append(goals, l.store.Rollouts().Replacing(l.store.Rollouts().Ready(c), l.misconfigured[c.Key()], c.Policy.OnDelete == readiness.Drive))
+			goals = append(goals, l.store.Rollouts().Ready(c))
 		}
 	}
 	return goals

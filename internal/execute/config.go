@@ -21,8 +21,8 @@ type config struct {
 	*plan.Config
 
 	mu sync.Mutex
-	// written is set once this run has begun to write the live object.
-	written bool
+	// begun is set once this run has sent a write of the live object, and written once that is known to have landed.
+	begun, written bool
 }
 
 // unwritten reports whether the object is still being held back.
@@ -72,8 +72,13 @@ func (e *Execution) writeConfig(ctx context.Context, c *config, why string) erro
 		}
 	})
 	err := e.store.Helm.Apply(ctx, c.Previous, c.Unstructured)
-	c.written = err == nil
+	c.begun, c.written = true, err == nil
 	return err
+}
+
+// HeldBack lists the ConfigMaps and Secrets that have been held back to the last, once Run has returned.
+func (e *Execution) HeldBack() []manifest.Key {
+	return lists.Map(lists.Filter(e.configs, func(c *config) bool { return c.HeldBack() && !c.begun }), (*config).Key)
 }
 
 // reportUnread names the pods that have not started since their configuration was written.

@@ -224,7 +224,11 @@ func TestWhatIsNeededFirstIsNotHeldBack(t *testing.T) {
 		"":                          {Chart{reader(Job("done", "v1")), reader(StatefulSet("db", "v1"))}, Chart{reader(Job("done", "v1")), reader(StatefulSet("db", "v1"))}},
 		"Job/migrate reads it":      {nil, Chart{reader(Job("migrate", "v1"))}},
 		"hook Job/migrate reads it": {nil, Chart{reader(Hook("migrate", "post-upgrade", "v1"))}},
-		"Deployment/new reads it, and has no steps":                     {nil, Chart{reader(Deployment("new", "v1"))}},
+		"Deployment/new reads it, and has no steps": {nil, Chart{reader(Deployment("new", "v1"))}},
+		"StatefulSet/db reads it, has no preview, and may have to reload it before it is called": {
+			Chart{reader(StatefulSet("db", "v1")), Service("db")}, Chart{reader(StatefulSet("db", "v1")), Service("db")},
+		},
+		"Deployment/idle reads it, and gains pods":                      {Chart{reader(Deployment("idle", "v1")).Replicas(0)}, Chart{reader(Deployment("idle", "v1"))}},
 		"StatefulSet/db reads it, and gains pods":                       {Chart{reader(StatefulSet("db", "v1"))}, Chart{reader(StatefulSet("db", "v1")).Replicas(5)}},
 		`it is annotated "progressive-helm.io/try-first: false"`:        {nil, Chart{ConfigMap("settings", "new").Annotated("try-first", "False")}},
 		"Widget/db refers to it, and an operator reads the live object": {Chart{WidgetDefinition(), widget}, Chart{WidgetDefinition(), widget}},
@@ -248,4 +252,35 @@ func TestWhatIsNeededFirstIsNotHeldBack(t *testing.T) {
 			assert.Equal(t, map[string]int{"new": 4}, s.Configs("web"))
 		})
 	}
+}
+
+func TestConfigurationThatAnEarlierLayerNeedsToGetReadyIsNotHeldBack(t *testing.T) {
+	chart := func(value string) Chart {
+		return Chart{ConfigMap("settings", value), StatefulSet("db", "v1").Mounting("settings").InLayer("db"), Deployment("web", "v1").Mounting("settings").InLayer("web", "db")}
+	}
+	s := Installed(t, chart("good")...)
+	s.Deploy(chart(fakecluster.Crashes), "--steps=100%").Succeeds()
+	s.RestartContainer("db-3")
+
+	assert.Equal(t, "StatefulSet/db reads it, and may need it to get ready", s.Plan(chart("mended")).Configs[0].Why)
+}
+
+func TestAnotherWorkloadsStepDoesNotCutAPreviewsSoakShort(t *testing.T) {
+	chart := func(image, value string) Chart {
+		return Chart{ConfigMap("settings", value), Deployment("web", "v1").Mounting("settings").Annotated("steps", "preview,1s"), Deployment("other", image)}
+	}
+	s := Installed(t, chart("v1", "old")...)
+
+	r := s.Deploy(chart("v2", "new"), "--steps=preview,1").Succeeds()
+
+	assert.Regexp(t, "(?s)Deployment/web: 1 new pod still ready after 1s.*wrote ConfigMap/settings", r.Output)
+}
+
+func TestAFailedPreviewLeavesAnEarlierEditOfTheLiveObject(t *testing.T) {
+	s := Installed(t, configured("v1", "good")...)
+	s.Edit("ConfigMap", "settings", `data: {value: mended}`)
+
+	s.Deploy(configured("v2", fakecluster.Lies)).Ends(report.RolledBack, report.TestFailed)
+
+	assert.Equal(t, "mended", s.Value("settings"))
 }

@@ -214,7 +214,7 @@ func (e *Execution) dropFor(workload manifest.Key) rollout.Yield {
 // the Services that go with a workload, and the configuration that is held back.
 func (e *Execution) withLateWrites(unwritten []manifest.Key) []manifest.Key {
 	var switched []manifest.Key
-	waiting := lists.Map(lists.Filter(e.configs, (*config).unwritten), (*config).Key)
+	waiting := e.HeldBack()
 	for _, l := range e.layers {
 		for _, r := range l.workloads(anyWorkload) {
 			waiting = append(waiting, r.Unswitched()...)

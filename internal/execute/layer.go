@@ -86,6 +86,10 @@ func (l *layer) movers(test func(*rollout.Rollout) bool) []*rollout.Rollout {
 	return slices.Concat(l.workloads(test), lists.Filter(l.reconfigured, test))
 }
 
+func (l *layer) mover(move plan.Move) *rollout.Rollout {
+	return l.movers(func(r *rollout.Rollout) bool { return r.Workload == move.Workload })[0]
+}
+
 func anyWorkload(*rollout.Rollout) bool { return true }
 
 func (l *layer) paused() bool { return l.result == report.AtPause }

@@ -56,7 +56,7 @@ func (l *layer) addTo(ctx context.Context, p *state.Pause) error {
 		p.Workloads = append(p.Workloads, slices.DeleteFunc(l.shares(ctx), func(w report.Workload) bool { return !w.Stepped })...)
 	}
 	stored := state.PausedLayer{Result: l.result, Taken: l.lastStage().Nth, Tested: len(l.targets.tested) > 0}
-	stored.Tried = lists.Map(l.untried(), (*config).Key)
+	stored.Tried = lists.Map(l.unwritten(), (*config).Key)
 	for _, r := range l.workloads(anyWorkload) {
 		if !r.Written() {
 			p.Unwritten = append(p.Unwritten, r.Key())
@@ -157,7 +157,7 @@ func (l *layer) recheck(ctx context.Context) (err error) {
 // Advanced reports whether a promotion has written configuration or begun a step that adds pods, once Run has
 // returned. Until it has, no other layer can have begun either: each waits for a layer that is paused.
 func (e *Execution) Advanced() bool {
-	if slices.ContainsFunc(e.configs, func(c *config) bool { return c.written }) {
+	if slices.ContainsFunc(e.configs, func(c *config) bool { return c.begun }) {
 		return true
 	}
 	for i, stored := range e.prepared.Pause.Layers {

@@ -52,7 +52,7 @@ func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, erro
 		return report.Fail, err
 	}
 	if stage.Nth > 1 && slices.ContainsFunc(stage.Moves, func(m plan.Move) bool { return m.Step.Counts() }) {
-		if err := l.endTrial(ctx); err != nil {
+		if err := l.endTrial(ctx, stage.Moves...); err != nil {
 			return report.Fail, err
 		}
 	}
@@ -61,8 +61,7 @@ func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, erro
 	soaks := map[manifest.Key]time.Duration{}
 	for _, move := range stage.Moves {
 		var err error
-		r, _ := lists.Find(l.movers(anyWorkload), func(r *rollout.Rollout) bool { return r.Workload == move.Workload })
-		switch {
+		switch r := l.mover(move); {
 		case move.Step.Kind == plan.Preview && r.PreviewIsIdle():
 			l.note(r.Key().String() + ": no preview, because it has no test, and cannot be compared")
 		case move.Step.Kind == plan.Preview:

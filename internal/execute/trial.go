@@ -22,7 +22,7 @@ func (l *layer) beginTrial(ctx context.Context) error {
 	if l.at.Stages > 0 {
 		return nil // the previews came before a pause
 	}
-	for _, c := range l.untried() {
+	for _, c := range l.unwritten() {
 		why, err := l.copyConfig(ctx, c.Config)
 		if why != "" {
 			l.store.Rollouts().Announce("%s is not tried first: %s", c.Key(), why)
@@ -35,7 +35,7 @@ func (l *layer) beginTrial(ctx context.Context) error {
 	return nil
 }
 
-func (l *layer) untried() []*config {
+func (l *layer) unwritten() []*config {
 	return lists.Filter(lists.Map(l.Tries, func(c *plan.Config) *config { return l.execution.config(c.Key()) }), (*config).unwritten)
 }
 
@@ -69,11 +69,16 @@ func (l *layer) noteTried(previews []*rollout.Rollout) {
 	}
 }
 
-// endTrial follows previews that have passed, and comes before the layer's first new pod. It writes the
-// objects that were held back, once the previews of other layers have passed too. It can be called again.
-func (l *layer) endTrial(ctx context.Context) error {
+// endTrial follows previews that have passed, and comes before the moves that make new pods. It writes the
+// objects that were held back, once the previews of other layers have passed too. While some move soaks a
+// preview pod, it writes only what the other moves need. It can be called again.
+func (l *layer) endTrial(ctx context.Context, moves ...plan.Move) error {
 	l.previewsPassed()
-	for _, c := range l.untried() {
+	soaking := slices.ContainsFunc(moves, func(m plan.Move) bool { return m.Step.Kind == plan.Soak && l.mover(m).Previewing() })
+	for _, c := range l.unwritten() {
+		if soaking && !slices.ContainsFunc(moves, func(m plan.Move) bool { return m.Step.Counts() && slices.Contains(c.Readers, m.Workload.Key()) }) {
+			continue
+		}
 		for _, other := range l.execution.layers {
 			if other.previewing.Load() && slices.Contains(other.Tries, c.Config) {
 				select {
@@ -87,6 +92,9 @@ func (l *layer) endTrial(ctx context.Context) error {
 			return err
 		}
 		l.report.Info("wrote %s", c.Key())
+	}
+	if soaking {
+		return nil
 	}
 	for _, r := range l.reconfigured {
 		if err := r.MakeWay(ctx); err != nil {

@@ -16,8 +16,8 @@ import (
 type Denials struct {
 	// Previews and Routes are by workload: its preview pod, and what leads a test to one of its pods.
 	Previews, Routes map[manifest.Key]string
-	// Copies is by test: its steered copy.
-	Copies map[manifest.Key]string
+	// Tests is by test: its steered copy.
+	Tests map[manifest.Key]string
 	// Configs is by ConfigMap or Secret: its copy, or a pod that reads the copy.
 	Configs map[manifest.Key]string
 }
@@ -77,7 +77,7 @@ func (d Denials) startable(tests []Test, ready map[manifest.Key]bool, previewOnl
 	}
 	heaviest := math.MaxInt
 	for _, t := range reachable {
-		if denial := d.Copies[t.Key()]; denial != "" {
+		if denial := d.Tests[t.Key()]; denial != "" {
 			why, heaviest = cmp.Or(why, denial), min(heaviest, t.Weight)
 		} else if t.Weight <= heaviest {
 			startable = append(startable, t)

@@ -36,7 +36,7 @@ func (p *Plan) holdBackConfigs() {
 		for _, i := range t.layers {
 			p.Layers[i].Tries = append(p.Layers[i].Tries, config)
 			for _, w := range p.Layers[i].PreviewsOf(config) {
-				if !t.precedesLayer(i) { // or the object is live by then
+				if slices.Equal(p.Layers[i].After, p.Layers[t.layers[0]].After) { // a layer that begins later may find the object live
 					w.Preview.ForConfig = true
 					config.TriedBy = append(config.TriedBy, w.Key())
 				}
@@ -134,13 +134,16 @@ func (t trial) neededBy(c Change, w *Workload, previewed bool) string {
 		return fmt.Sprintf("%s refers to it, and an operator reads the live object", key)
 	case w == nil && c.Starts() && t.config.ReadBy(c.Resource):
 		return fmt.Sprintf("%s reads it", key)
-	case w == nil || !t.reads(w) || c.Applied:
+	case !slices.Contains(t.config.Readers, key) || c.Applied:
+	case (w == nil || w.Reconfigured) && c.grows():
+		return fmt.Sprintf("%s reads it, and gains pods", key)
+	case w == nil:
 	case calledByAPIServer(w, t.plan.in.Changes) != "":
 		return fmt.Sprintf("%s reads it, and serves %s, which changes too", key, calledByAPIServer(w, t.plan.in.Changes))
-	case w.Reconfigured && w.Next.Desired() > w.Fleet.Desired():
-		return fmt.Sprintf("%s reads it, and gains pods", key)
-	case w.Reconfigured && !slices.ContainsFunc(w.Fleet.Pods(), readiness.Serving):
-		return fmt.Sprintf("%s reads it, and has no ready pod", key)
+	case w.Reconfigured && !w.Previews() && w.Services != nil:
+		return fmt.Sprintf("%s reads it, has no preview, and may have to reload it before it is called", key)
+	case w.Reconfigured && !previewed && slices.ContainsFunc(w.Fleet.Pods(), readiness.Ailing):
+		return fmt.Sprintf("%s reads it, and may need it to get ready", key)
 	case w.Reconfigured:
 	case !w.Stepped():
 		return fmt.Sprintf("%s reads it, and has no steps", key)

@@ -68,7 +68,7 @@ func (t *Test) callsInto(layer Layer) bool {
 }
 
 func (t *Test) triesIn(layer Layer) bool {
-	return slices.ContainsFunc(layer.Reconfigured, func(w *Workload) bool { return slices.Contains(t.Tries, w.Key()) })
+	return slices.ContainsFunc(layer.Reconfigured, func(w *Workload) bool { return slices.Contains(t.Previewed, w.Key()) })
 }
 
 // settle puts the test in a layer. The workloads of earlier layers are new by then, and

@@ -89,7 +89,7 @@ func (p *Plan) reconfiguredWarnings(reconfigured []*Workload) (warnings []string
 func (t *Test) aimAtReconfigured(w *Workload, named, steerable bool) {
 	t.OldConfig = append(t.OldConfig, w.Key())
 	if steerable && w.Stepped() {
-		t.Tries = append(t.Tries, w.Key())
+		t.Previewed = append(t.Previewed, w.Key())
 		if named {
 			t.Addresses = append(t.Addresses, w.Key())
 		}
@@ -98,7 +98,7 @@ func (t *Test) aimAtReconfigured(w *Workload, named, steerable bool) {
 
 // At returns the test as it is steered at a step, where ready marks the workloads that have a new pod.
 func (t Test) At(ready map[manifest.Key]bool) Test {
-	t.OldConfig = lists.Filter(t.OldConfig, func(key manifest.Key) bool { return !ready[key] || !slices.Contains(t.Tries, key) })
+	t.OldConfig = lists.Filter(t.OldConfig, func(key manifest.Key) bool { return !ready[key] || !slices.Contains(t.Previewed, key) })
 	t.Addresses = lists.Filter(t.Addresses, func(key manifest.Key) bool { return !slices.Contains(t.OldConfig, key) })
 	return t
 }

@@ -11,6 +11,12 @@ func (w *Workload) Resizes() bool {
 	return w.Stepped() && w.Fleet != nil && !w.Key().Is(manifest.DaemonSet) && w.Fleet.Desired() != w.Next.Desired()
 }
 
+// grows reports whether a live Deployment or StatefulSet is to get more replicas.
+func (c Change) grows() bool {
+	replicas, _ := manifest.SpecField(c.After, "replicas").(int64)
+	return c.Fleet != nil && int(replicas) > c.Fleet.Desired()
+}
+
 // growth returns how many pods a Deployment is to gain.
 func (w *Workload) growth() int {
 	if w.Fleet == nil || !w.Key().Is(manifest.Deployment) {

@@ -52,9 +52,9 @@ type Test struct {
 	Needs []manifest.Key
 	// Calls lists the changed workloads whose Services or pods it names, steered or not.
 	Calls []manifest.Key
-	// OldConfig lists the reconfigured workloads that it may send requests to, and Tries those of
+	// OldConfig lists the reconfigured workloads that it may send requests to, and Previewed those of
 	// them at whose preview pods it can be steered.
-	OldConfig, Tries []manifest.Key
+	OldConfig, Previewed []manifest.Key
 	// Hosts has the names by which it calls each Service.
 	Hosts map[manifest.Key][]string
 	// Names lists those Services that it names outside their workloads' own files.
@@ -129,7 +129,7 @@ func Due(tests []Test, ready map[manifest.Key]bool, previewOnly bool) (due []Tes
 			continue
 		case missing >= 0:
 			why = fmt.Sprintf("%s has no new pod to test yet", t.Needs[missing])
-		case previewOnly && len(t.Needs) == 0 && !slices.ContainsFunc(t.Tries, func(key manifest.Key) bool { return ready[key] }):
+		case previewOnly && len(t.Needs) == 0 && !slices.ContainsFunc(t.Previewed, func(key manifest.Key) bool { return ready[key] }):
 			why = "it would not reach a preview pod"
 		case t.Weight > heaviest:
 			why = "a test of lower weight has not run"

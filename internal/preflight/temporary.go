@@ -60,7 +60,7 @@ func (c Checker) forewarn(warning string) {
 }
 
 func (c Checker) denials(ctx context.Context, d Draft, layer plan.Layer, tests []plan.Test) plan.Denials {
-	denials := plan.Denials{Previews: map[manifest.Key]string{}, Routes: map[manifest.Key]string{}, Copies: map[manifest.Key]string{}}
+	denials := plan.Denials{Previews: map[manifest.Key]string{}, Routes: map[manifest.Key]string{}, Tests: map[manifest.Key]string{}}
 	// Any other error is left for the step to meet again.
 	denied := func(err error) bool {
 		mayChange := errtext.MayPassLater(err) || errtext.PodSecurityViolation(err) != "" && !podSecurityStays(d)
@@ -86,7 +86,7 @@ func (c Checker) denials(ctx context.Context, d Draft, layer plan.Layer, tests [
 	}
 	for _, t := range tests {
 		if err := hooks.TrySteered(ctx, c.Cluster, t, steered, nil, tag); denied(err) {
-			denials.Copies[t.Key()] = fmt.Sprintf("a steered copy of %s cannot be started: %v", t.GetName(), err)
+			denials.Tests[t.Key()] = fmt.Sprintf("a steered copy of %s cannot be started: %v", t.GetName(), err)
 		}
 	}
 	return denials

@@ -178,10 +178,10 @@ var busyNode = regexp.MustCompile(`failed to sync \w+ cache|context deadline exc
 func (c container) cannotStart() Verdict {
 	var v Verdict
 	state := Failed
-	switch w := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{}); w.Reason {
-	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable", "ImageInspectError":
+	switch w := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{}); {
+	case slices.Contains(pullFailures, w.Reason):
 		v = c.cannotPull(w)
-	case "CreateContainerConfigError", "CreateContainerError":
+	case w.Reason == "CreateContainerConfigError", w.Reason == "CreateContainerError":
 		v = c.verdict(w.Message, "cannot start: "+w.Message, "create what it refers to, or correct the pod's spec")
 		v.Late = missingConfig.MatchString(w.Message)
 		if busyNode.MatchString(w.Message) {

@@ -2,6 +2,7 @@ package readiness
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,6 +21,16 @@ var (
 	// secretNames finds the names in the kubelet's event about pull secrets.
 	secretNames = regexp.MustCompile(`\(.+\)`)
 )
+
+// pullFailures are the reasons for which a container waits when its image cannot be had.
+var pullFailures = []string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable", "ImageInspectError"}
+
+// CannotPull reports whether one of the pod's containers has failed to get its image.
+func CannotPull(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(statuses(pod), func(c corev1.ContainerStatus) bool {
+		return c.State.Waiting != nil && slices.Contains(pullFailures, c.State.Waiting.Reason)
+	})
+}
 
 // cannotPull explains a container that waits for its image.
 func (c container) cannotPull(w *corev1.ContainerStateWaiting) Verdict {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"helm.sh/helm/v3/pkg/release"
 	"helm.sh/helm/v3/pkg/releaseutil"
@@ -38,14 +37,6 @@ func (h History) next() int {
 		return 1
 	}
 	return h.Latest.Number + 1
-}
-
-// Superseded returns when the revision after the given one began, or the present time if there is none.
-func (h History) Superseded(v *Revision) time.Time {
-	if next, found := lists.Find(h.records, func(r *release.Release) bool { return r.Version > v.Number }); found {
-		return next.Info.LastDeployed.Time
-	}
-	return time.Now()
 }
 
 // Before returns the records that the given revision has replaced: the earlier ones if the

@@ -41,6 +41,14 @@ func (r *Release) Began(ctx context.Context, v *Revision) time.Time {
 	return v.record.Info.LastDeployed.Truncate(time.Second).Time
 }
 
+// Superseded returns when the revision after the given one began, or the present time if there is none.
+func (r *Release) Superseded(ctx context.Context, h History, v *Revision) time.Time {
+	if next, found := lists.Find(h.records, func(record *release.Release) bool { return record.Version > v.Number }); found {
+		return r.Began(ctx, &Revision{Number: next.Version, record: next})
+	}
+	return time.Now()
+}
+
 // Written returns when a revision wrote a live object, at the earliest. The object may be nil.
 func (r *Release) Written(ctx context.Context, v *Revision, live *unstructured.Unstructured) time.Time {
 	began := r.Began(ctx, v)

@@ -35,7 +35,7 @@ func (c Config) says(planned bool) string {
 	case !c.Written:
 		text += "; the live object was not touched"
 	case c.UnreadBy != nil:
-		text += "; not read at their start by the pods " + Some(c.UnreadBy)
+		text += "; these pods have not started since it changed: " + Some(c.UnreadBy)
 	}
 	return text
 }

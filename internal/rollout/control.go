@@ -16,10 +16,10 @@ const controlLifetime = time.Hour
 // would write configuration that may be at fault. So a control pod, with the live template and the live
 // configuration, shows whether any pod can start beside the old ones. The answer is yes only if that pod fails too.
 func (r *Rollout) oldPodsInTheWay(ctx context.Context) (bool, error) {
-	if r.controlled {
+	if r.triedOld {
 		return false, nil
 	}
-	r.controlled = true
+	r.triedOld = true
 	r.driver.Report.Info("%s: starting a pod with the old configuration, to see if the new one is at fault", r.Key())
 	old := *r.Workload
 	old.Next = r.Fleet.Workload

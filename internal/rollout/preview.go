@@ -99,6 +99,8 @@ func (r *Rollout) PreviewReady() Goal {
 			r.skipPreview("its pod was deleted")
 		case pod.Status.Phase == corev1.PodFailed:
 			r.skipPreview("its pod was stopped: " + pod.Status.Message)
+		case r.Reconfigured && readiness.CannotPull(pod):
+			r.skipPreview("its image, which does not change, cannot be pulled")
 		case readiness.Lasted(pod, corev1.ContainersReady, r.Warmup, clock.Now):
 			return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("preview pod %s is up, out of the way of traffic", pod.Name)}, nil, nil
 		case readiness.Lasted(pod, corev1.ContainersReady, 0, clock.Now):
@@ -143,6 +145,9 @@ func (r *Rollout) BlamePreview(err error) {
 	if r.readsCopies {
 		report.Advise(err, `the preview pod of %s has tried its changed configuration; if that works only once the live object has it, annotate the object "%s: false"`,
 			r.Key(), manifest.TryFirstAnnotation)
+	}
+	if r.Reconfigured && !r.readsCopies {
+		report.Advise(err, `if no extra pod of %s could work, whatever its configuration, leave "preview" out of --steps`, r.Key())
 	}
 	own := r.Next.Spec.Template.Labels
 	for _, key := range slices.Sorted(maps.Keys(own)) {

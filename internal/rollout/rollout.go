@@ -26,9 +26,9 @@ type Rollout struct {
 	held    spec
 	preview *corev1.Pod
 	leaving *leaving
-	// readsCopies is set if the preview pod has copies of its configuration, and controlled once a
+	// readsCopies is set if the preview pod has copies of its configuration, and triedOld once a
 	// control pod has been started for it. isControl is set for the rollout of that pod.
-	readsCopies, controlled, isControl bool
+	readsCopies, triedOld, isControl bool
 	// count is the last step that has made new pods.
 	count plan.Step
 	// paused is nil unless the workload was held through a pause.

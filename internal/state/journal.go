@@ -49,8 +49,8 @@ type Journal struct {
 	// could bring their data back. If SparesData is set, the data stays even then.
 	Deferred   []manifest.Key `json:"last,omitempty"`
 	SparesData bool           `json:"sparesData,omitempty"`
-	// Untouched lists the objects that a once paused rollout never wrote. Other people may have
-	// changed these objects for days, so no rollback writes them.
+	// Untouched lists the objects that the rollout is known never to have written. Other people may have
+	// changed these objects, as during a pause, so no rollback writes them.
 	Untouched []manifest.Key `json:"untouched,omitempty"`
 	// LastStart is when the last of the workloads' pods or containers had started before the run.
 	LastStart time.Time `json:"lastStart,omitzero"`

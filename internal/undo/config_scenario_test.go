@@ -147,11 +147,9 @@ func TestAnOptionalObjectThatTheFailedRevisionMadeGoesBeforeItsPodsAreReplaced(t
 }
 
 func TestRollbackOfADeployedRevisionReplacesThePodsThatHaveReadIt(t *testing.T) {
-	other := StatefulSet("other", "v1")
+	other := StatefulSet("other", "v1").Annotated("wait", "never")
 	s := Installed(t, sharing("v1", "good", other)...)
 	s.Deploy(sharing("v1", fakecluster.Crashes, other), "--steps=100%").Succeeds()
-	deployed := time.Now()
-	s.Await("the cluster's clock is in the next second", func() bool { return time.Now().Unix() > deployed.Unix() })
 	s.RestartContainer("other-2")
 	web, before := s.UIDs("web"), s.UIDs("other")
 
