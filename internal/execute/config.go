@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,6 +24,8 @@ type config struct {
 	mu sync.Mutex
 	// begun is set once this run has sent a write of the live object, and written once that is known to have landed.
 	begun, written bool
+	// previewed is set once a preview pod has read the new content, be it in a copy or in the live object.
+	previewed atomic.Bool
 }
 
 // unwritten reports whether the object is still being held back.
@@ -90,8 +93,11 @@ func (e *Execution) reportUnread(ctx context.Context) {
 		}
 		live, _ := e.store.Cluster.Get(ctx, c.Key()) // without it, the revision's beginning will do
 		written := e.prepared.Journal.ReadFrom(e.store.Helm.Written(ctx, e.prepared.Revision, live))
-		pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return readiness.StartedWith(pod, c.ConfigDiff, written) })
-		e.updateEntry(c, func(entry *report.Config) { entry.UnreadBy = lists.Map(pods, (*corev1.Pod).GetName) })
+		unread := lists.Filter(pods, func(pod *corev1.Pod) bool { return !readiness.StartedWith(pod, c.ConfigDiff, written) })
+		e.updateEntry(c, func(entry *report.Config) {
+			entry.UnreadBy = lists.Map(unread, (*corev1.Pod).GetName)
+			entry.Untried = len(unread) == len(pods) && !entry.TriedFirst && !c.previewed.Load()
+		})
 	}
 }
 

@@ -1,6 +1,7 @@
 package execute_test
 
 import (
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/test/fakecluster"
@@ -116,6 +118,7 @@ func TestAPreviewThatCannotStartBesideTheOldPodsDoesNotFailConfiguration(t *test
 
 	assert.Len(t, r.WritesOf("Pod/web-preview"), 4, "the preview pod and the control pod are made and deleted")
 	assert.Contains(t, r.Output, "ConfigMap/settings: not tried first, as its preview pod was given up")
+	assert.Contains(t, r.Summary, "4 pods started before the configuration changed, and no pod has tried ConfigMap/settings")
 	s.IsAtRest("superseded", "deployed")
 }
 
@@ -199,6 +202,15 @@ func TestWithoutACopyThePreviewReadsTheLiveObject(t *testing.T) {
 				pod, isPod := r.Object.(*corev1.Pod)
 				return isPod && strings.Contains(pod.Spec.String(), "settings-copy-")
 			})
+		},
+		"a quota is full": func(s *Scene) {
+			s.Intercept(func(r fakecluster.Request) error {
+				if begins("create ConfigMap/")(r) {
+					return apierrors.NewForbidden(corev1.Resource("configmaps"), r.Name, errors.New("exceeded quota: full"))
+				}
+				return nil
+			})
+			assert.False(t, s.Plan(configured("v1", "new")).Configs[0].TriedFirst)
 		},
 		"it could not be deleted":     func(s *Scene) { s.Deny("configmaps", "delete") },
 		"only the write itself tells": func(s *Scene) { s.Fail("create ConfigMap/", ErrForbidden) },

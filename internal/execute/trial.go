@@ -59,9 +59,11 @@ func (l *layer) copyConfig(ctx context.Context, c *plan.Config) (denial string, 
 
 // noteTried follows a preview's verdict, whichever that is.
 func (l *layer) noteTried(previews []*rollout.Rollout) {
-	for key := range l.copies {
-		c := l.execution.config(key)
+	for _, c := range l.execution.configs {
 		for _, r := range lists.Filter(previews, func(r *rollout.Rollout) bool { return r.Previewing() && slices.Contains(c.Readers, r.Key()) }) {
+			if c.previewed.Store(true); l.copies[c.Key()] == "" {
+				continue
+			}
 			l.execution.updateEntry(c, func(entry *report.Config) {
 				entry.TriedFirst, entry.TriedBy, entry.Why = true, append(entry.TriedBy, r.Key().String()), ""
 			})

@@ -175,10 +175,11 @@ func (t trial) unpreviewed() string {
 		return ""
 	}
 	all := lists.FlatMap(t.plan.Layers, func(l Layer) []*Workload { return slices.Concat(l.Workloads, l.Reconfigured) })
-	w, found := lists.Find(all, t.reads)
-	if !found {
+	readers := lists.Filter(all, t.reads)
+	if readers == nil {
 		return "the workloads that read it have no pods"
 	}
+	w := readers[max(slices.IndexFunc(readers, func(w *Workload) bool { return w.Key().Is(manifest.Deployment) }), 0)]
 	return fmt.Sprintf("%s has no preview: %s", w.Key(), cmp.Or(w.Note, w.Preview.Skip, "its steps have none"))
 }
 

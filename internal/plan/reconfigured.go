@@ -68,16 +68,16 @@ func (p *Plan) reconfiguredWarnings(reconfigured []*Workload) (warnings []string
 	for _, w := range reconfigured {
 		configs := readBy(p.Configs, w.Key())
 		names := report.Some(lists.Map(configs, func(c *Config) string { return c.Key().String() }))
-		warning := fmt.Sprintf("%s gets no new pods, so it keeps the old files of %s until something restarts it, unless it reloads them", w.Key(), names)
+		warning := fmt.Sprintf("%s gets no new pods, so a change to %s takes effect only when they restart, or reload their files", w.Key(), names)
 		variables := manifest.VariableRefs(w.GetNamespace(), manifest.Containers(w.Next.Spec.Template.Spec)...)
 		if slices.ContainsFunc(configs, func(c *Config) bool { return c.Affects(variables) }) {
-			warning = fmt.Sprintf("%s gets no new pods, so it keeps the old values of %s until something restarts it", w.Key(), names)
+			warning = fmt.Sprintf("%s gets no new pods, so a change to %s reaches their variables only when they restart", w.Key(), names)
 		}
 		readsNew := func(t Test) bool {
 			return t.When != Never && slices.ContainsFunc(configs, func(c *Config) bool { return c.ReadBy(t.Resource) })
 		}
 		if t, found := lists.Find(p.Tests, readsNew); found {
-			warning += fmt.Sprintf("; test %s gets the new ones, and may fail for that", t.GetName())
+			warning += fmt.Sprintf("; test %s gets the change at once, and may fail for that", t.GetName())
 		}
 		warnings = append(warnings, warning)
 	}

@@ -115,7 +115,7 @@ func (c Checker) deniedCopies(ctx context.Context, layer plan.Layer, tests []pla
 		for _, t := range lists.Filter(tests, func(t plan.Test) bool { return config.ReadBy(t.Resource) }) {
 			tryReader(func(copies manifest.Copies) error { return hooks.TrySteered(ctx, c.Cluster, t, readers, copies, tag) })
 		}
-		if denied(err) {
+		if denied(err) || errtext.OverQuota(err) {
 			denials[config.Key()] = rollout.CopyDenied(err)
 		}
 	}

@@ -20,6 +20,8 @@ type Config struct {
 	Written bool `json:"written"`
 	// UnreadBy names the pods that refer to what has changed, and have not started since.
 	UnreadBy []string `json:"unreadBy,omitempty"`
+	// Untried is set if only such pods refer to it, and no preview pod has read it either.
+	Untried bool `json:"untried,omitempty"`
 }
 
 // Same reports whether two entries are about one object.
@@ -48,15 +50,26 @@ func (r Report) configLines() []string {
 		return Some(lists.Map(alike, func(c Config) string { return c.Resource })) + ": " + says(first)
 	})
 	if slices.ContainsFunc(r.Configs, func(c Config) bool { return c.TriedFirst }) {
-		lines = append(lines, "a program that asks the Kubernetes API for such an object gets the live one, and so does not try the change")
+		lines = append(lines, "note: a copy reaches only volumes and variables; a program that asks the Kubernetes API gets the live object")
 	}
-	if r.Plan == nil && r.unreadBy() > 0 {
-		lines = append(lines, "unless those pods reload their files, `kubectl rollout restart` applies the change now; --restart-on-config does so in steps, as part of a deploy")
+	if r.unreadBy() > 0 {
+		lines = append(lines, "unless those pods reload their files, they get the change when they restart; next time, --restart-on-config rolls them in steps, in the deploy that makes the change")
 	}
 	if r.Misconfigured != nil {
 		lines = append(lines, "replaced, as they had started with the configuration that was rolled back: "+Some(r.Misconfigured))
 	}
 	return lines
+}
+
+// configCaveats says how little of the changed configuration is known to work.
+func (r Report) configCaveats() (text string) {
+	if n := r.unreadBy(); n > 0 {
+		text = "; " + Count(n, "pod") + " started before the configuration changed"
+	}
+	if untried := lists.Filter(r.Configs, func(c Config) bool { return c.Untried }); untried != nil {
+		text += ", and no pod has tried " + Some(lists.Map(untried, func(c Config) string { return c.Resource }))
+	}
+	return text
 }
 
 // unreadBy counts the pods that have not started since some of their configuration changed.

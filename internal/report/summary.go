@@ -22,8 +22,8 @@ func (r Report) Caveats() (text string) {
 	case n > 1:
 		text += fmt.Sprintf("; %d steps were untested", n)
 	}
-	if n := r.unreadBy(); n > 0 && r.Outcome == Deployed {
-		text += "; " + Count(n, "pod") + " started before the configuration changed"
+	if r.Outcome == Deployed {
+		text += r.configCaveats()
 	}
 	for _, d := range r.Shared {
 		if d.Report != nil && d.Report.ExitCode() == 0 && d.Report.untestedSteps() > 0 {

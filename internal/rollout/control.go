@@ -28,7 +28,7 @@ func (r *Rollout) oldPodsInTheWay(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	goal := control.PreviewReady()
-	goal.Yield = func(ctx context.Context, o Obstacle) (bool, error) {
+	goal.Quiet, goal.Yield = true, func(ctx context.Context, o Obstacle) (bool, error) {
 		if o != NoRoom {
 			return false, nil
 		}
@@ -38,6 +38,9 @@ func (r *Rollout) oldPodsInTheWay(ctx context.Context) (bool, error) {
 	_, failed := errors.AsType[*report.Cause](err)
 	if failed && ctx.Err() == nil {
 		return true, control.endPreview(ctx)
+	}
+	if err == nil && control.Previewing() {
+		r.driver.Announce("a pod of %s does get ready with the old configuration", r.Key())
 	}
 	return false, cmp.Or(err, control.deletePreview(ctx))
 }

@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -10,6 +11,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
 
 // CopyOf returns a temporary copy of the new content of a ConfigMap or Secret, for the preview pods of some
@@ -40,6 +42,17 @@ func ToRemoveCopy(config *plan.Config) []cluster.Right {
 
 // CopyDenied says why an object is not tried first, given the cluster's answer.
 func CopyDenied(answer any) string { return fmt.Sprintf("the cluster denies a copy of it: %v", answer) }
+
+// aboutOriginals corrects the verdict on a preview pod that misses an entry of a copy. Nothing will add that entry.
+func (r *Rollout) aboutOriginals(v readiness.Verdict) readiness.Verdict {
+	for original, name := range r.copies {
+		if v.Late && strings.Contains(v.Reason, name) {
+			v.Reason = strings.ReplaceAll(v.Reason, name, original.Name) + ", as the release changes it"
+			v.Late, v.Remedy = false, fmt.Sprintf("keep the entry in %s, or change the pod's spec", original)
+		}
+	}
+	return v
+}
 
 // ownedBy names a workload as an owner for garbage collection, and not as a controller: an unknown
 // controller would freeze a pod's PodDisruptionBudget.

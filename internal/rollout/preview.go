@@ -50,7 +50,11 @@ func PreviewPod(w *plan.Workload, tag string, lifetime time.Duration, copies man
 // even if this run dies. If the cluster will not have it, there is no preview:
 // the next step shows whether the real pods fare better.
 func (r *Rollout) StartPreview(ctx context.Context, lifetime time.Duration, copies manifest.Copies) error {
-	r.readsCopies = slices.ContainsFunc(r.Reads(), func(ref manifest.ConfigRef) bool { return copies[ref.Object] != "" })
+	for _, ref := range r.Reads() {
+		if name := copies[ref.Object]; name != "" {
+			r.copies[ref.Object] = name
+		}
+	}
 	return r.createPreview(ctx, PreviewPod(r.Workload, r.driver.Tag, lifetime, copies))
 }
 
@@ -109,7 +113,7 @@ func (r *Rollout) PreviewReady() Goal {
 			s, err := r.driver.Cluster.Look(ctx, cluster.PodKey(pod))
 			v := readiness.Diagnose(pod, s.Events, clock)
 			v.Allowance += allowance
-			return v, nil, err
+			return r.aboutOriginals(v), nil, err
 		}
 		return readiness.Verdict{State: readiness.Ready}, []Write{Do(r.endPreview)}, nil
 	}).OrYielding(r.yieldPreview)
@@ -121,7 +125,7 @@ func (r *Rollout) yieldPreview(ctx context.Context, o Obstacle) (bool, error) {
 	case r.preview == nil:
 		return false, nil
 	case o == NoRoom:
-	case r.readsCopies && (r.Reconfigured || o == Unexplained && r.conceded.concede(r.Workload, o) != r.conceded):
+	case len(r.copies) > 0 && (r.Reconfigured || o == Unexplained && r.conceded.concede(r.Workload, o) != r.conceded):
 		if blocked, err := r.oldPodsInTheWay(ctx); !blocked || err != nil {
 			return false, err
 		}
@@ -142,11 +146,10 @@ func (r *Rollout) BlamePreview(err error) {
 	if r.preview == nil {
 		return
 	}
-	if r.readsCopies {
-		report.Advise(err, `the preview pod of %s has tried its changed configuration; if that works only once the live object has it, annotate the object "%s: false"`,
+	if len(r.copies) > 0 {
+		report.Advise(err, `the preview pod of %s had changed configuration; only if that is good, but needs something else to read the live object first, annotate the object "%s: false"`,
 			r.Key(), manifest.TryFirstAnnotation)
-	}
-	if r.Reconfigured && !r.readsCopies {
+	} else if r.Reconfigured {
 		report.Advise(err, `if no extra pod of %s could work, whatever its configuration, leave "preview" out of --steps`, r.Key())
 	}
 	own := r.Next.Spec.Template.Labels

@@ -26,9 +26,10 @@ type Rollout struct {
 	held    spec
 	preview *corev1.Pod
 	leaving *leaving
-	// readsCopies is set if the preview pod has copies of its configuration, and triedOld once a
-	// control pod has been started for it. isControl is set for the rollout of that pod.
-	readsCopies, triedOld, isControl bool
+	// copies has those that the preview pod reads. triedOld is set once a control pod has been
+	// started beside that pod, and isControl for the rollout of a control pod.
+	copies              manifest.Copies
+	triedOld, isControl bool
 	// count is the last step that has made new pods.
 	count plan.Step
 	// paused is nil unless the workload was held through a pause.
@@ -47,7 +48,7 @@ type Rollout struct {
 
 // New prepares a workload's rollout, and writes nothing.
 func (d Driver) New(w *plan.Workload) *Rollout {
-	return &Rollout{Workload: w, driver: d, unswitched: w.Unswitched}
+	return &Rollout{Workload: w, driver: d, unswitched: w.Unswitched, copies: manifest.Copies{}}
 }
 
 // Held returns a workload as it is first written: with the new template, and
