@@ -312,8 +312,8 @@ func describeRolloutFields(spec map[string]any) []string {
 	return words
 }
 
-// containsUID matches a value that differs from run to run.
-var containsUID = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`).MatchString
+// containsID matches a value with a UID or a release's tag, which differ from run to run.
+var containsID = regexp.MustCompile(`\b[0-9a-f]{12}\b`).MatchString
 
 // leaves lists the values of a tree as path=value, sorted by path.
 func leaves(prefix string, tree map[string]any) []string {
@@ -330,7 +330,7 @@ func leaves(prefix string, tree map[string]any) []string {
 
 func formatValue(value any) string {
 	text, _ := json.Marshal(value) // the value was decoded from JSON
-	if containsUID(string(text)) {
+	if containsID(string(text)) {
 		return "*"
 	}
 	return strings.Trim(string(text), `"`)
