@@ -141,6 +141,16 @@ func (c *Client) Fleet(ctx context.Context, key manifest.Key) (readiness.Fleet, 
 	return readiness.NewFleet(s), nil
 }
 
+// PodsOf returns the pods of some workloads. It passes over one that cannot be read: a wait for that workload will tell.
+func (c *Client) PodsOf(ctx context.Context, workloads ...manifest.Key) []*corev1.Pod {
+	return lists.FlatMap(workloads, func(key manifest.Key) []*corev1.Pod {
+		if f, err := c.Fleet(ctx, key); err == nil {
+			return f.Pods()
+		}
+		return nil
+	})
+}
+
 // Pod returns the present state of a pod, or nil if it is gone or going.
 func (c *Client) Pod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
 	s, err := c.Look(ctx, PodKey(pod))

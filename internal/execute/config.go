@@ -87,7 +87,7 @@ func (e *Execution) HeldBack() []manifest.Key {
 // reportUnread names the pods that have not started since their configuration was written.
 func (e *Execution) reportUnread(ctx context.Context) {
 	for _, c := range e.configs {
-		pods := lists.Filter(e.podsOf(ctx, c.Readers...), func(pod *corev1.Pod) bool { return readiness.Staying(pod) && readiness.Reads(pod, c.ConfigDiff) })
+		pods := lists.Filter(e.store.Cluster.PodsOf(ctx, c.Readers...), func(pod *corev1.Pod) bool { return readiness.Staying(pod) && readiness.Reads(pod, c.ConfigDiff) })
 		if pods == nil {
 			continue
 		}
@@ -101,16 +101,6 @@ func (e *Execution) reportUnread(ctx context.Context) {
 	}
 }
 
-// podsOf leaves out a workload that cannot be read: the wait for that workload will tell.
-func (e *Execution) podsOf(ctx context.Context, workloads ...manifest.Key) []*corev1.Pod {
-	return lists.FlatMap(workloads, func(key manifest.Key) []*corev1.Pod {
-		if f, err := e.store.Cluster.Fleet(ctx, key); err == nil {
-			return f.Pods()
-		}
-		return nil
-	})
-}
-
 // noteMisconfigured is for `rollback`. It follows the layer's writes, and finds the pods that have started
 // with configuration of a later revision than the one that comes back.
 func (l *layer) noteMisconfigured(ctx context.Context) {
@@ -121,7 +111,7 @@ func (l *layer) noteMisconfigured(ctx context.Context) {
 	diffs := lists.Map(e.prepared.Plan.Configs, func(c *plan.Config) manifest.ConfigDiff { return c.ConfigDiff })
 	l.misconfigured = map[manifest.Key][]types.UID{}
 	for _, w := range l.Reconfigured {
-		pods := lists.Filter(e.podsOf(ctx, w.Key()), func(pod *corev1.Pod) bool {
+		pods := lists.Filter(e.store.Cluster.PodsOf(ctx, w.Key()), func(pod *corev1.Pod) bool {
 			started := slices.ContainsFunc(diffs, func(d manifest.ConfigDiff) bool { return readiness.StartedWith(pod, d, e.prepared.Superseded) })
 			if started {
 				l.misconfigured[w.Key()] = append(l.misconfigured[w.Key()], pod.UID)

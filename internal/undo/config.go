@@ -35,9 +35,10 @@ func (u *rollback) restoreConfigs(ctx context.Context) error {
 	}
 	diffs := lists.Map(configs, func(c failedConfig) manifest.ConfigDiff { return c.ConfigDiff })
 	among := manifest.Set(lists.Map(diffs, func(d manifest.ConfigDiff) manifest.Key { return d.Object }))
-	u.noteMisconfigured(ctx, configs, u.podsOf(ctx, workloads))
+	returning := slices.DeleteFunc(manifest.Keys(workloads), func(key manifest.Key) bool { return slices.Contains(u.result.Kept, key.String()) })
+	u.noteMisconfigured(ctx, configs, u.Cluster.PodsOf(ctx, returning...))
 	err = errors.Join(err, u.restoreObjects(ctx, among), u.removeCreated(ctx, func(key manifest.Key) bool { return among[key] }))
-	pods := u.podsOf(ctx, workloads)
+	pods := u.Cluster.PodsOf(ctx, returning...)
 	u.noteMisconfigured(ctx, configs, pods) // any that have started meanwhile
 	u.Rollouts().RefreshFiles(ctx, lists.Filter(pods, func(pod *corev1.Pod) bool { return !slices.Contains(u.Journal.Misconfigured, pod.UID) }), diffs)
 	return err
@@ -77,17 +78,6 @@ func (u *rollback) onceRestored(ctx context.Context, failed, previous, live *uns
 		return cmp.Or(reversed, live)
 	}
 	return live
-}
-
-// podsOf leaves out the workloads that stay new, and those that cannot be read: the wait for them will tell.
-func (u *rollback) podsOf(ctx context.Context, workloads []manifest.Resource) []*corev1.Pod {
-	return lists.FlatMap(workloads, func(w manifest.Resource) []*corev1.Pod {
-		f, err := u.Cluster.Fleet(ctx, w.Key())
-		if err != nil || slices.Contains(u.result.Kept, w.Key().String()) {
-			return nil
-		}
-		return f.Pods()
-	})
 }
 
 func (u *rollback) noteMisconfigured(ctx context.Context, configs []failedConfig, pods []*corev1.Pod) {
