@@ -68,10 +68,10 @@ func (p *Plan) reconfiguredWarnings(reconfigured []*Workload) (warnings []string
 	for _, w := range reconfigured {
 		configs := readBy(p.Configs, w.Key())
 		names := report.Some(lists.Map(configs, func(c *Config) string { return c.Key().String() }))
-		warning := fmt.Sprintf("%s gets no new pods, so a change to %s takes effect only when they restart, or reload their files", w.Key(), names)
+		warning := fmt.Sprintf("%s keeps its pods, so a change to %s takes effect only when they restart, or reload their files", w.Key(), names)
 		variables := manifest.VariableRefs(w.GetNamespace(), manifest.Containers(w.Next.Spec.Template.Spec)...)
 		if slices.ContainsFunc(configs, func(c *Config) bool { return c.Affects(variables) }) {
-			warning = fmt.Sprintf("%s gets no new pods, so a change to %s reaches their variables only when they restart", w.Key(), names)
+			warning = fmt.Sprintf("%s keeps its pods, so a change to %s reaches their variables only when they restart", w.Key(), names)
 		}
 		readsNew := func(t Test) bool {
 			return t.When != Never && slices.ContainsFunc(configs, func(c *Config) bool { return c.ReadBy(t.Resource) })

@@ -63,7 +63,7 @@ func TestSecretsThatChangeUnderRunningPods(t *testing.T) {
 	const (
 		password = "env: [{name: P, valueFrom: {secretKeyRef: {name: login, key: password}}}]"
 		user     = "env: [{name: U, valueFrom: {secretKeyRef: {name: login, key: user}}}]"
-		stale    = "Deployment/app gets no new pods, so a change to Secret/login reaches their variables only when they restart"
+		stale    = "Deployment/app keeps its pods, so a change to Secret/login reaches their variables only when they restart"
 	)
 	secret := func(password string) manifest.Resource {
 		return fixture.Resource("{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {user: me, password: " + password + "}}")
@@ -78,7 +78,7 @@ func TestSecretsThatChangeUnderRunningPods(t *testing.T) {
 		{"initContainers: [{" + password + "}]", password, true, stale + "; test check gets the change at once, and may fail for that"},
 		{"initContainers: [{" + password + "}]", "args: [curl app], " + password, false, ""},
 		{"initContainers: [{" + user + "}]", password, true, ""},
-		{"volumes: [{secret: {secretName: login}}]", "", true, "Deployment/app gets no new pods, so a change to Secret/login takes effect only when they restart, or reload their files"},
+		{"volumes: [{secret: {secretName: login}}]", "", true, "Deployment/app keeps its pods, so a change to Secret/login takes effect only when they restart, or reload their files"},
 	} {
 		in := input(t, "1", []app{{pod: tc.pod, same: tc.same}})
 		in.Changes[1].Fleet.Spec.Template.Spec = in.Changes[1].Template().Spec
