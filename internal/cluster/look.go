@@ -53,7 +53,7 @@ func (c *Client) Look(ctx context.Context, key manifest.Key) (readiness.Subject,
 // LookBatched is Look for one of many objects of a release. It finds the Secrets and
 // ConfigMaps by Helm's label, with one watch for them all.
 func (c *Client) LookBatched(ctx context.Context, key manifest.Key) (readiness.Subject, error) {
-	if key.Is(manifest.Secret, manifest.ConfigMap) {
+	if key.IsConfig() {
 		helms := c.watchOptional(ctx, scope{kind: key.GroupKind(), namespace: key.Namespace, labels: manifest.ManagedByLabel + "=Helm"})
 		if o, deleted, err := helms.get(key.Name); o != nil && !deleted && err == nil {
 			return readiness.Subject{Object: o}, nil

@@ -86,13 +86,14 @@ func (e *Execution) HeldBack() []manifest.Key {
 
 // reportUnread names the pods that have not started since their configuration was written.
 func (e *Execution) reportUnread(ctx context.Context) {
+	writeTime := e.store.Helm.WriteTimes(ctx, e.prepared.Revision)
 	for _, c := range e.configs {
 		pods := lists.Filter(e.store.Cluster.PodsOf(ctx, c.Readers...), func(pod *corev1.Pod) bool { return readiness.Staying(pod) && readiness.Reads(pod, c.ConfigDiff) })
 		if pods == nil {
 			continue
 		}
 		live, _ := e.store.Cluster.Get(ctx, c.Key()) // without it, the revision's beginning will do
-		written := e.prepared.Journal.ReadFrom(e.store.Helm.Written(ctx, e.prepared.Revision, live))
+		written := e.prepared.Journal.ReadFrom(writeTime(live))
 		unread := lists.Filter(pods, func(pod *corev1.Pod) bool { return !readiness.StartedWith(pod, c.ConfigDiff, written) })
 		e.updateEntry(c, func(entry *report.Config) {
 			entry.UnreadBy = lists.Map(unread, (*corev1.Pod).GetName)
@@ -111,13 +112,14 @@ func (l *layer) noteMisconfigured(ctx context.Context) {
 	diffs := lists.Map(e.prepared.Plan.Configs, func(c *plan.Config) manifest.ConfigDiff { return c.ConfigDiff })
 	l.misconfigured = map[manifest.Key][]types.UID{}
 	for _, w := range l.Reconfigured {
-		pods := lists.Filter(e.store.Cluster.PodsOf(ctx, w.Key()), func(pod *corev1.Pod) bool {
-			started := slices.ContainsFunc(diffs, func(d manifest.ConfigDiff) bool { return readiness.StartedWith(pod, d, e.prepared.Superseded) })
-			if started {
+		var staying []*corev1.Pod
+		for _, pod := range e.store.Cluster.PodsOf(ctx, w.Key()) {
+			if slices.ContainsFunc(diffs, func(d manifest.ConfigDiff) bool { return readiness.StartedWith(pod, d, e.prepared.Superseded) }) {
 				l.misconfigured[w.Key()] = append(l.misconfigured[w.Key()], pod.UID)
+			} else {
+				staying = append(staying, pod)
 			}
-			return !started
-		})
-		l.store.Rollouts().RefreshFiles(ctx, pods, diffs)
+		}
+		l.store.Rollouts().RefreshFiles(ctx, staying, diffs)
 	}
 }

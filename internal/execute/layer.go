@@ -56,9 +56,8 @@ type layer struct {
 	// still starting, for as long as underWay is set: from the end of its Write to its own end.
 	background []rollout.Goal
 	underWay   atomic.Bool
-	// They also wait for this layer's previews: previewing is set if it has begun, and has any to come.
-	// previewsPassed closes passed.
-	previewing     atomic.Bool
+	// They also wait for this layer's previews, if it has begun in this run. previewsPassed closes passed.
+	begun          atomic.Bool
 	passed         chan struct{}
 	previewsPassed func()
 }
@@ -102,7 +101,7 @@ func (l *layer) run(ctx context.Context) (err error) {
 	start := time.Now()
 	defer func() { l.end(ctx, start, err) }()
 	if !l.paused() {
-		l.previewing.Store(true)
+		l.begun.Store(true)
 		l.announce()
 	}
 	for op := Next(l.Layer, l.at); op != Done; op = Next(l.Layer, l.at) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -41,8 +40,8 @@ func (l *layer) unwritten() []*config {
 
 func (l *layer) copyConfig(ctx context.Context, c *plan.Config) (denial string, err error) {
 	client := l.store.Cluster
-	if lacks := client.Lacks(ctx, rollout.ToRemoveCopy(c)); lacks != nil {
-		return rollout.CopyDenied("you may not " + cluster.DescribeLacks(lacks, "; ")), nil
+	if why := rollout.CopyUnremovable(ctx, client.Lacks, c); why != "" {
+		return why, nil
 	}
 	wanted, _ := rollout.CopyOf(ctx, client, c, l.PreviewsOf(c), l.store.Tag()) // the write has the last word
 	made, err := client.Create(ctx, wanted)
@@ -82,7 +81,7 @@ func (l *layer) endTrial(ctx context.Context, moves ...plan.Move) error {
 			continue
 		}
 		for _, other := range l.execution.layers {
-			if other.previewing.Load() && slices.Contains(other.Tries, c.Config) {
+			if other.begun.Load() && slices.Contains(other.Tries, c.Config) {
 				select {
 				case <-other.passed:
 				case <-ctx.Done():

@@ -22,16 +22,16 @@ type Config struct {
 	Readers []manifest.Key
 	// TriedBy lists those whose preview pods get a copy, before the object itself is written.
 	TriedBy []manifest.Key
-	// Untried says why the object is written with its layer. It is "" if the object is held back.
-	Untried string
+	// WhyAtOnce says why the object is written with its layer. It is "" if the object is held back.
+	WhyAtOnce string
 }
 
 // HeldBack reports whether the object is written only after a preview.
-func (c *Config) HeldBack() bool { return c.Untried == "" }
+func (c *Config) HeldBack() bool { return c.WhyAtOnce == "" }
 
 // Entry gives the object as a plan's report has it.
 func (c *Config) Entry() report.Config {
-	return report.Config{Member: Member(c.Resource), TriedFirst: c.HeldBack(), TriedBy: lists.Map(c.TriedBy, manifest.Key.String), Why: c.Untried}
+	return report.Config{Member: Member(c.Resource), TriedFirst: c.HeldBack(), TriedBy: lists.Map(c.TriedBy, manifest.Key.String), Why: c.WhyAtOnce}
 }
 
 // changedConfigs finds the ConfigMaps and Secrets that change, or have changed before a pause. A new
@@ -69,13 +69,14 @@ func readBy(configs []*Config, workload manifest.Key) []*Config {
 // configuration changes, if the flag or its annotation asks for that. As with `kubectl rollout restart`,
 // only the live template gets the annotation that does so. The changes must have their After.
 func RestartOnConfig(in Input, revision int) {
-	if in.Rollback {
+	asks := func(c Change) bool { return *cmp.Or(c.RestartOnConfig, &in.RestartOnConfig) }
+	if in.Rollback || !slices.ContainsFunc(in.Changes, asks) {
 		return
 	}
 	configs := changedConfigs(in.Changes)
 	for i := range in.Changes {
 		c := &in.Changes[i]
-		if !*cmp.Or(c.RestartOnConfig, &in.RestartOnConfig) || c.Applied || c.Fleet == nil || readBy(configs, c.Key()) == nil {
+		if !asks(*c) || c.Applied || c.Fleet == nil || readBy(configs, c.Key()) == nil {
 			continue
 		}
 		next := manifest.Resource{Unstructured: c.After}.Template()

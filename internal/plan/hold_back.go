@@ -30,7 +30,7 @@ func (p *Plan) holdBackConfigs() {
 			}
 		}
 		config.TriedBy = nil
-		if config.Untried = t.obstacle(); !config.HeldBack() {
+		if config.WhyAtOnce = t.obstacle(); !config.HeldBack() {
 			continue
 		}
 		for _, i := range t.layers {

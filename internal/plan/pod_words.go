@@ -42,7 +42,7 @@ func configurationOf(objects []*unstructured.Unstructured, hooks []manifest.Hook
 	objects = slices.Concat(objects, lists.Map(hooks, func(h manifest.Hook) *unstructured.Unstructured { return h.Unstructured }))
 	config := configuration{}
 	for _, o := range objects {
-		if key := manifest.KeyOf(o); key.Is(manifest.ConfigMap, manifest.Secret) {
+		if key := manifest.KeyOf(o); key.IsConfig() {
 			config[key] = manifest.Data(o)
 		}
 	}

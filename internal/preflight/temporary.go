@@ -99,8 +99,8 @@ func (c Checker) deniedCopies(ctx context.Context, layer plan.Layer, tests []pla
 	for _, config := range layer.Tries {
 		readers := layer.PreviewsOf(config)
 		_, err := rollout.CopyOf(ctx, c.Cluster, config, readers, tag)
-		if lacks := c.Cluster.Lacks(ctx, rollout.ToRemoveCopy(config)); lacks != nil && !c.Assume.OtherUser {
-			denials[config.Key()] = rollout.CopyDenied("you may not " + cluster.DescribeLacks(lacks, "; "))
+		if !c.Assume.OtherUser {
+			denials[config.Key()] = rollout.CopyUnremovable(ctx, c.Cluster.Lacks, config)
 		}
 		tryReader := func(try func(manifest.Copies) error) {
 			if failure := try(manifest.Copies{config.Key(): manifest.GeneratedName(rollout.CopyPrefix(config))}); denied(failure) && try(nil) == nil {

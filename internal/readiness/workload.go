@@ -20,7 +20,7 @@ func (f Fleet) Judge(p Policy, clock Clock) Verdict {
 	case f.Spec.Paused && f.Observed():
 		return Verdict{State: Ready, Reason: "it is paused"}
 	case p.Required.Partial:
-		v := f.JudgeNew(p.Required.Of(f.Workload, f.Desired()), f.minReady(), clock)
+		v := f.JudgeNew(p.Required.Of(f.Workload, f.Desired()), f.MinReady(), clock)
 		if v.State == Ready {
 			v.Reason += fmt.Sprintf(", which is as many of its %d as it requires", f.Desired())
 		}
@@ -38,7 +38,7 @@ func (f Fleet) Judge(p Policy, clock Clock) Verdict {
 	present := func(pod *corev1.Pod) bool { return !Gone(pod, clock.Now) }
 	left, surplus := Count(f.Old, present)-len(spared), max(Count(f.New, present)-f.Desired(), 0)
 	v.Progress -= left + surplus
-	v.Allowance += f.minReady()
+	v.Allowance += f.MinReady()
 	if idle := Count(f.Pods(), Serving) == len(f.Pods()); onDelete && p.OnDelete == WaitFor && f.Current() && left > 0 && idle {
 		v.State, v.Reason = Progressing, fmt.Sprintf("%s; it waits for someone to delete its old pods, such as %s", v.Reason, f.Old[len(f.Old)-1].Name)
 		v.Remedy = "delete them one at a time, or use --on-delete drive"

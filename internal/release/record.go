@@ -11,6 +11,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"helm.sh/helm/v3/pkg/release"
@@ -49,13 +50,16 @@ func (r *Release) Superseded(ctx context.Context, h History, v *Revision) time.T
 	return time.Now()
 }
 
-// Written returns when a revision wrote a live object, at the earliest. The object may be nil.
-func (r *Release) Written(ctx context.Context, v *Revision, live *unstructured.Unstructured) time.Time {
-	began := r.Began(ctx, v)
-	if live != nil && cluster.LastWritten(live).After(began) {
-		return cluster.LastWritten(live)
+// WriteTimes returns a function that tells when a revision wrote a live object, at the earliest. The
+// object may be nil. The revision's record is read once at most.
+func (r *Release) WriteTimes(ctx context.Context, v *Revision) func(live *unstructured.Unstructured) time.Time {
+	began := sync.OnceValue(func() time.Time { return r.Began(ctx, v) })
+	return func(live *unstructured.Unstructured) time.Time {
+		if live != nil && cluster.LastWritten(live).After(began()) {
+			return cluster.LastWritten(live)
+		}
+		return began()
 	}
-	return began
 }
 
 // RecordKind returns the kind of object in which HELM_DRIVER keeps records, if it is one.

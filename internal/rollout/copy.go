@@ -35,9 +35,13 @@ func CopyOf(ctx context.Context, c cluster.DryRunner, config *plan.Config, reade
 // CopyPrefix begins the name of an object's copy.
 func CopyPrefix(config *plan.Config) string { return config.GetName() + "-copy-" }
 
-// ToRemoveCopy returns the rights without which a copy would be left behind.
-func ToRemoveCopy(config *plan.Config) []cluster.Right {
-	return cluster.To(manifest.NewKey(config.Key().GroupKind(), config.GetNamespace(), ""), "list", "delete")
+// CopyUnremovable says why an object is not tried first if its copy would be left behind, or returns "".
+func CopyUnremovable(ctx context.Context, lacks func(context.Context, []cluster.Right) []cluster.Lack, config *plan.Config) string {
+	missing := lacks(ctx, cluster.To(manifest.NewKey(config.Key().GroupKind(), config.GetNamespace(), ""), "list", "delete"))
+	if missing == nil {
+		return ""
+	}
+	return CopyDenied("you may not " + cluster.DescribeLacks(missing, "; "))
 }
 
 // CopyDenied says why an object is not tried first, given the cluster's answer.

@@ -70,9 +70,8 @@ func (r *replacer) isMisconfigured(pod *corev1.Pod) bool { return slices.Contain
 
 // replaced reports whether available pods have made up for the last batch.
 func (r *replacer) replaced(f readiness.Fleet, now time.Time) bool {
-	minReady := time.Duration(f.Spec.MinReadySeconds) * time.Second
 	available := func(pod *corev1.Pod) bool {
-		return readiness.Lasted(pod, corev1.PodReady, minReady, now) && f.RevisionOf(pod.Labels) != noRevision
+		return readiness.Lasted(pod, corev1.PodReady, f.MinReady(), now) && f.RevisionOf(pod.Labels) != noRevision
 	}
 	return readiness.Count(f.Pods(), available) >= min(r.serving, f.Desired())
 }
@@ -100,7 +99,7 @@ func (r *replacer) next(f readiness.Fleet, left []*corev1.Pod, now time.Time) []
 	case surge:
 		return []Write{Do(func(ctx context.Context) error { return r.detach(ctx, f, batch) })}
 	case r.driven && batch != nil:
-		r.tell(batch)
+		r.tell(batch...)
 		return move{evict: batch[0], orDelete: true}.on(f.Key())
 	}
 	return []Write{r.removal(batch)}
@@ -143,7 +142,7 @@ func (r *replacer) detach(ctx context.Context, f readiness.Fleet, pods []*corev1
 			return err
 		}
 		r.detached = append(r.detached, pod)
-		r.tell([]*corev1.Pod{pod})
+		r.tell(pod)
 	}
 	return nil
 }
@@ -172,12 +171,12 @@ func (r *replacer) remove(ctx context.Context, pods []*corev1.Pod) error {
 			r.Report.AddLeft(fmt.Sprintf("pod %s, which started with the configuration that was rolled back: %v", pod.Name, err))
 			return nil
 		}
-		r.tell([]*corev1.Pod{pod})
+		r.tell(pod)
 		return err
 	})
 }
 
-func (r *replacer) tell(pods []*corev1.Pod) {
+func (r *replacer) tell(pods ...*corev1.Pod) {
 	for _, pod := range pods {
 		var known bool
 		r.Report.Update(func(all *report.Report) {

@@ -121,16 +121,17 @@ func (r *Rollout) PreviewReady() Goal {
 
 // yieldPreview gives the preview up if a real pod may get past its obstacle, or none is to come.
 func (r *Rollout) yieldPreview(ctx context.Context, o Obstacle) (bool, error) {
-	switch {
-	case r.preview == nil:
+	if r.preview == nil {
 		return false, nil
+	}
+	switch concedes := r.conceded.concede(r.Workload, o) != r.conceded; {
 	case o == NoRoom:
-	case len(r.copies) > 0 && (r.Reconfigured || o == Unexplained && r.conceded.concede(r.Workload, o) != r.conceded):
+	case len(r.copies) > 0 && (r.Reconfigured || o == Unexplained && concedes):
 		if blocked, err := r.oldPodsInTheWay(ctx); !blocked || err != nil {
 			return false, err
 		}
 	case r.Reconfigured && o == Contention:
-	case r.conceded.concede(r.Workload, o) == r.conceded:
+	case !concedes:
 		return false, nil
 	}
 	r.skipPreview(fmt.Sprintf("its pod %s beside the old pods", o))

@@ -46,7 +46,7 @@ func (u *rollback) restoreConfigs(ctx context.Context) error {
 
 // failedConfigs finds the objects of which the rollback will change an entry that is read.
 func (u *rollback) failedConfigs(ctx context.Context, reads []manifest.ConfigRef) (configs []failedConfig, err error) {
-	base := manifest.Index(u.restored.Objects())
+	base, writeTime := manifest.Index(u.restored.Objects()), u.Helm.WriteTimes(ctx, u.Failed)
 	for _, failed := range u.Failed.Resources {
 		key, previous := failed.Key(), base[failed.Key()].Unstructured
 		isRead := slices.ContainsFunc(reads, func(ref manifest.ConfigRef) bool { return ref.Object == key })
@@ -58,7 +58,7 @@ func (u *rollback) failedConfigs(ctx context.Context, reads []manifest.ConfigRef
 			continue
 		}
 		if diff := manifest.DiffConfig(key, live, u.onceRestored(ctx, failed.Unstructured, previous, live)); diff.Affects(reads) {
-			configs = append(configs, failedConfig{diff, u.Journal.ReadFrom(u.Helm.Written(ctx, u.Failed, live))})
+			configs = append(configs, failedConfig{diff, u.Journal.ReadFrom(writeTime(live))})
 		}
 	}
 	return configs, err
