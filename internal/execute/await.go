@@ -21,7 +21,8 @@ func (l *layer) goalsAt(moment readiness.Moment, changes []plan.Change) (goals [
 	for _, c := range changes {
 		switch r, misconfigured := l.rollouts[c.Key()], l.misconfigured[c.Key()]; {
 		case misconfigured != nil && (c.Policy.Wait == readiness.AfterHooks) == (moment == readiness.AfterHooks): // even if it is never waited for
-			goals = append(goals, l.store.Rollouts().Replacing(l.store.Rollouts().Ready(c), misconfigured, c.Policy.OnDelete == readiness.Drive))
+			driven := slices.ContainsFunc(l.Reconfigured, func(w *plan.Workload) bool { return w.Key() == c.Key() && w.Driven() })
+			goals = append(goals, l.store.Rollouts().Replacing(l.store.Rollouts().Ready(c), misconfigured, driven))
 		case c.Policy.Wait != moment || c.Policy.Instant(c.Key()):
 		case c.Applied && c.Live == nil: // the object has gone during a pause
 		case r != nil:

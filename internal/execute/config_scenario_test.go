@@ -122,6 +122,18 @@ func TestAPreviewThatCannotStartBesideTheOldPodsDoesNotFailConfiguration(t *test
 	s.IsAtRest("superseded", "deployed")
 }
 
+func TestAnUnchangedImageThatCannotBePulledDoesNotFailConfiguration(t *testing.T) {
+	s := Installed(t, configured("v1", "old")...)
+	s.Treat("v1", fakecluster.Unpullable)
+
+	r := s.Deploy(configured("v1", "new")).Succeeds()
+
+	assert.Contains(t, r.Output, "Deployment/web had no preview: its image, which does not change, cannot be pulled")
+	assert.Contains(t, r.Summary, "no pod has tried ConfigMap/settings")
+	assert.Equal(t, "new", s.Value("settings"))
+	s.IsAtRest("superseded", "deployed")
+}
+
 func TestRestartOnConfigRollsThePodsInSteps(t *testing.T) {
 	chart := func(value string) Chart {
 		return configured("v1", value, StatefulSet("db", "v1").Mounting("settings").Annotated("restart-on-config", "false"), Deployment("idle", "v1"))
@@ -232,6 +244,10 @@ func TestWithoutACopyThePreviewReadsTheLiveObject(t *testing.T) {
 func TestWhatIsNeededFirstIsNotHeldBack(t *testing.T) {
 	reader := func(p Part) Part { return p.Reading("ConfigMap", "settings") }
 	widget := Widget("db", 1).With(`spec: {configMapRef: {name: settings}}`)
+	webhook := func(caBundle string) Part {
+		return Object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "check").
+			With(`webhooks: [{name: check.example.com, clientConfig: {caBundle: %s, service: {name: web, namespace: test}}}]`, caBundle)
+	}
 	for why, tc := range map[string]struct{ before, after Chart }{
 		"":                          {Chart{reader(Job("done", "v1")), reader(StatefulSet("db", "v1"))}, Chart{reader(Job("done", "v1")), reader(StatefulSet("db", "v1"))}},
 		"Job/migrate reads it":      {nil, Chart{reader(Job("migrate", "v1"))}},
@@ -247,7 +263,8 @@ func TestWhatIsNeededFirstIsNotHeldBack(t *testing.T) {
 		"StatefulSet/db reads it, and gets new pods before any preview of it": {
 			Chart{reader(StatefulSet("db", "v1")).InLayer("db")}, Chart{reader(StatefulSet("db", "v2")).InLayer("db")},
 		},
-		"Deployment/web has no preview: its steps have none": {nil, Chart{Deployment("web", "v2").Mounting("settings").Annotated("steps", "1")}},
+		"Deployment/web reads it, and serves ValidatingWebhookConfiguration/check, which changes too": {Chart{webhook("b2xk")}, Chart{webhook("bmV3")}},
+		"Deployment/web has no preview: its steps have none":                                          {nil, Chart{Deployment("web", "v2").Mounting("settings").Annotated("steps", "1")}},
 	} {
 		t.Run(why, func(t *testing.T) {
 			s := Installed(t, configured("v1", "old", tc.before...)...)

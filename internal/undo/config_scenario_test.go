@@ -161,3 +161,21 @@ func TestRollbackOfADeployedRevisionReplacesThePodsThatHaveReadIt(t *testing.T) 
 	assert.Equal(t, []string{"other-2"}, r.Misconfigured)
 	s.IsAtRest("superseded", "superseded", "deployed")
 }
+
+func TestRollbackEvictsOnlyTheMisconfiguredPodsOfADrivenWorkload(t *testing.T) {
+	for write, other := range map[string]Part{
+		"delete Pod/other-2": StatefulSet("other", "v1"),
+		"evict Pod/other-2":  StatefulSet("other", "v1").With(`spec: {updateStrategy: {type: OnDelete}}`),
+	} {
+		t.Run(write, func(t *testing.T) {
+			s := Installed(t, sharing("v1", "good", other)...)
+			s.Deploy(sharing("v1", "bad", other), "--steps=100%").Succeeds()
+			s.RestartContainer("other-2")
+
+			r := s.Run("rollback", "--on-delete=drive").Ends(report.Restored)
+
+			assert.Equal(t, []string{write}, r.WritesOf("Pod/other-2"))
+			assert.Equal(t, map[string]int{"good": 4}, s.Configs("other"))
+		})
+	}
+}

@@ -27,6 +27,8 @@ const (
 	Lies Behaviour = "lies"
 	// Crowded finds no node with room.
 	Crowded Behaviour = "crowded"
+	// Unpullable has gone from its registry. The pods that already run it go on.
+	Unpullable Behaviour = "unpullable"
 	// Meshed exits with 0, but an injected container keeps the pod running.
 	Meshed Behaviour = "meshed"
 )
@@ -85,6 +87,11 @@ func (c *Cluster) runPod(pod *corev1.Pod) {
 	if behaviour == Crowded {
 		pod.Status.Phase = corev1.PodPending
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/4 nodes are available: 4 Insufficient cpu."}}
+		return
+	}
+	if behaviour == Unpullable && pod.Status.PodIP == "" {
+		waiting := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: "not found"}}
+		pod.Status = corev1.PodStatus{Phase: corev1.PodPending, ContainerStatuses: []corev1.ContainerStatus{{Name: pod.Spec.Containers[0].Name, State: waiting}}}
 		return
 	}
 	if pod.Status.PodIP == "" {
