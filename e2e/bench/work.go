@@ -17,7 +17,8 @@ const (
 	webService = "r-web"
 
 	bad20, bad60                   = "bad release, 20 replicas", "bad release, 60 replicas"
-	good20                         = "good release, 20 replicas"
+	good20, surged20               = "good release, 20 replicas", "good release, 20 replicas, with --surge"
+	configMaps2000                 = "upgrade of 2,000 ConfigMaps"
 	comparing                      = "comparing with old pods"
 	unchanged100, unchanged1000    = "unchanged, 100 resources", "unchanged, 1,000 resources"
 	twoBranches, waitingAndHolding = "two branches of layers", "waiting and soaking"
@@ -35,7 +36,8 @@ type work struct {
 // everyWork has the work with the most pods last: the nodes stay busy for a while after those have gone.
 func everyWork() []work {
 	return []work{
-		goodRelease(good20, 20), badRelease(bad20, 20, ours, helm), comparisonCost(), branches(), waiting(),
+		goodRelease(good20, []contender{ours, helm}), goodRelease(surged20, []contender{ours}, "--steps=preview", "--surge=100%"),
+		badRelease(bad20, 20, ours, helm), comparisonCost(), branches(), waiting(), configMaps(),
 		badRelease(bad60, 60, ours), unchanged(unchanged100, 100), unchanged(unchanged1000, 1000),
 	}
 }
@@ -116,9 +118,10 @@ func badRelease(name string, replicas int, contenders ...contender) work {
 	return work{name, contenders, install(web, replicas, fleetOf(replicas)), measure}
 }
 
-func goodRelease(name string, replicas int) work {
+func goodRelease(name string, contenders []contender, flags ...string) work {
+	const replicas = 20
 	measure := func(ctx context.Context, l *lane) (sample, error) {
-		commands := []command{l.upgrade(web, fleetOf(replicas), "--set=version=v2")}
+		commands := []command{l.upgrade(web, append(flags, fleetOf(replicas), "--set=version=v2")...)}
 		if l.who == helm {
 			commands = append(commands, command{args: []string{"test", "r"}})
 		}
@@ -129,7 +132,7 @@ func goodRelease(name string, replicas int) work {
 		s[untilAllNew] = seen.rolledOut("v2").Seconds()
 		return s, uninstall(ctx, l)
 	}
-	return work{name, []contender{ours, helm}, install(web, replicas, fleetOf(replicas)), measure}
+	return work{name, contenders, install(web, replicas, fleetOf(replicas)), measure}
 }
 
 // comparisonCost makes an upgrade in one step with the comparison, and one without.
@@ -163,6 +166,24 @@ func unchanged(name string, resources int) work {
 		s, _, err := l.timed(ctx, apps, "v1", l.upgrade(chart, size))
 		return s, err
 	}}
+}
+
+// configMaps changes every object of the release in each run.
+func configMaps() work {
+	const chart = "e2e/bench/charts/configmaps"
+	upgrades := map[contender]int{}
+	upgrade := func(ctx context.Context, l *lane) (sample, error) {
+		upgrades[l.who]++
+		s, _, err := l.timed(ctx, 0, "", l.upgrade(chart, fmt.Sprint("--set=version=v", upgrades[l.who])))
+		return s, err
+	}
+	once := func(ctx context.Context, l *lane) (err error) {
+		if upgrades[l.who] == 0 {
+			_, err = upgrade(ctx, l)
+		}
+		return err
+	}
+	return work{configMaps2000, []contender{ours, helm}, once, upgrade}
 }
 
 // branches is a first install. Helm takes no part, as it keeps no order.

@@ -192,6 +192,27 @@ func controlledBy[T metav1.Object](ctx context.Context, c *Client, kind schema.G
 	return under[T](objects, owners)
 }
 
+// UnderQuota reports whether a namespace has a ResourceQuota, or may have. A pod counts against one until it has stopped.
+func (c *Client) UnderQuota(ctx context.Context, namespace string) bool {
+	quotas, err := c.List(ctx, manifest.Quota, namespace, "")
+	return err != nil || len(quotas) > 0
+}
+
+// InEndpoints reports whether a Service still sends new connections to any of some pods of a namespace.
+func (c *Client) InEndpoints(ctx context.Context, namespace string, pods []*corev1.Pod) (bool, error) {
+	objects, err := c.watch(ctx, scope{kind: manifest.EndpointSlice, namespace: namespace})
+	if err != nil {
+		return false, err
+	}
+	uids := lists.Map(pods, (*corev1.Pod).GetUID)
+	found, err := where(objects, func(s *discoveryv1.EndpointSlice) bool {
+		return slices.ContainsFunc(s.Endpoints, func(e discoveryv1.Endpoint) bool {
+			return e.TargetRef != nil && slices.Contains(uids, e.TargetRef.UID) && (e.Conditions.Ready == nil || *e.Conditions.Ready)
+		})
+	})
+	return len(found) > 0, err
+}
+
 // HasEndpoint reports whether a Service has been given an endpoint.
 func (c *Client) HasEndpoint(ctx context.Context, service manifest.Key) (bool, error) {
 	objects, err := c.watch(ctx, scope{kind: manifest.EndpointSlice, namespace: service.Namespace})

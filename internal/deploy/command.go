@@ -130,7 +130,10 @@ func (c *command) decide(ctx context.Context) (err error) {
 }
 
 func (c *command) checker() preflight.Checker {
-	return preflight.Checker{Address: c.Address, Cluster: c.Cluster, Helm: c.Helm, Report: c.Report, Options: c.RunOptions, OpenGate: c.openGate, HeadersOf: c.HeadersOf}
+	return preflight.Checker{
+		Address: c.Address, Cluster: c.Cluster, Helm: c.Helm, Report: c.Report, Options: c.RunOptions,
+		Dependency: c.options.Command == state.DeployDependency, OpenGate: c.openGate, HeadersOf: c.HeadersOf,
+	}
 }
 
 // openGate allows for a server that a shared dependency has only just started. Any gate that has

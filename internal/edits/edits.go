@@ -26,7 +26,7 @@ import (
 type Tracker struct {
 	cluster *cluster.Client
 	// changing lists the objects that the run changes, and atRisk those that the run may yet write over.
-	changing, atRisk []manifest.Key
+	changing, atRisk []manifest.Resource
 
 	mu sync.Mutex
 	// excused has the edits from before the run, and those that the chart's own hooks have made.
@@ -42,10 +42,10 @@ func Track(client *cluster.Client, revision *release.Revision, changes []plan.Ch
 	}
 	t := &Tracker{cluster: client, excused: map[manifest.Key][]manifest.Edit{}}
 	for _, c := range changes {
-		t.atRisk = append(t.atRisk, c.Key())
+		t.atRisk = append(t.atRisk, c.Resource)
 		t.excused[c.Key()] = manifest.Edits(c.Live)
 		if c.Differs() {
-			t.changing = append(t.changing, c.Key())
+			t.changing = append(t.changing, c.Resource)
 		}
 	}
 	return t
@@ -84,11 +84,14 @@ func (t *Tracker) Read(ctx context.Context, key manifest.Key) []manifest.Edit {
 	return t.Of(live)
 }
 
-func (t *Tracker) readAll(ctx context.Context, keys []manifest.Key) (map[manifest.Key][]manifest.Edit, error) {
+func (t *Tracker) readAll(ctx context.Context, resources []manifest.Resource) (map[manifest.Key][]manifest.Edit, error) {
 	var mu sync.Mutex
-	found := map[manifest.Key][]manifest.Edit{}
-	return found, cluster.Each(ctx, keys, func(_ int, key manifest.Key) error {
-		live, err := t.cluster.Get(ctx, key)
+	found, listed := map[manifest.Key][]manifest.Edit{}, t.cluster.Prefetch(ctx, resources)
+	return found, cluster.Each(ctx, manifest.Keys(resources), func(_ int, key manifest.Key) (err error) {
+		live := listed[key]
+		if live == nil {
+			live, err = t.cluster.Get(ctx, key)
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		found[key] = t.Of(live)
@@ -161,7 +164,7 @@ func (t *Tracker) WhileUnedited(ctx context.Context, workloads []*rollout.Rollou
 	for _, r := range workloads {
 		err = cmp.Or(err, conflict(r, found[r.Key()]))
 	}
-	for _, key := range t.changing {
+	for _, key := range manifest.Keys(t.changing) {
 		if len(found[key]) > 0 && err == nil {
 			recorder.Warn("%v; the edit stays", release.Edited(key, found[key]))
 		}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/progressive-helm/progressive-helm/internal/lists"
@@ -20,6 +21,8 @@ import (
 // config is a ConfigMap or Secret whose content changes. The layers share it.
 type config struct {
 	*plan.Config
+	// entry is its position in the report.
+	entry int
 
 	mu sync.Mutex
 	// begun is set once this run has sent a write of the live object, and written once that is known to have landed.
@@ -35,15 +38,10 @@ func (c *config) unwritten() bool {
 	return c.HeldBack() && !c.written
 }
 
-func (e *Execution) config(key manifest.Key) *config {
-	c, _ := lists.Find(e.configs, func(c *config) bool { return c.Key() == key })
-	return c
-}
-
 // listConfigs puts the changed objects in the report, none of them tried yet, or as a pause has left them.
 func (e *Execution) listConfigs() {
-	for _, c := range e.prepared.Plan.Configs {
-		e.configs = append(e.configs, &config{Config: c})
+	for i, c := range e.prepared.Plan.Configs {
+		e.configs = append(e.configs, &config{Config: c, entry: i})
 		entry := c.Entry()
 		if c.HeldBack() {
 			entry.TriedFirst, entry.TriedBy, entry.Why = false, nil, "the run has not come to its preview"
@@ -56,14 +54,15 @@ func (e *Execution) listConfigs() {
 		entry.Written = c.Applied
 		e.report.Update(func(r *report.Report) { r.Configs = append(r.Configs, entry) })
 	}
+	e.configByKey = lists.Index(e.configs, (*config).Key)
 }
 
 func (e *Execution) updateEntry(c *config, change func(*report.Config)) {
-	e.report.Update(func(r *report.Report) { change(&r.Configs[slices.Index(e.configs, c)]) })
+	e.report.Update(func(r *report.Report) { change(&r.Configs[c.entry]) })
 }
 
 // writeConfig writes the live object, unless another layer has. Why says why a held-back one has not been tried, if so.
-func (e *Execution) writeConfig(ctx context.Context, c *config, why string) error {
+func (e *Execution) writeConfig(ctx context.Context, c *config, listed *unstructured.Unstructured, why string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.written {
@@ -74,7 +73,7 @@ func (e *Execution) writeConfig(ctx context.Context, c *config, why string) erro
 			entry.Why = why
 		}
 	})
-	err := e.store.Helm.Apply(ctx, c.Previous, c.Unstructured)
+	err := e.store.Helm.ApplyOver(ctx, c.Previous, c.Unstructured, listed)
 	c.begun, c.written = true, err == nil
 	return err
 }

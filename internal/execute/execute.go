@@ -25,12 +25,13 @@ import (
 
 // Execution is the rollout of one revision, from its start or from a pause.
 type Execution struct {
-	store    *store.Store
-	report   *report.Recorder
-	prepared preflight.Prepared
-	layers   []*layer
-	configs  []*config
-	edits    *edits.Tracker
+	store       *store.Store
+	report      *report.Recorder
+	prepared    preflight.Prepared
+	layers      []*layer
+	configs     []*config
+	configByKey map[manifest.Key]*config
+	edits       *edits.Tracker
 	// hooksBegun lists the hooks whose effects no rollback undoes.
 	hooksBegun []manifest.Hook
 
@@ -162,7 +163,8 @@ func (e *Execution) runFinalTests(ctx context.Context, endpointsChanged time.Tim
 		return nil
 	}
 	e.report.Heading("Final tests")
-	return e.store.Hooks(e.prepared.Revision).Test(ctx, hooks.Round{Step: report.FinalStep, Tests: tests, Since: endpointsChanged})
+	stopping := slices.ContainsFunc(e.changedWorkloads(), func(r *rollout.Rollout) bool { return r.OldPodsAreStopping(ctx) })
+	return e.store.Hooks(e.prepared.Revision).Test(ctx, hooks.Round{Step: report.FinalStep, Tests: tests, Since: endpointsChanged, OldStopping: stopping})
 }
 
 // drop deletes those of the resources that the chart no longer has which pass the test.

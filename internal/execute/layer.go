@@ -38,7 +38,9 @@ type layer struct {
 	// misconfigured has the pods that `rollback` replaces, by their workloads.
 	misconfigured map[manifest.Key][]types.UID
 	targets       *targets
-	at            Position
+	// pulls is nil until the first step that starts pods.
+	pulls hooks.Pulls
+	at    Position
 	// surveyed is set once the old pods have been asked whether they can be compared with.
 	surveyed bool
 	// result is Skip until the layer has run.
@@ -134,6 +136,7 @@ func (l *layer) do(ctx context.Context, op Op) error {
 		if err := l.endTrial(ctx); err != nil {
 			return err
 		}
+		l.letOldPodsStop(ctx)
 		if err := l.await(ctx, l.goalsAt(readiness.WithItsLayer, l.Awaited)); err != nil {
 			return err
 		}

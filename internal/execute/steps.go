@@ -3,10 +3,12 @@ package execute
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
@@ -99,6 +101,9 @@ func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, erro
 	if err != nil || watched == nil && (previews == nil || untestable && !asked) {
 		return report.Skip, err
 	}
+	for _, r := range slices.Concat(previews, counted) {
+		r.Passed = r.Passed || !l.untested
+	}
 	return report.Pass, l.soakAndAsk(ctx, stage.Name, watched, soaks)
 }
 
@@ -133,7 +138,12 @@ func (l *layer) lift(ctx context.Context) (err error) {
 		if err := l.writeWithRetries(ctx, r.Change, r.Lift); err != nil {
 			return err
 		}
+		if r.Surge() {
+			l.note(fmt.Sprintf("%s may surge by %s", r.Key(), report.Count(r.SurgePods, "pod")))
+		}
 	}
+	defer l.endSurges(ctx)
+	l.letOldPodsStop(ctx)
 	goals := l.goalsAt(readiness.WithItsLayer, l.Awaited)
 	for i, goal := range goals {
 		if r := l.rollouts[goal.Key]; r == nil || !r.Stepped() {
@@ -149,4 +159,16 @@ func (l *layer) lift(ctx context.Context) (err error) {
 		return err
 	}
 	return l.soakAndAsk(ctx, lastStep, l.workloads(anyWorkload), nil)
+}
+
+// endSurges is for a wait that has failed, as the failure may be kept.
+func (l *layer) endSurges(ctx context.Context) {
+	if cluster.StopOf(ctx) != nil {
+		return
+	}
+	ctx, cancel := cluster.WindDown(ctx)
+	defer cancel()
+	for _, r := range l.workloads(anyWorkload) {
+		_ = r.EndSurge(ctx) // any rollback ends a surge too
+	}
 }

@@ -33,6 +33,10 @@ func (l *layer) testRenamed(ctx context.Context) (report.Result, error) {
 func (l *layer) awaitAndTest(ctx context.Context, step string, goals []rollout.Goal) (untestable bool, err error) {
 	const repicks = 3
 	defer l.targets.closeRoutes(ctx)
+	if l.pulls == nil && len(goals) > 0 {
+		l.pulls = l.targets.runner.PullAhead(ctx, l.Tests, l.execution.prepared.Plan.Images())
+		defer l.targets.runner.EndPulls(ctx, l.pulls)
+	}
 	for range 1 + repicks {
 		if err = l.await(ctx, goals); err == nil && plan.AnyEarly(l.Tests) {
 			untestable, err = l.testEarly(ctx, step)
@@ -67,7 +71,7 @@ func (l *layer) testEarly(ctx context.Context, step string) (untestable bool, _ 
 		tests, _ = plan.Due(l.Tests, workloadsOf(picks), previewOnly)
 	}
 	if len(tests) > 0 {
-		err = l.runTests(ctx, hooks.Round{Step: step, Tests: tests, Aims: aimsAt(picks), Configs: l.copies})
+		err = l.runTests(ctx, hooks.Round{Step: step, Tests: tests, Aims: aimsAt(picks), Configs: l.copies, Pulls: l.pulls})
 	}
 	if errors.Is(err, hooks.ErrCannotStart) || err == nil && len(tests) < len(due) {
 		return previewOnly || step == report.RenamedStep, l.goUntested(step, cmp.Or(err, unrouted))

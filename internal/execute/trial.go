@@ -35,7 +35,7 @@ func (l *layer) beginTrial(ctx context.Context) error {
 }
 
 func (l *layer) unwritten() []*config {
-	return lists.Filter(lists.Map(l.Tries, func(c *plan.Config) *config { return l.execution.config(c.Key()) }), (*config).unwritten)
+	return lists.Filter(lists.Map(l.Tries, func(c *plan.Config) *config { return l.execution.configByKey[c.Key()] }), (*config).unwritten)
 }
 
 func (l *layer) copyConfig(ctx context.Context, c *plan.Config) (denial string, err error) {
@@ -112,5 +112,5 @@ func (l *layer) endTrial(ctx context.Context, moves ...plan.Move) error {
 }
 
 func (l *layer) writeLive(ctx context.Context, c *config, why string) error {
-	return l.writeWithRetries(ctx, c.Change, func(ctx context.Context) error { return l.execution.writeConfig(ctx, c, why) })
+	return l.writeWithRetries(ctx, c.Change, func(ctx context.Context) error { return l.execution.writeConfig(ctx, c, nil, why) })
 }

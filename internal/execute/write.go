@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
@@ -26,8 +28,9 @@ func (l *layer) write(ctx context.Context) error {
 		if n < 0 {
 			n = len(rest)
 		}
+		listed := l.store.Cluster.Prefetch(ctx, plan.Resources(rest[:n]))
 		err := cluster.Each(ctx, rest[:n], func(_ int, c plan.Change) error {
-			return l.writeWithRetries(ctx, c, func(ctx context.Context) error { return l.apply(ctx, c) })
+			return l.writeWithRetries(ctx, c, func(ctx context.Context) error { return l.apply(ctx, c, listed[c.Key()]) })
 		})
 		if err != nil {
 			return err
@@ -37,15 +40,16 @@ func (l *layer) write(ctx context.Context) error {
 	return nil
 }
 
-func (l *layer) apply(ctx context.Context, c plan.Change) error {
-	p := l.execution.prepared.Plan
-	if r := l.rollouts[c.Key()]; c.Applied || r != nil && r.Stepped() || p.Switches(c.Key()) || p.HoldsBack(c.Key()) {
+// apply writes one resource. Listed is its live object, if that has just been read.
+func (l *layer) apply(ctx context.Context, c plan.Change, listed *unstructured.Unstructured) error {
+	config := l.execution.configByKey[c.Key()]
+	if r := l.rollouts[c.Key()]; c.Applied || r != nil && r.Stepped() || l.execution.prepared.Plan.Switches(c.Key()) || config != nil && config.HeldBack() {
 		return nil
 	} else if r != nil {
 		return r.Lift(ctx)
 	}
-	if config := l.execution.config(c.Key()); config != nil {
-		return l.execution.writeConfig(ctx, config, "")
+	if config != nil {
+		return l.execution.writeConfig(ctx, config, listed, "")
 	}
 	client := l.store.Cluster
 	if c.Rerun {
@@ -54,6 +58,7 @@ func (l *layer) apply(ctx context.Context, c plan.Change) error {
 			return err
 		}
 		l.report.Info("deleted %s, to run it again", c.Key())
+		listed = nil
 		if err := client.AwaitGone(ctx, l.store.Timeout, c.Key()); err != nil {
 			return err
 		}
@@ -64,7 +69,7 @@ func (l *layer) apply(ctx context.Context, c plan.Change) error {
 			return err
 		}
 	}
-	if err := l.store.Helm.Apply(ctx, c.Previous, c.Unstructured); err != nil {
+	if err := l.store.Helm.ApplyOver(ctx, c.Previous, c.Unstructured, listed); err != nil {
 		return err
 	}
 	return client.AwaitKinds(ctx, []manifest.Resource{c.Resource})

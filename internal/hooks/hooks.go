@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -210,12 +211,18 @@ func (r Runner) await(ctx context.Context, e *execution, start time.Time) error 
 	wait := readiness.NewWait(e.timeout, start, readiness.Terms{})
 	var passed time.Time
 	toldLate := false
+	underQuota := sync.OnceValue(func() bool { return r.Cluster.UnderQuota(ctx, e.key.Namespace) })
 	return r.Cluster.Until(ctx, func() (bool, error) {
 		subject, err := r.Cluster.Look(ctx, e.key)
 		if err != nil {
 			return false, err
 		}
 		subject.Declared = e.declared.Containers
+		// A pod's phase follows its end by about a second, for which a quota goes on counting the pod.
+		if pod, ok := subject.Object.(*corev1.Pod); ok && readiness.Completing(pod) && !underQuota() {
+			pod = pod.DeepCopy()
+			pod.Status.Phase, subject.Object = corev1.PodSucceeded, pod
+		}
 		e.verdict = readiness.JudgeRun(subject)
 		e.verdict.Progress = 0 // the timeout is for the whole run
 		if e.verdict.Late && !toldLate {

@@ -47,8 +47,12 @@ type Round struct {
 	Aims []Aim
 	// Configs has the copies that steered tests read in place of ConfigMaps and Secrets.
 	Configs manifest.Copies
-	// Since is when the release's own Services last got new endpoints.
-	Since time.Time
+	// Pulls has the pods that have pulled images for steered tests.
+	Pulls Pulls
+	// Since is when the release's own Services last got new endpoints. OldStopping is set if pods that
+	// have left those endpoints still run, and so would answer a node that has not heard of that yet.
+	Since       time.Time
+	OldStopping bool
 }
 
 // Test runs a round, one test at a time, until one fails. If the cluster denies a test, the others
@@ -138,9 +142,13 @@ func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) err
 			}
 			r.Report.AddTest(result)
 			return nil
-		case early && e.exited() && mayBeUnrouted(e.log):
-			r.Report.Info("%s may have started before its Service was routable; running it again", t.GetName())
-			result.Note = "it passed when run again, and may first have started before its Service was routable"
+		case early && e.exited() && (mayBeUnrouted(e.log) || round.OldStopping):
+			doubt := "started before its Service was routable"
+			if round.OldStopping {
+				doubt = "met an old pod that was stopping"
+			}
+			r.Report.Info("%s may have %s; running it again", t.GetName(), doubt)
+			result.Note = "it passed when run again, and may first have " + doubt
 			if err := cluster.Sleep(ctx, time.Until(routed.Add(routingDoubt))); err != nil {
 				return err
 			}
@@ -192,7 +200,7 @@ func (r Runner) attempt(ctx context.Context, round Round, t plan.Test, aim Aim) 
 		return r.runAsIs(ctx, round, t.Hook)
 	}
 	var e execution
-	steered := steer(t, aim, round.Configs, r.Tag)
+	steered := r.nearImages(ctx, steer(t, aim, round.Configs, r.Tag), t, round.Pulls)
 	err := tryPodOfJob(ctx, r.Cluster, steered, t)
 	if err == nil {
 		e, err = r.execute(ctx, manifest.Resource{Unstructured: steered, Source: t.Source, Added: t.Added})

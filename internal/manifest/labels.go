@@ -12,6 +12,7 @@ import (
 // Annotations that a chart may set.
 const (
 	StepsAnnotation     = OurPrefix + "steps"
+	SurgeAnnotation     = OurPrefix + "surge"
 	TestAnnotation      = OurPrefix + "test"
 	CompareAnnotation   = OurPrefix + "compare"
 	WaitAnnotation      = OurPrefix + "wait"
@@ -44,7 +45,7 @@ const OurPrefix = "progressive-helm.io/"
 
 // Settable lists the annotations that the settings can add to a resource.
 var Settable = []string{
-	StepsAnnotation, TestAnnotation, CompareAnnotation, WaitAnnotation, TimeoutAnnotation, OnDeleteAnnotation, OnFailureAnnotation,
+	StepsAnnotation, SurgeAnnotation, TestAnnotation, CompareAnnotation, WaitAnnotation, TimeoutAnnotation, OnDeleteAnnotation, OnFailureAnnotation,
 	DependsOnAnnotation, NeedsAnnotation, RecreateAnnotation, TryFirstAnnotation, RestartAnnotation, GroupAnnotation, GroupsAnnotation, WerfWeightAnnotation, SyncWaveAnnotation,
 	SuccessAnnotation, FailureAnnotation, KraneRolloutAnnotation, KraneTimeoutAnnotation,
 }

@@ -2,11 +2,13 @@ package plan
 
 import (
 	"errors"
+	"maps"
 
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
@@ -28,6 +30,8 @@ type Change struct {
 	// if the workload has been given a new template for that.
 	RestartOnConfig *bool
 	Restarted       bool
+	// Surge is "" unless a workload's annotation overrules the flag.
+	Surge Surge
 	// Recreates is set for a Job that is run again when it changes, and Rerun if it has.
 	Recreates, Rerun bool
 
@@ -46,18 +50,28 @@ type Change struct {
 	Decided *Stepping
 }
 
+// Resources returns what the changes write.
+func Resources(changes []Change) []manifest.Resource {
+	return lists.Map(changes, func(c Change) manifest.Resource { return c.Resource })
+}
+
 // Differs reports whether writing the resource changes the cluster.
 func (c Change) Differs() bool {
 	if c.Live == nil || c.Rerun {
 		return !c.Applied
 	}
-	live, after := c.Live.DeepCopy(), c.After.DeepCopy()
-	for _, o := range []*unstructured.Unstructured{live, after} {
-		o.SetManagedFields(nil)
-		o.SetResourceVersion("")
-		delete(o.Object, "status")
-	}
-	return !equality.Semantic.DeepEqual(live, after)
+	return c.Live != c.After && !equality.Semantic.DeepEqual(written(c.Live), written(c.After))
+}
+
+// written returns the parts of an object that a write is about. It shares them with the object.
+func written(o *unstructured.Unstructured) map[string]any {
+	parts := maps.Clone(o.Object)
+	metadata := maps.Clone(manifest.Section(parts, "metadata"))
+	delete(metadata, "managedFields")
+	delete(metadata, "resourceVersion")
+	delete(parts, "status")
+	parts["metadata"] = metadata
+	return parts
 }
 
 // OnFailure is what a workload asks for if the release fails.
@@ -84,6 +98,7 @@ func ChangeOf(r manifest.Resource, onDelete readiness.OnDelete) (Change, error) 
 			restart, err := equals("true", "false")(text)
 			return &restart, err
 		}),
+		manifest.Annotated(r, manifest.SurgeAnnotation, &c.Surge, ParseSurge),
 		readRecreate(r, &c.Recreates),
 	)
 }

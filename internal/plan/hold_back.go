@@ -45,11 +45,6 @@ func (p *Plan) holdBackConfigs() {
 	}
 }
 
-// HoldsBack reports whether an object is a ConfigMap or Secret that is written only after a preview.
-func (p *Plan) HoldsBack(key manifest.Key) bool {
-	return slices.ContainsFunc(p.Configs, func(c *Config) bool { return c.Key() == key && c.HeldBack() })
-}
-
 // PreviewsOf returns the layer's workloads whose preview pods read a changed object.
 func (l Layer) PreviewsOf(config *Config) []*Workload {
 	return lists.Filter(l.Movers(), func(w *Workload) bool { return w.Previews() && slices.Contains(config.Readers, w.Key()) })

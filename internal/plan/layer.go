@@ -53,7 +53,7 @@ func (p *Plan) planLayers(in Input, workloads, reconfigured []*Workload) {
 	changes := lists.Index(in.Changes, Change.Key)
 	o := in.Order
 	if o == nil {
-		o = order.Single(lists.Map(in.Changes, func(c Change) manifest.Resource { return c.Resource }))
+		o = order.Single(Resources(in.Changes))
 	}
 	o = withServicesMoved(o, changes, workloads)
 

@@ -55,6 +55,9 @@ func (l Layer) stepsOf(w *Workload) (steps []string) {
 			}
 		}
 	}
+	if w.SurgePods > 0 && (steps != nil || w.Passed) {
+		return append(steps, fmt.Sprintf("%s (surging by %s)", Everything, report.Count(w.SurgePods, "pod")))
+	}
 	return append(steps, Everything.String())
 }
 

@@ -6,6 +6,7 @@ package plan
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/lists"
@@ -21,7 +22,8 @@ type Settings struct {
 	Checks    []Check      `json:"checks,omitempty"`
 	NoCompare bool         `json:"noCompare,omitempty"`
 	// RestartOnConfig gives new pods to the workloads whose configuration changes.
-	RestartOnConfig bool `json:"restartOnConfig,omitempty"`
+	RestartOnConfig bool  `json:"restartOnConfig,omitempty"`
+	Surge           Surge `json:"surge,omitempty"`
 }
 
 // Input is everything that a plan depends on.
@@ -32,6 +34,8 @@ type Input struct {
 	Install bool
 	// Rollback is true for a return to an earlier revision, which has no steps and no tests.
 	Rollback bool
+	// Dependency is true for a shared dependency, which another release follows.
+	Dependency bool
 	// NoHooks is true if no hook but the tests is to run.
 	NoHooks bool
 	// Assumed is true if no cluster was asked. See Assume.
@@ -93,6 +97,7 @@ func Build(in Input) (*Plan, error) {
 			reconfigured = append(reconfigured, w)
 		default:
 			workloads = append(workloads, w)
+			p.Warnings = append(p.Warnings, w.planSurge(in.Surge, around)...)
 		}
 	}
 	for _, w := range reconfigured {
@@ -154,4 +159,14 @@ func (p *Plan) Workloads() []*Workload {
 // Switches reports whether an object is a Service that is written only once some new pods are ready.
 func (p *Plan) Switches(key manifest.Key) bool {
 	return key.Is(manifest.Service) && slices.ContainsFunc(p.Workloads(), func(w *Workload) bool { return slices.Contains(w.Switches, key) })
+}
+
+// Images lists those that the release's workloads run.
+func (p *Plan) Images() (images []string) {
+	for _, c := range p.Changes() {
+		if template := c.Template(); template != nil && c.Key().IsWorkload() {
+			images = append(images, lists.Map(manifest.Containers(template.Spec), func(c corev1.Container) string { return c.Image })...)
+		}
+	}
+	return images
 }

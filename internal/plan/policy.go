@@ -95,6 +95,9 @@ func policyWarnings(in Input) ([]string, error) {
 		if _, set := c.Annotation(manifest.TryFirstAnnotation); set && !c.Key().IsConfig() {
 			warnings = append(warnings, fmt.Sprintf("%s is not a ConfigMap or Secret, so %s has no effect on it", c.Key(), manifest.TryFirstAnnotation))
 		}
+		if c.Surge != "" && !c.Key().Is(manifest.Deployment, manifest.DaemonSet) {
+			warnings = append(warnings, fmt.Sprintf("%s is not a Deployment or DaemonSet, so %s has no effect on it", c.Key(), manifest.SurgeAnnotation))
+		}
 		for _, key := range []string{manifest.OnFailureAnnotation, manifest.CompareAnnotation, manifest.RestartAnnotation} {
 			if _, set := c.Annotation(key); set && !c.Key().IsWorkload() {
 				warnings = append(warnings, fmt.Sprintf("%s is not a workload, so %s has no effect on it", c.Key(), key))

@@ -55,23 +55,30 @@ func planPreview(w *Workload, around relatedObjects) PreviewPod {
 }
 
 func cannotPreview(w *Workload, around relatedObjects) string {
-	pod := w.Next.Spec.Template.Spec
 	if !w.Key().Is(manifest.Deployment) {
 		return "only a Deployment can have one"
 	}
-	if claim := around.exclusiveClaim(w.Next); claim != "" {
-		return fmt.Sprintf("claim %s is not meant for two pods at once", claim)
+	if why := noSecondPod(w, around); why != "" {
+		return why
 	}
 	if w.NoSurge {
 		return "the chart allows no extra pod"
-	}
-	if pod.HostNetwork || slices.ContainsFunc(ports(pod), func(p corev1.ContainerPort) bool { return p.HostPort != 0 }) {
-		return "it listens on its node's ports"
 	}
 	for _, service := range w.Services {
 		if service.Spec.PublishNotReadyAddresses {
 			return fmt.Sprintf("Service/%s sends traffic to pods that are not ready", service.Name)
 		}
+	}
+	return ""
+}
+
+// noSecondPod says why a new pod may be unable to start beside an old one, or returns "".
+func noSecondPod(w *Workload, around relatedObjects) string {
+	if claim := around.exclusiveClaim(w.Next); claim != "" {
+		return fmt.Sprintf("claim %s is not meant for two pods at once", claim)
+	}
+	if pod := w.Next.Spec.Template.Spec; pod.HostNetwork || slices.ContainsFunc(ports(pod), func(p corev1.ContainerPort) bool { return p.HostPort != 0 }) {
+		return "it listens on its node's ports"
 	}
 	return ""
 }

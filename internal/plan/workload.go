@@ -51,6 +51,9 @@ type Stepping struct {
 	Compared    bool      `json:"compared,omitempty"`
 	Comparisons []Request `json:"comparisons,omitempty"`
 	Uncompared  string    `json:"uncompared,omitempty"`
+
+	// Passed is set once a new pod has passed a step with all of that step's tests.
+	Passed bool `json:"passed,omitempty"`
 }
 
 // Workload is a Deployment, StatefulSet or DaemonSet that needs new pods, or is reconfigured.
@@ -65,6 +68,8 @@ type Workload struct {
 	// Replicas is the size by which its steps are counted: the chart's, but for a stepped
 	// Deployment that grows, which does so only once its old pods have gone.
 	Replicas int
+	// SurgePods is how many extra pods it may have after its steps, or 0 if it keeps to the chart's maxSurge.
+	SurgePods int
 	// Services are those that select its new pods.
 	Services []*corev1.Service
 	// Unswitched has the changes of those Switches that are still to be written.

@@ -33,6 +33,7 @@ import (
 // Cluster is the part of a cluster.Client that changes nothing.
 type Cluster interface {
 	Get(context.Context, manifest.Key) (*unstructured.Unstructured, error)
+	Prefetch(context.Context, []manifest.Resource) map[manifest.Key]*unstructured.Unstructured
 	GetLike(context.Context, *unstructured.Unstructured) (*unstructured.Unstructured, error)
 	List(ctx context.Context, kind schema.GroupKind, namespace, selector string) ([]*unstructured.Unstructured, error)
 	Look(context.Context, manifest.Key) (readiness.Subject, error)
@@ -71,6 +72,8 @@ type Checker struct {
 	Report  *report.Recorder
 	Options state.RunOptions
 	Assume  Assumptions
+	// Dependency is set if the release is a shared dependency.
+	Dependency bool
 	// OpenGate makes a gate ready to be asked.
 	OpenGate func(plan.Gate) (*gate.Gate, error)
 	// HeadersOf fails if the environment lacks one of a check's headers.

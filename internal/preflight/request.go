@@ -100,7 +100,7 @@ func (c Checker) ForChart(d Draft, o ChartOptions, uses map[string]shared.Place)
 	if err != nil {
 		return Request{}, err
 	}
-	all := settings.Settings{Steps: c.Options.Steps, Checks: c.Options.Checks, OrderBy: o.OrderBy}.Over(files)
+	all := settings.Settings{Steps: c.Options.Steps, Surge: c.Options.Surge, Checks: c.Options.Checks, OrderBy: o.OrderBy}.Over(files)
 	if o.NoWeights {
 		all.Weights = new(false)
 	}
@@ -115,7 +115,7 @@ func (c Checker) ForChart(d Draft, o ChartOptions, uses map[string]shared.Place)
 		return r, err
 	}
 	r.memo = &state.Memo{OrderBy: all.OrderBy, Uses: uses, Secrets: d.secrets}
-	r.input.Steps, r.input.Checks = all.Steps, all.Checks
+	r.input.Steps, r.input.Surge, r.input.Checks = all.Steps, all.Surge, all.Checks
 	if r.input.Gates, err = all.Gates(resources); err != nil {
 		return r, err
 	}
@@ -156,7 +156,7 @@ func (c Checker) newRequest(d Draft) (Request, []manifest.Resource, error) {
 	previous := c.previous(d)
 	nowHooks := c.handOverToHooks(d, manifest.Without(previous, resources))
 	in := plan.Input{
-		Settings: c.Options.Settings, Install: d.Installs(), Rollback: d.Purpose == release.ToRollBack, NoHooks: c.Options.NoHooks,
+		Settings: c.Options.Settings, Install: d.Installs(), Rollback: d.Purpose == release.ToRollBack, Dependency: c.Dependency, NoHooks: c.Options.NoHooks,
 		Hooks: d.Revision.Hooks, Dropped: manifest.Without(previous, slices.Concat(resources, nowHooks)),
 	}
 	before := manifest.Index(previous)

@@ -17,8 +17,12 @@ import (
 
 // snapshot adds everything in the cluster that the plan depends on.
 func (c Checker) snapshot(ctx context.Context, in *plan.Input) error {
+	listed := c.Cluster.Prefetch(ctx, plan.Resources(in.Changes))
 	err := cluster.Each(ctx, in.Changes, func(i int, change plan.Change) (err error) {
-		if change.Live, err = c.Cluster.GetLike(ctx, change.Unstructured); err != nil {
+		if change.Live = listed[change.Key()]; change.Live == nil {
+			change.Live, err = c.Cluster.GetLike(ctx, change.Unstructured)
+		}
+		if err != nil {
 			return fmt.Errorf("reading %s: %w", change.Key(), err)
 		}
 		if change.Live != nil && change.Key().IsWorkload() {

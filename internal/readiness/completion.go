@@ -15,6 +15,12 @@ import (
 // SidecarGrace is how long an injected container is given to end by itself, where its end would matter.
 const SidecarGrace = 30 * time.Second
 
+// Completing reports whether the kubelet has found that a pod has succeeded, but keeps the phase
+// back until it has taken the pod's sandbox down.
+func Completing(pod *corev1.Pod) bool {
+	return !ended(pod) && condition(pod, corev1.ContainersReady).Reason == "PodCompleted"
+}
+
 // judgeCompletion lets a pod crash as often as its restart policy allows: that
 // is how hooks retry.
 func judgeCompletion(pod *corev1.Pod, events Events, clock Clock) Verdict {

@@ -122,7 +122,7 @@ func (c container) probeFailure(probe string) *corev1.Event {
 }
 
 // trouble says what keeps the container from being ready, if anything is known to.
-func (c container) trouble() Verdict {
+func (c container) trouble(clock Clock) Verdict {
 	if v := c.cannotStart(); v.Reason != "" {
 		return v
 	}
@@ -136,7 +136,22 @@ func (c container) trouble() Verdict {
 	// Between two crashes, it has the trouble of those that have just crashed.
 	running := c.unready()
 	running.Fault = cmp.Or(v.Fault, running.Fault)
+	if c.RestartCount == 0 && clock.Now.Sub(c.State.Running.StartedAt.Time) < c.dueAfter() {
+		running.Short = starting(c.pod)
+	}
 	return running
+}
+
+// dueAfter returns how long the container may run before it is news that it is not ready.
+func (c container) dueAfter() time.Duration {
+	const slack = 10
+	seconds := int64(slack)
+	if p := c.spec.StartupProbe; p != nil && (c.Started == nil || !*c.Started) {
+		seconds = int64(p.InitialDelaySeconds) + int64(p.PeriodSeconds)*int64(p.FailureThreshold)
+	} else if p := c.spec.ReadinessProbe; p != nil {
+		seconds += int64(p.InitialDelaySeconds) + int64(p.PeriodSeconds)
+	}
+	return time.Duration(seconds) * time.Second
 }
 
 // runsUnready ends the fault of a container that runs, and is not ready.

@@ -37,11 +37,15 @@ func Diagnose(pod *corev1.Pod, events Events, clock Clock) Verdict {
 // diagnoseStart is Diagnose without the count of crashes.
 func diagnoseStart(pod *corev1.Pod, events Events, clock Clock) Verdict {
 	ofPod := []Verdict{unscheduled(pod), unmounted(pod, events, clock)}
-	ofContainers := lists.Map(statuses(pod), func(status corev1.ContainerStatus) Verdict { return newContainer(pod, status, events).trouble() })
+	ofContainers := lists.Map(statuses(pod), func(status corev1.ContainerStatus) Verdict { return newContainer(pod, status, events).trouble(clock) })
 	v := slices.MinFunc(slices.Concat(ofPod, ofContainers, []Verdict{diagnoseGates(pod)}), bySeverity)
-	v.Pod, v.Reason = pod.Name, cmp.Or(v.Reason, fmt.Sprintf("pod %s is starting", pod.Name))
+	if v.Pod = pod.Name; v.Reason == "" {
+		v.Reason, v.Short = starting(pod), starting(pod)
+	}
 	return v
 }
+
+func starting(pod *corev1.Pod) string { return fmt.Sprintf("pod %s is starting", pod.Name) }
 
 func unscheduled(pod *corev1.Pod) Verdict {
 	why := Unschedulable(pod)
@@ -182,7 +186,7 @@ func worstOf(verdicts ...Verdict) Verdict {
 // before mere news. What is late comes before the failures that it may cause.
 func bySeverity(a, b Verdict) int {
 	rank := func(v Verdict) int {
-		return slices.Index([]bool{v.State == Failed && !v.Mendable, v.Late, v.State == Failed, v.Fault != "", v.Reason != "", true}, true)
+		return slices.Index([]bool{v.State == Failed && !v.Mendable, v.Late, v.State == Failed, v.Fault != "" && v.Short == "", v.Fault != "", v.Reason != "", true}, true)
 	}
 	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Grace, b.Grace))
 }

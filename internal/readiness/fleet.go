@@ -95,6 +95,9 @@ func (f Fleet) RevisionOf(labels map[string]string) string {
 	return labels[appsv1.ControllerRevisionHashLabelKey]
 }
 
+// Makes reports whether a ReplicaSet is that of the present template.
+func (f Fleet) Makes(set *appsv1.ReplicaSet) bool { return f.RevisionOf(set.Labels) == f.Revision }
+
 // Observed reports whether the status describes the present spec.
 func (f Fleet) Observed() bool { return f.Status.ObservedGeneration >= f.Generation }
 
@@ -139,7 +142,7 @@ func (f Fleet) MinReady() time.Duration { return time.Duration(f.Spec.MinReadySe
 // CannotCreate returns why the API server refuses a Deployment's new pods, or "".
 func (f Fleet) CannotCreate() string {
 	for _, set := range f.ReplicaSets {
-		if why := replicaFailure(set); why != "" && f.RevisionOf(set.Labels) == f.Revision {
+		if why := replicaFailure(set); why != "" && f.Makes(set) {
 			return why
 		}
 	}

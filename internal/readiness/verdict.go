@@ -28,6 +28,8 @@ const (
 type Verdict struct {
 	State  State
 	Reason string
+	// Short stands for Reason in a progress line. It is "" unless pods are only starting, with nothing overdue.
+	Short string
 	// Pod and Container say where to look for evidence, if anywhere.
 	Pod, Container string
 	// Remedy is what a user can do about it.
@@ -59,6 +61,14 @@ type Verdict struct {
 	Outlived bool
 	// Caveat says what a resource that is ready has been let off.
 	Caveat string
+}
+
+// Counting puts a count of pods before the reason. While they are only starting, the count says enough.
+func (v Verdict) Counting(count string) Verdict {
+	if v.Reason = because(count, v.Reason); v.Short != "" {
+		v.Short = count
+	}
+	return v
 }
 
 // Subject is an object together with what bears on its verdict.
@@ -164,9 +174,10 @@ func unlessDeleted(s Subject, v Verdict) Verdict {
 const recent = 10 * time.Minute
 
 // Glance is Judge for someone who has not been following the object, and asks
-// whether it works now. So the pods that a rollout leaves alone count too, and a
-// failure's grace runs from its onset.
+// whether it works now. So the pods that a rollout leaves alone count too, old pods
+// that are stopping do not, and a failure's grace runs from its onset.
 func Glance(s Subject, p Policy, now time.Time) Verdict {
+	p.LetsStop = true
 	return Glancing(now, func(clock Clock) Verdict {
 		v := Judge(s, p, clock)
 		if _, isWorkload := s.Object.(*manifest.Workload); isWorkload && v.State == Ready && len(p.Success) == 0 {

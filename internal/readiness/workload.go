@@ -35,7 +35,7 @@ func (f Fleet) Judge(p Policy, clock Clock) Verdict {
 	}
 
 	v := f.JudgeNew(want, 0, clock)
-	present := func(pod *corev1.Pod) bool { return !Gone(pod, clock.Now) }
+	present := func(pod *corev1.Pod) bool { return Staying(pod) || !p.LetsStop && !Gone(pod, clock.Now) }
 	left, surplus := Count(f.Old, present)-len(spared), max(Count(f.New, present)-f.Desired(), 0)
 	v.Progress -= left + surplus
 	v.Allowance += f.MinReady()
@@ -57,6 +57,8 @@ func (f Fleet) Judge(p Policy, clock Clock) Verdict {
 		v.State, v.Reason = Progressing, v.Reason+", "+rest
 		v.Steady = Count(f.Old, Staying) == len(spared) && Count(f.New, Staying) == want
 		v.Remedy = "look for pods that are slow to stop, and check its minReadySeconds"
+	} else if stopping := Count(f.Old, Terminating); p.LetsStop && stopping > 0 {
+		v.Reason += fmt.Sprintf(", %d old stopping", stopping)
 	}
 	return v
 }
@@ -97,7 +99,7 @@ func (f Fleet) JudgeNew(want int, minReady time.Duration, clock Clock) Verdict {
 	if ready < want {
 		v = f.Trouble(f.New, clock)
 	}
-	v.Reason = because(fmt.Sprintf("%d of %d new pods ready", min(ready, want), want), v.Reason)
+	v = v.Counting(fmt.Sprintf("%d of %d new pods ready", min(ready, want), want))
 	v.Progress, v.Allowance = min(ready, want), v.Allowance+allowance
 	return v
 }
@@ -109,9 +111,7 @@ func (f Fleet) judgeService(required Required, clock Clock) Verdict {
 	if ready >= max(required.Of(f.Workload, f.Desired()), min(f.Desired(), 1)) {
 		return Verdict{State: Ready}
 	}
-	v := f.Trouble(f.Pods(), clock)
-	v.Reason = because(fmt.Sprintf("%d of %d pods ready", ready, f.Desired()), v.Reason)
-	return v
+	return f.Trouble(f.Pods(), clock).Counting(fmt.Sprintf("%d of %d pods ready", ready, f.Desired()))
 }
 
 // Trouble gives the worst news about the pods, and about those that its controller

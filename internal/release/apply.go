@@ -31,13 +31,28 @@ const (
 // object three times.
 func (r *Release) Apply(ctx context.Context, previous, next *unstructured.Unstructured) error {
 	live, err := r.cluster.GetLike(ctx, next)
-	if err == nil {
-		err = r.checkEdits(previous, next, live)
-	}
 	if err != nil {
 		return err
 	}
-	after, err := r.write(ctx, r.cluster, previous, next, live)
+	return r.apply(ctx, previous, next, live, false)
+}
+
+// ApplyOver is Apply for an object that has been read a moment ago. It reads the object again
+// only if listed is nil, or the object has changed before the patch lands.
+func (r *Release) ApplyOver(ctx context.Context, previous, next, listed *unstructured.Unstructured) error {
+	if listed != nil {
+		if err := r.apply(ctx, previous, next, listed, true); !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	return r.Apply(ctx, previous, next)
+}
+
+func (r *Release) apply(ctx context.Context, previous, next, live *unstructured.Unstructured, ifUnchanged bool) error {
+	if err := r.checkEdits(previous, next, live); err != nil {
+		return err
+	}
+	after, err := r.write(ctx, r.cluster, previous, next, live, ifUnchanged)
 	// A workload is also written by its rollout.
 	r.intact.Store(manifest.KeyOf(next), err == nil && after == live && !cluster.Patched(live) && !manifest.KeyOf(live).IsWorkload())
 	return err
@@ -47,7 +62,7 @@ func (r *Release) Apply(ctx context.Context, previous, next *unstructured.Unstru
 // exist. If the server cannot or will not say, it returns the server's error
 // beside a result worked out locally, which lacks the server's defaults.
 func (r *Release) Try(ctx context.Context, previous, next, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	after, refusal := r.write(ctx, r.cluster.DryRun(), previous, next, live)
+	after, refusal := r.write(ctx, r.cluster.DryRun(), previous, next, live, false)
 	if refusal != nil {
 		return r.Guess(previous, next, live), refusal
 	}
@@ -70,7 +85,7 @@ func (r *Release) Guess(previous, next, live *unstructured.Unstructured) *unstru
 	return after
 }
 
-func (r *Release) write(ctx context.Context, c *cluster.Client, previous, next, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (r *Release) write(ctx context.Context, c *cluster.Client, previous, next, live *unstructured.Unstructured, ifUnchanged bool) (*unstructured.Unstructured, error) {
 	next = r.withOwnership(next)
 	if live == nil {
 		next.SetResourceVersion("") // a chart may copy a whole object by lookup
@@ -86,6 +101,10 @@ func (r *Release) write(ctx context.Context, c *cluster.Client, previous, next, 
 		return nil, err
 	case p.empty() || p.changesNothing(live):
 		return live, nil
+	case ifUnchanged:
+		if p, err = p.requiring(live.GetResourceVersion()); err != nil {
+			return nil, err
+		}
 	}
 	return c.Patch(ctx, next, p.kind, p.data)
 }

@@ -131,8 +131,9 @@ func Temporary(ctx context.Context, s *store.Store, revision *release.Revision) 
 
 // Leftovers follows the end of a revision. It deletes the temporary objects and the journal, gives
 // Helm 4 its fields back, and supersedes the deployed revisions of the given history. It only warns, as
-// the next run tries again.
-func Leftovers(ctx context.Context, s *store.Store, ended *release.Revision, replaced release.History) {
+// the next run tries again. It waits for a pod to stop only under a quota, where that pod could keep
+// the next command's pods out, and returns the objects that it has not waited for.
+func Leftovers(ctx context.Context, s *store.Store, ended *release.Revision, replaced release.History) (stopping []manifest.Key) {
 	deleted, errTemporary := Temporary(ctx, s, ended)
 	errFields := s.Helm.ReturnFields(ctx, ended)
 	errRecords := s.Helm.Supersede(replaced)
@@ -141,11 +142,14 @@ func Leftovers(ctx context.Context, s *store.Store, ended *release.Revision, rep
 		s.Report.Warn("cleaning up did not finish: %v", err)
 	}
 	for _, key := range deleted {
-		if key.Is(manifest.Pod) {
-			s.Report.Info("waiting for %s to stop", key)
+		if key.Is(manifest.Pod) && s.Cluster.UnderQuota(ctx, key.Namespace) {
+			s.Report.Info("waiting for %s to stop, as a quota may count it", key)
+			AwaitGone(ctx, s, []manifest.Key{key})
+		} else {
+			stopping = append(stopping, key)
 		}
 	}
-	AwaitGone(ctx, s, deleted)
+	return stopping
 }
 
 // Deferred makes the deletions that a journal puts off until its revision is deployed.

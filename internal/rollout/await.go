@@ -3,6 +3,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -123,7 +124,9 @@ func (d Driver) Await(ctx context.Context, goals []Goal) error {
 		if standing.State == readiness.Failed {
 			return false, d.explain(ctx, unready, standing.Stalled, goals[standing.Culprit].Timeout > 0)
 		}
-		d.Report.Waiting(cluster.Brief(unready))
+		first := unready[0]
+		first.Reason = cmp.Or(first.Short, first.Reason)
+		d.Report.Waiting(cluster.Brief(append([]cluster.Finding{first}, unready[1:]...)))
 		return false, nil
 	})
 	if err != nil && ctx.Err() != nil && standing.State != readiness.Failed {

@@ -18,7 +18,7 @@ type hold interface {
 	advance(f readiness.Fleet, pods int, now time.Time) move
 }
 
-// spec has whole values for top-level fields of a workload's spec.
+// spec has whole values for fields of a workload's spec. A slash leads to a field within another.
 type spec map[string]any
 
 func holdFor(w *plan.Workload, conceded concession) hold {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,9 +43,33 @@ func PreviewPod(w *plan.Workload, tag string, lifetime time.Duration, copies man
 	maps.Copy(pod.Labels, w.Preview.Labels)
 	pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: previewGate})
 	pod.Spec.ActiveDeadlineSeconds = new(int64(lifetime.Seconds()))
+	if len(w.Services) > 0 && w.Preview.Exposed == "" {
+		skipDraining(&pod.Spec)
+	}
 	o := manifest.From(pod)
 	copies.Redirect(o)
 	return o
+}
+
+var (
+	onlySleeps = regexp.MustCompile(`^((/usr)?(/bin/)?(ba)?sh -c )?((/usr)?/bin/)?sleep \d+s?;?$`)
+	digits     = regexp.MustCompile(`\d+`)
+)
+
+// skipDraining takes the time out of a preStop hook that only sleeps until the Services have let go of the pod.
+// The program still has its whole grace period. With several containers, one may be sleeping for another to finish.
+func skipDraining(pod *corev1.PodSpec) {
+	if len(pod.Containers) != 1 || pod.Containers[0].Lifecycle == nil {
+		return
+	}
+	switch hook := pod.Containers[0].Lifecycle.PreStop; {
+	case hook == nil:
+	case hook.Sleep != nil:
+		hook.Sleep.Seconds = 0
+	case hook.Exec != nil && onlySleeps.MatchString(strings.TrimSpace(strings.Join(hook.Exec.Command, " "))):
+		last := &hook.Exec.Command[len(hook.Exec.Command)-1]
+		*last = digits.ReplaceAllString(*last, "0")
+	}
 }
 
 // StartPreview creates the preview pod, which stops by itself after lifetime
@@ -168,10 +194,7 @@ func (r *Rollout) MakeWay(ctx context.Context) error {
 	if r.preview == nil {
 		return nil
 	}
-	if !r.Alone {
-		return r.endPreview(ctx)
-	}
-	if quotas, err := r.driver.Cluster.List(ctx, manifest.Quota, r.GetNamespace(), ""); err != nil || len(quotas) > 0 {
+	if !r.Alone || r.driver.Cluster.UnderQuota(ctx, r.GetNamespace()) {
 		return r.endPreview(ctx)
 	}
 	return r.deletePreview(ctx)

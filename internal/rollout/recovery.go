@@ -3,7 +3,6 @@ package rollout
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -68,8 +67,7 @@ func (r recovery) judge(clock readiness.Clock) readiness.Verdict {
 	lingering := "the failed release still has " + report.Count(len(r.bad), "pod")
 	switch {
 	case r.ready < r.want:
-		v = r.Trouble(r.good, clock)
-		v.Reason = strings.TrimSuffix(fmt.Sprintf("%d of %d previous pods ready: %s", r.ready, r.want, v.Reason), ": ")
+		v = r.Trouble(r.good, clock).Counting(fmt.Sprintf("%d of %d previous pods ready", r.ready, r.want))
 		if len(r.bad) > 0 {
 			v.Reason += "; " + lingering
 		}

@@ -40,6 +40,9 @@ type Rollout struct {
 	oldStopping time.Time
 	// resizing is set from the end of a Deployment's hold until it has the chart's size and strategy.
 	resizing bool
+	surge    surge
+	// letsStop is set if the rollout ends once its old pods have left the endpoints.
+	letsStop bool
 	// unswitched has the Services that are still to be written.
 	unswitched []plan.Change
 	// proven is set once a new pod has been ready, and stoodIn once a preview pod has been made for want of any other.
@@ -51,9 +54,15 @@ func (d Driver) New(w *plan.Workload) *Rollout {
 	return &Rollout{Workload: w, driver: d, unswitched: w.Unswitched, copies: manifest.Copies{}}
 }
 
-// Held returns a workload as it is first written: with the new template, and
-// held at the first of its steps that replaces a pod.
-func Held(w *plan.Workload) (manifest.Resource, error) { return withSpec(w, firstHold(w, nothing)) }
+// Held returns a workload as its pending revision shows it: with the new template, held at the
+// first of its steps that replaces a pod, and with the fields that a surge sets.
+func Held(w *plan.Workload) (manifest.Resource, error) {
+	held, err := withSpec(w, firstHold(w, nothing))
+	if w.SurgePods > 0 {
+		showSurge(w, held.Unstructured)
+	}
+	return held, err
+}
 
 func withSpec(w *plan.Workload, hold spec) (manifest.Resource, error) {
 	held := w.Clone()
@@ -173,70 +182,6 @@ func (r *Rollout) Reach(step plan.Step) Goal {
 		return v, holdFor(r.Workload, r.conceded).advance(f, pods, clock.Now).on(r.Key()), nil
 	})
 	return r.switching(goal.OrYielding(r.yield), true)
-}
-
-// Complete is the goal that the rollout has ended. It follows Lift.
-func (r *Rollout) Complete() Goal {
-	tidying := false
-	return r.switching(r.goal(func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
-		s, err := r.driver.Cluster.Look(ctx, r.Key())
-		if err != nil || s.Object == nil || s.Deleted {
-			return readiness.Judge(s, r.Policy, clock), nil, err
-		}
-		f := readiness.NewFleet(s)
-		if v, writes, err := r.emptied(ctx, f, clock); v.State != readiness.Ready {
-			return v, writes, err
-		}
-		clock = r.afterOldPods(f, clock)
-		v := readiness.Judge(s, r.Policy, clock)
-		// A Service that publishes unready addresses leads to a pod until the pod has gone.
-		v.Steady = v.Steady && !slices.ContainsFunc(r.Services, func(s *corev1.Service) bool { return s.Spec.PublishNotReadyAddresses })
-		switch {
-		case r.resizing && (v.State == readiness.Ready || v.State == readiness.Progressing && f.Current() && !slices.ContainsFunc(f.Old, readiness.Staying)):
-			v.State, v.Steady = readiness.Progressing, false
-			return v, []Write{Do(r.endResizing)}, nil
-		case r.Driven() && f.Current() && slices.ContainsFunc(f.Old, readiness.Staying):
-			if v.State == readiness.Ready {
-				v = f.Judge(r.Policy, clock) // no check of the chart's ends the drive half-way
-			}
-			v.Allowance += r.Warmup
-			if v.State == readiness.Failed {
-				return v, nil, nil
-			}
-			return v, evictionHold{r.Workload}.advance(f, f.Desired(), clock.Now).on(r.Key()), nil
-		case v.State != readiness.Ready:
-			v.Steady = v.Steady || tidying && !f.Observed() // tidying changes no pod
-			return v, unblock(f, clock.Now).on(r.Key()), nil
-		case r.stillHeld(f):
-			return readiness.Verdict{Reason: "it still has the hold that stops its rollout", Remedy: "find out what undoes changes to its spec, such as a mutating webhook"}, nil, nil
-		default:
-			v.Steady, tidying = true, true
-			v, writes := tidy(f, v, r.Next.Spec.ProgressDeadlineSeconds)
-			return v, writes, nil
-		}
-	}), false)
-}
-
-// stillHeld reports whether the live workload has a hold of this rollout. A held StatefulSet or
-// DaemonSet looks ready, though some of its pods are old.
-func (r *Rollout) stillHeld(f readiness.Fleet) bool {
-	return r.Stepped() && HasHold(f.Workload, r.Next)
-}
-
-// tidy returns the writes that remove the last traces of a hold from a Deployment that has settled.
-// The verdict stands only once the Deployment has its own deadline back.
-func tidy(f readiness.Fleet, v readiness.Verdict, deadline int) (_ readiness.Verdict, writes []Write) {
-	for _, set := range f.ReplicaSets {
-		if set.Spec.MinReadySeconds == heldMinReady {
-			key := manifest.NewKey(manifest.ReplicaSet, set.Namespace, set.Name)
-			writes = append(writes, move{set: spec{"minReadySeconds": f.Spec.MinReadySeconds}}.on(key)...)
-		}
-	}
-	if f.Spec.ProgressDeadlineSeconds != heldDeadline || deadline == heldDeadline {
-		return v, writes
-	}
-	v.State = readiness.Progressing
-	return v, append(writes, move{set: spec{deadlineField: deadline}}.on(f.Key())...)
 }
 
 // Pods returns the pods that have the new template and are staying: those that

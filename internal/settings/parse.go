@@ -38,6 +38,7 @@ func read(name string, data []byte, ofChart bool) (Settings, error) {
 	if err == nil && !empty(root) {
 		err = readKeys(root, readers{
 			"steps":     optional(func(list *yaml.Node) error { return s.readSteps(list, parseSteps) }),
+			"surge":     optional(scalar("surge", &s.Surge, plan.ParseSurge)),
 			"gates":     optional(readGates),
 			"order-by":  optional(scalar("order-by", &s.OrderBy, ParseOrderBy)),
 			"weights":   optional(boolean("weights", &s.Weights)),

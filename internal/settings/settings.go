@@ -23,6 +23,7 @@ const ChartFile = "progressive-helm.yaml"
 type Settings struct {
 	// Steps is nil unless a file gives them.
 	Steps []plan.Step
+	Surge plan.Surge
 	// OrderBy is the annotation that gives waves, or "".
 	OrderBy string
 	// Weights is nil unless a file says whether the subcharts' weights give their order.
@@ -59,7 +60,7 @@ func (s Settings) Over(weaker Settings) Settings {
 	if s.Steps == nil {
 		s.Steps = weaker.Steps
 	}
-	s.OrderBy, s.Weights = cmp.Or(s.OrderBy, weaker.OrderBy), cmp.Or(s.Weights, weaker.Weights)
+	s.Surge, s.OrderBy, s.Weights = cmp.Or(s.Surge, weaker.Surge), cmp.Or(s.OrderBy, weaker.OrderBy), cmp.Or(s.Weights, weaker.Weights)
 	s.rules, s.edges = slices.Concat(weaker.rules, s.rules), slices.Concat(weaker.edges, s.edges)
 	s.Checks = slices.Concat(weaker.Checks, s.Checks)
 	s.gates = slices.Concat(slices.DeleteFunc(slices.Clone(weaker.gates), func(g gate) bool { return s.hasGate(g.Name) }), s.gates)

@@ -69,7 +69,7 @@ func (o RunOptions) HooksFor(revision *release.Revision, event manifest.Event) [
 func (o RunOptions) ForDependency() RunOptions {
 	o.Settings = plan.Settings{
 		Steps: slices.DeleteFunc(slices.Clone(o.Steps), plan.Step.Pauses), Tests: plan.TestSettings{None: o.Tests.None},
-		NoCompare: o.NoCompare, RestartOnConfig: o.RestartOnConfig,
+		NoCompare: o.NoCompare, RestartOnConfig: o.RestartOnConfig, Surge: o.Surge,
 	}
 	o.TakeOwnership, o.Description, o.TakesOver = false, "", false
 	return o

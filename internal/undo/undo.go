@@ -60,7 +60,7 @@ type rollback struct {
 	// spared marks the objects that stay as they are.
 	spared map[manifest.Key]bool
 	// postponed lists the objects that one of the release's webhooks has kept from being written,
-	// and stopping the Jobs that have been deleted.
+	// and stopping the Jobs and temporary objects that have been deleted, and must go before the rollback ends.
 	postponed, stopping []manifest.Key
 	// shortfall is why the base is not wholly back, where trying again would not help. The failed
 	// revision is ended all the same, to let a fix in.
@@ -127,7 +127,10 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 	writes, cancel := cluster.WindDown(ctx)
 	defer cancel()
 	// A bad preview pod may be consuming real queues, so it goes first.
-	_, errTemporary := remove.Temporary(writes, u.Store, u.Failed)
+	temporary, errTemporary := remove.Temporary(writes, u.Store, u.Failed)
+	if len(u.Journal.Created) > 0 || u.restored != nil && len(u.HooksFor(u.restored, manifest.PostRollback)) > 0 {
+		u.stopping = temporary // the pod may need those objects to finish its work, and must not meet those hooks
+	}
 	lookAtJobs(ctx, u.Cluster, u.jobs)
 	if u.restored != nil && len(manifest.HooksFor(u.restored.Hooks, manifest.PreRollback)) > 0 {
 		u.settleHooks(ctx) // one hook often serves both the upgrade and the rollback
