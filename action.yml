@@ -217,6 +217,8 @@ inputs:
     description: "for deploy, plan: \"preview\", pod counts, percentages, times to soak and \"pause\"; 100% is implied at the end (preview,10% by default)"
   supersede:
     description: "for deploy, plan: abort a paused rollout instead of refusing"
+  surge:
+    description: "for deploy, plan: extra pods that a Deployment or DaemonSet may have once its steps have passed, in place of its maxSurge (N, N%)"
   take-ownership:
     description: "for deploy, plan: adopt objects that exist and are not the release's"
   test-retries:

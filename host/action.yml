@@ -137,6 +137,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_SPARE_KEPT: ${{ inputs.spare_kept || inputs.spare-kept }}
         PROGRESSIVE_HELM_INPUT_STEPS: ${{ inputs.steps }}
         PROGRESSIVE_HELM_INPUT_SUPERSEDE: ${{ inputs.supersede }}
+        PROGRESSIVE_HELM_INPUT_SURGE: ${{ inputs.surge }}
         PROGRESSIVE_HELM_INPUT_TAKE_OWNERSHIP: ${{ inputs.take_ownership || inputs.take-ownership }}
         PROGRESSIVE_HELM_INPUT_TEST_RETRIES: ${{ inputs.test_retries || inputs.test-retries }}
         PROGRESSIVE_HELM_INPUT_TIMEOUT: ${{ inputs.timeout }}
@@ -273,6 +274,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_SPARE_KEPT: ${{ inputs.spare_kept || inputs.spare-kept }}
         PROGRESSIVE_HELM_INPUT_STEPS: ${{ inputs.steps }}
         PROGRESSIVE_HELM_INPUT_SUPERSEDE: ${{ inputs.supersede }}
+        PROGRESSIVE_HELM_INPUT_SURGE: ${{ inputs.surge }}
         PROGRESSIVE_HELM_INPUT_TAKE_OWNERSHIP: ${{ inputs.take_ownership || inputs.take-ownership }}
         PROGRESSIVE_HELM_INPUT_TEST_RETRIES: ${{ inputs.test_retries || inputs.test-retries }}
         PROGRESSIVE_HELM_INPUT_TIMEOUT: ${{ inputs.timeout }}
@@ -493,6 +495,8 @@ inputs:
     description: "for deploy, plan: \"preview\", pod counts, percentages, times to soak and \"pause\"; 100% is implied at the end (preview,10% by default)"
   supersede:
     description: "for deploy, plan: abort a paused rollout instead of refusing"
+  surge:
+    description: "for deploy, plan: extra pods that a Deployment or DaemonSet may have once its steps have passed, in place of its maxSurge (N, N%)"
   take-ownership:
     description: "for deploy, plan: adopt objects that exist and are not the release's"
   test-retries:

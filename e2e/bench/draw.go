@@ -12,9 +12,9 @@ var panels = []struct {
 	work   string
 	figure figure
 }{
-	{bad20, untilRestored}, {bad20, failedRequests},
-	{bad20, badPods}, {bad20, totalTime},
-	{good20, totalTime}, {unchanged1000, totalTime},
+	{bad20, totalTime}, {bad20, failedRequests},
+	{good20, totalTime}, {surged20, totalTime},
+	{unchanged1000, totalTime}, {configMaps2000, totalTime},
 }
 
 // draw returns an SVG of the medians, with a pair of bars for each panel.

@@ -9,15 +9,15 @@ import (
 )
 
 var measured = results{bad20: {
-	ours: {{failedRequests: 0, untilRestored: 9}, {failedRequests: 2, untilRestored: 4}, {failedRequests: 0, untilRestored: 5}},
-	helm: {{failedRequests: 300, untilRestored: 40}, {failedRequests: 300, untilRestored: 60}},
+	ours: {{failedRequests: 0, totalTime: 9}, {failedRequests: 2, totalTime: 2}, {failedRequests: 0, totalTime: 3}},
+	helm: {{failedRequests: 300, totalTime: 40}, {failedRequests: 300, totalTime: 60}},
 }}
 
 func TestTheTableHasMediansSpreadsAndRatios(t *testing.T) {
 	assert.Equal(t, `| bad | progressive-helm | Helm | ratio |
 |---|---|---|---|
 | failed requests | 0 (0 to 2) | 300 | 0.00 |
-| time until restored | 5.0 s (4.0 to 9.0) | 50.0 s (40.0 to 60.0) | 0.10 |
+| time until exit | 3.00 s (2.00 to 9.00) | 50.00 s (40.00 to 60.00) | 0.06 |
 `, measured[bad20].table("bad"))
 }
 
@@ -27,7 +27,7 @@ func TestOneBadRunMissesATargetAndWorkLeftOutMeetsNone(t *testing.T) {
 	assert.Equal(t, `| work | target | at most | measured | met |
 |---|---|---|---|---|
 | bad release, 20 replicas | failed requests, in any run | 0 | 2 | **no** |
-| bad release, 20 replicas | time until restored, to Helm's | 0.1 | 0.1 | yes |
+| bad release, 20 replicas | time until exit, to Helm's | 0.06 | 0.06 | yes |
 `, table)
 }
 
@@ -53,6 +53,6 @@ func TestTheChartsBarsAreToScale(t *testing.T) {
 	for _, bar := range svg.Bars[1:] {
 		widths = append(widths, bar.Width)
 	}
-	assert.Equal(t, []string{"20", "200", "0", "200"}, widths)
+	assert.Equal(t, []string{"12", "200", "0", "200"}, widths)
 	assert.Contains(t, svg.Texts, "bad release, 20 replicas: failed requests")
 }

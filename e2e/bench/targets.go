@@ -30,7 +30,7 @@ func (r results) targets() []target {
 		growth(bad60, bad20, totalTime, 1.2),
 		toHelms(good20, totalTime, 1),
 		worst(surged20, failedRequests, 0),
-		{surged20, totalTime.String() + ", to Helm's", median(surged20, totalTime) / r[good20].spread(helm, totalTime).median, 0.4},
+		toHelms(surged20, totalTime, 0.4),
 		{comparing, addedToStep.String(), median(comparing, addedToStep), 1},
 		{twoBranches, totalTime.String() + ", to the critical path", median(twoBranches, totalTime) / median(twoBranches, criticalPath), 1.25},
 		toHelms(unchanged100, totalTime, 1),

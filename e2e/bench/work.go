@@ -17,7 +17,7 @@ const (
 	webService = "r-web"
 
 	bad20, bad60                   = "bad release, 20 replicas", "bad release, 60 replicas"
-	good20, surged20               = "good release, 20 replicas", "good release, 20 replicas, with --surge"
+	good20, surged20               = "good release, 20 replicas", "good release, with --surge"
 	configMaps2000                 = "upgrade of 2,000 ConfigMaps"
 	comparing                      = "comparing with old pods"
 	unchanged100, unchanged1000    = "unchanged, 100 resources", "unchanged, 1,000 resources"
@@ -36,7 +36,7 @@ type work struct {
 // everyWork has the work with the most pods last: the nodes stay busy for a while after those have gone.
 func everyWork() []work {
 	return []work{
-		goodRelease(good20, []contender{ours, helm}), goodRelease(surged20, []contender{ours}, "--steps=preview", "--surge=100%"),
+		goodRelease(good20), goodRelease(surged20, "--steps=preview", "--surge=100%"),
 		badRelease(bad20, 20, ours, helm), comparisonCost(), branches(), waiting(), configMaps(),
 		badRelease(bad60, 60, ours), unchanged(unchanged100, 100), unchanged(unchanged1000, 1000),
 	}
@@ -118,12 +118,15 @@ func badRelease(name string, replicas int, contenders ...contender) work {
 	return work{name, contenders, install(web, replicas, fleetOf(replicas)), measure}
 }
 
-func goodRelease(name string, contenders []contender, flags ...string) work {
+// goodRelease gives the flags to progressive-helm alone.
+func goodRelease(name string, flags ...string) work {
 	const replicas = 20
 	measure := func(ctx context.Context, l *lane) (sample, error) {
-		commands := []command{l.upgrade(web, append(flags, fleetOf(replicas), "--set=version=v2")...)}
+		commands := []command{l.upgrade(web, fleetOf(replicas), "--set=version=v2")}
 		if l.who == helm {
 			commands = append(commands, command{args: []string{"test", "r"}})
+		} else {
+			commands[0].args = append(commands[0].args, flags...)
 		}
 		s, seen, err := l.underTraffic(ctx, replicas, "v2", commands...)
 		if err != nil {
@@ -132,7 +135,7 @@ func goodRelease(name string, contenders []contender, flags ...string) work {
 		s[untilAllNew] = seen.rolledOut("v2").Seconds()
 		return s, uninstall(ctx, l)
 	}
-	return work{name, contenders, install(web, replicas, fleetOf(replicas)), measure}
+	return work{name, []contender{ours, helm}, install(web, replicas, fleetOf(replicas)), measure}
 }
 
 // comparisonCost makes an upgrade in one step with the comparison, and one without.

@@ -71,6 +71,7 @@ var OurTraces = regexp.MustCompile(`progressive-helm(\.io/(temporary|target|rele
 // any stored manifest.
 func (e *Env) RequireClean() {
 	e.Helper()
+	e.untilStopped(false)
 	for name, text := range e.Objects(append(SideKinds, ChartKinds...)...) {
 		e.NotRegexp(OurTraces, text, name)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
@@ -117,6 +119,8 @@ type PodTally struct {
 	Made map[string]int
 	// FewestReady is the lowest number of ready pods at any moment. Pods that are being deleted do not count.
 	FewestReady int
+	// Most is the greatest number of pods at any moment, counted in the same way.
+	Most int
 	// LastChange is when the watch last had news.
 	LastChange time.Time
 }
@@ -127,13 +131,16 @@ func (e *Env) WatchPods(selector string) func() PodTally {
 	pods := map[types.UID]*corev1.Pod{}
 	t := PodTally{Made: map[string]int{}, FewestReady: math.MaxInt}
 	count := func() {
-		ready := 0
+		ready, staying := 0, 0
 		for _, pod := range pods {
 			if testcluster.Serving(pod) {
 				ready++
 			}
+			if pod.DeletionTimestamp == nil {
+				staying++
+			}
 		}
-		t.FewestReady = min(t.FewestReady, ready)
+		t.FewestReady, t.Most = min(t.FewestReady, ready), max(t.Most, staying)
 		t.LastChange = time.Now()
 	}
 
@@ -239,4 +246,50 @@ func (e *Env) WatchHooks() func() []string {
 // Evict evicts a pod, as the drain of a node would.
 func (e *Env) Evict(pod string) {
 	e.NoError(Client.CoreV1().Pods(e.Namespace).EvictV1(e.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod}}))
+}
+
+// RecordPods returns a function that gives the last known state of a pod whose name has the prefix, or nil, even once that pod has gone.
+func (e *Env) RecordPods() func(prefix string) *corev1.Pod {
+	watcher, err := Client.CoreV1().Pods(e.Namespace).Watch(e.Context(), metav1.ListOptions{})
+	e.NoError(err)
+	var pods sync.Map
+	go func() {
+		for event := range watcher.ResultChan() {
+			if pod, ok := event.Object.(*corev1.Pod); ok {
+				pods.Store(pod.Name, pod)
+			}
+		}
+	}()
+	return func(prefix string) *corev1.Pod {
+		for name, pod := range pods.Range {
+			if strings.HasPrefix(name.(string), prefix) {
+				return pod.(*corev1.Pod)
+			}
+		}
+		return nil
+	}
+}
+
+// LimitPods gives the namespace a quota of pods, and waits until the quota counts them.
+func (e *Env) LimitPods(most int) {
+	quotas := Client.CoreV1().ResourceQuotas(e.Namespace)
+	_, err := quotas.Create(e.Context(), &corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Name: "pods"},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(int64(most), resource.DecimalSI)}},
+	}, metav1.CreateOptions{})
+	e.NoError(err)
+	e.Until("the quota counts pods", func() bool {
+		quota, err := quotas.Get(e.Context(), "pods", metav1.GetOptions{})
+		return err == nil && quota.Status.Used != nil
+	})
+}
+
+// untilStopped waits for the pods that a run has left to stop, unless a finalizer of the test's keeps them.
+// Those are its temporary pods, and old pods only if the run has said so.
+func (e *Env) untilStopped(oldPodsToo bool) {
+	e.Until("the pods have stopped", func() bool {
+		return !slices.ContainsFunc(e.Pods(""), func(pod corev1.Pod) bool {
+			return pod.DeletionTimestamp != nil && pod.Finalizers == nil && (oldPodsToo || pod.Labels["progressive-helm.io/temporary"] != "")
+		})
+	})
 }

@@ -63,7 +63,7 @@ func (l *layer) own(goals []rollout.Goal) []rollout.Goal {
 // letOldPodsStop comes before the layer's last wait. Under a quota, a test may need the room of the old pods.
 func (l *layer) letOldPodsStop(ctx context.Context) {
 	for _, r := range l.workloads(anyWorkload) {
-		if r.Replaces && l.execution.prepared.Plan.NeedNotOutlast(l.Layer, r.Workload) && !l.store.Cluster.UnderQuota(ctx, r.GetNamespace()) {
+		if r.Replaces && !l.execution.prepared.Plan.MustOutlast(l.Layer, r.Workload) && !l.store.Cluster.UnderQuota(ctx, r.GetNamespace()) {
 			r.LetOldPodsStop()
 		}
 	}

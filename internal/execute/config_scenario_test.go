@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -71,7 +70,7 @@ func TestGoodConfigurationIsWrittenBetweenThePreviewAndTheFirstPod(t *testing.T)
 
 	r.WroteInOrder("create Secret/login-copy-", "create Pod/web-preview-", "create Pod/smoke-", "patch Secret/login", "delete Secret/login-copy-", "patch Deployment/web")
 	for _, change := range s.History() {
-		if pod, is := change.Object.(*corev1.Pod); is && pod.Status.PodIP != "" && pod.Spec.Containers[0].Image != "v1" {
+		if pod, is := change.Object.(*corev1.Pod); is && pod.Status.PodIP != "" && pod.Spec.Containers[0].Image != "v1" && !strings.HasPrefix(pod.Name, "pull-") {
 			assert.Equal(t, "new-password", s.ConfigOf(pod), pod.Name)
 		}
 	}
@@ -104,15 +103,7 @@ func TestConfigurationAloneReplacesNoPodAndSaysSo(t *testing.T) {
 
 func TestAPreviewThatCannotStartBesideTheOldPodsDoesNotFailConfiguration(t *testing.T) {
 	s := Installed(t, configured("v1", "old")...)
-	var once sync.Once
-	s.Intercept(func(r fakecluster.Request) error {
-		if r.Writes() && strings.HasPrefix(r.String(), "create Pod/web-preview") {
-			once.Do(func() { s.Treat("v1", fakecluster.Crashes) })
-		} else if r.Writes() && r.String() == "patch ConfigMap/settings" {
-			s.Treat("v1", fakecluster.Works)
-		}
-		return nil
-	})
+	s.Treat("web-preview-", fakecluster.Crashes)
 
 	r := s.Deploy(configured("v1", "new")).Succeeds()
 

@@ -134,15 +134,15 @@ func (l *layer) lift(ctx context.Context) (err error) {
 	if err := l.endTrial(ctx); err != nil {
 		return err
 	}
+	defer l.endSurges(ctx)
 	for _, r := range l.workloads((*rollout.Rollout).Stepped) {
-		if err := l.writeWithRetries(ctx, r.Change, r.Lift); err != nil {
-			return err
-		}
 		if r.Surge() {
 			l.note(fmt.Sprintf("%s may surge by %s", r.Key(), report.Count(r.SurgePods, "pod")))
 		}
+		if err := l.writeWithRetries(ctx, r.Change, r.Lift); err != nil {
+			return err
+		}
 	}
-	defer l.endSurges(ctx)
 	l.letOldPodsStop(ctx)
 	goals := l.goalsAt(readiness.WithItsLayer, l.Awaited)
 	for i, goal := range goals {

@@ -48,7 +48,7 @@ func (r Runner) PullAhead(ctx context.Context, tests []plan.Test, present []stri
 func (r Runner) puller(t plan.Test, test *corev1.PodSpec, containers []corev1.Container) *corev1.Pod {
 	pod := &corev1.Pod{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: t.GetNamespace(), GenerateName: t.GetName() + "-pull-", Labels: map[string]string{manifest.TemporaryLabel: r.Tag}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: t.GetNamespace(), GenerateName: "pull-" + t.GetName() + "-", Labels: map[string]string{manifest.TemporaryLabel: r.Tag}},
 		Spec: corev1.PodSpec{
 			NodeName: test.NodeName, NodeSelector: test.NodeSelector, Affinity: test.Affinity, Tolerations: test.Tolerations, RuntimeClassName: test.RuntimeClassName,
 			ImagePullSecrets: test.ImagePullSecrets, ServiceAccountName: test.ServiceAccountName, AutomountServiceAccountToken: new(false),

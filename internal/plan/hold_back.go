@@ -21,9 +21,9 @@ func (p *Plan) holdBackConfigs() {
 			w.Preview.ForConfig = w.Reconfigured
 		}
 	}
-	precedes := p.Order().Precedence()
+	precedes, layerOf := p.Order().Precedence(), p.Order().Index()
 	for _, config := range p.Configs {
-		t := trial{plan: p, config: config, precedes: precedes}
+		t := trial{plan: p, config: config, own: layerOf[config.Key()], precedes: precedes}
 		for i, layer := range p.Layers {
 			if layer.PreviewsOf(config) != nil || p.in.Promotion.hasTried(i, config.Key()) {
 				t.layers = append(t.layers, i)
@@ -55,7 +55,8 @@ type trial struct {
 	plan     *Plan
 	config   *Config
 	precedes func(earlier, later int) bool
-	// layers has the positions of those in which a preview pod would read the object.
+	// own is the position of the object's layer, and layers has those in which a preview pod would read the object.
+	own    int
 	layers []int
 }
 
@@ -69,7 +70,6 @@ func (t trial) precedesLayer(layer int) bool {
 // obstacle says why the object cannot wait, or returns "".
 func (t trial) obstacle() string {
 	in, config := t.plan.in, t.config
-	own := t.plan.Order().Index()[config.Key()]
 	switch {
 	case in.Rollback:
 		return "this is a rollback"
@@ -79,7 +79,7 @@ func (t trial) obstacle() string {
 		return fmt.Sprintf("it is annotated \"%s: false\"", manifest.TryFirstAnnotation)
 	case config.Readers == nil:
 		return "no workload of the release refers to what changes in it"
-	case slices.ContainsFunc(t.layers, func(i int) bool { return i != own && !t.precedes(own, i) }):
+	case slices.ContainsFunc(t.layers, func(i int) bool { return i != t.own && !t.precedes(t.own, i) }):
 		return "its layer does not come before that of the pods"
 	}
 	return cmp.Or(t.neededByHook(), t.neededByLayer(), t.unpreviewed(), t.denial())

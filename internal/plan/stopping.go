@@ -8,14 +8,14 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
-// NeedNotOutlast reports whether the run may go on, and end, while a workload's old pods are stopping.
-// It may if leaving the Services' endpoints puts those pods out of the reach of all that follows: no
+// MustOutlast reports whether the run has to wait until a workload's old pods have gone.
+// It need not if leaving the Services' endpoints puts those pods out of the reach of all that follows: no
 // hook, layer, release, gate or deletion follows, and the tests call only this workload, by cluster IP.
-func (p *Plan) NeedNotOutlast(l Layer, w *Workload) bool {
+func (p *Plan) MustOutlast(l Layer, w *Workload) bool {
 	in := p.in
 	hooked := !in.NoHooks && len(manifest.HooksFor(in.Hooks, manifest.PostUpgrade)) > 0
 	if in.Install || in.Rollback || in.Dependency || hooked || l.PrecedesChanges || len(in.Gates)+len(p.Dropped) > 0 {
-		return false
+		return true
 	}
 	// Clients cache the addresses behind a headless Service.
 	headless := slices.ContainsFunc(w.Services, func(s *corev1.Service) bool { return s.Spec.ClusterIP == corev1.ClusterIPNone })
@@ -26,5 +26,5 @@ func (p *Plan) NeedNotOutlast(l Layer, w *Workload) bool {
 	indirect := slices.ContainsFunc(AtTheEnd(p.Tests), func(t Test) bool {
 		return t.Runs() && (len(t.Names) == 0 || t.Sidesteps || t.pinned || slices.ContainsFunc(t.Names, others))
 	})
-	return len(w.Services) > 0 && !headless && !indirect
+	return len(w.Services) == 0 || headless || indirect
 }

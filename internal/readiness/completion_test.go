@@ -74,3 +74,10 @@ func TestAJobIsJudgedByTheContainersOfItsTemplate(t *testing.T) {
 		assert.Equal(t, tc.want != Progressing, v.Outlived, name)
 	}
 }
+
+func TestAPodIsCompletingOnlyOnTheKubeletsWord(t *testing.T) {
+	const exited = `phase: Running, containerStatuses: [{name: c, state: {terminated: {exitCode: 0}}}], conditions: [{type: ContainersReady, status: "False", reason: `
+	assert.True(t, Completing(pod(exited+"PodCompleted}]")))
+	assert.False(t, Completing(pod(exited+"PodFailed}]")), "as when it was stopped at its deadline")
+	assert.False(t, Completing(pod(exited+"ContainersNotReady}]")))
+}

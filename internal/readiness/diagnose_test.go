@@ -96,6 +96,28 @@ func TestDiagnosis(t *testing.T) {
 	}
 }
 
+func TestAProbeThatIsNotDueIsNoNews(t *testing.T) {
+	starting := func(probe string, seconds, restarts int) *corev1.Pod {
+		return fixture.Typed[corev1.Pod](fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, %s}]},
+			status: {containerStatuses: [{name: c, restartCount: %d, state: {running: {startedAt: %q}}}]}}`,
+			probe, restarts, fixture.Now.Add(-time.Duration(seconds)*time.Second).Format(time.RFC3339)))
+	}
+	const readinessProbe, startupProbe = "readinessProbe: {initialDelaySeconds: 20, periodSeconds: 5}", "startupProbe: {periodSeconds: 10, failureThreshold: 30}"
+	young, overdue := starting(readinessProbe, 34, 0), starting(readinessProbe, 35, 0)
+
+	assert.Equal(t, "pod p is starting", Diagnose(young, nil, clock).Short)
+	assert.Contains(t, Diagnose(young, nil, clock).Reason, "has not passed its readiness probe", "a failure still says why")
+	assert.NotEmpty(t, Diagnose(starting(startupProbe, 299, 0), nil, clock).Short)
+	assert.Empty(t, Diagnose(overdue, nil, clock).Short)
+	assert.Empty(t, Diagnose(starting(readinessProbe, 1, 1), nil, clock).Short)
+
+	f := NewFleet(subject("Deployment", "replicas: 2", ""))
+	f.New = []*corev1.Pod{young, young}
+	assert.Equal(t, "0 of 2 new pods ready", f.JudgeNew(2, 0, clock).Short)
+	f.New = []*corev1.Pod{young, overdue}
+	assert.Empty(t, f.JudgeNew(2, 0, clock).Short)
+}
+
 func TestAClosedGateIsNamed(t *testing.T) {
 	p := pod(`conditions: [{type: ContainersReady, status: "True"}, {type: lb, status: "False", message: unhealthy target}]`)
 	p.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "lb"}}

@@ -144,7 +144,8 @@ func TestOnlyAllNewAndReadyPodsAreReady(t *testing.T) {
 
 		whole := !flawed && strings.ReplaceAll(string(pods), ".", "") == strings.Repeat("N", replicas)
 		assert.Equal(t, whole, Judge(s, policy, clock).State == Ready, "%s", pods)
-		assert.Equal(t, whole, Glance(s, policy, fixture.Now).State == Ready, "%s", pods)
+		butForStopping := !flawed && strings.NewReplacer(".", "", "T", "").Replace(string(pods)) == strings.Repeat("N", replicas)
+		assert.Equal(t, butForStopping, Glance(s, policy, fixture.Now).State == Ready, "%s", pods)
 	})
 }
 

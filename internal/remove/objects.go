@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/lists"
@@ -132,8 +133,8 @@ func Temporary(ctx context.Context, s *store.Store, revision *release.Revision) 
 // Leftovers follows the end of a revision. It deletes the temporary objects and the journal, gives
 // Helm 4 its fields back, and supersedes the deployed revisions of the given history. It only warns, as
 // the next run tries again. It waits for a pod to stop only under a quota, where that pod could keep
-// the next command's pods out, and returns the objects that it has not waited for.
-func Leftovers(ctx context.Context, s *store.Store, ended *release.Revision, replaced release.History) (stopping []manifest.Key) {
+// the next command's pods out, and returns the temporary objects.
+func Leftovers(ctx context.Context, s *store.Store, ended *release.Revision, replaced release.History) []manifest.Key {
 	deleted, errTemporary := Temporary(ctx, s, ended)
 	errFields := s.Helm.ReturnFields(ctx, ended)
 	errRecords := s.Helm.Supersede(replaced)
@@ -142,14 +143,22 @@ func Leftovers(ctx context.Context, s *store.Store, ended *release.Revision, rep
 		s.Report.Warn("cleaning up did not finish: %v", err)
 	}
 	for _, key := range deleted {
-		if key.Is(manifest.Pod) && s.Cluster.UnderQuota(ctx, key.Namespace) {
+		switch {
+		case !key.Is(manifest.Pod):
+		case s.Cluster.UnderQuota(ctx, key.Namespace):
 			s.Report.Info("waiting for %s to stop, as a quota may count it", key)
 			AwaitGone(ctx, s, []manifest.Key{key})
-		} else {
-			stopping = append(stopping, key)
+		case stillRuns(ctx, s, key):
+			s.Report.Info("%s is left to stop", key)
 		}
 	}
-	return stopping
+	return deleted
+}
+
+func stillRuns(ctx context.Context, s *store.Store, key manifest.Key) bool {
+	subject, _ := s.Cluster.Look(ctx, key)
+	pod, exists := subject.Object.(*corev1.Pod)
+	return exists && !subject.Deleted && slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
 }
 
 // Deferred makes the deletions that a journal puts off until its revision is deployed.

@@ -57,9 +57,11 @@ func (d Driver) New(w *plan.Workload) *Rollout {
 // Held returns a workload as its pending revision shows it: with the new template, held at the
 // first of its steps that replaces a pod, and with the fields that a surge sets.
 func Held(w *plan.Workload) (manifest.Resource, error) {
-	held, err := withSpec(w, firstHold(w, nothing))
-	if w.SurgePods > 0 {
-		showSurge(w, held.Unstructured)
+	hold := firstHold(w, nothing)
+	held, err := withSpec(w, hold)
+	// `helm rollback` takes back only what the manifest has. A Deployment's hold has those fields already.
+	if w.SurgePods > 0 && hold["strategy"] == nil {
+		addSurge(w, held.Unstructured)
 	}
 	return held, err
 }
@@ -107,10 +109,16 @@ func (r *Rollout) Begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	surges := hold == nil && r.surge.due
+	if surges {
+		addSurge(r.Workload, held.Unstructured)
+	}
 	if err := r.driver.Release.Apply(ctx, r.Previous, held.Unstructured); err != nil {
 		return err
 	}
-	r.written, r.held = true, hold
+	if r.written, r.held = true, hold; surges {
+		r.beginSurge(r.Next.Strategy().RollingUpdate, time.Now())
+	}
 	if r.conceded == asHelm {
 		return r.driver.set(ctx, r.Key(), r.helmsFirstMove())
 	}
@@ -144,10 +152,16 @@ func (r *Rollout) Lift(ctx context.Context) error {
 			maps.Copy(own, resizing(r.Workload, f))
 		}
 	}
+	surges := r.surge.due && !r.Resizes()
+	if surges {
+		maps.Copy(own, surgeFields(r.Workload))
+	}
 	if err := r.driver.set(ctx, r.Key(), own); err != nil {
 		return err
 	}
-	r.held = nil
+	if r.held = nil; surges {
+		r.beginSurge(r.Next.Strategy().RollingUpdate, time.Now())
+	}
 	return nil
 }
 

@@ -1,15 +1,14 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/lists"
@@ -35,10 +34,10 @@ type surge struct {
 // idleLimit is how long a controller may leave a surge unused. A DaemonSet has no condition that tells of a quota.
 const idleLimit = 5 * time.Second
 
-// Surge lets the rest of the rollout surge as far as was planned, and reports whether it will. It follows Lift.
+// Surge lets the rest of the rollout surge as far as was planned, and reports whether it will. It comes before Lift.
 func (r *Rollout) Surge() bool {
 	switch {
-	case r.SurgePods == 0:
+	case r.SurgePods == 0 || r.Next.Strategy().Type != manifest.Rolling: // with no dry run, the chart's own budget may not be known
 	case !r.Passed:
 		r.driver.Announce("%s", r.KeepsItsPace("no step has tested it"))
 	case r.conceded != nothing:
@@ -49,16 +48,21 @@ func (r *Rollout) Surge() bool {
 	return r.surge.due
 }
 
-// surgeWrites returns the write that begins the surge, ends it or falls back from it, if one is due.
-// It waits until the controller has seen each earlier write: a controller that sees a new size and
-// a new maxSurge together shares the extra pods out among the old and the new ReplicaSet.
+// beginSurge notes the budget that the surge replaces.
+func (r *Rollout) beginSurge(own manifest.RollingUpdate, now time.Time) {
+	r.surge = surge{own: &own, busy: now}
+}
+
+// surgeWrites returns the write that ends the surge or falls back from it, if one is due, once the controller
+// has seen each earlier write. It also begins the surge of a Deployment that changes its size: a controller
+// that saw both changes at once would share the extra pods out among the old and the new ReplicaSet.
 func (r *Rollout) surgeWrites(f readiness.Fleet, ready bool, now time.Time) []Write {
 	s := &r.surge
 	if !f.Current() {
 		return nil
 	}
 	over := ready || !slices.ContainsFunc(f.Old, readiness.Staying)
-	if s.due || len(f.Settled(r.MinReady(), now)) < readiness.Count(f.New, readiness.Staying) {
+	if len(f.Settled(r.MinReady(), now)) < readiness.Count(f.New, readiness.Staying) {
 		s.busy = now
 	}
 	switch {
@@ -67,8 +71,8 @@ func (r *Rollout) surgeWrites(f readiness.Fleet, ready bool, now time.Time) []Wr
 		if present, _ := f.Budget(f.Desired()); over || present >= r.SurgePods {
 			return nil
 		}
-		s.own = new(f.Strategy().RollingUpdate)
-		return move{set: budgetFields(r.Key(), surged(r.Workload, *s.own))}.on(r.Key())
+		r.beginSurge(f.Strategy().RollingUpdate, now)
+		return move{set: surgeFields(r.Workload)}.on(r.Key())
 	case s.stays != nil:
 		stays := s.stays
 		s.stays = nil
@@ -132,40 +136,36 @@ func (r *Rollout) EndSurge(ctx context.Context) error {
 	if r.surge.own == nil {
 		return nil
 	}
-	err := r.driver.set(ctx, r.Key(), budgetFields(r.Key(), *r.surge.own))
+	path := budgetPath(r.Key())
+	err := r.driver.set(ctx, r.Key(), spec{path + "maxSurge": r.surge.own.MaxSurge, path + "maxUnavailable": r.surge.own.MaxUnavailable})
 	if err == nil {
 		r.surge.own = nil
 	}
 	return err
 }
 
-// surged returns a budget with the planned surge. The API lets no DaemonSet surge and take pods away too.
-func surged(w *plan.Workload, budget manifest.RollingUpdate) manifest.RollingUpdate {
-	budget.MaxSurge = intstr.FromInt(w.SurgePods)
-	if w.Key().Is(manifest.DaemonSet) {
-		budget.MaxUnavailable = intstr.FromInt(0)
-	}
-	return budget
-}
-
-func strategyField(workload manifest.Key) string {
+func budgetPath(workload manifest.Key) string {
 	if workload.Is(manifest.Deployment) {
-		return "strategy"
+		return "strategy/rollingUpdate/"
 	}
-	return "updateStrategy"
+	return "updateStrategy/rollingUpdate/"
 }
 
-func budgetFields(workload manifest.Key, budget manifest.RollingUpdate) spec {
-	path := strategyField(workload) + "/rollingUpdate/"
-	return spec{path + "maxSurge": budget.MaxSurge, path + "maxUnavailable": budget.MaxUnavailable}
-}
-
-// showSurge adds a maxSurge to a workload's pending manifest, so that `helm rollback` takes the surge back after a kill.
-func showSurge(w *plan.Workload, pending *unstructured.Unstructured) {
-	strategy := manifest.Section(manifest.Section(pending.Object, "spec"), strategyField(w.Key()))
-	budget := manifest.Section(strategy, "rollingUpdate")
-	budget["maxSurge"] = cmp.Or[any](budget["maxSurge"], int64(w.SurgePods))
+func surgeFields(w *plan.Workload) spec {
+	fields := spec{budgetPath(w.Key()) + "maxSurge": int64(w.SurgePods)}
 	if w.Key().Is(manifest.DaemonSet) {
-		budget["maxUnavailable"] = int64(0)
+		fields[budgetPath(w.Key())+"maxUnavailable"] = int64(0) // the API lets no DaemonSet both surge and take pods away
+	}
+	return fields
+}
+
+// addSurge gives a workload's manifest the fields that a surge sets.
+func addSurge(w *plan.Workload, o *unstructured.Unstructured) {
+	for field, value := range surgeFields(w) {
+		section, names := o.Object, strings.Split("spec/"+field, "/")
+		for _, name := range names[:len(names)-1] {
+			section = manifest.Section(section, name)
+		}
+		section[names[len(names)-1]] = value
 	}
 }

@@ -46,7 +46,7 @@ const (
 	ToleratesVariable = "TOLERATES"
 )
 
-// Treat gives an image a behaviour, in the pods that are running too.
+// Treat gives an image, or the pods with a generateName, a behaviour, in the pods that are running too.
 func (c *Cluster) Treat(image string, behaviour Behaviour) {
 	c.act(func() { c.behaviours[image] = behaviour })
 }
@@ -64,7 +64,7 @@ func (c *Cluster) behaviourOf(pod *corev1.Pod) Behaviour {
 	if config := c.configs[pod.UID]; config == Crashes || config == Lies {
 		return config
 	}
-	return cmp.Or(c.behaviours[image], image)
+	return cmp.Or(c.behaviours[pod.GenerateName], c.behaviours[image], image)
 }
 
 func variable(pod *corev1.Pod, name string) string {

@@ -39,7 +39,7 @@ func (c *Cluster) syncEndpoints(service *corev1.Service) {
 	slice := clone(owned[*discoveryv1.EndpointSlice](c, service)[0])
 	slice.Endpoints = nil
 	for _, pod := range c.backends(service) {
-		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{pod.Status.PodIP}})
+		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{pod.Status.PodIP}, TargetRef: &corev1.ObjectReference{UID: pod.UID}})
 	}
 	c.update(slice)
 }

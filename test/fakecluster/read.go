@@ -55,11 +55,17 @@ func (c *Cluster) list(r Request) (*objectList, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &objectList{
+	page := &objectList{
 		TypeMeta: metav1.TypeMeta{APIVersion: r.kind.GroupVersion().String(), Kind: r.Kind + "List"},
 		ListMeta: metav1.ListMeta{ResourceVersion: strconv.Itoa(len(c.history))},
 		Items:    slices.DeleteFunc(c.sorted(r.Kind), func(o Object) bool { return !covers(o) }),
-	}, nil
+	}
+	from, _ := strconv.Atoi(r.query.Get("continue"))
+	page.Items = page.Items[min(from, len(page.Items)):]
+	if limit, _ := strconv.Atoi(r.query.Get("limit")); limit > 0 && limit < len(page.Items) {
+		page.Items, page.Continue = page.Items[:limit], strconv.Itoa(from+limit)
+	}
+	return page, nil
 }
 
 // watch sends the changes after a resource version. Unlike a real server, watch does not tell of

@@ -7,6 +7,7 @@ version: v1
 #     annotations: {}
 #     spec: {}           # added to the workload's spec
 #     podSpec: {}        # added to the pod's spec
+#     container: {}      # added to the container
 #     service: {}        # replaces the Service's ports
 #     group: NAME        # join a Service that selects this group, and have none
 #     grace: 1           # the default
@@ -15,7 +16,7 @@ version: v1
 workloads: {}
 
 # tests, hooks:
-#   NAME: {script: "", annotations: {}}
+#   NAME: {script: "", image: busybox:1.35, annotations: {}}
 # A script can call `expect HOST`, which passes if 10 requests all reach this version.
 tests: {}
 hooks: {}

@@ -36,14 +36,14 @@ func (e *gradualEnv) slowPreview(flags ...string) (p *harness.Subprocess, letGo 
 	return e.StartDeploy(charts.Gradual, append(flags, charts.GoodV2, proxyFlag)...), func() { finalizers("null") }
 }
 
-func TestTheStepsGoOnWhileThePreviewPodStops(t *testing.T) {
+func TestARunGoesOnAndEndsWhileThePreviewPodStops(t *testing.T) {
 	e := newFakeGradualEnv(t)
 	p, letGo := e.slowPreview()
 
-	p.UntilSays("waiting for Pod/web-preview-")
+	r := p.ExpectReport(0)
 	e.Equal(map[string]int{"v2": 10, "v2 unready": 1}, e.CountPods())
 	letGo()
-	e.Equal([]string{"check preview passed steered", "check 10% passed steered", "check final passed shared"}, p.ExpectReport(0).TestRuns())
+	e.Equal([]string{"check preview passed steered", "check 10% passed steered", "check final passed shared"}, r.TestRuns())
 	e.RequireClean()
 }
 

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-	quantity "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/progressive-helm/progressive-helm/e2e/charts"
@@ -83,11 +81,7 @@ func TestJobTestWaitsForTheEndIfAQuotaHasNoRoomForIt(t *testing.T) {
 	const chart = "testdata/test-job"
 	e := harness.NewEnv(t)
 	e.Deploy(0, chart, "--no-tests")
-	_, err := harness.Client.CoreV1().ResourceQuotas(e.Namespace).Create(t.Context(), &corev1.ResourceQuota{
-		ObjectMeta: metav1.ObjectMeta{Name: "pods"},
-		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: quantity.MustParse("3")}},
-	}, metav1.CreateOptions{})
-	e.NoError(err)
+	e.LimitPods(3)
 
 	e.Equal([]string{"r-check final passed shared"}, e.Deploy(0, chart, charts.GoodV2).TestRuns())
 }

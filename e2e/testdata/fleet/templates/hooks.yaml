@@ -12,7 +12,7 @@ spec:
   terminationGracePeriodSeconds: 1
   containers:
     - name: main
-      image: busybox:1.35
+      image: {{ $h.image | default "busybox:1.35" }}
       command: [sh, -ec]
       args:
         - |

@@ -21,6 +21,7 @@ spec:
       containers:
         - name: web
           image: busybox:1.35
+          {{- with $w.container }}{{ toYaml . | nindent 10 }}{{ end }}
           command: [sh, -c]
           args:
             - |
