@@ -73,7 +73,7 @@ func (p *Subprocess) ExpectReport(exit int) Result {
 	p.env.Equal(exit, p.WaitForExit(), "the exit code")
 	r := Result{Text: p.StderrText.String()}
 	p.env.NoError(json.Unmarshal([]byte(p.StdoutText.String()), &r.Report), "stdout must contain the report alone")
-	p.env.untilStopped(strings.Contains(r.Text, " old stopping"))
+	p.env.untilStopped(r.Command != "status" && strings.Contains(r.Text, " old stopping"))
 	return r
 }
 

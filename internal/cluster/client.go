@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
@@ -27,9 +28,9 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/tunnel"
 )
 
-// fieldManager is Helm's own name, so that Helm never finds a field of its
+// FieldManager is Helm's own name, so that Helm never finds a field of its
 // release owned by a stranger.
-const fieldManager = "helm"
+const FieldManager = "helm"
 
 // Client talks to one cluster. Its writes show in its watches at once. It
 // is safe for concurrent use.
@@ -135,7 +136,7 @@ func (c *Client) Create(ctx context.Context, o *unstructured.Unstructured) (*uns
 	state := &requestState{}
 	ctx, done := withWriteGrace(ctx)
 	defer done()
-	created, err := api.Create(state.in(ctx), o, metav1.CreateOptions{FieldManager: fieldManager, DryRun: c.dryRun})
+	created, err := api.Create(state.in(ctx), o, metav1.CreateOptions{FieldManager: FieldManager, DryRun: c.dryRun})
 	if err != nil && state.repeated && c.dryRun == nil {
 		// An earlier try may have taken the name, a port or the last of a quota.
 		if live, _ := api.Get(ctx, o.GetName(), metav1.GetOptions{}); live != nil {
@@ -161,6 +162,20 @@ func (c *Client) Patch(ctx context.Context, o *unstructured.Unstructured, kind t
 	return c.patch(ctx, manifest.KeyOf(o), o.GroupVersionKind().Version, kind, patch)
 }
 
+// PatchIf is Patch, but fails with a conflict unless the live object has the resource version.
+func (c *Client) PatchIf(ctx context.Context, o *unstructured.Unstructured, kind types.PatchType, patch []byte, resourceVersion string) (*unstructured.Unstructured, error) {
+	var fields map[string]any
+	err := utiljson.Unmarshal(patch, &fields)
+	if err == nil {
+		manifest.Section(fields, "metadata")["resourceVersion"] = resourceVersion
+		patch, err = json.Marshal(fields)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.Patch((&requestState{conditional: true}).in(ctx), o, kind, patch)
+}
+
 func (c *Client) patch(ctx context.Context, key manifest.Key, version string, kind types.PatchType, patch []byte) (*unstructured.Unstructured, error) {
 	api, err := c.resource(key.GroupKind(), version, key.Namespace)
 	if err != nil {
@@ -168,7 +183,7 @@ func (c *Client) patch(ctx context.Context, key manifest.Key, version string, ki
 	}
 	ctx, done := withWriteGrace(ctx)
 	defer done()
-	return c.wrote(api.Patch(ctx, key.Name, kind, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
+	return c.wrote(api.Patch(ctx, key.Name, kind, patch, metav1.PatchOptions{FieldManager: FieldManager, DryRun: c.dryRun}))
 }
 
 // Replace stores an object in place of the live one, whatever the live one's content.
@@ -179,7 +194,7 @@ func (c *Client) Replace(ctx context.Context, o *unstructured.Unstructured) erro
 	}
 	ctx, done := withWriteGrace(ctx)
 	defer done()
-	_, err = c.wrote(api.Update(ctx, o, metav1.UpdateOptions{FieldManager: fieldManager, DryRun: c.dryRun}))
+	_, err = c.wrote(api.Update(ctx, o, metav1.UpdateOptions{FieldManager: FieldManager, DryRun: c.dryRun}))
 	return err
 }
 

@@ -33,7 +33,7 @@ func LastWritten(live *unstructured.Unstructured) (last time.Time) {
 	return last
 }
 
-func ours(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager && e.Subresource == "" }
+func ours(e metav1.ManagedFieldsEntry) bool { return e.Manager == FieldManager && e.Subresource == "" }
 
 func applied(e metav1.ManagedFieldsEntry) bool {
 	return ours(e) && e.Operation == metav1.ManagedFieldsOperationApply
@@ -71,11 +71,11 @@ func (c *Client) entriesIfApplied(ctx context.Context, form, live *unstructured.
 	if err != nil {
 		return nil, err
 	}
-	tried, err := api.Apply(ctx, form.GetName(), form, metav1.ApplyOptions{FieldManager: fieldManager, Force: true, DryRun: []string{metav1.DryRunAll}})
+	tried, err := api.Apply(ctx, form.GetName(), form, metav1.ApplyOptions{FieldManager: FieldManager, Force: true, DryRun: []string{metav1.DryRunAll}})
 	if err == nil {
 		return append(lists.Filter(tried.GetManagedFields(), applied), slices.DeleteFunc(live.GetManagedFields(), ours)...), nil
 	}
 	folded := live.DeepCopy()
-	err = csaupgrade.UpgradeManagedFields(folded, sets.New(fieldManager), fieldManager)
+	err = csaupgrade.UpgradeManagedFields(folded, sets.New(FieldManager), FieldManager)
 	return folded.GetManagedFields(), err
 }

@@ -62,8 +62,8 @@ func faultOf(request *http.Request, answer *http.Response, err error) fault {
 		}
 		return transientFault
 	case http.StatusConflict:
-		// A deletion or an eviction conflicts only if its own precondition fails, and that lasts.
-		if request.Method != http.MethodDelete && !evicts && errtext.ConcurrentUpdate(string(body.text)) {
+		// A deletion, an eviction or a conditional patch conflicts only if its own precondition fails, and that lasts.
+		if request.Method != http.MethodDelete && !evicts && !requestStateOf(request.Context()).conditional && errtext.ConcurrentUpdate(string(body.text)) {
 			return transientFault
 		}
 	case http.StatusTooManyRequests:

@@ -46,6 +46,8 @@ type transport struct {
 type requestState struct {
 	// forLock is set on the lock's own requests, which must go out when no other may.
 	forLock bool
+	// conditional is set on a patch that names a resource version, and so conflicts for good if at all.
+	conditional bool
 	// repeated is set by the transport if an earlier try may have landed.
 	repeated bool
 }

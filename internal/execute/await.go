@@ -28,6 +28,8 @@ func (l *layer) goalsAt(moment readiness.Moment, changes []plan.Change) (goals [
 		case r != nil:
 			goals = append(goals, r.Complete())
 		default:
+			_, post := l.execution.prepared.Events()
+			c.Policy.LetsStop = !c.Differs() && len(l.store.HooksFor(l.execution.prepared.Revision, post)) == 0 // an earlier run may have left old pods to stop
 			goals = append(goals, l.store.Rollouts().Ready(c))
 		}
 	}

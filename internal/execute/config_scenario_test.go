@@ -107,7 +107,8 @@ func TestAPreviewThatCannotStartBesideTheOldPodsDoesNotFailConfiguration(t *test
 
 	r := s.Deploy(configured("v1", "new")).Succeeds()
 
-	assert.Len(t, r.WritesOf("Pod/web-preview"), 4, "the preview pod and the control pod are made and deleted")
+	labels := func(write string) bool { return strings.HasPrefix(write, "patch") }
+	assert.Len(t, slices.DeleteFunc(r.WritesOf("Pod/web-preview"), labels), 4, "the preview pod and the control pod are made and deleted")
 	assert.Contains(t, r.Output, "ConfigMap/settings: not tried first, as its preview pod was given up")
 	assert.Contains(t, r.Summary, "4 pods started before the configuration changed, and no pod has tried ConfigMap/settings")
 	s.IsAtRest("superseded", "deployed")

@@ -163,8 +163,13 @@ func (e *Execution) runFinalTests(ctx context.Context, endpointsChanged time.Tim
 		return nil
 	}
 	e.report.Heading("Final tests")
-	stopping := slices.ContainsFunc(e.changedWorkloads(), func(r *rollout.Rollout) bool { return r.OldPodsAreStopping(ctx) })
-	return e.store.Hooks(e.prepared.Revision).Test(ctx, hooks.Round{Step: report.FinalStep, Tests: tests, Since: endpointsChanged, OldStopping: stopping})
+	stopping, found := lists.Find(e.changedWorkloads(), func(r *rollout.Rollout) bool { return r.OldPodsAreStopping(ctx) })
+	err := e.store.Hooks(e.prepared.Revision).Test(ctx, hooks.Round{Step: report.FinalStep, Tests: tests, Since: endpointsChanged})
+	if found {
+		report.Advise(err, `old pods of %s had left the endpoints, but were still stopping; if the test has met one, annotate the workload "%s: stopped"`,
+			stopping.Key(), manifest.WaitAnnotation)
+	}
+	return err
 }
 
 // drop deletes those of the resources that the chart no longer has which pass the test.

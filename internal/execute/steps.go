@@ -102,7 +102,7 @@ func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, erro
 		return report.Skip, err
 	}
 	for _, r := range slices.Concat(previews, counted) {
-		r.Passed = r.Passed || !l.untested
+		r.PassedStep(!l.untested)
 	}
 	return report.Pass, l.soakAndAsk(ctx, stage.Name, watched, soaks)
 }
@@ -169,6 +169,6 @@ func (l *layer) endSurges(ctx context.Context) {
 	ctx, cancel := cluster.WindDown(ctx)
 	defer cancel()
 	for _, r := range l.workloads(anyWorkload) {
-		_ = r.EndSurge(ctx) // any rollback ends a surge too
+		_ = r.AbandonSurge(ctx) // any rollback ends a surge too
 	}
 }

@@ -2,6 +2,7 @@ package execute_test
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/test/fakecluster"
 	. "github.com/progressive-helm/progressive-helm/test/scenario"
@@ -109,7 +111,7 @@ func TestAReleaseThatNoStepHasTestedDoesNotSurge(t *testing.T) {
 	r := s.Deploy(cautious("v2"), "--steps=preview", "--surge=100%").Succeeds()
 
 	assert.Equal(t, 9, mostPods(s))
-	assert.Contains(t, r.Warned(), "keeps to its chart's own pace, because no step has tested it")
+	assert.Contains(t, r.Warned(), "keeps to its chart's own pace, because no new pod has passed a whole step")
 }
 
 func TestAFailureDuringASurgeLeavesTheChartsStrategy(t *testing.T) {
@@ -122,6 +124,42 @@ func TestAFailureDuringASurgeLeavesTheChartsStrategy(t *testing.T) {
 
 	run.Wait().Ends(report.Kept, report.Cancelled)
 	assert.Equal(t, "1", maxSurge(s))
+	assert.Equal(t, Images{"v1": 8, "v2": 1}, s.Images("web"))
+}
+
+// killInASurge kills a deploy whose new pods have all been made, and do not get ready.
+func killInASurge(s *Scene, chart Chart, pods int) {
+	s.Before("patch Deployment/web", func() { s.Treat("v2", fakecluster.Hangs) })
+	run := s.StartDeploy(chart, "--steps=preview", "--surge=100%")
+	s.Await("it surges", func() bool { return s.Images("web")["v2"] == pods })
+	run.Kill()
+}
+
+func TestTheFailedPodsOfASurgeGoBeforeARollbackChangesTheSize(t *testing.T) {
+	s := Installed(t, cautious("v1")...)
+	larger := cautious("v2")
+	larger[0] = larger[0].Replicas(10)
+	killInASurge(s, larger, 10)
+
+	r := s.Run("abort").Ends(report.Aborted)
+
+	assert.Equal(t, []string{"patch Deployment/web", "patch ReplicaSet/web", "patch Deployment/web"},
+		lists.Map(r.Writes[:3], func(write string) string { return strings.Split(write, "-")[0] }))
+	assert.Equal(t, Images{"v1": 8}, s.Images("web"))
+	assert.Equal(t, "1", maxSurge(s))
+}
+
+func TestADeployEndsASurgeThatNoRecordTellsOfButNotAPersonsOwn(t *testing.T) {
+	s := Installed(t, App("v1")...)
+	killInASurge(s, App("v2"), 4)
+	s.Delete("Secret", RecordName(2))
+
+	s.Deploy(App("v3"), "--steps=100%", "--no-tests").Succeeds()
+	assert.Equal(t, "25%", maxSurge(s))
+
+	s.Edit("Deployment", "web", `spec: {strategy: {rollingUpdate: {maxSurge: 3}}}`)
+	s.Deploy(App("v4"), "--steps=100%", "--no-tests").Succeeds()
+	assert.Equal(t, "3", maxSurge(s))
 }
 
 func TestASurgeThatFindsNoRoomFallsBack(t *testing.T) {
@@ -133,7 +171,7 @@ func TestASurgeThatFindsNoRoomFallsBack(t *testing.T) {
 	s.Await("the pods with no room have been withdrawn", func() bool { return mostPods(s) == 16 && s.Images("web")["v2"] == 1 })
 	s.Treat("v2", fakecluster.Works)
 
-	assert.Contains(t, run.Wait().Succeeds().Warned(), "goes back to its chart's own pace, because the nodes have no room")
+	assert.Contains(t, run.Wait().Succeeds().Warned(), "cuts its surge short, because the nodes have no room")
 	assert.Equal(t, Images{"v2": 8}, s.Images("web"))
 }
 
@@ -146,7 +184,7 @@ func TestPodsThatCrashInASurgeAreTriedAtTheChartsPace(t *testing.T) {
 	s.Await("it surges", func() bool { return mostPods(s) == 16 })
 	s.Treat("v2", fakecluster.Crashes)
 
-	assert.Contains(t, run.Wait().Succeeds().Warned(), "goes back to its chart's own pace, because a new pod did not get ready")
+	assert.Contains(t, run.Wait().Succeeds().Warned(), "cuts its surge short, because a new pod did not get ready")
 }
 
 func TestABadSurgeIsRefused(t *testing.T) {

@@ -40,6 +40,7 @@ func TestADeployEndsWhileOldPodsStop(t *testing.T) {
 	assert.Equal(t, Images{"v1": 1, "v2": 4}, s.Images("web"))
 	assert.Contains(t, r.Output, "4 of 4 new pods ready, 1 old stopping")
 	s.Run("status").Ends(report.Ready)
+	s.Deploy(App("v2"), "--no-tests", "--timeout=1s").Succeeds()
 }
 
 func TestADeployOutlastsOldPodsThatSomethingCouldMeet(t *testing.T) {
@@ -48,6 +49,7 @@ func TestADeployOutlastsOldPodsThatSomethingCouldMeet(t *testing.T) {
 		prepare func(*Scene)
 	}{
 		"a post-upgrade hook": {[]Part{Hook("migrate", "post-upgrade", "job")}, func(*Scene) {}},
+		"the user's wish":     {[]Part{Deployment("web", "v2").Annotated("wait", "stopped")}, func(*Scene) {}},
 		"a quota":             {nil, func(s *Scene) { s.Create(anyQuota.Text) }},
 		"hidden endpoints":    {nil, func(s *Scene) { s.Deny("endpointslices", "list", "watch") }},
 	} {
@@ -65,33 +67,15 @@ func TestADeployOutlastsOldPodsThatSomethingCouldMeet(t *testing.T) {
 	}
 }
 
-func TestAFinalTestThatMayHaveMetAnOldPodIsRunOnceMore(t *testing.T) {
-	for name, failures := range map[string]int32{"and passes": 1, "and fails": 2} {
-		t.Run(name, func(t *testing.T) {
-			s := Installed(t, App("v1")...)
-			letGo := slowToStop(s, s.PodOf("web", "v1"))
-			s.Treat("smoke", fakecluster.Crashes)
-			var runs atomic.Int32
-			s.Intercept(func(r fakecluster.Request) error {
-				if !r.Writes() || r.String() != "create Pod/smoke" {
-					return nil
-				}
-				if runs.Add(1) > failures {
-					s.Treat("smoke", fakecluster.Works)
-				}
-				if runs.Load() == 2 {
-					letGo()
-				}
-				return nil
-			})
+func TestAFinalTestThatFailsWhileOldPodsStopGetsNoSecondChance(t *testing.T) {
+	s := Installed(t, App("v1")...)
+	letGo := slowToStop(s, s.PodOf("web", "v1"))
+	s.Before("create Pod/smoke", letGo)
 
-			r := s.Deploy(App("v2"), "--steps=100%")
+	r := s.Deploy(App(fakecluster.Lies), "--steps=100%").Ends(report.RolledBack, report.TestFailed)
 
-			assert.Equal(t, 2, r.Tests[0].Attempts)
-			assert.Equal(t, map[int32]report.Outcome{1: report.Deployed, 2: report.RolledBack}[failures], r.Outcome)
-			assert.Equal(t, map[int32]report.Result{1: report.Flaky, 2: report.Fail}[failures], r.Tests[0].Result)
-		})
-	}
+	assert.Equal(t, 1, r.Tests[0].Attempts)
+	assert.Contains(t, r.Cause.Remedy, `annotate the workload "progressive-helm.io/wait: stopped"`)
 }
 
 func TestARollbackEndsWhileThePreviewPodStops(t *testing.T) {
@@ -173,7 +157,16 @@ func TestManyObjectsAreReadByLists(t *testing.T) {
 func TestAnObjectThatChangesAfterItWasListedIsReadAgain(t *testing.T) {
 	s := Installed(t, manyConfigMaps("1")...)
 	s.Before("patch ConfigMap/settings-03", func() { s.Delete("ConfigMap", "settings-03") })
+	s.Before("patch ConfigMap/settings-05", func() { s.Patch("ConfigMap", "settings-05", `data: {other: x}`) })
+	var tries atomic.Int32
+	s.Intercept(func(r fakecluster.Request) error {
+		if r.Writes() && r.Name == "settings-05" {
+			tries.Add(1)
+		}
+		return nil
+	})
 	s.Deploy(manyConfigMaps("2")).Succeeds()
+	assert.EqualValues(t, 2, tries.Load())
 	assert.Equal(t, "2", s.Value("settings-03"))
 
 	s.Before("patch ConfigMap/settings-07", func() { s.Edit("ConfigMap", "settings-07", `data: {value: by hand}`) })

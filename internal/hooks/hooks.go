@@ -120,6 +120,7 @@ func isKnownCRD(hook manifest.Hook, err error) bool {
 // execution is how one hook or test ended.
 type execution struct {
 	key     manifest.Key
+	isTest  bool
 	verdict readiness.Verdict
 	// declared is the pod's spec in the chart, without any injected container.
 	declared corev1.PodSpec
@@ -151,7 +152,7 @@ func (r Runner) executionOf(hook manifest.Resource) execution {
 	if template := hook.Template(); template != nil {
 		e.declared = template.Spec
 	}
-	if !strings.Contains(hook.GetAnnotations()[manifest.HookAnnotation], string(manifest.Test)) {
+	if e.isTest = strings.Contains(hook.GetAnnotations()[manifest.HookAnnotation], string(manifest.Test)); !e.isTest {
 		e.sidecarGrace = readiness.SidecarGrace // a pod of the release may be waiting for the hook to complete
 	}
 	return e
@@ -218,8 +219,8 @@ func (r Runner) await(ctx context.Context, e *execution, start time.Time) error 
 			return false, err
 		}
 		subject.Declared = e.declared.Containers
-		// A pod's phase follows its end by about a second, for which a quota goes on counting the pod.
-		if pod, ok := subject.Object.(*corev1.Pod); ok && readiness.Completing(pod) && !underQuota() {
+		// A test's phase follows its end by about a second, for which a quota goes on counting the pod.
+		if pod, ok := subject.Object.(*corev1.Pod); ok && e.isTest && readiness.Completing(pod) && !underQuota() {
 			pod = pod.DeepCopy()
 			pod.Status.Phase, subject.Object = corev1.PodSucceeded, pod
 		}

@@ -49,10 +49,8 @@ type Round struct {
 	Configs manifest.Copies
 	// Pulls has the pods that have pulled images for steered tests.
 	Pulls Pulls
-	// Since is when the release's own Services last got new endpoints. OldStopping is set if pods that
-	// have left those endpoints still run, and so would answer a node that has not heard of that yet.
-	Since       time.Time
-	OldStopping bool
+	// Since is when the release's own Services last got new endpoints.
+	Since time.Time
 }
 
 // Test runs a round, one test at a time, until one fails. If the cluster denies a test, the others
@@ -142,13 +140,9 @@ func (r Runner) test(ctx context.Context, round Round, t plan.Test, aim Aim) err
 			}
 			r.Report.AddTest(result)
 			return nil
-		case early && e.exited() && (mayBeUnrouted(e.log) || round.OldStopping):
-			doubt := "started before its Service was routable"
-			if round.OldStopping {
-				doubt = "met an old pod that was stopping"
-			}
-			r.Report.Info("%s may have %s; running it again", t.GetName(), doubt)
-			result.Note = "it passed when run again, and may first have " + doubt
+		case early && e.exited() && mayBeUnrouted(e.log):
+			r.Report.Info("%s may have started before its Service was routable; running it again", t.GetName())
+			result.Note = "it passed when run again, and may first have started before its Service was routable"
 			if err := cluster.Sleep(ctx, time.Until(routed.Add(routingDoubt))); err != nil {
 				return err
 			}

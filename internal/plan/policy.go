@@ -29,12 +29,21 @@ func PolicyOf(r manifest.Resource, onDelete readiness.OnDelete) (readiness.Polic
 		manifest.Annotated(r, manifest.KraneRolloutAnnotation, &p, func(value string) (readiness.Policy, error) { return requireRollout(r, p, value) }),
 		manifest.Annotated(r, manifest.TimeoutAnnotation, &p.Timeout, ParseTimeout),
 		manifest.Annotated(r, manifest.OnDeleteAnnotation, &p.OnDelete, ParseOnDelete),
-		manifest.Annotated(r, manifest.WaitAnnotation, &p.Wait, choice(readiness.WithItsLayer, "ready", "after-hooks", "never")),
+		manifest.Annotated(r, manifest.WaitAnnotation, &p, func(value string) (readiness.Policy, error) { return waitFor(p, value) }),
 		manifest.Annotated(r, manifest.SuccessAnnotation, &p.Success, readiness.ParseChecks),
 		manifest.Annotated(r, manifest.FailureAnnotation, &p.Failure, readiness.ParseChecks),
 	)
 	if p.Wait == readiness.Never {
 		p.OnDelete = readiness.Skip // pods cannot be replaced safely without waiting for them
+	}
+	return p, err
+}
+
+// waitFor adds our annotation wait to a policy.
+func waitFor(p readiness.Policy, value string) (_ readiness.Policy, err error) {
+	p.Wait, err = choice(readiness.WithItsLayer, "ready", "after-hooks", "never", "stopped")(value)
+	if p.Wait > readiness.Never {
+		p.Wait, p.UntilStopped = readiness.WithItsLayer, true
 	}
 	return p, err
 }

@@ -14,7 +14,7 @@ import (
 func (p *Plan) MustOutlast(l Layer, w *Workload) bool {
 	in := p.in
 	hooked := !in.NoHooks && len(manifest.HooksFor(in.Hooks, manifest.PostUpgrade)) > 0
-	if in.Install || in.Rollback || in.Dependency || hooked || l.PrecedesChanges || len(in.Gates)+len(p.Dropped) > 0 {
+	if w.Policy.UntilStopped || in.Install || in.Rollback || in.Dependency || hooked || l.PrecedesChanges || len(in.Gates)+len(p.Dropped) > 0 {
 		return true
 	}
 	// Clients cache the addresses behind a headless Service.

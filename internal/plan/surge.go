@@ -47,21 +47,22 @@ func (w *Workload) planSurge(asked Surge, around relatedObjects) (warnings []str
 	if pods <= surge || w.Key().Is(manifest.DaemonSet) && pods < unavailable {
 		return nil
 	}
-	if why := w.cannotSurge(around); why != "" {
+	if why := w.cannotSurge(surge, around); why != "" {
 		return []string{w.KeepsItsPace(why)}
 	}
 	w.SurgePods = pods
 	return nil
 }
 
-func (w *Workload) cannotSurge(around relatedObjects) string {
+// cannotSurge is given the surge that the chart allows.
+func (w *Workload) cannotSurge(own int, around relatedObjects) string {
 	switch {
 	case !w.Stepped():
-		return "no step tests it first"
+		return "it has no steps"
 	case w.Driven():
 		return "its strategy is OnDelete"
-	case w.OnFailure == Keep:
-		return "it asks not to be rolled back, so after a killed run nothing would end the surge"
+	case w.Key().Is(manifest.Deployment) && own == 0 && w.Surge == "":
+		return fmt.Sprintf("the chart allows it no extra pod; the annotation %s overrules that", manifest.SurgeAnnotation)
 	case w.Key().Is(manifest.DaemonSet) && writesToNode(w.Next.Spec.Template.Spec):
 		return "two of its pods on one node could write to the same hostPath"
 	}

@@ -32,7 +32,7 @@ func TestWhoMaySurge(t *testing.T) {
 		warning      string
 	}{
 		{app{}, "1", "100%", 4, ""},
-		{app{spec: "strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}"}, "1", "1", 1, ""},
+		{app{spec: "strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}"}, "1", "1", 0, "the chart allows it no extra pod"},
 		{app{kind: "DaemonSet", spec: rolling}, "1", "50%", 2, ""},
 		{app{kind: "DaemonSet", spec: rolling, pod: hostPath + "true}]}]"}, "1", "2", 2, ""},
 
@@ -41,7 +41,7 @@ func TestWhoMaySurge(t *testing.T) {
 		{app{kind: "StatefulSet"}, "1", "100%", 0, ""},
 		{app{kind: "DaemonSet", spec: "updateStrategy: {rollingUpdate: {maxUnavailable: 3}}"}, "1", "2", 0, ""},
 
-		{app{}, "100%", "100%", 0, "no step tests it first"},
+		{app{}, "100%", "100%", 0, "it has no steps"},
 		{app{pod: mountClaim}, "1", "100%", 0, "claim data"},
 		{app{pod: "hostNetwork: true"}, "1", "100%", 0, "its node's ports"},
 		{app{kind: "DaemonSet", spec: rolling, pod: hostPath + "false}]}]"}, "1", "2", 0, "hostPath"},

@@ -52,7 +52,7 @@ type Stepping struct {
 	Comparisons []Request `json:"comparisons,omitempty"`
 	Uncompared  string    `json:"uncompared,omitempty"`
 
-	// Passed is set once a new pod has passed a step with all of that step's tests.
+	// Passed is set once a new pod has passed a step beside the old pods, and the cluster has started that step's tests.
 	Passed bool `json:"passed,omitempty"`
 }
 

@@ -74,7 +74,7 @@ func (c Checker) correctPrevious(r Request) {
 			change.Previous = release.Footprint(base[change.Key()].Unstructured, forms, change.Live)
 			change.Recreates = change.Recreates || wasHook && change.Key().Is(manifest.Job)
 		}
-		change.Previous = rollout.WithStrayHold(change.Previous, change.Live)
+		change.Previous = rollout.WithStraySurge(rollout.WithStrayHold(change.Previous, change.Live), change.Live)
 	}
 }
 

@@ -98,6 +98,14 @@ func (f Fleet) RevisionOf(labels map[string]string) string {
 // Makes reports whether a ReplicaSet is that of the present template.
 func (f Fleet) Makes(set *appsv1.ReplicaSet) bool { return f.RevisionOf(set.Labels) == f.Revision }
 
+// Asked returns how many pods a Deployment's ReplicaSets want together.
+func (f Fleet) Asked() (pods int) {
+	for _, set := range f.ReplicaSets {
+		pods += int(*set.Spec.Replicas)
+	}
+	return pods
+}
+
 // Observed reports whether the status describes the present spec.
 func (f Fleet) Observed() bool { return f.Status.ObservedGeneration >= f.Generation }
 

@@ -27,8 +27,8 @@ type Policy struct {
 	Expires bool
 	// MinReplicas is the size that an autoscaler is to give the workload at least, or 0.
 	MinReplicas int
-	// LetsStop is set if a workload can be ready while old pods are stopping.
-	LetsStop bool
+	// LetsStop is set if a workload can be ready while old pods are stopping. UntilStopped overrules it.
+	LetsStop, UntilStopped bool
 }
 
 // Moment is when a resource is waited for.

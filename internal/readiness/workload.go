@@ -27,6 +27,7 @@ func (f Fleet) Judge(p Policy, clock Clock) Verdict {
 		return v
 	}
 	onDelete := f.Strategy().Type == manifest.OnDelete
+	letsStop := p.LetsStop && !p.UntilStopped
 	spared := lists.Filter(f.Old, func(pod *corev1.Pod) bool { return f.Spared(pod) && Staying(pod) && (!onDelete || p.OnDelete == Skip) })
 	want := max(f.Desired()-len(spared), 0)
 	if onDelete && Count(spared, Ailing) > 0 {
@@ -35,7 +36,7 @@ func (f Fleet) Judge(p Policy, clock Clock) Verdict {
 	}
 
 	v := f.JudgeNew(want, 0, clock)
-	present := func(pod *corev1.Pod) bool { return Staying(pod) || !p.LetsStop && !Gone(pod, clock.Now) }
+	present := func(pod *corev1.Pod) bool { return Staying(pod) || !letsStop && !Gone(pod, clock.Now) }
 	left, surplus := Count(f.Old, present)-len(spared), max(Count(f.New, present)-f.Desired(), 0)
 	v.Progress -= left + surplus
 	v.Allowance += f.MinReady()
@@ -57,7 +58,7 @@ func (f Fleet) Judge(p Policy, clock Clock) Verdict {
 		v.State, v.Reason = Progressing, v.Reason+", "+rest
 		v.Steady = Count(f.Old, Staying) == len(spared) && Count(f.New, Staying) == want
 		v.Remedy = "look for pods that are slow to stop, and check its minReadySeconds"
-	} else if stopping := Count(f.Old, Terminating); p.LetsStop && stopping > 0 {
+	} else if stopping := Count(f.Old, Terminating); letsStop && stopping > 0 {
 		v.Reason += fmt.Sprintf(", %d old stopping", stopping)
 	}
 	return v

@@ -102,9 +102,7 @@ func (r *Release) write(ctx context.Context, c *cluster.Client, previous, next, 
 	case p.empty() || p.changesNothing(live):
 		return live, nil
 	case ifUnchanged:
-		if p, err = p.requiring(live.GetResourceVersion()); err != nil {
-			return nil, err
-		}
+		return c.PatchIf(ctx, next, p.kind, p.data, live.GetResourceVersion())
 	}
 	return c.Patch(ctx, next, p.kind, p.data)
 }

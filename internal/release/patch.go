@@ -10,7 +10,6 @@ import (
 	jsonpatch "github.com/evanphx/json-patch"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -114,17 +113,6 @@ func Reversal(after, before *unstructured.Unstructured) (json.RawMessage, error)
 var ErrMalformed = errors.New("it cannot be merged with the live object")
 
 func (p patch) empty() bool { return string(p.data) == "{}" }
-
-// requiring returns a patch that the server refuses, with a conflict, unless the object has the resource version.
-func (p patch) requiring(resourceVersion string) (patch, error) {
-	var fields map[string]any
-	err := utiljson.Unmarshal(p.data, &fields)
-	if err == nil {
-		manifest.Section(fields, "metadata")["resourceVersion"] = resourceVersion
-		p.data, err = json.Marshal(fields)
-	}
-	return p, err
-}
 
 // changesNothing reports whether a custom resource is already as the patch would make it. Sending the
 // patch anyway would need the resource's webhook to be up.

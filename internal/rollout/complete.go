@@ -65,7 +65,7 @@ func (r *Rollout) LetOldPodsStop() { r.letsStop = true }
 // OldPodsAreStopping reports whether Complete has left old pods that still run.
 func (r *Rollout) OldPodsAreStopping(ctx context.Context) bool {
 	f, err := r.driver.Cluster.Fleet(ctx, r.Key())
-	return r.letsStop && err == nil && len(f.Old) > 0
+	return r.letsStop && err == nil && slices.ContainsFunc(f.Old, readiness.Terminating)
 }
 
 // oldPodsHaveLeft reports whether the old pods need not be waited for any more.

@@ -65,7 +65,7 @@ func skipDraining(pod *corev1.PodSpec) {
 	switch hook := pod.Containers[0].Lifecycle.PreStop; {
 	case hook == nil:
 	case hook.Sleep != nil:
-		hook.Sleep.Seconds = 0
+		hook.Sleep.Seconds = min(hook.Sleep.Seconds, 1) // not every API server takes 0
 	case hook.Exec != nil && onlySleeps.MatchString(strings.TrimSpace(strings.Join(hook.Exec.Command, " "))):
 		last := &hook.Exec.Command[len(hook.Exec.Command)-1]
 		*last = digits.ReplaceAllString(*last, "0")

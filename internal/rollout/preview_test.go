@@ -14,7 +14,7 @@ func TestOnlyAHookThatJustSleepsIsShortened(t *testing.T) {
 		return fixture.Typed[corev1.Pod](`{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{lifecycle: {preStop: ` + hook + `}}` + more + `]}}`).Spec
 	}
 	for hook, want := range map[string]string{
-		`{sleep: {seconds: 15}}`:                           `{sleep: {seconds: 0}}`,
+		`{sleep: {seconds: 15}}`:                           `{sleep: {seconds: 1}}`,
 		`{exec: {command: [sleep, "15"]}}`:                 `{exec: {command: [sleep, "0"]}}`,
 		`{exec: {command: [/bin/sh, -c, "sleep 15s;\n"]}}`: `{exec: {command: [/bin/sh, -c, "sleep 0s;\n"]}}`,
 		`{exec: {command: [sh, -c, "sleep 15; flush"]}}`:   "",

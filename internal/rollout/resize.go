@@ -44,10 +44,7 @@ func resizing(w *plan.Workload, f readiness.Fleet) spec {
 	size := min(f.Desired(), w.Next.Desired())
 	surge, unavailable := w.Budget(size)
 	if size < f.Desired() {
-		surge = -size
-		for _, set := range f.ReplicaSets {
-			surge += int(*set.Spec.Replicas)
-		}
+		surge = f.Asked() - size
 	}
 	return spec{"replicas": size, "strategy": rolling(max(surge, 1), unavailable, size)}
 }

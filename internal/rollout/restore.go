@@ -64,11 +64,16 @@ func (snapshot *Snapshot) ReturnTo(o *unstructured.Unstructured) (err error) {
 	return err
 }
 
-// Restore writes back the spec of a snapshot that has one, which also ends any hold. It does not wait.
+// Restore writes back the spec of a snapshot that has one, which also ends any hold or surge. It waits for no pod.
 func (d Driver) Restore(ctx context.Context, snapshot Snapshot) error {
 	f, err := d.Cluster.Fleet(ctx, snapshot.Key)
 	if err != nil {
 		return err
+	}
+	if snapshot.outgrown(f) {
+		if err := d.narrow(ctx, f.Key(), spec{"strategy": rolling(1, 0, f.Desired())}, readiness.Serving); err != nil {
+			return err
+		}
 	}
 	fields := cluster.Fields{"/spec": snapshot.Spec}
 	if snapshot.Autoscaled {
@@ -78,6 +83,18 @@ func (d Driver) Restore(ctx context.Context, snapshot Snapshot) error {
 		fields["/spec/"+deadlineField] = heldDeadline // until the pods are back, or the time spent held would exceed the deadline
 	}
 	return d.Cluster.Set(ctx, snapshot.Key, fields)
+}
+
+// outgrown reports whether a Deployment is to get another size back while it has more pods than that size
+// allows, as in a surge. Its controller would take the excess from the good and the failed pods alike.
+func (snapshot Snapshot) outgrown(f readiness.Fleet) bool {
+	original := *f.Workload
+	original.Spec = manifest.WorkloadSpec{}
+	if snapshot.Autoscaled || json.Unmarshal(snapshot.Spec, &original.Spec) != nil || original.Desired() == f.Desired() {
+		return false
+	}
+	surge, _ := original.Budget(original.Desired())
+	return snapshot.Replaced(f.Workload) && f.Strategy().Type == manifest.Rolling && f.Asked() > original.Desired()+surge
 }
 
 // Restored is the goal that no pod of the failed release is left, and that the

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -27,21 +29,20 @@ type surge struct {
 	own *manifest.RollingUpdate
 	// busy is when a new pod was last seen to be starting.
 	busy time.Time
-	// stays is set after a fallback, until a Deployment's new ReplicaSet has been cut down to the pods that pass it.
-	stays func(*corev1.Pod) bool
 }
 
-// idleLimit is how long a controller may leave a surge unused. A DaemonSet has no condition that tells of a quota.
+// idleLimit is how long a DaemonSet's controller may leave a surge unused. No condition of a DaemonSet tells of a quota.
 const idleLimit = 5 * time.Second
+
+// PassedStep notes a step that new pods have passed. Whole is set if the cluster has started all of its tests.
+func (r *Rollout) PassedStep(whole bool) { r.Passed = r.conceded == nothing && (r.Passed || whole) }
 
 // Surge lets the rest of the rollout surge as far as was planned, and reports whether it will. It comes before Lift.
 func (r *Rollout) Surge() bool {
 	switch {
 	case r.SurgePods == 0 || r.Next.Strategy().Type != manifest.Rolling: // with no dry run, the chart's own budget may not be known
 	case !r.Passed:
-		r.driver.Announce("%s", r.KeepsItsPace("no step has tested it"))
-	case r.conceded != nothing:
-		r.driver.Announce("%s", r.KeepsItsPace("its new pods have needed old ones to go first"))
+		r.driver.Announce("%s", r.KeepsItsPace("no new pod has passed a whole step beside the old ones"))
 	default:
 		r.surge.due = true
 	}
@@ -58,14 +59,13 @@ func (r *Rollout) beginSurge(own manifest.RollingUpdate, now time.Time) {
 // that saw both changes at once would share the extra pods out among the old and the new ReplicaSet.
 func (r *Rollout) surgeWrites(f readiness.Fleet, ready bool, now time.Time) []Write {
 	s := &r.surge
-	if !f.Current() {
-		return nil
-	}
-	over := ready || !slices.ContainsFunc(f.Old, readiness.Staying)
-	if len(f.Settled(r.MinReady(), now)) < readiness.Count(f.New, readiness.Staying) {
+	if !f.Current() || len(f.Settled(r.MinReady(), now)) < readiness.Count(f.New, readiness.Staying) {
 		s.busy = now
 	}
+	over := ready || !slices.ContainsFunc(f.Old, readiness.Staying)
 	switch {
+	case !f.Current():
+		return nil
 	case s.due:
 		s.due = false
 		if present, _ := f.Budget(f.Desired()); over || present >= r.SurgePods {
@@ -73,48 +73,51 @@ func (r *Rollout) surgeWrites(f readiness.Fleet, ready bool, now time.Time) []Wr
 		}
 		r.beginSurge(f.Strategy().RollingUpdate, now)
 		return move{set: surgeFields(r.Workload)}.on(r.Key())
-	case s.stays != nil:
-		stays := s.stays
-		s.stays = nil
-		return cutDown(f, stays)
 	case s.own == nil:
 		return nil
 	case over:
-		return []Write{Do(r.EndSurge)}
+		return []Write{Do(func(ctx context.Context) error { return r.endSurge(ctx, nil) })}
 	}
-	why := whyNoRoom(f, now.Sub(s.busy))
-	if why == "" {
-		return nil
+	if why := whyNoRoom(f, now.Sub(s.busy)); why != "" {
+		return []Write{Do(func(ctx context.Context) error { return r.makeDo(ctx, f, why) })}
 	}
-	placed := func(pod *corev1.Pod) bool { return readiness.Staying(pod) && readiness.Unschedulable(pod) == "" }
-	return []Write{Do(func(ctx context.Context) error { return r.fallBack(ctx, why, placed) })}
+	return nil
+}
+
+func placed(pod *corev1.Pod) bool {
+	return readiness.Staying(pod) && readiness.Unschedulable(pod) == ""
+}
+
+// unplaced counts the new pods that a Deployment has asked for, and that are missing or have no node.
+func unplaced(f readiness.Fleet) int {
+	if set, found := lists.Find(f.ReplicaSets, f.Makes); found {
+		return int(*set.Spec.Replicas) - readiness.Count(f.New, placed)
+	}
+	return 0
 }
 
 // whyNoRoom says why a surge cannot go on, or returns "". Idle is how long no new pod has been starting.
 func whyNoRoom(f readiness.Fleet, idle time.Duration) string {
-	switch {
+	switch deployment := f.Key().Is(manifest.Deployment); {
+	case deployment && unplaced(f) <= 0: // any trouble is from before the last cut
 	case errtext.NoRoom(f.CannotCreate()):
 		return "a quota has no room for more new pods"
 	case noRoom(f):
 		return "the nodes have no room for more new pods"
-	case idle >= idleLimit:
+	case !deployment && idle >= idleLimit:
 		return "its controller makes no more new pods, as when a quota is full"
 	}
 	return ""
 }
 
-// cutDown takes from a Deployment's new ReplicaSet the pods that a surge has asked for in vain.
-// Its controller would leave them pending, or ask a quota for them ever more rarely.
-func cutDown(f readiness.Fleet, stays func(*corev1.Pod) bool) []Write {
-	set, found := lists.Find(f.ReplicaSets, f.Makes)
-	if !found {
-		return nil
+// makeDo lowers a Deployment's surge to the pods that have found room, or else ends the surge.
+func (r *Rollout) makeDo(ctx context.Context, f readiness.Fleet, why string) error {
+	r.driver.Announce("%s cuts its surge short, because %s", r.Key(), why)
+	extra := f.Asked() - unplaced(f) - f.Desired()
+	if own, _ := r.Budget(f.Desired()); extra > own {
+		return r.driver.narrow(ctx, r.Key(), spec{budgetPath(r.Key()) + "maxSurge": extra}, placed)
 	}
-	keep := max(readiness.Count(f.New, stays), int(set.Status.ReadyReplicas)) // a ReplicaSet deletes unready pods first
-	if keep >= int(*set.Spec.Replicas) {
-		return nil
-	}
-	return move{set: spec{"replicas": keep}}.on(manifest.NewKey(manifest.ReplicaSet, set.Namespace, set.Name))
+	return r.endSurge(ctx, placed)
 }
 
 // yieldSurge is the Yield of a surge: many pods at once may crowd each other, or the old ones.
@@ -122,26 +125,73 @@ func (r *Rollout) yieldSurge(ctx context.Context, o Obstacle) (bool, error) {
 	if r.surge.own == nil {
 		return false, nil
 	}
-	return true, r.fallBack(ctx, fmt.Sprint("a new pod ", o), readiness.Serving)
+	r.driver.Announce("%s cuts its surge short, because a new pod %s", r.Key(), o)
+	return true, r.AbandonSurge(ctx)
 }
 
-func (r *Rollout) fallBack(ctx context.Context, why string, stays func(*corev1.Pod) bool) error {
-	r.driver.Announce("%s goes back to its chart's own pace, because %s", r.Key(), why)
-	r.surge.stays = stays
-	return r.EndSurge(ctx)
-}
+// AbandonSurge gives a workload that surges its own budget back, and withdraws the new pods that are not ready.
+func (r *Rollout) AbandonSurge(ctx context.Context) error { return r.endSurge(ctx, readiness.Serving) }
 
-// EndSurge gives a workload that surges its own budget back.
-func (r *Rollout) EndSurge(ctx context.Context) error {
-	if r.surge.own == nil {
+// endSurge gives the workload its own budget back. Of a Deployment's new pods it keeps those that stay, or all if that is nil.
+func (r *Rollout) endSurge(ctx context.Context, stays func(*corev1.Pod) bool) error {
+	own, path := r.surge.own, budgetPath(r.Key())
+	if own == nil {
 		return nil
 	}
-	path := budgetPath(r.Key())
-	err := r.driver.set(ctx, r.Key(), spec{path + "maxSurge": r.surge.own.MaxSurge, path + "maxUnavailable": r.surge.own.MaxUnavailable})
+	err := r.driver.narrow(ctx, r.Key(), spec{path + "maxSurge": own.MaxSurge, path + "maxUnavailable": own.MaxUnavailable}, stays)
 	if err == nil {
 		r.surge.own = nil
 	}
 	return err
+}
+
+// narrow lowers a workload's maxSurge, and then cuts a Deployment's new ReplicaSet down to the pods that stay. Its
+// controller would leave the others pending, and at the next change of size would make up for them with ready old pods.
+func (d Driver) narrow(ctx context.Context, key manifest.Key, budget spec, stays func(*corev1.Pod) bool) error {
+	if err := d.set(ctx, key, budget); err != nil || stays == nil || !key.Is(manifest.Deployment) {
+		return err
+	}
+	// Until the controller has seen the write, it would ask for those pods again.
+	var f readiness.Fleet
+	deadline := time.Now().Add(idleLimit)
+	err := d.Cluster.Until(ctx, func() (_ bool, err error) {
+		f, err = d.Cluster.Fleet(ctx, key)
+		return err != nil || f.Current() || time.Now().After(deadline), err
+	})
+	set, found := lists.Find(f.ReplicaSets, f.Makes)
+	if !found || err != nil {
+		return err
+	}
+	keep := max(readiness.Count(f.New, stays), int(set.Status.ReadyReplicas)) // a ReplicaSet deletes unready pods first
+	if keep >= int(*set.Spec.Replicas) {
+		return nil
+	}
+	err = d.set(ctx, manifest.NewKey(manifest.ReplicaSet, set.Namespace, set.Name), spec{"replicas": keep})
+	if errtext.Denied(err) {
+		return nil // the rollout can go on without the cut
+	}
+	return cluster.IgnoreAbsent(err)
+}
+
+// WithStraySurge returns the previous form of a workload, with the live strategy if that has a surge which no
+// record tells of. A patch from that form ends the surge. A surge is a number, and nobody but Helm manages it.
+func WithStraySurge(previous, live *unstructured.Unstructured) *unstructured.Unstructured {
+	key := manifest.KeyOf(live)
+	if previous == nil || !key.Is(manifest.Deployment, manifest.DaemonSet) {
+		return previous
+	}
+	path := strings.Split("spec/"+budgetPath(key)+"maxSurge", "/")
+	surge, _, _ := unstructured.NestedInt64(live.Object, path...)
+	recorded, _, _ := unstructured.NestedFieldNoCopy(previous.Object, path...)
+	others := func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager != cluster.FieldManager && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.String(), "f:maxSurge")
+	}
+	if surge == 0 || fmt.Sprint(recorded) == fmt.Sprint(surge) || slices.ContainsFunc(live.GetManagedFields(), others) {
+		return previous
+	}
+	previous = previous.DeepCopy()
+	manifest.Section(previous.Object, "spec")[path[1]] = manifest.SpecField(live, path[1])
+	return previous
 }
 
 func budgetPath(workload manifest.Key) string {

@@ -128,8 +128,8 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 	defer cancel()
 	// A bad preview pod may be consuming real queues, so it goes first.
 	temporary, errTemporary := remove.Temporary(writes, u.Store, u.Failed)
-	if len(u.Journal.Created) > 0 || u.restored != nil && len(u.HooksFor(u.restored, manifest.PostRollback)) > 0 {
-		u.stopping = temporary // the pod may need those objects to finish its work, and must not meet those hooks
+	if u.Inherited || len(u.Journal.Created) > 0 || u.restored != nil && len(u.HooksFor(u.restored, manifest.PostRollback)) > 0 {
+		u.stopping = temporary // the pod may need those objects to finish its work, and must not meet those hooks, or the revision that follows
 	}
 	lookAtJobs(ctx, u.Cluster, u.jobs)
 	if u.restored != nil && len(manifest.HooksFor(u.restored.Hooks, manifest.PreRollback)) > 0 {

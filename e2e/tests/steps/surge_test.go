@@ -54,7 +54,7 @@ func TestASurgeReplacesTheRestAtOnceAndFallsBackAtAQuota(t *testing.T) {
 	apps = e.WatchPods("app=app,pod-template-hash")
 	r = e.Deploy(0, charts.Fleet, "--set=version=v3", "--steps=1", "--surge=100%", "--no-tests")
 
-	e.Contains(strings.Join(r.Warnings, "\n"), "Deployment/app goes back to its chart's own pace, because a quota has no room")
+	e.Contains(strings.Join(r.Warnings, "\n"), "Deployment/app cuts its surge short, because a quota has no room")
 	e.Equal(4, apps().FewestReady)
 	e.RequirePods(total, "v3")
 	e.Equal(own, strategiesIn(e))
