@@ -96,7 +96,9 @@ func (d demo) pods(ctx context.Context) (string, error) {
 	}
 	var list strings.Builder
 	for _, pod := range pods.Items {
-		fmt.Fprintf(&list, "  %s  %s  %s\n", pod.Name, pod.Labels["version"], pod.Status.Phase)
+		if pod.DeletionTimestamp == nil { // a deploy may end while old pods stop
+			fmt.Fprintf(&list, "  %s  %s  %s\n", pod.Name, pod.Labels["version"], pod.Status.Phase)
+		}
 	}
 	return list.String(), nil
 }
