@@ -17,29 +17,29 @@ func (r results) targets() []target {
 	worst := func(work string, f figure, most float64) target {
 		return target{work, f.String() + ", in any run", r[work].spread(ours, f).greatest, most}
 	}
-	toHelms := func(work string, f figure, most float64) target {
-		return target{work, f.String() + ", to Helm's", median(work, f) / r[work].spread(helm, f).median, most}
+	timeToHelms := func(work string, most float64) target {
+		return target{work, totalTime.String() + ", to Helm's", median(work, totalTime) / r[work].spread(helm, totalTime).median, most}
 	}
 	growth := func(work, smaller string, f figure, most float64) target {
 		return target{work, fmt.Sprintf("%s, to that of: %s", f, smaller), median(work, f) / median(smaller, f), most}
 	}
 	return []target{
 		worst(bad20, failedRequests, 0),
-		toHelms(bad20, totalTime, 0.06),
+		timeToHelms(bad20, 0.06),
 		worst(bad60, badPods, 1),
 		growth(bad60, bad20, totalTime, 1.2),
-		toHelms(good20, totalTime, 1),
+		timeToHelms(good20, 1),
 		worst(surged20, failedRequests, 0),
-		toHelms(surged20, totalTime, 0.4),
+		timeToHelms(surged20, 0.4),
 		{comparing, addedToStep.String(), median(comparing, addedToStep), 1},
 		{twoBranches, totalTime.String() + ", to the critical path", median(twoBranches, totalTime) / median(twoBranches, criticalPath), 1.25},
-		toHelms(unchanged100, totalTime, 1),
-		toHelms(unchanged1000, totalTime, 0.2),
+		timeToHelms(unchanged100, 1),
+		timeToHelms(unchanged1000, 0.2),
 		growth(unchanged1000, unchanged100, totalTime, 10),
 		growth(unchanged1000, unchanged100, apiRequests, 10),
 		growth(unchanged1000, unchanged100, peakMemory, 10),
 		worst(unchanged1000, peakMemory, 200),
-		toHelms(configMaps2000, totalTime, 0.5),
+		timeToHelms(configMaps2000, 0.5),
 		worst(waitingAndHolding, pollsWaiting, 0),
 		worst(waitingAndHolding, pollsHolding, 0),
 	}

@@ -68,7 +68,7 @@ func TestTheRestOfARolloutSurgesAsFarAsWasAskedFor(t *testing.T) {
 }
 
 func TestADeploymentThatChangesItsSizeSurgesToo(t *testing.T) {
-	for _, size := range []int{6, 10} {
+	for size, steps := range map[int]string{6: "1", 10: "1", 12: "preview"} {
 		t.Run(fmt.Sprint("to ", size), func(t *testing.T) {
 			s := Installed(t, cautious("v1")...)
 			next := cautious("v2")
@@ -82,7 +82,7 @@ func TestADeploymentThatChangesItsSizeSurgesToo(t *testing.T) {
 				return nil
 			})
 
-			run := s.StartDeploy(next, "--steps=1", "--surge=100%")
+			run := s.StartDeploy(next, "--steps="+steps, "--surge=100%")
 			s.Await("all new pods start at once", func() bool { return s.Images("web")["v2"] == min(size, 8) })
 			s.Treat("v2", fakecluster.Works)
 
@@ -111,7 +111,18 @@ func TestAReleaseThatNoStepHasTestedDoesNotSurge(t *testing.T) {
 	r := s.Deploy(cautious("v2"), "--steps=preview", "--surge=100%").Succeeds()
 
 	assert.Equal(t, 9, mostPods(s))
-	assert.Contains(t, r.Warned(), "keeps to its chart's own pace, because no new pod has passed a whole step")
+	assert.Contains(t, r.Warned(), "does not surge, because no step has tested a new pod")
+}
+
+func TestAReleaseThatLackedRoomAtAStepDoesNotSurge(t *testing.T) {
+	s := Installed(t, cautious("v1")...)
+	s.Treat("v2", fakecluster.Crowded)
+	run := s.StartDeploy(cautious("v2"), "--steps=1", "--surge=100%", "--no-tests")
+	s.Await("the new pod has no room", func() bool { return strings.Contains(run.Output(), "no node takes pod") })
+	s.Treat("v2", fakecluster.Works)
+
+	assert.Contains(t, run.Wait().Succeeds().Warned(), "does not surge, because old pods have been in the way")
+	assert.Equal(t, 9, mostPods(s))
 }
 
 func TestAFailureDuringASurgeLeavesTheChartsStrategy(t *testing.T) {
@@ -137,9 +148,9 @@ func killInASurge(s *Scene, chart Chart, pods int) {
 
 func TestTheFailedPodsOfASurgeGoBeforeARollbackChangesTheSize(t *testing.T) {
 	s := Installed(t, cautious("v1")...)
-	larger := cautious("v2")
-	larger[0] = larger[0].Replicas(10)
-	killInASurge(s, larger, 10)
+	smaller := cautious("v2")
+	smaller[0] = smaller[0].Replicas(6)
+	killInASurge(s, smaller, 6)
 
 	r := s.Run("abort").Ends(report.Aborted)
 
@@ -171,7 +182,7 @@ func TestASurgeThatFindsNoRoomFallsBack(t *testing.T) {
 	s.Await("the pods with no room have been withdrawn", func() bool { return mostPods(s) == 16 && s.Images("web")["v2"] == 1 })
 	s.Treat("v2", fakecluster.Works)
 
-	assert.Contains(t, run.Wait().Succeeds().Warned(), "cuts its surge short, because the nodes have no room")
+	assert.Contains(t, run.Wait().Succeeds().Warned(), "goes on at its chart's own pace, because the nodes have no room")
 	assert.Equal(t, Images{"v2": 8}, s.Images("web"))
 }
 
@@ -184,7 +195,7 @@ func TestPodsThatCrashInASurgeAreTriedAtTheChartsPace(t *testing.T) {
 	s.Await("it surges", func() bool { return mostPods(s) == 16 })
 	s.Treat("v2", fakecluster.Crashes)
 
-	assert.Contains(t, run.Wait().Succeeds().Warned(), "cuts its surge short, because a new pod did not get ready")
+	assert.Contains(t, run.Wait().Succeeds().Warned(), "goes on at its chart's own pace, because a new pod did not get ready")
 }
 
 func TestABadSurgeIsRefused(t *testing.T) {

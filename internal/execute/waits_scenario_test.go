@@ -21,9 +21,9 @@ func slowToStop(s *Scene, pod string) (letGo func()) {
 	return func() { s.Patch("Pod", pod, `metadata: {finalizers: null}`) }
 }
 
-func podNamed(s *Scene, prefix string) string {
+func previewPod(s *Scene) string {
 	pods := fakecluster.List[*corev1.Pod](s.Cluster)
-	if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Name, prefix) }); i >= 0 {
+	if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Name, "web-preview-") }); i >= 0 {
 		return pods[i].Name
 	}
 	return ""
@@ -80,11 +80,11 @@ func TestAFinalTestThatFailsWhileOldPodsStopGetsNoSecondChance(t *testing.T) {
 
 func TestARollbackEndsWhileThePreviewPodStops(t *testing.T) {
 	s := Installed(t, App("v1")...)
-	s.Before("create Pod/smoke-", func() { slowToStop(s, podNamed(s, "web-preview-")) })
+	s.Before("create Pod/smoke-", func() { slowToStop(s, previewPod(s)) })
 
 	r := s.Deploy(App(fakecluster.Lies)).Ends(report.RolledBack, report.TestFailed)
 
-	preview := podNamed(s, "web-preview-")
+	preview := previewPod(s)
 	assert.NotNil(t, s.Find("Pod", preview).GetDeletionTimestamp())
 	assert.Contains(t, r.Output, "Pod/"+preview+" is left to stop")
 }
@@ -97,7 +97,7 @@ func TestARollbackOutlastsAPreviewPodThatMayMatter(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := Installed(t, App("v1", tc.base...)...)
-			s.Before("create Pod/smoke-", func() { slowToStop(s, podNamed(s, "web-preview-")) })
+			s.Before("create Pod/smoke-", func() { slowToStop(s, previewPod(s)) })
 			// Only a run that waits for the pod reads it after deleting it.
 			s.Intercept(func(r fakecluster.Request) error {
 				if r.Verb == "get" && strings.HasPrefix(r.Name, "web-preview-") && s.Has("Pod", r.Name) {
@@ -110,7 +110,7 @@ func TestARollbackOutlastsAPreviewPodThatMayMatter(t *testing.T) {
 
 			s.Deploy(App(fakecluster.Lies, slices.Concat(tc.base, tc.added)...)).Ends(report.RolledBack, report.TestFailed)
 
-			assert.Empty(t, podNamed(s, "web-preview-"))
+			assert.Empty(t, previewPod(s))
 		})
 	}
 }

@@ -48,7 +48,7 @@ func (w *Workload) planSurge(asked Surge, around relatedObjects) (warnings []str
 		return nil
 	}
 	if why := w.cannotSurge(surge, around); why != "" {
-		return []string{w.KeepsItsPace(why)}
+		return []string{w.DoesNotSurge(why)}
 	}
 	w.SurgePods = pods
 	return nil
@@ -69,9 +69,9 @@ func (w *Workload) cannotSurge(own int, around relatedObjects) string {
 	return noSecondPod(w, around)
 }
 
-// KeepsItsPace is the warning for a workload that does not get the surge that was asked for.
-func (w *Workload) KeepsItsPace(why string) string {
-	return fmt.Sprintf("%s keeps to its chart's own pace, because %s", w.Key(), why)
+// DoesNotSurge is the warning for a workload that does not get the surge that was asked for.
+func (w *Workload) DoesNotSurge(why string) string {
+	return fmt.Sprintf("%s does not surge, because %s", w.Key(), why)
 }
 
 func writesToNode(pod corev1.PodSpec) bool {

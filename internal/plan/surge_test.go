@@ -52,7 +52,7 @@ func TestWhoMaySurge(t *testing.T) {
 		p := build(t, in)
 
 		assert.Equal(t, tc.pods, p.Workloads()[0].SurgePods, "%+v", tc)
-		_, why, warned := strings.Cut(strings.Join(p.Warnings, "\n"), "keeps to its chart's own pace")
+		_, why, warned := strings.Cut(strings.Join(p.Warnings, "\n"), "does not surge")
 		assert.Equal(t, tc.warning != "", warned, "%+v", tc)
 		assert.Contains(t, why, tc.warning)
 	}

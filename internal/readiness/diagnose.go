@@ -54,6 +54,7 @@ func unscheduled(pod *corev1.Pod) Verdict {
 	}
 	// What the scheduler adds about preemption only repeats the count of nodes.
 	why, _, _ = strings.Cut(why, " preemption: ")
+	why = strings.TrimSuffix(why, " no new claims to deallocate,")
 	v := Verdict{
 		Fault: why, Reason: fmt.Sprintf("no node takes pod %s: %s", pod.Name, why),
 		Remedy: "check its requests, node selector, affinity and tolerations against the nodes",

@@ -7,11 +7,9 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
-	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 )
@@ -108,22 +106,4 @@ func share(pods, replicas int) intstr.IntOrString {
 		return intstr.FromInt(pods)
 	}
 	return intstr.FromString(fmt.Sprintf("%d%%", percent))
-}
-
-// WithStrayHold returns the previous form of a resource, with any hold that the live one has
-// although no record tells of it, as after someone has deleted a pending revision. A patch
-// from that form ends the hold. Only a Deployment's can be told from a person's choice.
-func WithStrayHold(previous, live *unstructured.Unstructured) *unstructured.Unstructured {
-	if previous == nil || !manifest.KeyOf(live).Is(manifest.Deployment) || manifest.SpecField(live, deadlineField) != int64(heldDeadline) {
-		return previous
-	}
-	fields := []string{deadlineField}
-	if manifest.SpecField(live, "minReadySeconds") == int64(heldMinReady) {
-		fields = append(fields, "minReadySeconds", "strategy")
-	}
-	previous = previous.DeepCopy()
-	for _, field := range fields {
-		manifest.Section(previous.Object, "spec")[field] = manifest.SpecField(live, field)
-	}
-	return previous
 }

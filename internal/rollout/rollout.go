@@ -3,7 +3,6 @@ package rollout
 import (
 	"context"
 	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,6 +35,8 @@ type Rollout struct {
 	paused *PausedHold
 
 	conceded concession
+	// crowded is set once a step's new pod has lacked room.
+	crowded bool
 	// oldStopping is when an old pod was last seen to be stopping.
 	oldStopping time.Time
 	// resizing is set from the end of a Deployment's hold until it has the chart's size and strategy.
@@ -79,11 +80,13 @@ func withSpec(w *plan.Workload, hold spec) (manifest.Resource, error) {
 }
 
 func firstHold(w *plan.Workload, conceded concession) spec {
-	i := slices.IndexFunc(w.Steps, plan.Step.Counts)
-	if !w.Stepped() || i < 0 {
+	first, counts := lists.Find(w.Steps, plan.Step.Counts)
+	if grows := w.Replicas < w.Next.Desired(); !w.Stepped() || !counts && !grows {
 		return nil
+	} else if !counts {
+		first = plan.Step{Kind: plan.Pods, Amount: 1} // the hold is lifted at once, but for the size
 	}
-	fields := holdFor(w, conceded).begin(w.PodsAt(w.Steps[i], w.Replicas))
+	fields := holdFor(w, conceded).begin(w.PodsAt(first, w.Replicas))
 	if !w.Resizes() {
 		delete(fields, "replicas")
 	} else if fields["replicas"] == nil {
@@ -193,6 +196,7 @@ func (r *Rollout) Reach(step plan.Step) Goal {
 			v.Reason = r.leaving.String() // and so no old pod is given up, and nothing is dropped
 			return v, nil, nil
 		}
+		r.crowded = r.crowded || noRoom(f)
 		return v, holdFor(r.Workload, r.conceded).advance(f, pods, clock.Now).on(r.Key()), nil
 	})
 	return r.switching(goal.OrYielding(r.yield), true)

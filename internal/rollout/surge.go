@@ -2,13 +2,11 @@ package rollout
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
@@ -17,6 +15,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // A chart surges slowly because it cannot know that a release is good. Once the steps have passed,
@@ -35,14 +34,18 @@ type surge struct {
 const idleLimit = 5 * time.Second
 
 // PassedStep notes a step that new pods have passed. Whole is set if the cluster has started all of its tests.
-func (r *Rollout) PassedStep(whole bool) { r.Passed = r.conceded == nothing && (r.Passed || whole) }
+func (r *Rollout) PassedStep(whole bool) { r.Passed = !r.obstructed() && (r.Passed || whole) }
+
+func (r *Rollout) obstructed() bool { return r.crowded || r.conceded != nothing }
 
 // Surge lets the rest of the rollout surge as far as was planned, and reports whether it will. It comes before Lift.
 func (r *Rollout) Surge() bool {
 	switch {
 	case r.SurgePods == 0 || r.Next.Strategy().Type != manifest.Rolling: // with no dry run, the chart's own budget may not be known
+	case r.obstructed():
+		r.driver.Announce("%s", r.DoesNotSurge("old pods have been in the way of new ones at a step"))
 	case !r.Passed:
-		r.driver.Announce("%s", r.KeepsItsPace("no new pod has passed a whole step beside the old ones"))
+		r.driver.Announce("%s", r.DoesNotSurge("no step has tested a new pod beside the old ones"))
 	default:
 		r.surge.due = true
 	}
@@ -110,13 +113,16 @@ func whyNoRoom(f readiness.Fleet, idle time.Duration) string {
 	return ""
 }
 
+const surgeEnds = "%s stops surging, and goes on at its chart's own pace, because %s"
+
 // makeDo lowers a Deployment's surge to the pods that have found room, or else ends the surge.
 func (r *Rollout) makeDo(ctx context.Context, f readiness.Fleet, why string) error {
-	r.driver.Announce("%s cuts its surge short, because %s", r.Key(), why)
 	extra := f.Asked() - unplaced(f) - f.Desired()
 	if own, _ := r.Budget(f.Desired()); extra > own {
+		r.driver.Announce("%s lowers its surge to %s, because %s", r.Key(), report.Count(extra, "pod"), why)
 		return r.driver.narrow(ctx, r.Key(), spec{budgetPath(r.Key()) + "maxSurge": extra}, placed)
 	}
+	r.driver.Announce(surgeEnds, r.Key(), why)
 	return r.endSurge(ctx, placed)
 }
 
@@ -125,7 +131,7 @@ func (r *Rollout) yieldSurge(ctx context.Context, o Obstacle) (bool, error) {
 	if r.surge.own == nil {
 		return false, nil
 	}
-	r.driver.Announce("%s cuts its surge short, because a new pod %s", r.Key(), o)
+	r.driver.Announce(surgeEnds, r.Key(), "a new pod "+o.String())
 	return true, r.AbandonSurge(ctx)
 }
 
@@ -171,27 +177,6 @@ func (d Driver) narrow(ctx context.Context, key manifest.Key, budget spec, stays
 		return nil // the rollout can go on without the cut
 	}
 	return cluster.IgnoreAbsent(err)
-}
-
-// WithStraySurge returns the previous form of a workload, with the live strategy if that has a surge which no
-// record tells of. A patch from that form ends the surge. A surge is a number, and nobody but Helm manages it.
-func WithStraySurge(previous, live *unstructured.Unstructured) *unstructured.Unstructured {
-	key := manifest.KeyOf(live)
-	if previous == nil || !key.Is(manifest.Deployment, manifest.DaemonSet) {
-		return previous
-	}
-	path := strings.Split("spec/"+budgetPath(key)+"maxSurge", "/")
-	surge, _, _ := unstructured.NestedInt64(live.Object, path...)
-	recorded, _, _ := unstructured.NestedFieldNoCopy(previous.Object, path...)
-	others := func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager != cluster.FieldManager && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.String(), "f:maxSurge")
-	}
-	if surge == 0 || fmt.Sprint(recorded) == fmt.Sprint(surge) || slices.ContainsFunc(live.GetManagedFields(), others) {
-		return previous
-	}
-	previous = previous.DeepCopy()
-	manifest.Section(previous.Object, "spec")[path[1]] = manifest.SpecField(live, path[1])
-	return previous
 }
 
 func budgetPath(workload manifest.Key) string {

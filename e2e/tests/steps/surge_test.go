@@ -50,11 +50,11 @@ func TestASurgeReplacesTheRestAtOnceAndFallsBackAtAQuota(t *testing.T) {
 	e.Equal(own, strategiesIn(e))
 
 	// Each workload has room for its chart's own pace, but the two have none for their surges.
-	e.LimitPods(total + 2)
+	e.LimitPods(total + 3)
 	apps = e.WatchPods("app=app,pod-template-hash")
 	r = e.Deploy(0, charts.Fleet, "--set=version=v3", "--steps=1", "--surge=100%", "--no-tests")
 
-	e.Contains(strings.Join(r.Warnings, "\n"), "Deployment/app cuts its surge short, because a quota has no room")
+	e.Regexp(`Deployment/app (lowers its surge|stops surging).*, because a quota has no room`, strings.Join(r.Warnings, "\n"))
 	e.Equal(4, apps().FewestReady)
 	e.RequirePods(total, "v3")
 	e.Equal(own, strategiesIn(e))
