@@ -17,6 +17,8 @@ import (
 type command struct {
 	args []string
 	exit int
+	// mayFail is set if any exit code will do.
+	mayFail bool
 }
 
 // run runs commands one after another, and returns the most memory that one took, in bytes.
@@ -52,7 +54,9 @@ func (l *lane) runOne(ctx context.Context, c command) (peak int, err error) {
 		case <-looks:
 			peak = max(peak, highWater(process.Process.Pid))
 		case <-ended:
-			if exit := process.ProcessState.ExitCode(); exit != c.exit {
+			if exit := process.ProcessState.ExitCode(); exit != c.exit && c.mayFail {
+				fmt.Fprintf(os.Stderr, "`%s` ended with %d, and counts all the same\n", process, exit)
+			} else if exit != c.exit {
 				return 0, fmt.Errorf("`%s` ended with %d, not %d:\n%s", process, exit, c.exit, &printed)
 			}
 			return peak, nil

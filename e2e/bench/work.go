@@ -124,7 +124,7 @@ func goodRelease(name string, flags ...string) work {
 	measure := func(ctx context.Context, l *lane) (sample, error) {
 		commands := []command{l.upgrade(web, fleetOf(replicas), "--set=version=v2")}
 		if l.who == helm {
-			commands = append(commands, command{args: []string{"test", "r"}})
+			commands = append(commands, command{args: []string{"test", "r"}, mayFail: true}) // it may meet an old pod
 		} else {
 			commands[0].args = append(commands[0].args, flags...)
 		}
