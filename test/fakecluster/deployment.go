@@ -12,6 +12,9 @@ func (c *Cluster) syncReplicaSet(set *appsv1.ReplicaSet) {
 	pods := owned[*corev1.Pod](c, set)
 	for len(pods) < int(*set.Spec.Replicas) {
 		pod := podOf(set, set.Spec.Template, nil)
+		if c.behaviourOf(pod) == Crowded {
+			findNoNode(pod) // at once, or a watch could show some of the pods as if they had room
+		}
 		c.add(pod)
 		pods = append(pods, pod)
 	}

@@ -85,8 +85,7 @@ func (c *Cluster) runPod(pod *corev1.Pod) {
 	}
 	behaviour := c.behaviourOf(pod)
 	if behaviour == Crowded {
-		pod.Status.Phase = corev1.PodPending
-		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/4 nodes are available: 4 Insufficient cpu."}}
+		findNoNode(pod)
 		return
 	}
 	if behaviour == Unpullable && pod.Status.PodIP == "" {
@@ -121,6 +120,11 @@ func (c *Cluster) runPod(pod *corev1.Pod) {
 	pod.Status.ContainerStatuses = append([]corev1.ContainerStatus{container}, injected...)
 	setCondition(pod, corev1.ContainersReady, container.Ready)
 	setCondition(pod, corev1.PodReady, container.Ready && len(pod.Spec.ReadinessGates) == 0)
+}
+
+func findNoNode(pod *corev1.Pod) {
+	pod.Status.Phase = corev1.PodPending
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/4 nodes are available: 4 Insufficient cpu."}}
 }
 
 // finish ends a pod that is not restarted. The message of the result is part of the pod's log.
