@@ -200,27 +200,26 @@ func (c *Client) UnderQuota(ctx context.Context, namespace string) bool {
 
 // InEndpoints reports whether a Service still sends new connections to any of some pods of a namespace.
 func (c *Client) InEndpoints(ctx context.Context, namespace string, pods []*corev1.Pod) (bool, error) {
-	objects, err := c.watch(ctx, scope{kind: manifest.EndpointSlice, namespace: namespace})
-	if err != nil {
-		return false, err
-	}
 	uids := lists.Map(pods, (*corev1.Pod).GetUID)
-	found, err := where(objects, func(s *discoveryv1.EndpointSlice) bool {
+	return c.anyEndpointSlice(ctx, namespace, func(s *discoveryv1.EndpointSlice) bool {
 		return slices.ContainsFunc(s.Endpoints, func(e discoveryv1.Endpoint) bool {
 			return e.TargetRef != nil && slices.Contains(uids, e.TargetRef.UID) && (e.Conditions.Ready == nil || *e.Conditions.Ready)
 		})
 	})
-	return len(found) > 0, err
 }
 
 // HasEndpoint reports whether a Service has been given an endpoint.
 func (c *Client) HasEndpoint(ctx context.Context, service manifest.Key) (bool, error) {
-	objects, err := c.watch(ctx, scope{kind: manifest.EndpointSlice, namespace: service.Namespace})
+	return c.anyEndpointSlice(ctx, service.Namespace, func(s *discoveryv1.EndpointSlice) bool {
+		return s.Labels[discoveryv1.LabelServiceName] == service.Name && len(s.Endpoints) > 0
+	})
+}
+
+func (c *Client) anyEndpointSlice(ctx context.Context, namespace string, test func(*discoveryv1.EndpointSlice) bool) (bool, error) {
+	objects, err := c.watch(ctx, scope{kind: manifest.EndpointSlice, namespace: namespace})
 	if err != nil {
 		return false, err
 	}
-	found, err := where(objects, func(s *discoveryv1.EndpointSlice) bool {
-		return s.Labels[discoveryv1.LabelServiceName] == service.Name && len(s.Endpoints) > 0
-	})
+	found, err := where(objects, test)
 	return len(found) > 0, err
 }

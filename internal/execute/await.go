@@ -18,6 +18,7 @@ import (
 
 // goalsAt returns the goal of being ready for each of the changes that is waited for at a moment.
 func (l *layer) goalsAt(moment readiness.Moment, changes []plan.Change) (goals []rollout.Goal) {
+	_, pending := l.execution.postHooks()
 	for _, c := range changes {
 		switch r, misconfigured := l.rollouts[c.Key()], l.misconfigured[c.Key()]; {
 		case misconfigured != nil && (c.Policy.Wait == readiness.AfterHooks) == (moment == readiness.AfterHooks): // even if it is never waited for
@@ -28,8 +29,7 @@ func (l *layer) goalsAt(moment readiness.Moment, changes []plan.Change) (goals [
 		case r != nil:
 			goals = append(goals, r.Complete())
 		default:
-			_, post := l.execution.prepared.Events()
-			c.Policy.LetsStop = !c.Differs() && len(l.store.HooksFor(l.execution.prepared.Revision, post)) == 0 // an earlier run may have left old pods to stop
+			c.Policy.LetsStop = len(pending) == 0 && !c.Differs() // an earlier run may have left old pods to stop
 			goals = append(goals, l.store.Rollouts().Ready(c))
 		}
 	}
@@ -44,8 +44,7 @@ func (l *layer) await(ctx context.Context, goals []rollout.Goal) error {
 	}
 	background := lists.FlatMap(l.execution.layers, func(other *layer) []rollout.Goal { return other.background })
 	err := l.store.Rollouts().Await(ctx, lists.Unique(slices.Concat(l.own(goals), background), func(goal rollout.Goal) manifest.Key { return goal.Key }))
-	_, post := l.execution.prepared.Events()
-	if pending := l.store.HooksFor(l.execution.prepared.Revision, post); len(pending) > 0 {
+	if post, pending := l.execution.postHooks(); len(pending) > 0 {
 		// The hook to name is one that runs a pod. The others only help such a hook.
 		hook := pending[max(slices.IndexFunc(pending, manifest.Hook.Runs), 0)]
 		report.Advise(err, `the %s hook %s has not run yet: if it needs that hook, annotate it "%s: after-hooks", in the chart or with --config`,
@@ -64,8 +63,15 @@ func (l *layer) own(goals []rollout.Goal) []rollout.Goal {
 
 // letOldPodsStop comes before the layer's last wait. Under a quota, a test may need the room of the old pods.
 func (l *layer) letOldPodsStop(ctx context.Context) {
-	for _, r := range l.workloads(anyWorkload) {
-		if r.Replaces && !l.execution.prepared.Plan.MustOutlast(l.Layer, r.Workload) && !l.store.Cluster.UnderQuota(ctx, r.GetNamespace()) {
+	free := l.workloads(func(r *rollout.Rollout) bool {
+		return r.Replaces && !l.execution.prepared.Plan.MustOutlast(l.Layer, r.Workload)
+	})
+	underQuota := map[string]bool{}
+	for _, r := range lists.Unique(free, (*rollout.Rollout).GetNamespace) {
+		underQuota[r.GetNamespace()] = l.store.Cluster.UnderQuota(ctx, r.GetNamespace())
+	}
+	for _, r := range free {
+		if !underQuota[r.GetNamespace()] {
 			r.LetOldPodsStop()
 		}
 	}

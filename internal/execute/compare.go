@@ -33,8 +33,8 @@ func (l *layer) sender(r *rollout.Rollout, step string) *sender {
 // judge sends a workload's requests at a step. Under Helm, a new pod that needs its migration fails requests
 // until the post hook has run, and the release passes. So where a hook may be that, a failed comparison is put off.
 func (l *layer) judge(ctx context.Context, s *sender, w *plan.Workload, requests []plan.Request) error {
-	_, post := l.execution.prepared.Events()
-	pending := lists.Filter(l.store.HooksFor(l.execution.prepared.Revision, post), manifest.Hook.Runs)
+	post, hooks := l.execution.postHooks()
+	pending := lists.Filter(hooks, manifest.Hook.Runs)
 	hook, awaited := w.AwaitedHook(pending)
 	var mu sync.Mutex
 	err := s.judge(ctx, requests, func(request plan.Request, entry *report.Request) {

@@ -126,6 +126,12 @@ func (e *Execution) changedWorkloads() []*rollout.Rollout {
 	return lists.FlatMap(e.layers, func(l *layer) []*rollout.Rollout { return l.workloads(changed) })
 }
 
+// postHooks returns the event that follows the layers, and the hooks that the run executes then.
+func (e *Execution) postHooks() (manifest.Event, []manifest.Hook) {
+	_, post := e.prepared.Events()
+	return post, e.store.HooksFor(e.prepared.Revision, post)
+}
+
 func (e *Execution) runHooks(ctx context.Context, event manifest.Event) error {
 	begun, err := e.edits.RunHooks(ctx, e.store, e.prepared.Revision, event)
 	e.hooksBegun = append(e.hooksBegun, begun...)

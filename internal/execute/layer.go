@@ -38,7 +38,7 @@ type layer struct {
 	// misconfigured has the pods that `rollback` replaces, by their workloads.
 	misconfigured map[manifest.Key][]types.UID
 	targets       *targets
-	// pulls is nil until the first step that starts pods.
+	// pulls is nil until the first step that starts pods for early tests.
 	pulls hooks.Pulls
 	at    Position
 	// surveyed is set once the old pods have been asked whether they can be compared with.

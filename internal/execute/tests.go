@@ -33,7 +33,7 @@ func (l *layer) testRenamed(ctx context.Context) (report.Result, error) {
 func (l *layer) awaitAndTest(ctx context.Context, step string, goals []rollout.Goal) (untestable bool, err error) {
 	const repicks = 3
 	defer l.targets.closeRoutes(ctx)
-	if l.pulls == nil && len(goals) > 0 {
+	if l.pulls == nil && len(goals) > 0 && plan.AnyEarly(l.Tests) {
 		l.pulls = l.targets.runner.PullAhead(ctx, l.Tests, l.execution.prepared.Plan.Images())
 		defer l.targets.runner.EndPulls(ctx, l.pulls)
 	}

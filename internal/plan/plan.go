@@ -163,8 +163,8 @@ func (p *Plan) Switches(key manifest.Key) bool {
 
 // Images lists those that the release's workloads run.
 func (p *Plan) Images() (images []string) {
-	for _, c := range p.Changes() {
-		if template := c.Template(); template != nil && c.Key().IsWorkload() {
+	for _, c := range lists.Filter(p.Changes(), func(c Change) bool { return c.Key().IsWorkload() }) {
+		if template := c.Template(); template != nil {
 			images = append(images, lists.Map(manifest.Containers(template.Spec), func(c corev1.Container) string { return c.Image })...)
 		}
 	}

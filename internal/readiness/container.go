@@ -146,12 +146,16 @@ func (c container) trouble(clock Clock) Verdict {
 func (c container) dueAfter() time.Duration {
 	const slack = 10
 	seconds := int64(slack)
-	if p := c.spec.StartupProbe; p != nil && (c.Started == nil || !*c.Started) {
-		seconds = int64(p.InitialDelaySeconds) + int64(p.PeriodSeconds)*int64(p.FailureThreshold)
+	if c.awaitsStartupProbe() {
+		seconds = startupSeconds(c.spec.StartupProbe)
 	} else if p := c.spec.ReadinessProbe; p != nil {
 		seconds += int64(p.InitialDelaySeconds) + int64(p.PeriodSeconds)
 	}
 	return time.Duration(seconds) * time.Second
+}
+
+func (c container) awaitsStartupProbe() bool {
+	return c.spec.StartupProbe != nil && (c.Started == nil || !*c.Started)
 }
 
 // runsUnready ends the fault of a container that runs, and is not ready.
@@ -163,7 +167,7 @@ func (c container) unready() Verdict {
 		return c.verdict(c.Name+" initializes", "has not finished", "read its log to see what it waits for")
 	}
 	name, probe := "readiness", c.spec.ReadinessProbe
-	if c.spec.StartupProbe != nil && (c.Started == nil || !*c.Started) {
+	if c.awaitsStartupProbe() {
 		name, probe = "startup", c.spec.StartupProbe
 	}
 	what := "is running but not ready"

@@ -134,13 +134,18 @@ func Allowance(spec corev1.PodSpec) time.Duration {
 	var longest int64
 	for _, c := range manifest.Containers(spec) {
 		if p := c.StartupProbe; p != nil {
-			longest = max(longest, int64(p.InitialDelaySeconds)+int64(p.PeriodSeconds)*int64(p.FailureThreshold))
+			longest = max(longest, startupSeconds(p))
 		}
 	}
 	if spec.TerminationGracePeriodSeconds != nil {
 		longest += *spec.TerminationGracePeriodSeconds
 	}
 	return time.Duration(longest) * time.Second
+}
+
+// startupSeconds returns how long a startup probe gives its container.
+func startupSeconds(p *corev1.Probe) int64 {
+	return int64(p.InitialDelaySeconds) + int64(p.PeriodSeconds)*int64(p.FailureThreshold)
 }
 
 // Count returns how many pods pass the test.

@@ -119,7 +119,8 @@ func (r *Rollout) Begin(ctx context.Context) error {
 	if err := r.driver.Release.Apply(ctx, r.Previous, held.Unstructured); err != nil {
 		return err
 	}
-	if r.written, r.held = true, hold; surges {
+	r.written, r.held = true, hold
+	if surges {
 		r.beginSurge(r.Next.Strategy().RollingUpdate, time.Now())
 	}
 	if r.conceded == asHelm {
@@ -162,7 +163,8 @@ func (r *Rollout) Lift(ctx context.Context) error {
 	if err := r.driver.set(ctx, r.Key(), own); err != nil {
 		return err
 	}
-	if r.held = nil; surges {
+	r.held = nil
+	if surges {
 		r.beginSurge(r.Next.Strategy().RollingUpdate, time.Now())
 	}
 	return nil

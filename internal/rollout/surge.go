@@ -62,6 +62,9 @@ func (r *Rollout) beginSurge(own manifest.RollingUpdate, now time.Time) {
 // that saw both changes at once would share the extra pods out among the old and the new ReplicaSet.
 func (r *Rollout) surgeWrites(f readiness.Fleet, ready bool, now time.Time) []Write {
 	s := &r.surge
+	if !s.due && s.own == nil {
+		return nil
+	}
 	if !f.Current() || len(f.Settled(r.MinReady(), now)) < readiness.Count(f.New, readiness.Staying) {
 		s.busy = now
 	}
@@ -76,8 +79,6 @@ func (r *Rollout) surgeWrites(f readiness.Fleet, ready bool, now time.Time) []Wr
 		}
 		r.beginSurge(f.Strategy().RollingUpdate, now)
 		return move{set: surgeFields(r.Workload)}.on(r.Key())
-	case s.own == nil:
-		return nil
 	case over:
 		return []Write{Do(func(ctx context.Context) error { return r.endSurge(ctx, nil) })}
 	}
