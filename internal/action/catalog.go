@@ -22,7 +22,7 @@ type input struct {
 
 // ownInputs are those that are not simply a flag under its own name.
 var ownInputs = []input{
-	{name: "command", preset: "deploy", description: "deploy, plan, status, promote, abort, rollback or uninstall"},
+	{name: "command", preset: "deploy", description: "deploy, plan, status, test, promote, abort, rollback or uninstall"},
 	{name: "release", description: "the release's name"},
 	{name: "chart", description: "a folder, an archive, a URL, an oci:// reference, or a chart's name in the repository input"},
 	{name: "chart-version", flag: "version", description: "the chart's version, or a range; the latest by default"},

@@ -5,18 +5,13 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"time"
 
+	"github.com/progressive-helm/progressive-helm/internal/container"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
-
-const useHost = "use the host action, which runs on the runner itself: add /host before the @ in `uses:`"
-
-// inContainer reports whether this is the project's image.
-func inContainer() bool { return os.Getenv("PROGRESSIVE_HELM_CONTAINER") != "" }
 
 // checkEnvironment returns why the step must not use the chart, or cannot use the cluster, or nil.
 func (s *step) checkEnvironment(ctx context.Context) *report.Cause {
@@ -31,7 +26,7 @@ func (s *step) checkEnvironment(ctx context.Context) *report.Cause {
 	if err := s.destination.Err; err != nil && s.run.Fork && !s.run.Privileged() {
 		return report.CauseOf(err, report.NoAccess).Try("a fork's pull request gets no secrets, so give it `command: plan` with `offline: true`")
 	}
-	if inContainer() {
+	if container.Inside() {
 		return checkContainerAccess(ctx, s.destination)
 	}
 	return nil
@@ -48,17 +43,17 @@ func checkContainerAccess(ctx context.Context, to release.Destination) *report.C
 				cause.Message += "\nKUBECONFIG names " + path + ", which is not in the container"
 			}
 		}
-		cause.Remedy = "give the kubeconfig input, with its certificates embedded; or, as the container has none of the runner's logins, " + useHost
+		cause.Remedy = "give the kubeconfig input, with its certificates embedded; or, as the container has none of the runner's logins, " + container.UseHost()
 		return cause
 	}
-	if _, err := exec.LookPath(to.Plugin); to.Plugin != "" && err != nil {
-		return report.Errorf(report.NoAccess, "the kubeconfig gets its credentials from the program %s, which is not in the container", to.Plugin).Try(useHost)
+	if to.NoLogin != nil {
+		return report.CauseOf(to.NoLogin, report.NoAccess)
 	}
 	if address := loopback(to.Server); address != "" {
 		// With the host's network, it is the right loopback.
 		connection, err := (&net.Dialer{Timeout: 2 * time.Second}).DialContext(ctx, "tcp", address)
 		if err != nil {
-			return report.Errorf(report.NoAccess, "the cluster is at %s, as with kind or a tunnel, but the container has a loopback of its own", address).Try(useHost)
+			return report.Errorf(report.NoAccess, "the cluster is at %s, as with kind or a tunnel, but the container has a loopback of its own", address).Try("%s", container.UseHost())
 		}
 		_ = connection.Close()
 	}

@@ -16,6 +16,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
 
+	"github.com/progressive-helm/progressive-helm/internal/container"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
@@ -116,9 +117,9 @@ func (s *scratch) kubeconfig() {
 		s.in.refuse("the kubeconfig input is not valid YAML with a cluster").Try("check that the secret is whole, and has kept its line breaks")
 	case len(text) >= shortest && (notBase64 == nil || len(decoded) >= shortest/2):
 		s.in.refuse("the kubeconfig input is base64, but not of a kubeconfig").Try("check that the secret is whole, and is encoded only once")
-	case inContainer():
+	case container.Inside():
 		s.in.refuse("the kubeconfig input is neither a kubeconfig nor the path of a file").
-			Try("the container sees only the workspace and RUNNER_TEMP, so for any other file %s", useHost)
+			Try("the container sees only the workspace and RUNNER_TEMP, so for any other file %s", container.UseHost())
 	default:
 		s.in.refuse("the kubeconfig input is neither a kubeconfig nor the path of a file").Try("check the secret or the path")
 	}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/progressive-helm/progressive-helm/internal/cli"
+	"github.com/progressive-helm/progressive-helm/internal/realhelm"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -29,6 +30,9 @@ const postName = "progressive-helm-post"
 // Main runs the program with the process's arguments, variables, streams and signals,
 // and returns its exit code.
 func Main() int {
+	if realhelm.AnswersProbe() {
+		return 0
+	}
 	if os.Getpid() == 1 {
 		if code, started := supervise(); started {
 			return code
@@ -49,6 +53,8 @@ func Main() int {
 		return Post(ctx, os.Stdout, os.Stderr)
 	case len(os.Args) == 1 && hasInputs(os.Environ()):
 		return Run(ctx, os.Stdout, os.Stderr)
+	case cli.IsForHelm(ctx, os.Args):
+		return cli.Call{Args: os.Args[1:], Stdout: os.Stdout, Stderr: os.Stderr}.Refuse(realhelm.Become(ctx, os.Args[1:])).ExitCode()
 	}
 	return cli.Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/progressive-helm/progressive-helm/internal/container"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -59,7 +60,7 @@ func (s *step) writeReport(result report.Report) (string, error) {
 	path := s.in.text("report")
 	if path == "" {
 		dir := cmp.Or(os.Getenv("RUNNER_TEMP"), os.TempDir())
-		if inContainer() {
+		if container.Inside() {
 			dir = workspace()
 		}
 		path = filepath.Join(dir, "progressive-helm-report-"+s.subject.ID+".json")

@@ -85,7 +85,7 @@ func (s *step) finish(ctx context.Context) (result report.Report, code int) {
 	abort := cli.Call{Args: s.abortLine(*pending), Stdout: s.call.Stdout, Stderr: s.call.Stderr, Secrets: s.call.Secrets}
 	aborted := *abort.Run(ctx)
 	result = conclude(result, aborted)
-	if aborted.ExitCode() != 0 {
+	if !aborted.Succeeded() {
 		code = result.ExitCode()
 	}
 	return result, code

@@ -28,14 +28,14 @@ type Flag struct {
 	Hidden bool
 }
 
-// Commands lists the commands that work on a release.
+// Commands lists the commands that work on a release, but for those that only stand for another.
 func Commands(ctx context.Context) (all []Command) {
 	for _, command := range newApp(Call{}).commands(ctx).Commands() {
 		described := Command{Name: command.Name(), Arguments: strings.Fields(command.Use)[1:]}
 		add := func(flag *pflag.Flag) { described.Flags = append(described.Flags, describe(flag)) }
 		command.Flags().VisitAll(add)
 		command.InheritedFlags().VisitAll(add)
-		if len(described.Arguments) > 0 {
+		if len(described.Arguments) > 0 && command.Annotations[standsFor] == "" {
 			all = append(all, described)
 		}
 	}

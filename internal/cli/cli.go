@@ -87,9 +87,15 @@ func (c Call) Refuse(cause *report.Cause) report.Report {
 
 // Destination says where the call would go, even if its other flags are wrong.
 func (c Call) Destination() release.Destination {
-	env := release.NewEnv()
-	parseKnownFlags(c.Args, env.AddFlags)
-	return env.Destination()
+	a := newApp(c)
+	parseKnownFlags(c.Args, a.addClusterFlags)
+	return a.env.Destination()
+}
+
+func (a *app) addClusterFlags(flags *pflag.FlagSet) {
+	a.env.AddFlags(flags)
+	flags.StringVar(&a.env.Audience, "oidc-audience", "", "log in to the cluster with GitHub's OIDC token for this `audience`; needs id-token: write")
+	allowVariable(flags.Lookup("oidc-audience"))
 }
 
 // parseKnownFlags reads some flags from a command line that may not parse as a whole.
@@ -99,6 +105,7 @@ func parseKnownFlags(args []string, add func(*pflag.FlagSet)) {
 	flags.SetOutput(io.Discard)
 	add(flags)
 	_ = flags.Parse(args)
+	_ = readVariables(flags)
 }
 
 func (a *app) commands(ctx context.Context) *cobra.Command {
@@ -106,18 +113,23 @@ func (a *app) commands(ctx context.Context) *cobra.Command {
 		Use:   "progressive-helm",
 		Short: "Helm upgrades that test the first new pod, and roll back early",
 		Long: `progressive-helm upgrades a Helm release a few pods at a time. It runs the chart's
-own tests against the first new pod, and rolls back before the others are touched.`,
-		SilenceErrors:    true,
-		SilenceUsage:     true,
-		PersistentPreRun: func(command *cobra.Command, _ []string) { a.command = command.Name() },
+own tests against the first new pod, and rolls back before the others are touched.
+
+It can stand in for Helm: any other command goes to the helm on the PATH.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			a.command = cmp.Or(command.Annotations[standsFor], command.Name())
+			return readVariables(command.Flags())
+		},
 	}
 	if name := os.Getenv("HELM_PLUGIN_NAME"); name != "" {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "helm " + name}
 	}
-	a.env.AddFlags(root.PersistentFlags())
 	a.output.addFlags(root.PersistentFlags())
+	a.addClusterFlags(root.PersistentFlags())
 	root.AddCommand(a.deployCommand(ctx), a.planCommand(ctx), a.statusCommand(ctx), a.promoteCommand(ctx), a.abortCommand(ctx))
-	root.AddCommand(a.rollbackCommand(ctx), a.uninstallCommand(ctx), versionCommand())
+	root.AddCommand(a.rollbackCommand(ctx), a.uninstallCommand(ctx), a.testCommand(ctx), a.upgradeCommand(ctx), a.installCommand(ctx), versionCommand())
 	completeChoices(root)
 	return root
 }

@@ -37,15 +37,17 @@ touched, 3 failed and not restored.`,
 		Example: `  progressive-helm deploy shop ./chart -n shop -f prod.yaml --set image.tag=1.4.2
   progressive-helm deploy shop oci://registry.example.com/charts/shop --steps preview,1,2m,25%`,
 		Args: arguments("RELEASE", "CHART"),
-		RunE: func(command *cobra.Command, args []string) error {
-			if err := settleDeploy(&o, command.Flags(), args); err != nil {
-				return err
-			}
-			return start(ctx, a, o.Release, o, deploy.Deploy)
-		},
+		RunE: func(command *cobra.Command, args []string) error { return a.deploy(ctx, o, command.Flags(), args) },
 	}
 	a.addDeployFlags(command.Flags(), &o)
 	return command
+}
+
+func (a *app) deploy(ctx context.Context, o deploy.Options, flags *pflag.FlagSet, args []string) error {
+	if err := settleDeploy(&o, flags, args); err != nil {
+		return err
+	}
+	return start(ctx, a, o.Release, o, deploy.Deploy)
 }
 
 func (a *app) planCommand(ctx context.Context) *cobra.Command {
@@ -59,7 +61,7 @@ secrets hidden. It takes the flags of deploy, and refuses what deploy would refu
 
 With --offline it asks no cluster, and plans an upgrade of every workload.
 
-Exit codes: 0 planned, 2 refused.`,
+Exit codes: 0 planned, 2 refused; with --detailed-exitcode, 4 if a deploy would change anything.`,
 		Example: `  progressive-helm plan shop ./chart -n shop -f prod.yaml
   progressive-helm plan shop ./chart --offline -o mermaid`,
 		Args: arguments("RELEASE", "CHART"),
@@ -71,10 +73,14 @@ Exit codes: 0 planned, 2 refused.`,
 			if !o.Offline && (flags.Changed("kube-version") || flags.Changed("api-versions")) {
 				return report.Errorf(report.InvalidInput, "--kube-version and --api-versions stand in for a cluster").Try("add --offline, or drop them")
 			}
+			if o.Offline && o.DetailedExitCode {
+				return report.Errorf(report.InvalidInput, "an offline plan cannot know what would change").Try("drop --offline or --detailed-exitcode")
+			}
 			return start(ctx, a, o.Release, o, deploy.Plan)
 		},
 	}
 	flags := command.Flags()
+	flags.BoolVar(&o.DetailedExitCode, "detailed-exitcode", false, "exit with 4 if a deploy would change anything")
 	flags.BoolVar(&o.Offline, "offline", false, "ask no cluster")
 	flags.StringVar(&o.KubeVersion, "kube-version", release.DefaultKubeVersion, "with --offline, the `version` of Kubernetes to render for")
 	flags.StringSliceVar(&o.APIVersions, "api-versions", nil, "with --offline, more API `versions` for the chart to see as served")
@@ -97,15 +103,16 @@ func settleDeploy(o *deploy.Options, flags *pflag.FlagSet, args []string) error 
 	return nil
 }
 
-func (a *app) addDeployFlags(flags *pflag.FlagSet, o *deploy.Options) {
-	flags.SortFlags = false
+func (a *app) addDeployFlags(all *pflag.FlagSet, o *deploy.Options) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	all.SortFlags, flags.SortFlags = false, false
 	flags.Var(checked(&o.Steps, "list", plan.DefaultSteps, plan.ParseSteps), "steps",
 		`"preview", pod counts, percentages, times to soak and "pause"; 100% is implied at the end`)
 	flags.Var(checked(&o.Surge, "N|N%", "", plan.ParseSurge), "surge", "extra pods that a Deployment or DaemonSet may have once its steps have passed, in place of its maxSurge")
 	flags.BoolVar(&o.Supersede, "supersede", false, "abort a paused rollout instead of refusing")
 	flags.BoolVar(&o.Parallel, "parallel", false, "test every new pod of a step, each on its own, instead of one")
 	flags.BoolVar(&o.Tests.None, "no-tests", false, "run no tests")
-	flags.StringArrayVar(&o.Tests.Skip, "skip-test", nil, "never run the tests whose name or template matches this `glob` (repeatable)")
+	addSkipTestFlag(flags, o)
 	flags.StringArrayVar(&o.Tests.Final, "final-test", nil, "run the tests that match this `glob` only at the end (repeatable)")
 	flags.Var(checked(&o.TestRetries, "int", "0", parseCount), "test-retries", "how often to run a failed test again; a late pass is reported as flaky")
 	flags.BoolVar(&o.Tests.Require, "require-tests", false, "refuse a chart that has no test or check to run, and stop at a step whose tests cannot start")
@@ -123,7 +130,13 @@ func (a *app) addDeployFlags(flags *pflag.FlagSet, o *deploy.Options) {
 		"upgrade shared dependencies to the newest version in range: all, or those named after =").NoOptDefVal = "all"
 	flags.BoolVar(&o.NoShared, "no-shared-deps", false, "leave shared dependencies alone")
 	a.addRevisionFlags(flags, o)
-	addHelmFlags(flags, o)
+	flags.VisitAll(allowVariable)
+	all.AddFlagSet(flags)
+	addHelmFlags(all, o)
+}
+
+func addSkipTestFlag(flags *pflag.FlagSet, o *deploy.Options) {
+	flags.StringArrayVar(&o.Tests.Skip, "skip-test", nil, "never run the tests whose name or template matches this `glob` (repeatable)")
 }
 
 const onFailureUsage = "roll a failed release back, or keep it where it failed"

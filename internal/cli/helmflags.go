@@ -28,7 +28,7 @@ func addHelmFlags(flags *pflag.FlagSet, o *deploy.Options) {
 	flags.BoolVar(&r.ResetValues, "reset-values", false, "start from the chart's values, even if none are given")
 	flags.BoolVar(&r.ReuseValues, "reuse-values", false, "start from the previous revision's values")
 	flags.BoolVar(&r.ResetThenReuseValues, "reset-then-reuse-values", false, "start from the chart's values and those that the previous revision was given")
-	flags.StringVar(&r.PostRenderer, "post-renderer", "", "`program` that filters the rendered manifest")
+	flags.StringVar(&r.PostRenderer, "post-renderer", "", "`program` or Helm 4 plugin that filters the rendered manifest")
 	flags.StringArrayVar(&r.PostRendererArgs, "post-renderer-args", nil, "an `argument` for the post-renderer (repeatable)")
 	flags.BoolVar(&r.SubchartNotes, "render-subchart-notes", false, "show the notes of subcharts too")
 	flags.BoolVar(&r.SkipSchemaValidation, "skip-schema-validation", false, "do not check the values against the chart's schema")
@@ -63,6 +63,9 @@ func addHelmFlags(flags *pflag.FlagSet, o *deploy.Options) {
 
 func addFixedFlags(flags *pflag.FlagSet, fixed []fixedFlag) {
 	for _, f := range fixed {
+		if flags.Lookup(f.name) != nil {
+			continue // this command has the choice
+		}
 		flag := flags.VarPF(&flagValue{kind: "string", set: f.check}, f.name, f.short, "")
 		flag.NoOptDefVal, flag.Hidden = f.bare, true
 	}

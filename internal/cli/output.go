@@ -21,19 +21,23 @@ type output struct {
 
 	format, color         string
 	json, markdown, junit string
+	quiet                 bool
 	// streaming is set if stdout gets a report for each change.
 	streaming bool
 }
 
+// addFlags adds the first of a set's flags.
 func (o *output) addFlags(flags *pflag.FlagSet) {
 	flags.VarP(oneOf(&o.format, "text", "json", "yaml", "mermaid", "table"), "output", "o",
 		"form of the report on stdout; mermaid is the graph of the layers; with all but text, progress goes to stderr")
 	color := oneOf(&o.color, "auto", "always", "never")
 	flags.Var(color, "color", "whether to use colour")
-	flags.AddFlag(&pflag.Flag{Name: "colour", Value: color, Hidden: true})
+	flags.BoolVarP(&o.quiet, "quiet", "q", false, "show no progress, but only how the command has ended")
 	flags.StringVar(&o.json, "report", "", "also write the report to this `file` as JSON")
 	flags.StringVar(&o.markdown, "markdown", "", "also write the report to this `file` as Markdown")
 	flags.StringVar(&o.junit, "junit", "", "also write the report to this `file` as JUnit XML")
+	flags.VisitAll(allowVariable)
+	flags.AddFlag(&pflag.Flag{Name: "colour", Value: color, Hidden: true})
 }
 
 // check finds a report file that cannot be written before anything is changed.
@@ -110,6 +114,9 @@ func (o *output) style(w io.Writer) report.Style {
 }
 
 func (o *output) progress() *report.Progress {
+	if o.quiet {
+		return report.NewProgress(io.Discard, report.Style{})
+	}
 	return report.NewProgress(o.people(), o.style(o.people()))
 }
 

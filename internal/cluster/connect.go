@@ -35,11 +35,13 @@ func Connect(ctx context.Context, given *rest.Config, recorder *report.Recorder)
 	if err == nil {
 		err = served.RESTClient().Get().AbsPath("/api").Timeout(30 * time.Second).Do(ctx).Error()
 	}
-	switch {
+	switch noToken, ofLogin := errors.AsType[*report.Cause](err); {
 	case err == nil:
 		return c, nil
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
+	case ofLogin:
+		err = noToken
 	case apierrors.IsUnauthorized(err):
 		err = Expired(err)
 	default:
@@ -52,11 +54,11 @@ func Connect(ctx context.Context, given *rest.Config, recorder *report.Recorder)
 
 func (c *Client) dial(given *rest.Config, recorder *report.Recorder) (served *discovery.DiscoveryClient, err error) {
 	inner := rest.CopyConfig(given)
-	// In place of Helm's own wrapper, which repeats a few requests without a word.
 	inner.WrapTransport = func(next http.RoundTripper) http.RoundTripper {
 		return &tokenRedactor{next: next, hide: c.hide}
 	}
-	// Our transport wraps the one that adds the credentials, so that a plugin can renew them between two tries.
+	inner.Wrap(given.WrapTransport) // a login's, whose tokens the redactor must see
+	// Our transport wraps the one that adds the credentials, so that they can be renewed between two tries.
 	if c.transport.next, err = rest.TransportFor(inner); err != nil {
 		return nil, err
 	}
@@ -86,7 +88,7 @@ func (c *Client) dial(given *rest.Config, recorder *report.Recorder) (served *di
 // Expired is the cause for credentials that the cluster does not take.
 func Expired(err error) *report.Cause {
 	return report.Errorf(report.NoAccess, "the credentials for the cluster have expired, or are not valid: %v", err).
-		Try("renew them, or mend the kubeconfig's plugin if that has failed; this says nothing about the release")
+		Try("renew them, mend the kubeconfig's plugin if that has failed, or check that the cluster trusts their issuer and audience; this says nothing about the release")
 }
 
 // Config returns a configuration for another client, with this one's retries and lock.

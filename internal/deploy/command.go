@@ -20,6 +20,9 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
+// DefaultTimeout is that of --timeout.
+const DefaultTimeout = 5 * time.Minute
+
 // Options is everything that a command can be told. Each reads the part that it has flags for.
 type Options struct {
 	store.Target
@@ -39,6 +42,8 @@ type Options struct {
 	Offline     bool
 	KubeVersion string
 	APIVersions []string
+	// DetailedExitCode has the exit code of `plan` say whether a deploy would change anything.
+	DetailedExitCode bool
 	// Full has `promote` pass every later pause too. NewKeepOnFailure, unless it is nil, overrules the deploy's choice.
 	Full             bool
 	NewKeepOnFailure *bool

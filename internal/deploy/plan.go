@@ -2,6 +2,8 @@ package deploy
 
 import (
 	"context"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
@@ -59,7 +61,27 @@ func (o Options) planOnline(ctx context.Context, chart *release.Chart, recorder 
 		recorder.Warn("revision %d is unfinished, and a deploy would roll it back first; this plan starts from the cluster as it is", c.found.Revision)
 	}
 	c.warnOfDependents(ctx, c.found.Base, chart.About())
-	return c.checker().Describe(ctx, checked)
+	c.warnOfExpiry(checked)
+	if err := c.checker().Describe(ctx, checked); err != nil {
+		return err
+	}
+	settled := c.found.Classify(time.Now()) == state.Deployed && len(dependencies.toDeploy()) == 0 && !c.hooksChange(checked)
+	recorder.Update(func(r *report.Report) {
+		r.Plan.UpToDate, r.Plan.DetailedExitCode = settled && !r.Changed, o.DetailedExitCode
+	})
+	return nil
+}
+
+// hooksChange reports whether an upgrade has a hook to run that is not just as the deployed revision has it.
+func (c *command) hooksChange(checked preflight.Checked) bool {
+	pre, post := checked.Events()
+	for _, hook := range slices.Concat(c.HooksFor(checked.Revision, pre), c.HooksFor(checked.Revision, post)) {
+		if !slices.ContainsFunc(c.found.Base.Hooks, func(old manifest.Hook) bool { return reflect.DeepEqual(old.Object, hook.Object) }) {
+			c.Report.Info("hook %s is new or changed", hook.Key())
+			return true
+		}
+	}
+	return false
 }
 
 func (o Options) planOffline(ctx context.Context, chart *release.Chart, recorder *report.Recorder) error {

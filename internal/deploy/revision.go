@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,9 +26,13 @@ import (
 // makeRevision takes a new revision, or a paused one, from its checks to its outcome.
 func (c *command) makeRevision(ctx context.Context, request preflight.Request) (report.Outcome, *report.Cause) {
 	prepared, err := c.checker().Prepare(ctx, request)
-	if err == nil && request.Pause != nil {
+	if err != nil {
+		return c.refuse(ctx, err)
+	}
+	c.warnOfExpiry(prepared.Checked)
+	if request.Pause != nil {
 		err = c.resume(ctx, &prepared)
-	} else if err == nil {
+	} else {
 		err = c.begin(ctx, prepared)
 	}
 	if err != nil {
@@ -35,6 +40,17 @@ func (c *command) makeRevision(ctx context.Context, request preflight.Request) (
 	}
 	c.Report.Next("") // any advice of undoFirst is being followed
 	return c.rollOut(ctx, prepared)
+}
+
+// warnOfExpiry says at once if the run's token may not last for its soaks, and for one wait beside them.
+func (c *command) warnOfExpiry(checked preflight.Checked) {
+	soaks := checked.Plan.Soaks(checked.Pause.Taken)
+	if left := time.Until(c.TokenExpiry); !c.TokenExpiry.IsZero() && left < soaks+c.Timeout {
+		warning := fmt.Sprintf("the token for the cluster expires in %s and cannot be renewed, but the steps soak for %s, and a wait may take %s more; "+
+			"a run that cannot log in cannot roll back, so use a token that lasts longer, a kubeconfig that gets its own, or --oidc-audience", max(left, 0).Round(time.Second), soaks, c.Timeout)
+		c.Report.Info("%s", warning)
+		c.Report.Warn("%s", warning)
+	}
 }
 
 // begin makes the first writes, and ends by storing the revision as pending. The namespace and

@@ -53,7 +53,7 @@ func (r *Reporter) setDeployment(ctx context.Context, status gh.DeploymentStatus
 
 // retireDeployment marks the deployment that was in service as gone, after an uninstall.
 func (r *Reporter) retireDeployment(ctx context.Context, result Result) error {
-	if result.ExitCode() != 0 {
+	if !result.Succeeded() {
 		return nil
 	}
 	return r.retireBefore(ctx, math.MaxInt64, result.description())

@@ -49,9 +49,9 @@ func (r Result) state(ofDeploy bool) string {
 	switch {
 	case ofDeploy && r.Outcome == report.Paused:
 		return "pending"
-	case ofDeploy && r.Outcome != report.Deployed && r.ExitCode() == 0 && r.EndedPause != nil:
+	case ofDeploy && r.Outcome != report.Deployed && r.Succeeded() && r.EndedPause != nil:
 		return "failure"
-	case r.ExitCode() == 0:
+	case r.Succeeded():
 		return "success"
 	case r.Because(report.Cancelled), r.Because(report.Killed):
 		return "error"

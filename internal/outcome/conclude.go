@@ -133,6 +133,22 @@ func Unfinished(cause *report.Cause) report.Outcome {
 	return report.Failed
 }
 
+// OfTest returns how `test` has ended, given what it has run, and the cause if it has not run to its end.
+// It has failed only if something is known against the release.
+func OfTest(r report.Report, cause *report.Cause) report.Outcome {
+	against := []report.Code{report.TestFailed, report.CheckFailed, report.ComparisonFailed, report.PodFailed, report.ResourceFailed, report.Timeout}
+	switch {
+	case cause != nil && slices.Contains(against, cause.Code):
+		return report.Failed
+	case cause != nil:
+		return report.Refused
+	case slices.ContainsFunc(r.Tests, func(t report.Test) bool { return t.Result != report.Skip }),
+		slices.ContainsFunc(r.Requests, func(q report.Request) bool { return q.Result != report.Skip }):
+		return report.Tested
+	}
+	return report.NothingToDo
+}
+
 // KeepsPause reports whether a promotion that cannot go on returns to its pause. It does if nothing
 // is known against the release, and no step has given it more pods than the pause had.
 func KeepsPause(cause *report.Cause, gateSilent, advanced bool) bool {

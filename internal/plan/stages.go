@@ -3,6 +3,9 @@ package plan
 import (
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 )
 
 // Stage is the nth step of every stepped workload of a layer. Where that is a pause for
@@ -28,6 +31,31 @@ type Move struct {
 // Tested reports whether the stage makes new pods, and so is followed by tests.
 func (s Stage) Tested() bool {
 	return slices.ContainsFunc(s.Moves, func(m Move) bool { return m.Step.Counts() || m.Step.Kind == Preview })
+}
+
+// Soaks returns the least time for which a run soaks, until its end or its pause. Taken gives the place of a layer's last step before the run.
+func (p *Plan) Soaks(taken func(layer int) int) (longest time.Duration) {
+	ends := map[string]time.Duration{} // of each layer that the run gets to the end of
+layers:
+	for i, l := range p.Layers {
+		var at time.Duration
+		for _, name := range l.After {
+			end, reached := ends[name]
+			if !reached {
+				continue layers
+			}
+			at = max(at, end)
+		}
+		for _, stage := range lists.Filter(l.Stages, func(s Stage) bool { return s.Nth > taken(i) }) {
+			if stage.Pauses() != nil {
+				continue layers
+			}
+			at += slices.Max(append(lists.Map(stage.Moves, func(m Move) time.Duration { return m.Step.For }), 0))
+			longest = max(longest, at)
+		}
+		ends[l.Name] = at
+	}
+	return longest
 }
 
 // planStages leaves out the pauses that have been passed.

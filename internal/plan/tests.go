@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -83,6 +84,20 @@ func planTests(in Input, around relatedObjects, workloads []*Workload) ([]Test, 
 			Try(`add a Pod or Job annotated "helm.sh/hook: test", give a --check, skip fewer tests, or drop the flag`)
 	}
 	return tests, nil
+}
+
+// WholeReleaseTests returns the hooks to run against a release whose pods are all of one revision.
+func WholeReleaseTests(hooks []manifest.Hook, settings TestSettings) ([]Test, error) {
+	tests := lists.Map(manifest.HooksFor(hooks, manifest.Test), func(hook manifest.Hook) Test { return Test{Hook: hook} })
+	for i := range tests {
+		if !tests[i].Runs() {
+			continue
+		}
+		if err := tests[i].schedule(settings); err != nil {
+			return nil, err
+		}
+	}
+	return AtTheEnd(tests), nil
 }
 
 // schedule sets When. The flags beat the chart's annotation.

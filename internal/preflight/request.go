@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
@@ -73,6 +74,10 @@ func (c Checker) Render(ctx context.Context, chart *release.Chart, history relea
 	}
 	d.Revision, err = c.Helm.Render(ctx, chart, history, c.crdsToCome(d), o.Render)
 	state.HideSecrets(d.Revision, c.Report)
+	if err == nil && o.Render.PostRenderer != "" && len(d.Revision.Hooks) > 0 {
+		c.Report.Warn("the post-renderer does not see the hooks and tests, as in Helm 3, although Helm 4 would send them through it: %s",
+			report.Some(lists.Map(d.Revision.Hooks, func(h manifest.Hook) string { return h.Key().String() })))
+	}
 	return d, chart.WithoutQuotes(err)
 }
 

@@ -58,12 +58,12 @@ func (c *Chart) Deprecated() bool { return c.chart.Metadata.Deprecated }
 
 // Load fetches and reads a chart and its values. It does not use the cluster.
 func (e *Env) Load(ctx context.Context, source Source, given Values, log io.Writer) (*Chart, error) {
-	return withMemoryLimit(ctx, "reading the chart and its values", func(context.Context) (*Chart, error) { return e.load(source, given, log) })
+	return withMemoryLimit(ctx, "reading the chart and its values", func(ctx context.Context) (*Chart, error) { return e.load(ctx, source, given, log) })
 }
 
-func (e *Env) load(source Source, given Values, log io.Writer) (_ *Chart, err error) {
+func (e *Env) load(ctx context.Context, source Source, given Values, log io.Writer) (_ *Chart, err error) {
 	c := &Chart{source: source, downloaded: isDownloaded(source)}
-	if c.values, c.secret, err = e.readValues(given, log); err != nil {
+	if c.values, c.secret, err = e.readValues(ctx, given, log); err != nil {
 		return nil, err
 	}
 	logins, err := e.registryClient(source, log)

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/progressive-helm/progressive-helm/internal/login"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
@@ -19,26 +20,29 @@ type Destination struct {
 	Namespace string
 	// Server is the API server's URL, and Cluster the kubeconfig's name for it.
 	Server, Cluster string
-	// Plugin is the program that the kubeconfig runs to get credentials, if any.
-	Plugin string
-	// Secrets lists the credentials that are in the kubeconfig itself.
+	// Config leads there, with any login.
+	Config *rest.Config
+	// Secrets lists the credentials that are in the kubeconfig itself, and those of a login.
 	Secrets []string
 	// Err says why no cluster is named. Only the namespace is then known.
 	Err error
+	// NoLogin says why there is no way to get the credentials for a cluster that is named.
+	NoLogin error
 }
 
-// Destination reads the kubeconfig, and does not ask the cluster.
+// Destination reads the kubeconfig, and sends no request.
 func (e *Env) Destination() Destination {
 	d := Destination{Namespace: e.Namespace()}
-	config, err := e.RESTConfig()
-	if err != nil {
-		d.Err = err
+	if d.Config, d.Err = e.restConfig(); d.Err != nil {
 		return d
 	}
-	d.Server, d.Secrets = config.Host, Credentials(config)
-	if config.ExecProvider != nil {
-		d.Plugin = config.ExecProvider.Command
+	d.Server, d.Secrets = d.Config.Host, credentials(d.Config)
+	if own, err := login.For(d.Config, e.Audience); err != nil {
+		d.NoLogin = err
+	} else if own != nil {
+		d.Config, d.Secrets = own.Apply(d.Config), append(d.Secrets, own.Secrets...)
 	}
+	d.Secrets = slices.DeleteFunc(d.Secrets, func(s string) bool { return s == "" })
 	raw, _ := e.settings.RESTClientGetter().ToRawKubeConfigLoader().RawConfig()
 	if context := raw.Contexts[cmp.Or(e.settings.KubeContext, raw.CurrentContext)]; context != nil {
 		d.Cluster = context.Cluster
@@ -46,8 +50,8 @@ func (e *Env) Destination() Destination {
 	return d
 }
 
-// Credentials returns the secrets in a client configuration.
-func Credentials(config *rest.Config) []string {
+// credentials returns the secrets in a client configuration.
+func credentials(config *rest.Config) []string {
 	key, _ := os.ReadFile(config.KeyFile)
 	all := []string{config.BearerToken, config.Password, string(config.KeyData), string(key)}
 	if config.AuthProvider != nil {
@@ -64,7 +68,7 @@ func Credentials(config *rest.Config) []string {
 			}
 		}
 	}
-	return slices.DeleteFunc(all, func(s string) bool { return s == "" })
+	return all
 }
 
 // listQuote fits the message for a name that is used twice, which goes on to print every user.

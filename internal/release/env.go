@@ -24,6 +24,9 @@ import (
 
 // Env is Helm's environment: the HELM_* variables and its global flags.
 type Env struct {
+	// Audience, if set, asks for a login with GitHub's OIDC token.
+	Audience string
+
 	settings *cli.EnvSettings
 }
 
@@ -42,8 +45,8 @@ func (e *Env) Namespace() string { return e.settings.Namespace() }
 // HistoryMax returns the default number of revisions to keep.
 func (e *Env) HistoryMax() int { return e.settings.MaxHistory }
 
-// RESTConfig returns the client configuration for the cluster.
-func (e *Env) RESTConfig() (*rest.Config, error) {
+// restConfig returns the client configuration for the cluster.
+func (e *Env) restConfig() (*rest.Config, error) {
 	getter := e.settings.RESTClientGetter()
 	config, err := getter.ToRESTConfig()
 	// With no kubeconfig at all, client-go falls back on localhost:8080.
@@ -54,6 +57,7 @@ func (e *Env) RESTConfig() (*rest.Config, error) {
 		return nil, report.Errorf(report.NoAccess, "cannot read the kubeconfig: %v", e.withoutCredentials(err)).
 			Try("name a cluster with --kubeconfig or KUBECONFIG, and --kube-context")
 	}
+	config.WrapTransport = nil // Helm's own wrapper repeats a few requests without a word
 	return config, nil
 }
 
@@ -66,6 +70,11 @@ func CheckName(name string) error {
 	return nil
 }
 
+// NameAndChart reads the arguments of `helm install`, which may ask for a name to be made.
+func NameAndChart(args []string, generate bool, template string) (name, chart string, _ error) {
+	return (&action.Install{GenerateName: generate, NameTemplate: template}).NameAndChart(args)
+}
+
 // Release is one Helm release in one cluster, which need not exist yet.
 type Release struct {
 	Name, Namespace string
@@ -73,6 +82,7 @@ type Release struct {
 	// Edits, if set, returns the manual edits of a live object, which Apply must not write over.
 	Edits func(live *unstructured.Unstructured) []manifest.Edit
 
+	env *Env
 	// cluster is nil if the release is only to be rendered, with the assumed capabilities.
 	cluster *cluster.Client
 	assumed *chartutil.Capabilities
@@ -84,7 +94,7 @@ type Release struct {
 
 // Open prepares to work on a release. With --debug, Helm's log goes to log.
 func (e *Env) Open(client *cluster.Client, namespace, name string, log io.Writer) (*Release, error) {
-	r := &Release{Name: name, Namespace: namespace, cluster: client, config: &action.Configuration{}}
+	r := &Release{Name: name, Namespace: namespace, env: e, cluster: client, config: &action.Configuration{}}
 	debug := func(format string, args ...any) {
 		if e.settings.Debug {
 			fmt.Fprintf(log, format+"\n", args...)

@@ -23,7 +23,7 @@ func (e *Env) Offline(name, kubeVersion string, apiVersions []string) (*Release,
 	}
 	assumed := chartutil.DefaultCapabilities.Copy()
 	assumed.KubeVersion, assumed.APIVersions = *version, slices.Concat(assumed.APIVersions, apiVersions)
-	return &Release{Name: name, Namespace: e.Namespace(), assumed: assumed, config: &action.Configuration{Log: func(string, ...any) {}}}, nil
+	return &Release{Name: name, Namespace: e.Namespace(), env: e, assumed: assumed, config: &action.Configuration{Log: func(string, ...any) {}}}, nil
 }
 
 // clusterWide lists the built-in kinds that charts make and that have no namespace.

@@ -2,6 +2,7 @@ package release
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -18,15 +19,16 @@ type postRenderer struct {
 }
 
 // newPostRenderer returns a postRenderer for a single rendering. Its program is killed when ctx ends.
-func newPostRenderer(ctx context.Context, path string, args []string) (*postRenderer, error) {
+func (e *Env) newPostRenderer(ctx context.Context, name string, args []string) (*postRenderer, error) {
 	p := &postRenderer{sources: map[manifest.Key]string{}}
-	if path == "" {
+	if name == "" {
 		return p, nil
 	}
-	if _, err := exec.LookPath(path); err != nil {
-		return nil, report.Errorf(report.InvalidInput, "cannot run the post-renderer: %v", err).Try("give --post-renderer the path of a program")
+	p.program = e.postRendererCommand(ctx, name, args)
+	_, err := exec.LookPath(p.program.Path)
+	if err = cmp.Or(p.program.Err, err); err != nil {
+		return nil, report.Errorf(report.InvalidInput, "cannot run the post-renderer: %v", err).Try("give --post-renderer the path of a program, or the name of a plugin")
 	}
-	p.program = exec.CommandContext(ctx, path, args...)
 	return p, nil
 }
 

@@ -50,7 +50,7 @@ func (r *Release) render(ctx context.Context, c *Chart, history History, crds []
 	if err != nil {
 		return nil, err
 	}
-	post, err := newPostRenderer(ctx, o.PostRenderer, o.PostRendererArgs)
+	post, err := r.env.newPostRenderer(ctx, o.PostRenderer, o.PostRendererArgs)
 	if err != nil {
 		return nil, err
 	}

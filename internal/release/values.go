@@ -2,15 +2,12 @@ package release
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
-	"os"
-	"strings"
 
 	yamlv2 "go.yaml.in/yaml/v2"
-	"helm.sh/helm/v3/pkg/getter"
 	"helm.sh/helm/v3/pkg/strvals"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
@@ -25,7 +22,7 @@ type Values struct {
 	Set, SetString, SetFile, SetJSON, SetLiteral []string
 }
 
-// ValuesFile is a path, a URL, or - for stdin.
+// ValuesFile is a path, a URL, or - for stdin. What a plugin gets from a URL is secret, as the plugin may have decrypted it.
 type ValuesFile struct {
 	Path string
 	// Secret is set if none of its values may be shown.
@@ -33,10 +30,15 @@ type ValuesFile struct {
 }
 
 // readValues merges the values as Helm does, and also returns those of each secret file.
-func (e *Env) readValues(given Values, log io.Writer) (merged map[string]any, secret []map[string]any, err error) {
+func (e *Env) readValues(ctx context.Context, given Values, log io.Writer) (merged map[string]any, secret []map[string]any, err error) {
 	merged = map[string]any{}
 	for _, file := range given.Files {
-		documents, err := e.readValuesFile(file)
+		data, byPlugin, err := e.read(ctx, file.Path, log)
+		if err != nil {
+			return nil, nil, badValues("%v", err).Try("correct the path or the file")
+		}
+		file.Secret = file.Secret || byPlugin
+		documents, err := file.parse(data)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -49,10 +51,18 @@ func (e *Env) readValues(given Values, log io.Writer) (merged map[string]any, se
 	}
 
 	setFile := func(text string, into map[string]any) error {
-		return strvals.ParseIntoFile(text, into, func(path []rune) (any, error) {
-			data, err := e.read(string(path))
+		contents, isSecret := map[string]string{}, false
+		err := strvals.ParseIntoFile(text, into, func(path []rune) (any, error) {
+			data, byPlugin, err := e.read(ctx, string(path), log)
+			contents[string(path)], isSecret = string(data), isSecret || byPlugin
 			return string(data), err
 		})
+		if err != nil || !isSecret {
+			return err
+		}
+		own, err := strvals.ParseFile(text, func(path []rune) (any, error) { return contents[string(path)], nil })
+		secret = append(secret, own)
+		return err
 	}
 	for _, flag := range []struct {
 		name  string
@@ -78,11 +88,7 @@ func badValues(format string, args ...any) *report.Cause {
 	return report.Errorf(report.InvalidInput, "cannot read the values: "+format, args...)
 }
 
-func (e *Env) readValuesFile(file ValuesFile) ([]map[string]any, error) {
-	data, err := e.read(file.Path)
-	if err != nil {
-		return nil, badValues("%v", err).Try("correct the path or the file")
-	}
+func (file ValuesFile) parse(data []byte) ([]map[string]any, error) {
 	if _, err := manifest.MeasureYAML(data); err != nil {
 		return nil, badValues("%s: %v", file.Path, err).Try("use fewer aliases or levels")
 	}
@@ -95,39 +101,6 @@ func (e *Env) readValuesFile(file ValuesFile) ([]map[string]any, error) {
 		return nil, badValues("%s %s", file.Path, withoutQuotes(err)).Try("%s", remedy)
 	}
 	return nil, badValues("%s: %v", file.Path, err).Try("%s", remedy)
-}
-
-// read returns the content of a file, of a URL that Helm can get, or for - of stdin.
-func (e *Env) read(path string) ([]byte, error) {
-	var from io.Reader = os.Stdin
-	if remote := e.getterFor(path); remote != nil {
-		var err error
-		if from, err = remote.Get(path, getter.WithURL(path)); err != nil {
-			return nil, err
-		}
-	} else if strings.TrimSpace(path) != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		from = file
-	}
-	data, err := io.ReadAll(io.LimitReader(from, manifest.MaxYAML+1))
-	if len(data) > manifest.MaxYAML {
-		return nil, fmt.Errorf("%s is larger than %d MiB", path, manifest.MaxYAML>>20)
-	}
-	return data, err
-}
-
-// getterFor returns nil for anything but a URL.
-func (e *Env) getterFor(path string) getter.Getter {
-	if u, err := url.Parse(path); err == nil && u.Scheme != "" {
-		if found, err := getter.All(e.settings).ByScheme(u.Scheme); err == nil {
-			return found
-		}
-	}
-	return nil
 }
 
 // parseValues returns each document that is not empty, as Helm would read it alone.

@@ -24,7 +24,7 @@ func (p *page) report(r Report) {
 		icon = "⏸️"
 	case r.Outcome == Progressing:
 		icon = "⏳"
-	case r.ExitCode() == 0:
+	case r.Succeeded():
 		icon = "✅"
 	}
 	p.block("## %s %s", icon, Prose(r.Summary))

@@ -13,6 +13,10 @@ type Plan struct {
 	Offline bool     `json:"offline"`
 	Hooks   []Hook   `json:"hooks"`
 	Changes []Change `json:"changes"`
+	// UpToDate is set if a deploy would change nothing but the revision's number.
+	UpToDate bool `json:"upToDate"`
+	// DetailedExitCode has the exit code tell of that too.
+	DetailedExitCode bool `json:"-"`
 	// Mermaid is the graph of the layers.
 	Mermaid string `json:"mermaid"`
 }

@@ -4,6 +4,7 @@ package report
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/progressive-helm/progressive-helm/internal/lists"
@@ -23,6 +24,7 @@ const (
 	Aborted     Outcome = "aborted"
 	Restored    Outcome = "restored"
 	Uninstalled Outcome = "uninstalled"
+	Tested      Outcome = "tested"
 	NothingToDo Outcome = "nothing-to-do"
 	RolledBack  Outcome = "rolled-back"
 	Refused     Outcome = "refused"
@@ -35,18 +37,27 @@ const (
 	Progressing Outcome = "progressing"
 )
 
+// Succeeded reports whether the command has done what was asked.
+func (r Report) Succeeded() bool {
+	return slices.Contains([]Outcome{Deployed, PlanMade, Aborted, Restored, Uninstalled, Tested, NothingToDo, Ready}, r.Outcome) || r.Outcome == Paused && !r.isStatus()
+}
+
 // ExitCode returns the process's exit code.
 func (r Report) ExitCode() int {
 	switch o := r.Outcome; {
-	case o == RolledBack, o == Progressing, (o == Paused || o == Failed) && r.isStatus():
-		return 1
-	case o == Deployed, o == Paused, o == PlanMade, o == Aborted, o == Restored, o == Uninstalled, o == NothingToDo, o == Ready:
+	case o == PlanMade && r.Plan != nil && r.Plan.DetailedExitCode && !r.Plan.UpToDate:
+		return 4
+	case r.Succeeded():
 		return 0
+	case o == RolledBack, o == Progressing, o == Paused, o == Failed && (r.isStatus() || r.isTest()):
+		return 1
 	case o == Refused:
 		return 2
 	}
 	return 3
 }
+
+func (r Report) isTest() bool { return r.Command == "test" }
 
 // Report is the whole account of one command. Its JSON form is a contract:
 // docs/reference.md describes each field.
@@ -253,7 +264,7 @@ type Dependency struct {
 // failedDependency returns the shared dependency that ended the run, or nil.
 func (r Report) failedDependency() *Dependency {
 	for _, d := range r.Shared {
-		if d.Report != nil && d.Report.ExitCode() != 0 {
+		if d.Report != nil && !d.Report.Succeeded() {
 			return &d
 		}
 	}

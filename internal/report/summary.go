@@ -26,7 +26,7 @@ func (r Report) Caveats() (text string) {
 		text += r.configCaveats()
 	}
 	for _, d := range r.Shared {
-		if d.Report != nil && d.Report.ExitCode() == 0 && d.Report.untestedSteps() > 0 {
+		if d.Report != nil && d.Report.Succeeded() && d.Report.untestedSteps() > 0 {
 			text += "; " + d.Release + " had untested steps"
 		}
 	}
@@ -44,6 +44,9 @@ func (r Report) untestedSteps() (n int) {
 func verdict(r Report) string {
 	if r.isStatus() && r.Outcome != Refused {
 		return statusSummary(r)
+	}
+	if r.isTest() && r.Outcome != Refused {
+		return testSummary(r)
 	}
 	if d := r.failedDependency(); d != nil && r.Outcome != Refused {
 		return fmt.Sprintf("%s was not touched, as its shared dependency %s was not deployed. %s", r.Release, d.Release, d.Report.Summary)
@@ -87,6 +90,21 @@ func verdict(r Report) string {
 		return "Interrupted: the release is not " + goal + " yet"
 	}
 	return "Failed: the release is not " + goal
+}
+
+// testSummary is the verdict of `test`.
+func testSummary(r Report) string {
+	subject := fmt.Sprintf("%s at revision %d", r.Release, r.Revision)
+	if r.Pause != nil {
+		subject += ", which stays paused"
+	}
+	switch r.Outcome {
+	case Tested:
+		return fmt.Sprintf("Tested %s; %s", subject, tally(r))
+	case NothingToDo:
+		return "Nothing to do: no test or request could be run against " + subject
+	}
+	return fmt.Sprintf("Failed: %s; nothing was rolled back", subject)
 }
 
 // restored is the verdict of `rollback`.

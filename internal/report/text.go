@@ -39,7 +39,7 @@ func Text(r Report, style Style) string {
 	switch {
 	case r.Outcome == Paused:
 		out.WriteString(style.paint(yellow, "‖ "+inertLine(r.Summary)) + "\n")
-	case r.ExitCode() == 0:
+	case r.Succeeded():
 		out.WriteString(style.paint(green, "✓ "+inertLine(r.Summary)) + "\n")
 	case r.Outcome == Progressing:
 		out.WriteString(style.paint(yellow, "… "+inertLine(r.Summary)) + "\n")

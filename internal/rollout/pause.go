@@ -199,23 +199,48 @@ func (r *Rollout) StillHealthy(nth int) Goal {
 		}
 	}
 	goal := r.Reach(last)
-	reach, passed := goal.Check, false
+	healthy, reach, passed := r.HealthyAtPause().Check, goal.Check, false
 	goal.Quiet, goal.Check = true, func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
 		if !passed {
-			f, err := r.driver.Cluster.Fleet(ctx, r.Key())
-			if err != nil {
-				return readiness.Verdict{}, nil, err
-			}
-			v := r.paused.Health(f, clock)
-			if v.State != readiness.Ready {
-				return v, nil, nil
+			if v, _, err := healthy(ctx, clock); err != nil || v.State != readiness.Ready {
+				return v, nil, err
 			}
 			passed = true
-			r.tell(f, v)
 		}
 		return reach(ctx, clock)
 	}
 	return goal
+}
+
+// HeldAtPause reports whether a pause has left the workload held, with its new pods.
+func (r *Rollout) HeldAtPause() bool { return r.paused != nil }
+
+// HealthyAtPause is the goal that the new pods which a HeldAtPause workload still has are well. It asks for no write.
+func (r *Rollout) HealthyAtPause() Goal {
+	told := false
+	check := func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
+		f, err := r.driver.Cluster.Fleet(ctx, r.Key())
+		if err != nil {
+			return readiness.Verdict{}, nil, err
+		}
+		v := r.paused.Health(f, clock)
+		if v.State == readiness.Ready && !told {
+			told = true
+			r.tell(f, v)
+		}
+		return v, nil, nil
+	}
+	return Goal{Key: r.Key(), Source: r.Source, Terms: readiness.Terms{Timeout: r.Policy.Timeout}, Check: check, Quiet: true}
+}
+
+// fleet has as new the pods of the rollout's template, even while a pause has given the workload its old template back.
+func (r *Rollout) fleet(ctx context.Context) (readiness.Fleet, error) {
+	f, err := r.driver.Cluster.Fleet(ctx, r.Key())
+	if err == nil && r.paused != nil && r.paused.Parked != nil {
+		isNew := func(pod *corev1.Pod) bool { return f.RevisionOf(pod.Labels) == r.paused.Revision }
+		f.New, f.Old = lists.Filter(f.Pods(), isNew), slices.DeleteFunc(f.Pods(), isNew)
+	}
+	return f, err
 }
 
 // tell reports the real share of a workload that has passed, and any restart that was overlooked.

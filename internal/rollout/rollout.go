@@ -218,7 +218,7 @@ func (r *Rollout) Pods(ctx context.Context) (ready, starting []*corev1.Pod, err 
 		}
 	case r.written:
 		var f readiness.Fleet
-		f, err = r.driver.Cluster.Fleet(ctx, r.Key())
+		f, err = r.fleet(ctx)
 		pods = f.New
 	}
 	for _, pod := range pods {
@@ -233,7 +233,7 @@ func (r *Rollout) Pods(ctx context.Context) (ready, starting []*corev1.Pod, err 
 
 // OldPods returns the pods that serve and lack the new template.
 func (r *Rollout) OldPods(ctx context.Context) ([]*corev1.Pod, error) {
-	f, err := r.driver.Cluster.Fleet(ctx, r.Key())
+	f, err := r.fleet(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -57,6 +57,14 @@ func (p *Pause) BegunWorkloads() map[manifest.Key]rollout.Paused {
 	return lists.Index(all, func(w rollout.Paused) manifest.Key { return w.Key })
 }
 
+// Taken returns the place of a layer's last step in the lists of steps. The pause may be nil.
+func (p *Pause) Taken(layer int) int {
+	if p == nil {
+		return 0
+	}
+	return p.Layers[layer].Taken
+}
+
 // Scaled reports whether a workload has another size than it had at the pause.
 func (p *Pause) Scaled(live *manifest.Workload) bool {
 	return slices.ContainsFunc(p.Sizes, func(s Size) bool { return s.Key == live.Key() && s.Replicas != live.Desired() })

@@ -87,7 +87,7 @@ func (a Address) NoRelease() *report.Cause {
 		Try("check the name, --namespace and HELM_DRIVER with `helm list`")
 }
 
-// Command is a command that changes a release. `plan` asks what a Deploy with Supersede would do.
+// Command is a command that takes a release's lock. `plan` asks what a Deploy with Supersede would do.
 type Command int
 
 // The commands.
@@ -98,6 +98,7 @@ const (
 	Promote
 	Abort
 	Uninstall
+	Test
 )
 
 // MakesRevision reports whether the command stores a revision from a chart or from an earlier revision.
@@ -112,6 +113,9 @@ type Request struct {
 	// Supersede lets a deploy roll a paused rollout back. UnlessPaused keeps `abort` from doing so.
 	Supersede, UnlessPaused     bool
 	IgnoreNotFound, KeepHistory bool
+	// NoInstall is set for Helm's `upgrade`, and NoUpgrade for its `install`. Replace lets that take
+	// the name of a release that is not in service.
+	NoInstall, NoUpgrade, Replace bool
 	// WaitingSince is when the command began, if it then had to wait for the lock.
 	WaitingSince time.Time
 }
@@ -138,8 +142,15 @@ func Decide(f Facts, r Request, now time.Time) (Action, error) {
 	case phase == Uninstalling && r.Command != Uninstall:
 		return Refuse, report.Errorf(report.Locked, "release %s is being uninstalled, or its uninstall did not end", f.Release).
 			Try("wait for that, or finish it with `%s`", f.CommandLine("uninstall"))
-	case phase == Absent && (r.Command == Rollback || r.Command == Promote):
+	case phase == Absent && (r.Command == Rollback || r.Command == Promote || r.Command == Test):
 		return Refuse, f.NoRelease()
+	case r.NoInstall && (phase == Absent || phase == Uninstalled):
+		return Refuse, f.NoRelease().Try("to install it, pass --install")
+	case r.NoUpgrade && phase != Absent && (!r.Replace || phase != Uninstalled && phase != Failed):
+		return Refuse, report.Errorf(report.InvalidInput, "namespace %s already has a release %s, whose revision %d is %s", f.Namespace, f.Release, f.Revision, f.Status).
+			Try("choose another name, or use `upgrade --install`")
+	case r.Command == Test:
+		return decideTest(phase, f)
 	case r.Command == Promote:
 		return decidePromote(phase, f, r)
 	case r.Command == Abort:
@@ -185,6 +196,16 @@ func decidePromote(phase Phase, f Facts, r Request) (Action, error) {
 			Try("%s; %s", see, p.HowToEnd(f.Address))
 	}
 	return Resume, nil
+}
+
+func decideTest(phase Phase, f Facts) (Action, error) {
+	switch phase {
+	case Paused:
+		return Resume, nil
+	case Deployed, Failed:
+		return Proceed, nil
+	}
+	return Refuse, report.Errorf(report.InvalidInput, "revision %d is neither paused nor deployed, but %s", f.Revision, f.Status).Try("see `%s`", f.CommandLine("status"))
 }
 
 func decideAbort(phase Phase, f Facts, r Request) (Action, error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/compare"
 	"github.com/progressive-helm/progressive-helm/internal/gate"
 	"github.com/progressive-helm/progressive-helm/internal/hooks"
+	"github.com/progressive-helm/progressive-helm/internal/login"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
@@ -46,6 +47,8 @@ type Store struct {
 	Helm    *release.Release
 	// Waited is set if another run had the lock first.
 	Waited bool
+	// TokenExpiry is when the run's token expires, if that cannot be renewed and says so.
+	TokenExpiry time.Time
 
 	lock *cluster.Lock
 	// stop ends the run's context once the run may write no more.
@@ -68,12 +71,12 @@ func AddressOf(namespace, name string) state.Address {
 // Open connects to the cluster, and takes no lock. The context that it returns ends with a
 // cluster.Stop if the run may write no more. The caller must Close the store.
 func Open(ctx context.Context, target Target, recorder *report.Recorder) (context.Context, *Store, error) {
-	config, err := target.Env.RESTConfig()
-	if err != nil {
+	to := target.Env.Destination()
+	recorder.Secrets.Add(to.Secrets...)
+	if err := cmp.Or(to.Err, to.NoLogin); err != nil {
 		return ctx, nil, err
 	}
-	recorder.Secrets.Add(release.Credentials(config)...)
-	client, err := cluster.Connect(ctx, config, recorder)
+	client, err := cluster.Connect(ctx, to.Config, recorder)
 	if err != nil {
 		return ctx, nil, err
 	}
@@ -82,6 +85,7 @@ func Open(ctx context.Context, target Target, recorder *report.Recorder) (contex
 		client.Close()
 		return ctx, nil, err
 	}
+	s.TokenExpiry = login.Expiry(to.Config)
 	ctx, s.stop = context.WithCancelCause(ctx)
 	return ctx, s, nil
 }
