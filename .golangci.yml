@@ -29,6 +29,12 @@ linters:
           files: ["!**/internal/release/**"]
           deny:
             - {pkg: helm.sh/helm, desc: only internal/release imports Helm's SDK}
+        logins:
+          list-mode: lax
+          allow: [golang.org/x/oauth2/google/externalaccount]
+          deny:
+            - {pkg: github.com/aws/aws-sdk-go-v2/config, desc: a default credential chain asks a metadata service}
+            - {pkg: golang.org/x/oauth2/google, desc: a default credential chain asks a metadata service}
         pure:
           files: ["**/internal/shared/**", "**/internal/order/**", "**/internal/settings/**", "**/internal/plan/**", "**/internal/readiness/**", "**/internal/report/**", "**/internal/manifest/**", "**/internal/lists/**", "**/internal/errtext/**", "**/internal/state/**", "**/internal/outcome/**"]
           list-mode: lax

@@ -60,6 +60,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_DEBUG: ${{ inputs.debug }}
         PROGRESSIVE_HELM_INPUT_DEPENDENCY_UPDATE: ${{ inputs.dependency_update || inputs.dependency-update }}
         PROGRESSIVE_HELM_INPUT_DESCRIPTION: ${{ inputs.description }}
+        PROGRESSIVE_HELM_INPUT_DETAILED_EXITCODE: ${{ inputs.detailed_exitcode || inputs.detailed-exitcode }}
         PROGRESSIVE_HELM_INPUT_DEVEL: ${{ inputs.devel }}
         PROGRESSIVE_HELM_INPUT_DISABLE_OPENAPI_VALIDATION: ${{ inputs.disable_openapi_validation || inputs.disable-openapi-validation }}
         PROGRESSIVE_HELM_INPUT_DRY_RUN: ${{ inputs.dry_run || inputs.dry-run }}
@@ -98,6 +99,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_NO_TESTS: ${{ inputs.no_tests || inputs.no-tests }}
         PROGRESSIVE_HELM_INPUT_NO_WEIGHTS: ${{ inputs.no_weights || inputs.no-weights }}
         PROGRESSIVE_HELM_INPUT_OFFLINE: ${{ inputs.offline }}
+        PROGRESSIVE_HELM_INPUT_OIDC_AUDIENCE: ${{ inputs.oidc_audience || inputs.oidc-audience }}
         PROGRESSIVE_HELM_INPUT_ON_DELETE: ${{ inputs.on_delete || inputs.on-delete }}
         PROGRESSIVE_HELM_INPUT_ON_FAILURE: ${{ inputs.on_failure || inputs.on-failure }}
         PROGRESSIVE_HELM_INPUT_OPTIONAL_DEPS: ${{ inputs.optional_deps || inputs.optional-deps }}
@@ -112,6 +114,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_POST_RENDERER: ${{ inputs.post_renderer || inputs.post-renderer }}
         PROGRESSIVE_HELM_INPUT_POST_RENDERER_ARGS: ${{ inputs.post_renderer_args || inputs.post-renderer-args }}
         PROGRESSIVE_HELM_INPUT_QPS: ${{ inputs.qps }}
+        PROGRESSIVE_HELM_INPUT_QUIET: ${{ inputs.quiet }}
         PROGRESSIVE_HELM_INPUT_RECREATE_PODS: ${{ inputs.recreate_pods || inputs.recreate-pods }}
         PROGRESSIVE_HELM_INPUT_REGISTRY_CONFIG: ${{ inputs.registry_config || inputs.registry-config }}
         PROGRESSIVE_HELM_INPUT_RENDER_SUBCHART_NOTES: ${{ inputs.render_subchart_notes || inputs.render-subchart-notes }}
@@ -197,6 +200,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_DEBUG: ${{ inputs.debug }}
         PROGRESSIVE_HELM_INPUT_DEPENDENCY_UPDATE: ${{ inputs.dependency_update || inputs.dependency-update }}
         PROGRESSIVE_HELM_INPUT_DESCRIPTION: ${{ inputs.description }}
+        PROGRESSIVE_HELM_INPUT_DETAILED_EXITCODE: ${{ inputs.detailed_exitcode || inputs.detailed-exitcode }}
         PROGRESSIVE_HELM_INPUT_DEVEL: ${{ inputs.devel }}
         PROGRESSIVE_HELM_INPUT_DISABLE_OPENAPI_VALIDATION: ${{ inputs.disable_openapi_validation || inputs.disable-openapi-validation }}
         PROGRESSIVE_HELM_INPUT_DRY_RUN: ${{ inputs.dry_run || inputs.dry-run }}
@@ -235,6 +239,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_NO_TESTS: ${{ inputs.no_tests || inputs.no-tests }}
         PROGRESSIVE_HELM_INPUT_NO_WEIGHTS: ${{ inputs.no_weights || inputs.no-weights }}
         PROGRESSIVE_HELM_INPUT_OFFLINE: ${{ inputs.offline }}
+        PROGRESSIVE_HELM_INPUT_OIDC_AUDIENCE: ${{ inputs.oidc_audience || inputs.oidc-audience }}
         PROGRESSIVE_HELM_INPUT_ON_DELETE: ${{ inputs.on_delete || inputs.on-delete }}
         PROGRESSIVE_HELM_INPUT_ON_FAILURE: ${{ inputs.on_failure || inputs.on-failure }}
         PROGRESSIVE_HELM_INPUT_OPTIONAL_DEPS: ${{ inputs.optional_deps || inputs.optional-deps }}
@@ -249,6 +254,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_POST_RENDERER: ${{ inputs.post_renderer || inputs.post-renderer }}
         PROGRESSIVE_HELM_INPUT_POST_RENDERER_ARGS: ${{ inputs.post_renderer_args || inputs.post-renderer-args }}
         PROGRESSIVE_HELM_INPUT_QPS: ${{ inputs.qps }}
+        PROGRESSIVE_HELM_INPUT_QUIET: ${{ inputs.quiet }}
         PROGRESSIVE_HELM_INPUT_RECREATE_PODS: ${{ inputs.recreate_pods || inputs.recreate-pods }}
         PROGRESSIVE_HELM_INPUT_REGISTRY_CONFIG: ${{ inputs.registry_config || inputs.registry-config }}
         PROGRESSIVE_HELM_INPUT_RENDER_SUBCHART_NOTES: ${{ inputs.render_subchart_notes || inputs.render-subchart-notes }}
@@ -289,7 +295,7 @@ runs:
 # `make generate` writes the rest, from the program's flags.
 inputs:
   command:
-    description: "deploy, plan, status, promote, abort, rollback or uninstall"
+    description: "deploy, plan, status, test, promote, abort, rollback or uninstall"
     default: "deploy"
   release:
     description: "the release's name"
@@ -354,13 +360,15 @@ inputs:
   create-namespace:
     description: "for deploy, plan: create the namespace if it is missing"
   deadline:
-    description: "for deploy, plan, promote, rollback: limit for the whole run, its rollback aside; for status: stop after this long"
+    description: "for deploy, plan, promote, rollback, test: limit for the whole run, its rollback aside; for status: stop after this long"
   debug:
     description: "enable verbose output"
   dependency-update:
     description: "for deploy, plan: fetch the chart's missing dependencies"
   description:
     description: "for deploy, plan, rollback, uninstall: description for the release's history"
+  detailed-exitcode:
+    description: "for plan: exit with 4 if a deploy would change anything"
   devel:
     description: "for deploy, plan: let the latest version be a pre-release"
   enable-dns:
@@ -406,7 +414,7 @@ inputs:
   labels:
     description: "for deploy, plan: labels for the release's record, as key=value; null removes one (one a line)"
   lock-timeout:
-    description: "for abort, deploy, plan, promote, rollback, uninstall: how long to wait for another run (1m by default)"
+    description: "for abort, deploy, plan, promote, rollback, test, uninstall: how long to wait for another run (1m by default)"
   markdown:
     description: "also write the report to this file as Markdown"
   namespace:
@@ -423,6 +431,8 @@ inputs:
     description: "for deploy, plan: do not take the subcharts' weight values for helm-spray's order"
   offline:
     description: "for plan: ask no cluster"
+  oidc-audience:
+    description: "log in to the cluster with GitHub's OIDC token for this audience; needs id-token: write"
   on-delete:
     description: "for deploy, plan, rollback, status: leave the old pods of OnDelete workloads, wait for someone to replace them, or evict them (skip, wait, drive; skip by default)"
   on-failure:
@@ -446,11 +456,13 @@ inputs:
   plain-http:
     description: "for deploy, plan: talk to the registry without TLS"
   post-renderer:
-    description: "for deploy, plan: program that filters the rendered manifest"
+    description: "for deploy, plan: program or Helm 4 plugin that filters the rendered manifest"
   post-renderer-args:
     description: "for deploy, plan: an argument for the post-renderer (one a line)"
   qps:
     description: "queries per second used when communicating with the Kubernetes API, not including bursting"
+  quiet:
+    description: "show no progress, but only how the command has ended"
   registry-config:
     description: "path to the registry config file"
   render-subchart-notes:
@@ -488,7 +500,7 @@ inputs:
   skip-schema-validation:
     description: "for deploy, plan: do not check the values against the chart's schema"
   skip-test:
-    description: "for deploy, plan: never run the tests whose name or template matches this glob (one a line)"
+    description: "for deploy, plan, test: never run the tests whose name or template matches this glob (one a line)"
   spare-kept:
     description: "for abort: leave the workloads annotated \"on-failure: keep\" new, as a failed deploy does"
   steps:
@@ -502,7 +514,7 @@ inputs:
   test-retries:
     description: "for deploy, plan: how often to run a failed test again; a late pass is reported as flaky (0 by default)"
   timeout:
-    description: "for abort, deploy, plan, rollback, uninstall: limit for one hook or test, and for a rollout without progress (5m by default); for promote: limit for one hook or test, and for a rollout without progress"
+    description: "for abort, deploy, plan, rollback, uninstall: limit for one hook or test, and for a rollout without progress (5m by default); for promote, test: limit for one hook or test, and for a rollout without progress"
   unless-paused:
     description: "for abort: leave a paused rollout as it is"
   upgrade-shared:

@@ -51,7 +51,11 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 	broken := filepath.Join(t.TempDir(), "broken.yaml")
 	require.NoError(t, os.WriteFile(broken, []byte("a: [\n"), 0o600))
 	for line, want := range map[string]string{
-		"upgrade":                                          "unknown command",
+		"upgrade":            "upgrade needs a RELEASE",
+		"install r":          "install needs a CHART",
+		"install r CHART -g": "cannot set --generate-name and also specify a name",
+		"plan r CHART --offline --detailed-exitcode":       "an offline plan cannot know",
+		"deploy r CHART -f secrets://prod.yaml":            "has no plugin for secrets://",
 		"deploy r":                                         "deploy needs a CHART",
 		"deploy r CHART more":                              `does not expect the argument "more"`,
 		"deploy Shop CHART":                                "not a valid release name",
@@ -159,7 +163,7 @@ func TestACrashIsNotARefusal(t *testing.T) {
 func TestReferenceNamesEveryFlag(t *testing.T) {
 	reference, err := os.ReadFile("../../docs/reference.md")
 	require.NoError(t, err)
-	for _, command := range []string{"deploy", "plan", "status", "abort", "rollback", "uninstall"} {
+	for _, command := range []string{"deploy", "plan", "status", "test", "abort", "rollback", "uninstall", "upgrade", "install"} {
 		_, help, _ := run(t, command, "--help")
 		flags := regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`).FindAllStringSubmatch(help, -1)
 		require.NotEmpty(t, flags)

@@ -57,6 +57,10 @@ func (l *layer) await(ctx context.Context, goals []rollout.Goal) error {
 // has dropped give way to their pods.
 func (l *layer) own(goals []rollout.Goal) []rollout.Goal {
 	return lists.Map(goals, func(goal rollout.Goal) rollout.Goal {
+		if l.execution.onlyTests {
+			goal.Yield = nil
+			return goal
+		}
 		return goal.NotingChanges(&l.endpointsChanged).OrYielding(l.execution.dropFor(goal.Key))
 	})
 }

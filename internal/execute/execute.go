@@ -34,6 +34,8 @@ type Execution struct {
 	edits       *edits.Tracker
 	// hooksBegun lists the hooks whose effects no rollback undoes.
 	hooksBegun []manifest.Hook
+	// onlyTests is set if the release must stay as it is.
+	onlyTests bool
 
 	// The layers share these. dropped has the key of each resource that has been dropped. One layer at a
 	// time may be testing, as tests share their helpers, and one may be making way for its pods.

@@ -74,7 +74,9 @@ func (p *page) cause(title string, c *Cause) {
 	p.code("text", strings.Join(c.Events, "\n"))
 	p.log(c.Log)
 	if c.Remedy != "" {
-		p.block("**What to do:** %s", advice(c.Remedy))
+		first, rest, _ := strings.Cut(c.Remedy, "\n")
+		p.block("**What to do:** %s", advice(first))
+		p.code("diff", rest)
 	}
 	for _, other := range c.Also {
 		p.cause("Also", other)

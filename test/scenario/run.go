@@ -167,7 +167,7 @@ type Result struct {
 	t *testing.T
 }
 
-// exitCodes is the contract of every command but `status`.
+// exitCodes is the contract of every command but `status` and `test`.
 var exitCodes = map[report.Outcome]int{report.RolledBack: 1, report.Progressing: 1, report.Refused: 2, report.Failed: 3, report.Kept: 3, report.Interrupted: 3}
 
 // Ends requires an outcome, the exit code that goes with the outcome, and the code of the cause, or no cause.
@@ -179,7 +179,7 @@ func (r Result) Ends(outcome report.Outcome, cause ...report.Code) Result {
 	}
 	require.Equal(r.t, fmt.Sprint(outcome, cause), fmt.Sprint(r.Outcome, got), "the outcome and the cause")
 	exitCode := exitCodes[outcome]
-	if r.Command == "status" && (outcome == report.Failed || outcome == report.Paused) {
+	if r.Command == "status" && (outcome == report.Failed || outcome == report.Paused) || r.Command == "test" && outcome == report.Failed {
 		exitCode = 1
 	}
 	require.Equal(r.t, exitCode, r.ExitCode(), "the exit code")

@@ -48,6 +48,8 @@ type job struct {
 	github *githubtest.Job
 	// commonInputs are given to every step.
 	commonInputs with
+	// variables are those that the runner and earlier steps have given to the container.
+	variables with
 	// host is the folder of the host action, or "" for the container.
 	host string
 }
@@ -131,6 +133,7 @@ func (s *step) startContainer(flags ...string) *step {
 	s.header = header("with", s.Inputs)
 	s.container = "e2e-" + strings.ToLower(rand.Text())
 	args := slices.Concat([]string{"run", "--pull=never", "--network=kind", "--name", s.container, "--label", "e2e", "--workdir", "/github/workspace", "--rm"}, flags)
+	maps.Copy(s.Step.Env, s.job.variables)
 	for name, value := range s.Variables() {
 		if i := slices.IndexFunc(mounts, func(m [2]string) bool { return strings.HasPrefix(value, m[0]) }); i >= 0 {
 			value = mounts[i][1] + strings.TrimPrefix(value, mounts[i][0])
