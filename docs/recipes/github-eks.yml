@@ -29,19 +29,16 @@ jobs:
           aws-region: eu-west-1
           # Longer than the deadline below, as a rollback needs the credentials too.
           role-duration-seconds: 3600
-      # This logs Docker in, whose logins serve for charts as well.
-      - id: ecr
-        uses: aws-actions/amazon-ecr-login@v2
-      - run: aws eks update-kubeconfig --name production
+      # The container sees RUNNER_TEMP, but not ~/.kube.
+      - run: aws eks update-kubeconfig --name production --kubeconfig "$RUNNER_TEMP/kubeconfig"
 
-      # That kubeconfig runs `aws`, which only the runner has: hence /host.
       - id: deploy
-        uses: progressive-helm/progressive-helm/host@v1
+        uses: progressive-helm/progressive-helm@v1
         with:
+          kubeconfig: ${{ runner.temp }}/kubeconfig
           release: shop
           namespace: prod
-          chart: oci://${{ steps.ecr.outputs.registry }}/charts/shop
-          chart-version: 2.4.0
+          chart: deploy/chart
           value-files: deploy/prod.yaml
           set-string: image.tag=${{ github.sha }}
           secret-values: |
@@ -49,4 +46,4 @@ jobs:
               password: ${{ toJSON(secrets.DATABASE_PASSWORD) }}
           steps: preview, 1, 2m, 25%
           require-tests: true
-          deadline: 30m # not the step's timeout-minutes, which leaves no time to roll back
+          deadline: 30m

@@ -29,7 +29,7 @@ func TestAPipelinePlansDeploysQuietlyAndTestsDuringAPause(t *testing.T) {
 	e.Regexp("which stays paused; 1 test run passed.*; 1 check passed", tested.Summary)
 	e.Equal([]string{pod}, tested.Tests[0].Targets)
 
-	e.Exec(pod, "echo broken >/www/index.html")
+	e.Exec(pod, "echo broken >/tmp/www/index.html")
 	e.Equal(report.TestFailed, e.RunOnRelease(1, "test").Cause.Code)
 	e.ElementsMatch(pods, e.PodUIDs("app=r-web"))
 	e.Equal(report.Paused, e.Status(1).Outcome)
