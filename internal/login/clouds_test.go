@@ -20,6 +20,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd/api"
 )
 
@@ -122,7 +123,9 @@ func TestATokenForGKE(t *testing.T) {
 		fmt.Sprintf("\ufeff"+`{"type": "service_account", "client_email": "deployer@example.com", "private_key": %q, "token_uri": "%s/key"}`+"\r\n", keyText, google): "^key$",
 	} {
 		job(t, "GOOGLE_APPLICATION_CREDENTIALS="+file(t, content))
-		token, err := tokenSentBy(t, running("gke-gcloud-auth-plugin --use_application_default_credentials"), "")
-		assert.Regexp(t, want, cmp.Or(token, fmt.Sprint(err)))
+		for _, config := range []*rest.Config{running("gke-gcloud-auth-plugin --use_application_default_credentials"), {AuthProvider: &api.AuthProviderConfig{Name: "gcp"}}} {
+			token, err := tokenSentBy(t, config, "")
+			assert.Regexp(t, want, cmp.Or(token, fmt.Sprint(err)))
+		}
 	}
 }

@@ -39,16 +39,26 @@ var standIns = map[string]func(plugin) (*Login, *report.Cause){
 // For returns the login to use, or nil if the configuration's own credentials serve. With an
 // audience, that is GitHub's. It sends no request.
 func For(config *rest.Config, audience string) (*Login, error) {
-	if audience != "" {
+	switch {
+	case audience != "":
 		return gitHub(config.Host, audience)
-	}
-	if config.ExecProvider == nil {
+	case config.AuthProvider != nil && config.AuthProvider.Name == "gcp":
+		// client-go has dropped this provider for GKE's program, but Google's own action still writes it.
+		l, why := gke(plugin{&api.ExecConfig{}})
+		if why != nil {
+			return nil, cannot("the kubeconfig's auth-provider gcp cannot be used, as %s", why.Message).Try("%s", why.Remedy)
+		}
+		return l, nil
+	case config.ExecProvider == nil:
 		return nil, nil
 	}
-	p := plugin{config.ExecProvider}
-	if _, err := exec.LookPath(p.Command); err == nil {
+	if _, err := exec.LookPath(config.ExecProvider.Command); err == nil {
 		return nil, nil
 	}
+	return inPlaceOf(plugin{config.ExecProvider})
+}
+
+func inPlaceOf(p plugin) (*Login, error) {
 	where, remedy := "installed", "install the program"
 	if container.Inside() {
 		where, remedy = "in the container", container.UseHost()

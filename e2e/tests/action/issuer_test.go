@@ -30,7 +30,7 @@ import (
 const (
 	issuerName    = "https://issuer.example.com"
 	audience      = "the-test-cluster"
-	oidcUser      = "repo:example/shop:environment:production"
+	oidcUser      = "the-job"
 	tokenLifetime = 30 * time.Second
 )
 

@@ -39,9 +39,12 @@ func TestHelmfileDeploysInOrderAndStopsAtABadRelease(t *testing.T) {
 	// No package has helm-diff. Like it, this stand-in calls Helm back, and exits with 2 for a change.
 	writePlugin(e, "diff", "command: $HELM_PLUGIN_DIR/run", `"$HELM_BIN" version | grep -q BuildInfo && exit 2`)
 	run := func(helm, version, fault string, args ...string) (succeeded bool, log string) {
-		e.WriteFile("helmfile.yaml", fmt.Sprintf(`{helmDefaults: {wait: true, atomic: true, timeout: 200, createNamespace: false, kubeContext: kind-%s}, releases: [
-			{name: after, namespace: %s, chart: ./echo, needs: [r], values: [{version: %s}]},
-			{name: r, namespace: %[2]s, chart: ./web, values: [{replicas: 2, startupSeconds: 0, version: %[3]s, fault: %q}]}]}`, harness.Cluster.Name, e.Namespace, version, fault))
+		e.WriteFile("helmfile.yaml", fmt.Sprintf(`
+helmDefaults: {wait: true, atomic: true, timeout: 200, kubeContext: kind-%s}
+releases:
+  - {name: after, namespace: %s, chart: ./echo, needs: [r], values: [{version: %s}]}
+  - {name: r, namespace: %[2]s, chart: ./web, values: [{replicas: 2, startupSeconds: 0, version: %[3]s, fault: %q}]}
+`, harness.Cluster.Name, e.Namespace, version, fault))
 		p := withPath(e, []string{filepath.Dir(helm), os.Getenv("PATH")}, helmfile, append([]string{"--helm-binary", harness.Program}, args...)...)
 		p.Dir, p.Env = e.Dir, append(p.Env, "HELMFILE_CACHE_HOME="+e.Dir, "HELMFILE_UPGRADE_NOTICE_DISABLED=true", "PROGRESSIVE_HELM_STEPS=preview,1", "PROGRESSIVE_HELM_CHECK=/")
 		e.NoError(p.Start())
