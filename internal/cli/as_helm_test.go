@@ -74,6 +74,12 @@ func TestVariablesStandInForFlags(t *testing.T) {
 	assert.Contains(t, text, "1 → 100%")
 	assert.NotContains(t, text, "/healthz")
 
+	t.Setenv("PROGRESSIVE_HELM_STEPS_FOR_MY_SHOP", "3")
+	t.Setenv("PROGRESSIVE_HELM_CHECK_FOR_MY_SHOP", "")
+	_, text, _ = run(t, "plan", "my-shop", chart, "--offline")
+	assert.Regexp(t, "(?s)stand in for flags: PROGRESSIVE_HELM_STEPS_FOR_MY_SHOP\n.*3 → 100%", text)
+	assert.NotContains(t, text, "/healthz")
+
 	t.Setenv("PROGRESSIVE_HELM_STEPS", "half")
 	assert.Regexp(t, `^the variable PROGRESSIVE_HELM_STEPS: .*"half" is not a step`, refused(t, "upgrade", "r", chart).Message)
 }

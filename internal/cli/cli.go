@@ -43,6 +43,8 @@ type app struct {
 	// command is the name of the one that runs, and result its report. Help has none.
 	command string
 	result  *report.Report
+	// variables names those that stand in for flags.
+	variables []string
 }
 
 func newApp(call Call) *app {
@@ -105,7 +107,7 @@ func parseKnownFlags(args []string, add func(*pflag.FlagSet)) {
 	flags.SetOutput(io.Discard)
 	add(flags)
 	_ = flags.Parse(args)
-	_ = readVariables(flags)
+	_, _ = readVariables(flags, flags.Arg(1))
 }
 
 func (a *app) commands(ctx context.Context) *cobra.Command {
@@ -118,9 +120,10 @@ own tests against the first new pod, and rolls back before the others are touche
 It can stand in for Helm: any other command goes to the helm on the PATH.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
 			a.command = cmp.Or(command.Annotations[standsFor], command.Name())
-			return readVariables(command.Flags())
+			a.variables, err = readVariables(command.Flags(), command.Flags().Arg(0))
+			return err
 		},
 	}
 	if name := os.Getenv("HELM_PLUGIN_NAME"); name != "" {
@@ -157,6 +160,9 @@ func (a *app) run(name string, do work) {
 	log.SetOutput(recorder) // Helm warns through the standard logger
 	if name != "" {
 		recorder.Update(func(r *report.Report) { r.Command, r.Release, r.Namespace = a.command, name, a.env.Namespace() })
+	}
+	if a.variables != nil {
+		recorder.Info("these variables stand in for flags: %s", report.Some(a.variables))
 	}
 	a.result = new(recorder.Finish(recoverPanic(recorder, do)))
 	a.output.show(*a.result)

@@ -46,7 +46,7 @@ releases:
   - {name: r, namespace: %[2]s, chart: ./web, values: [{replicas: 2, startupSeconds: 0, version: %[3]s, fault: %q}]}
 `, harness.Cluster.Name, e.Namespace, version, fault))
 		p := withPath(e, []string{filepath.Dir(helm), os.Getenv("PATH")}, helmfile, append([]string{"--helm-binary", harness.Program}, args...)...)
-		p.Dir, p.Env = e.Dir, append(p.Env, "HELMFILE_CACHE_HOME="+e.Dir, "HELMFILE_UPGRADE_NOTICE_DISABLED=true", "PROGRESSIVE_HELM_STEPS=preview,1", "PROGRESSIVE_HELM_CHECK=/")
+		p.Dir, p.Env = e.Dir, append(p.Env, "HELMFILE_CACHE_HOME="+e.Dir, "HELMFILE_UPGRADE_NOTICE_DISABLED=true", "PROGRESSIVE_HELM_STEPS=preview,1", "PROGRESSIVE_HELM_CHECK_FOR_R=/")
 		e.NoError(p.Start())
 		return p.WaitForExit() == 0, p.StdoutText.String() + p.StderrText.String()
 	}
