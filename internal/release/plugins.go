@@ -52,9 +52,9 @@ func (e *Env) plugins() (all []helmPlugin) {
 func (e *Env) downloader(ctx context.Context, address string) *exec.Cmd {
 	scheme, _, isURL := strings.Cut(address, ":")
 	for _, p := range e.plugins() {
-		offers := append(p.RuntimeConfig.ProtocolCommands, lists.Map(p.Downloaders, func(d plugin.Downloaders) protocolCommand {
+		offers := slices.Concat(p.RuntimeConfig.ProtocolCommands, lists.Map(p.Downloaders, func(d plugin.Downloaders) protocolCommand {
 			return protocolCommand{d.Protocols, []plugin.PlatformCommand{{Command: d.Command}}}
-		})...)
+		}))
 		if offer, found := lists.Find(offers, func(c protocolCommand) bool { return isURL && slices.Contains(c.Protocols, scheme) }); found {
 			// The empty arguments are a repository's certificate, key and CA.
 			return e.command(ctx, p, offer.PlatformCommand, func(program string) string { return filepath.Join(p.dir, program) }, "", "", "", address)

@@ -133,7 +133,7 @@ func (s *step) startContainer(flags ...string) *step {
 	s.header = header("with", s.Inputs)
 	s.container = "e2e-" + strings.ToLower(rand.Text())
 	args := slices.Concat([]string{"run", "--pull=never", "--network=kind", "--name", s.container, "--label", "e2e", "--workdir", "/github/workspace", "--rm"}, flags)
-	maps.Copy(s.Step.Env, s.job.variables)
+	maps.Copy(s.Env, s.job.variables)
 	for name, value := range s.Variables() {
 		if i := slices.IndexFunc(mounts, func(m [2]string) bool { return strings.HasPrefix(value, m[0]) }); i >= 0 {
 			value = mounts[i][1] + strings.TrimPrefix(value, mounts[i][0])
