@@ -131,6 +131,8 @@ inputs:
     description: "for deploy, plan: labels for the release's record, as key=value; null removes one (one a line)"
   lock-timeout:
     description: "for abort, deploy, plan, promote, rollback, test, uninstall: how long to wait for another run (1m by default)"
+  logs:
+    description: "for test: show the logs of the tests that pass too"
   markdown:
     description: "also write the report to this file as Markdown"
   namespace:

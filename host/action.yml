@@ -91,6 +91,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_KUBE_VERSION: ${{ inputs.kube_version || inputs.kube-version }}
         PROGRESSIVE_HELM_INPUT_LABELS: ${{ inputs.labels }}
         PROGRESSIVE_HELM_INPUT_LOCK_TIMEOUT: ${{ inputs.lock_timeout || inputs.lock-timeout }}
+        PROGRESSIVE_HELM_INPUT_LOGS: ${{ inputs.logs }}
         PROGRESSIVE_HELM_INPUT_MARKDOWN: ${{ inputs.markdown }}
         PROGRESSIVE_HELM_INPUT_NAMESPACE: ${{ inputs.namespace }}
         PROGRESSIVE_HELM_INPUT_NO_COMPARE: ${{ inputs.no_compare || inputs.no-compare }}
@@ -231,6 +232,7 @@ runs:
         PROGRESSIVE_HELM_INPUT_KUBE_VERSION: ${{ inputs.kube_version || inputs.kube-version }}
         PROGRESSIVE_HELM_INPUT_LABELS: ${{ inputs.labels }}
         PROGRESSIVE_HELM_INPUT_LOCK_TIMEOUT: ${{ inputs.lock_timeout || inputs.lock-timeout }}
+        PROGRESSIVE_HELM_INPUT_LOGS: ${{ inputs.logs }}
         PROGRESSIVE_HELM_INPUT_MARKDOWN: ${{ inputs.markdown }}
         PROGRESSIVE_HELM_INPUT_NAMESPACE: ${{ inputs.namespace }}
         PROGRESSIVE_HELM_INPUT_NO_COMPARE: ${{ inputs.no_compare || inputs.no-compare }}
@@ -415,6 +417,8 @@ inputs:
     description: "for deploy, plan: labels for the release's record, as key=value; null removes one (one a line)"
   lock-timeout:
     description: "for abort, deploy, plan, promote, rollback, test, uninstall: how long to wait for another run (1m by default)"
+  logs:
+    description: "for test: show the logs of the tests that pass too"
   markdown:
     description: "also write the report to this file as Markdown"
   namespace:

@@ -113,12 +113,13 @@ func (s *step) abortLine(pending store.Pending) []string {
 	args := []string{abort.Name, pending.Release}
 	for _, arg := range s.call.Args[1:slices.Index(s.call.Args, "--")] {
 		name, _, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
-		if _, has := flagOf(abort, name); has && !slices.Contains([]string{"lock-timeout", "report", "markdown", "junit"}, name) {
+		if _, has := flagOf(abort, name); has && name != "lock-timeout" {
 			args = append(args, arg)
 		}
 	}
 	if s.subject.Command != abort.Name {
 		args = append(args, "--spare-kept", "--unless-paused")
 	}
+	args = append(args, "--report=", "--markdown=", "--junit=") // the files are the main step's, be they from inputs or from variables
 	return append(args, "--namespace="+pending.Namespace, fmt.Sprint("--revision=", pending.Revision))
 }

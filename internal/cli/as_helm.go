@@ -72,9 +72,12 @@ func (a *app) installCommand(ctx context.Context) *cobra.Command {
 var helmsOwn = map[string][]string{
 	"version": {"short", "template", "client"},
 	"status":  {"revision", "show-desc", "show-resources"},
-	"test":    {"filter", "logs", "hide-notes"},
+	"test":    {"filter"},
 	"":        nil, "help": nil, "completion": nil, cobra.ShellCompRequestCmd: nil,
 }
+
+// changing has Helm's commands that change a release.
+var changing = []string{"upgrade", "install", "rollback", "uninstall", "delete", "del", "un"}
 
 // IsForHelm reports whether a command line, with the program's name, is for the real Helm to carry out. That is so
 // for a command that is not ours, for a dry run, and for one of helmsOwn if the caller shows that it wants Helm's answer.
@@ -83,6 +86,13 @@ func IsForHelm(ctx context.Context, line []string) bool {
 	root := newApp(Call{}).commands(ctx)
 	root.AddCommand(&cobra.Command{Use: cobra.ShellCompRequestCmd, Aliases: []string{cobra.ShellCompNoDescRequestCmd}})
 	root.AddCommand(&cobra.Command{Use: "help"}, &cobra.Command{Use: "completion"})
+	// After an unknown flag, there is no telling the flag's value from the command.
+	leading := root.PersistentFlags()
+	leading.SetInterspersed(false)
+	leading.SetOutput(io.Discard)
+	if leading.Parse(line[1:]) != nil && slices.ContainsFunc(line[1:], func(word string) bool { return slices.Contains(changing, word) }) {
+		return false
+	}
 	command, args, unknown := root.Find(line[1:])
 	if unknown != nil {
 		return true
@@ -91,7 +101,7 @@ func IsForHelm(ctx context.Context, line []string) bool {
 	helmsFlags, shared := helmsOwn[name]
 	given := givenFlags(command, args, helmsFlags)
 	if !shared {
-		return name != "deploy" && name != "plan" && slices.Contains(append([]string{"client", "server"}, yes...), given["dry-run"])
+		return slices.Contains(changing, name) && slices.Contains(append([]string{"client", "server"}, yes...), given["dry-run"])
 	}
 	return filepath.Base(line[0]) == "helm" || slices.Contains(yes, strings.ToLower(os.Getenv(variablePrefix+"AS_HELM"))) ||
 		slices.ContainsFunc(helmsFlags, func(flag string) bool { return given[flag] != "" })

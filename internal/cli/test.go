@@ -27,6 +27,8 @@ Exit codes: 0 passed or nothing to run, 1 failed, 2 it could not be tested.`,
 	flags := command.Flags()
 	flags.SortFlags = false
 	addSkipTestFlag(flags, &o)
+	flags.BoolVar(&o.ShowLogs, "logs", false, "show the logs of the tests that pass too")
+	addFixedFlags(flags, []fixedFlag{{name: "hide-notes", bare: "true"}}) // it shows none
 	addDeadlineFlag(flags, &o.Deadline)
 	a.addTimeFlags(flags, &o.Target, "")
 	return command

@@ -1,11 +1,8 @@
 package deploy_test
 
 import (
-	"encoding/base64"
-	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -55,18 +52,6 @@ func TestADetailedExitCodeTellsWhetherADeployHasWork(t *testing.T) {
 	next := append(Chart{Deployment("web", "v2")}, hooks...)
 	s.Deploy(next, "--steps", "1,pause", "--no-tests").Ends(report.Paused)
 	assert.Equal(t, 4, exitCode(next), "an unfinished revision")
-}
-
-func TestATokenThatMayNotLastIsWarnedOfUpFront(t *testing.T) {
-	s := Installed(t, Deployment("web", "v1"))
-	lasting := func(d time.Duration) string {
-		return "--kube-token=e30." + base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"exp": %d}`, time.Now().Add(d).Unix())) + ".c2ln"
-	}
-	next := Chart{Deployment("web", "v2")}
-
-	assert.Contains(t, s.Plan(next, lasting(time.Hour), "--steps", "1,30m,2,26m").Warned(), "the steps soak for 56m0s")
-	assert.NotContains(t, s.Plan(next, lasting(time.Hour), "--steps", "1,30m,pause,2,26m").Warned(), "expires")
-	assert.Regexp(t, `(?s)expires in [12]m.*Step 1`, s.Deploy(next, lasting(2*time.Minute), "--steps", "1").Succeeds().Output)
 }
 
 func TestAPostRendererThatMeetsHooksIsWarnedOf(t *testing.T) {

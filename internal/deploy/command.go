@@ -44,6 +44,8 @@ type Options struct {
 	APIVersions []string
 	// DetailedExitCode has the exit code of `plan` say whether a deploy would change anything.
 	DetailedExitCode bool
+	// ShowLogs has `test` show the logs of the tests that pass too.
+	ShowLogs bool
 	// Full has `promote` pass every later pause too. NewKeepOnFailure, unless it is nil, overrules the deploy's choice.
 	Full             bool
 	NewKeepOnFailure *bool

@@ -103,6 +103,7 @@ func Abort(ctx context.Context, o Options, recorder *report.Recorder) (report.Ou
 		case latest == nil:
 			recorder.Warn("%s; %s", c.NoRelease().Message, c.NoRelease().Remedy)
 		default:
+			c.sweepAtPause(ctx)
 			c.found.Pause.Announce(c.Address, recorder)
 		}
 		return report.NothingToDo, nil

@@ -8,6 +8,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/execute"
 	"github.com/progressive-helm/progressive-helm/internal/hooks"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/outcome"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/preflight"
@@ -18,7 +19,7 @@ import (
 
 // Test tests the new pods of a paused rollout, or else the whole release. Whatever it finds, the release stays as it is.
 func Test(ctx context.Context, o Options, recorder *report.Recorder) (report.Outcome, *report.Cause) {
-	return o.run(ctx, state.Test, recorder, func(ctx context.Context, c *command) (result report.Outcome, cause *report.Cause) {
+	return o.run(ctx, state.Test, recorder, func(ctx context.Context, c *command) (_ report.Outcome, cause *report.Cause) {
 		latest := c.found.Latest
 		recorder.Update(func(r *report.Report) { r.Chart, r.Revision = latest.Chart(), latest.Number })
 		recorder.Heading("Testing %s in %s: %s, revision %d", c.Release, c.Namespace, latest.Chart(), latest.Number)
@@ -29,8 +30,13 @@ func Test(ctx context.Context, o Options, recorder *report.Recorder) (report.Out
 		if err := test(ctx); err != nil {
 			cause = cluster.CauseOf(ctx, err)
 		}
-		recorder.Update(func(r *report.Report) { result = outcome.OfTest(*r, cause) })
-		return result, cause
+		var run report.Report
+		recorder.Update(func(r *report.Report) { run = *r })
+		for _, t := range lists.Filter(run.Tests, func(t report.Test) bool { return o.ShowLogs && t.Result != report.Fail }) {
+			recorder.Info("the log of %s:", t.Name)
+			recorder.Quote(t.Log)
+		}
+		return outcome.OfTest(run, cause), cause
 	})
 }
 
@@ -49,17 +55,20 @@ func (c *command) testAtPause(ctx context.Context) error {
 	}
 	c.WatchLatest(ctx, c.found.Latest)
 	defer c.EndWatch()
-	err = execute.New(c.Store, preflight.Prepared{Checked: checked, Options: c.RunOptions, Journal: c.found.Journal}).TestAtPause(ctx)
-
-	ctx, cancel := cluster.WindDown(ctx)
-	defer cancel()
-	if _, errSweep := remove.Temporary(ctx, c.Store, checked.Revision); errSweep != nil {
-		c.Report.Warn("cleaning up did not finish: %v", errSweep)
-	}
-	return err
+	defer c.sweepAtPause(ctx)
+	return execute.New(c.Store, preflight.Prepared{Checked: checked, Options: c.RunOptions, Journal: c.found.Journal}).TestAtPause(ctx)
 }
 
-// testWhole does what `helm test` does.
+// sweepAtPause removes the temporary objects of this `test`, or of one that was killed.
+func (c *command) sweepAtPause(ctx context.Context) {
+	ctx, cancel := cluster.WindDown(ctx)
+	defer cancel()
+	if _, err := remove.Temporary(ctx, c.Store, c.found.Latest); err != nil {
+		c.Report.Warn("cleaning up did not finish: %v", err)
+	}
+}
+
+// testWhole does what `helm test` does, but leaves Helm's record alone.
 func (c *command) testWhole(ctx context.Context) error {
 	latest := c.found.Latest
 	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)
@@ -67,12 +76,6 @@ func (c *command) testWhole(ctx context.Context) error {
 	tests, err := plan.WholeReleaseTests(latest.Hooks, c.Tests)
 	if err != nil {
 		return report.CauseOf(err, report.InvalidInput).Try("correct the annotation")
-	} else if tests == nil {
-		return nil
 	}
-	err = c.Hooks(latest).Test(ctx, hooks.Round{Step: report.FinalStep, Tests: tests})
-	if errSave := c.Save(latest); errSave != nil {
-		c.Report.Warn("the results of the tests were not recorded: %v", errSave)
-	}
-	return err
+	return c.Hooks(latest).Test(ctx, hooks.Round{Step: report.FinalStep, Tests: tests})
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
-	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/remove"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
@@ -130,7 +129,7 @@ func (l *layer) recheck(ctx context.Context) (err error) {
 		return err
 	}
 	var goals []rollout.Goal
-	written := l.workloads(func(r *rollout.Rollout) bool { return r.Written() && r.Policy.Wait == readiness.WithItsLayer })
+	written := l.rolledOut()
 	for _, r := range written {
 		if err := r.Unpark(ctx); err != nil {
 			return cluster.WriteError(ctx, r.Resource, err)

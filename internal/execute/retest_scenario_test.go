@@ -3,6 +3,7 @@ package execute_test
 import (
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -42,12 +43,50 @@ func TestATestDuringAPauseReachesNewPodsAndChangesNothing(t *testing.T) {
 	}
 }
 
-func TestATestDuringAPauseFindsACrashAndKeepsThePause(t *testing.T) {
-	s := paused(t)
-	s.Run("test").Ends(report.NothingToDo)
-	s.Treat("v2", fakecluster.Crashes)
+func TestATestDuringAPauseFindsACrashInAnyWorkloadThatHasBeenRolledOut(t *testing.T) {
+	t.Parallel()
+	for _, image := range []string{"v2", "beside", "earlier"} {
+		t.Run(image, func(t *testing.T) {
+			s := Installed(t, Deployment("web", "v1"))
+			chart := Chart{Deployment("web", "v2").InLayer("app", "data"), Deployment("worker", "beside").InLayer("app", "data"), Deployment("db", "earlier").InLayer("data")}
+			s.Deploy(chart, "--steps", "1,pause").Ends(report.Paused)
+			s.Run("test").Ends(report.NothingToDo)
+			s.Treat(image, fakecluster.Crashes)
 
-	assert.Empty(t, s.Run("test").Ends(report.Failed, report.PodFailed).Writes)
+			assert.Empty(t, s.Run("test").Ends(report.Failed, report.PodFailed).Writes)
+		})
+	}
+}
+
+func TestATestThatTheClusterKeepsOutIsNoPass(t *testing.T) {
+	t.Parallel()
+	for steps, denied := range map[string]string{"1,pause": "create Pod/smoke", "preview,pause": "create Pod/web-preview"} {
+		t.Run(steps, func(t *testing.T) {
+			s := Installed(t, App("v1")...)
+			s.Deploy(App("v2"), "--steps", steps).Ends(report.Paused)
+			s.Fail(denied, ErrForbidden)
+
+			s.Run("test").Ends(report.Refused, report.NoTests)
+		})
+	}
+}
+
+func TestAKilledTestLeavesThePauseWhole(t *testing.T) {
+	s := Installed(t, App("v1")...)
+	s.Deploy(App("v2"), "--steps", "preview,pause").Ends(report.Paused)
+	s.Treat("smoke", fakecluster.Hangs)
+	test := s.Start("test")
+	s.Await("the test runs", func() bool {
+		return slices.ContainsFunc(s.Writes(), func(r fakecluster.Request) bool {
+			return r.User == "run-3" && strings.HasPrefix(r.String(), "create Pod/smoke")
+		})
+	})
+	test.Kill()
+
+	assert.NotEmpty(t, s.Run("abort", "--unless-paused").Ends(report.NothingToDo).WritesOf("Pod/web-preview"))
+	s.Treat("smoke", fakecluster.Works)
+	s.Run("promote").Succeeds()
+	s.IsAtRest("superseded", "deployed")
 }
 
 func TestATestOfAReleaseAtRestIsHelms(t *testing.T) {
@@ -55,7 +94,10 @@ func TestATestOfAReleaseAtRestIsHelms(t *testing.T) {
 	s.Run("test").IsRefused(report.InvalidInput)
 	s.Install(App("v1")...)
 
-	assert.Equal(t, []string{"smoke at final passed"}, s.Run("test").Ends(report.Tested).TestRuns())
+	passed := s.Run("test", "--logs").Ends(report.Tested)
+	assert.Equal(t, []string{"smoke at final passed"}, passed.TestRuns())
+	assert.Empty(t, passed.Warnings)
+	assert.Contains(t, passed.Output, "reached v1")
 	s.Treat("v1", fakecluster.Lies)
 	s.Run("test").Ends(report.Failed, report.TestFailed)
 	s.Run("test", "--skip-test", "smoke").Ends(report.NothingToDo)

@@ -42,6 +42,8 @@ func For(config *rest.Config, audience string) (*Login, error) {
 	switch {
 	case audience != "":
 		return gitHub(config.Host, audience)
+	case config.BearerToken+config.BearerTokenFile+config.Username+config.CertFile != "" || len(config.CertData) > 0:
+		return nil, nil // client-go then runs no program
 	case config.AuthProvider != nil && config.AuthProvider.Name == "gcp":
 		// client-go has dropped this provider for GKE's program, but Google's own action still writes it.
 		l, why := gke(plugin{&api.ExecConfig{}})
@@ -61,7 +63,7 @@ func For(config *rest.Config, audience string) (*Login, error) {
 func inPlaceOf(p plugin) (*Login, error) {
 	where, remedy := "installed", "install the program"
 	if container.Inside() {
-		where, remedy = "in the container", container.UseHost()
+		where, remedy = "in the container", "copy progressive-helm into an image that has the program; on GitHub, "+container.UseHost()
 	}
 	cause := report.Errorf(report.NoAccess, "the kubeconfig gets its credentials from the program %s, which is not %s", p.Command, where)
 	if standIn, known := standIns[filepath.Base(p.Command)]; known {
@@ -79,7 +81,7 @@ func inPlaceOf(p plugin) (*Login, error) {
 func (l *Login) Apply(config *rest.Config) *rest.Config {
 	applied := rest.AnonymousClientConfig(config)
 	applied.Impersonate = config.Impersonate
-	applied.WrapTransport = (&tokens{login: l}).wrap
+	applied.WrapTransport = newTokens(l).wrap
 	return applied
 }
 

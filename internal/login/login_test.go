@@ -69,11 +69,15 @@ func tokenSentBy(t *testing.T, config *rest.Config, audience string) (token stri
 	return token, answer.Body.Close()
 }
 
-func TestAProgramThatIsThereDoesItsOwnWork(t *testing.T) {
+func TestAProgramThatIsThereOrOtherCredentialsServe(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.Symlink(file(t, "#!/bin/sh"), dir+"/aws"))
 	job(t, "PATH="+dir, "AWS_ACCESS_KEY_ID=id", "AWS_SECRET_ACCESS_KEY=key")
-	for _, config := range []*rest.Config{running("aws eks get-token --cluster-name prod"), {BearerToken: "fixed"}} {
+	for _, config := range []*rest.Config{
+		running("aws eks get-token --cluster-name prod"), {},
+		{BearerToken: "fixed", ExecProvider: running("aws-iam-authenticator token -i prod").ExecProvider},
+		{TLSClientConfig: rest.TLSClientConfig{CertData: []byte("given")}, ExecProvider: running("kubelogin").ExecProvider},
+	} {
 		login, err := For(config, "")
 		assert.NoError(t, err)
 		assert.Nil(t, login)
@@ -85,7 +89,7 @@ func TestWhatCannotBeDoneIsRefusedWithItsRemedy(t *testing.T) {
 	google := func(content string) string { return "GOOGLE_APPLICATION_CREDENTIALS=" + file(t, content) }
 	for _, tc := range []struct{ line, variables, want string }{
 		{"kubelogin get-token --login azurecli", keys, "kubelogin, which is not installed\ninstall the program"},
-		{"kubelogin get-token", "PROGRESSIVE_HELM_CONTAINER=true GITHUB_ACTION_REF=v1.2.3", "kubelogin, which is not in the container\nuse the host action.*:\n" +
+		{"kubelogin get-token", "PROGRESSIVE_HELM_CONTAINER=true GITHUB_ACTION_REF=v1.2.3", "kubelogin, which is not in the container\n.*use the host action.*:\n" +
 			"- uses: progressive-helm/progressive-helm@v1.2.3\n\\+ uses: progressive-helm/progressive-helm/host@v1.2.3$"},
 		{"aws eks get-token --cluster-name prod", "AWS_ACCESS_KEY_ID=id AWS_PROFILE=prod", "are not both set\n.*configure-aws-credentials"},
 		{"aws eks get-token --cluster-name prod --profile other", keys, "unknown flag: --profile"},

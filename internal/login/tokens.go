@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
 
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -34,6 +35,12 @@ type tokens struct {
 	login    *Login
 	held     atomic.Pointer[token]
 	renewals singleflight.Group
+	// early spaces the renewals that no request waits for, as they may fail at once.
+	early rate.Sometimes
+}
+
+func newTokens(l *Login) *tokens {
+	return &tokens{login: l, early: rate.Sometimes{Interval: 3 * time.Second}}
 }
 
 // get renews the token from half of its lifetime on. Until the token is about to expire, no request
@@ -43,12 +50,15 @@ func (t *tokens) get(ctx context.Context) (*token, error) {
 	if held.youngerThan(0.5) {
 		return held, nil
 	}
-	renewal := t.renewals.DoChan("", func() (any, error) { return t.renew(context.WithoutCancel(ctx)) })
+	renew := func() <-chan singleflight.Result {
+		return t.renewals.DoChan("", func() (any, error) { return t.renew(context.WithoutCancel(ctx)) })
+	}
 	if held.youngerThan(0.9) {
+		t.early.Do(func() { renew() })
 		return held, nil
 	}
 	select {
-	case result := <-renewal:
+	case result := <-renew():
 		return result.Val.(*token), result.Err
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)

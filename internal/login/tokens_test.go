@@ -43,7 +43,7 @@ func (i *issuer) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestATokenIsRenewedInTimeAndAfterA401(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		i := &issuer{}
-		transport := (&tokens{login: &Login{issuer: "it", fetch: i.fetch}}).wrap(i)
+		transport := newTokens(&Login{issuer: "it", fetch: i.fetch}).wrap(i)
 		// after returns the token of a request that is sent after a time, and how long the request took.
 		after := func(seconds time.Duration) string {
 			time.Sleep(seconds * time.Second)

@@ -16,12 +16,12 @@ import (
 )
 
 // read returns the content of a file, of a URL that Helm or one of its plugins can get, or for - of stdin.
-func (e *Env) read(ctx context.Context, path string, log io.Writer) (data []byte, byPlugin bool, err error) {
+func (e *Env) read(ctx context.Context, path string) (data []byte, byPlugin bool, err error) {
 	var from io.Reader = os.Stdin
 	if remote := getterFor(path); remote != nil {
 		from, err = remote.Get(path, getter.WithURL(path))
 	} else if downloader := e.downloader(ctx, path); downloader != nil {
-		from, err = download(downloader, path, log)
+		from, err = download(downloader, path)
 		byPlugin = true
 	} else if strings.TrimSpace(path) != "-" {
 		var file *os.File
@@ -51,12 +51,13 @@ func getterFor(path string) getter.Getter {
 	return nil
 }
 
-func download(plugin *exec.Cmd, address string, log io.Writer) (io.Reader, error) {
+// download shows the plugin's remarks only if it fails: they may quote values that are not yet known to be secret.
+func download(plugin *exec.Cmd, address string) (io.Reader, error) {
 	var content, remarks bytes.Buffer
 	plugin.Stdout, plugin.Stderr = &content, &remarks
 	if err := plugin.Run(); err != nil {
-		return nil, fmt.Errorf("the plugin for %s failed: %w: %s", address, err, bytes.TrimSpace(remarks.Bytes()))
+		return nil, badValues("the plugin for %s failed: %v: %s", address, err, bytes.TrimSpace(remarks.Bytes())).
+			Try("do what the plugin says; it may need its own programs and keys, and Helm on the PATH")
 	}
-	_, _ = remarks.WriteTo(log) // a log that cannot be written stops no run
 	return &content, nil
 }

@@ -2,6 +2,7 @@ package release
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,9 +34,9 @@ type ValuesFile struct {
 func (e *Env) readValues(ctx context.Context, given Values, log io.Writer) (merged map[string]any, secret []map[string]any, err error) {
 	merged = map[string]any{}
 	for _, file := range given.Files {
-		data, byPlugin, err := e.read(ctx, file.Path, log)
+		data, byPlugin, err := e.read(ctx, file.Path)
 		if err != nil {
-			return nil, nil, badValues("%v", err).Try("correct the path or the file")
+			return nil, nil, causeOr(err, badValues("%v", err).Try("correct the path or the file"))
 		}
 		file.Secret = file.Secret || byPlugin
 		documents, err := file.parse(data)
@@ -53,7 +54,7 @@ func (e *Env) readValues(ctx context.Context, given Values, log io.Writer) (merg
 	setFile := func(text string, into map[string]any) error {
 		contents, isSecret := map[string]string{}, false
 		err := strvals.ParseIntoFile(text, into, func(path []rune) (any, error) {
-			data, byPlugin, err := e.read(ctx, string(path), log)
+			data, byPlugin, err := e.read(ctx, string(path))
 			contents[string(path)], isSecret = string(data), isSecret || byPlugin
 			return string(data), err
 		})
@@ -77,11 +78,17 @@ func (e *Env) readValues(ctx context.Context, given Values, log io.Writer) (merg
 	} {
 		for _, text := range flag.texts {
 			if err := flag.set(text, merged); err != nil {
-				return nil, nil, badValues("%s: %v", flag.name, err).Try("correct the flag")
+				return nil, nil, causeOr(err, badValues("%s: %v", flag.name, err).Try("correct the flag"))
 			}
 		}
 	}
 	return merged, secret, nil
+}
+
+// causeOr returns err's own cause, if it has one.
+func causeOr(err error, other *report.Cause) *report.Cause {
+	own, _ := errors.AsType[*report.Cause](err)
+	return cmp.Or(own, other)
 }
 
 func badValues(format string, args ...any) *report.Cause {

@@ -212,11 +212,12 @@ func (r *Rollout) StillHealthy(nth int) Goal {
 	return goal
 }
 
-// HeldAtPause reports whether a pause has left the workload held, with its new pods.
-func (r *Rollout) HeldAtPause() bool { return r.paused != nil }
-
-// HealthyAtPause is the goal that the new pods which a HeldAtPause workload still has are well. It asks for no write.
+// HealthyAtPause is the goal that a workload which was written before a pause is ready, or if it is held, that
+// the new pods which it still has are well. It asks for no write.
 func (r *Rollout) HealthyAtPause() Goal {
+	if r.paused == nil {
+		return r.driver.Ready(r.Change)
+	}
 	told := false
 	check := func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
 		f, err := r.driver.Cluster.Fleet(ctx, r.Key())

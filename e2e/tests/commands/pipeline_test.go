@@ -3,8 +3,12 @@
 package commands
 
 import (
+	"os"
 	"strings"
 	"testing"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/progressive-helm/progressive-helm/e2e/charts"
 	"github.com/progressive-helm/progressive-helm/e2e/harness"
@@ -37,4 +41,19 @@ func TestAPipelinePlansDeploysQuietlyAndTestsDuringAPause(t *testing.T) {
 	e.Abort(0)
 	e.RequirePods(2, "v1")
 	e.RequireClean()
+}
+
+func TestATokenThatExpiresDuringTheStepsIsWarnedOfAtOnce(t *testing.T) {
+	e := harness.NewEnv(t, charts.QuickStart, "--set=replicas=2", "--no-tests")
+	e.AsUser("system:serviceaccount:"+e.Namespace+":default", "ClusterRole", "edit")
+	token, err := harness.Client.CoreV1().ServiceAccounts(e.Namespace).CreateToken(e.Context(), "default",
+		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(1200))}}, metav1.CreateOptions{})
+	e.NoError(err)
+	e.Flags = append(e.Flags, "--kubeconfig="+os.DevNull, "--kube-apiserver="+harness.RESTConfig.Host, "--kube-insecure-skip-tls-verify", "--kube-token="+token.Status.Token)
+
+	e.NotContains(e.Deploy(0, charts.Web).Text, "expires")
+	deploy := e.StartDeploy(charts.Web, charts.GoodV2, "--steps=1,18m")
+	deploy.UntilSays("Step 1")
+	e.NoError(deploy.Process.Signal(os.Interrupt))
+	e.Regexp(`(?s)the token for the cluster expires in (19|20)m.* soak for 18m.*Step 1`, deploy.ExpectReport(3).Text)
 }
