@@ -45,7 +45,7 @@ func (a *app) installCommand(ctx context.Context) *cobra.Command {
 		Short:       "As deploy, but refuse a release that exists",
 		Annotations: map[string]string{standsFor: "deploy"},
 		RunE: func(command *cobra.Command, args []string) error {
-			if len(args) > 0 && (generate || template != "") {
+			if len(args) == 1 || len(args) > 1 && (generate || template != "") {
 				name, chart, err := release.NameAndChart(args, generate, template)
 				if err != nil {
 					return err

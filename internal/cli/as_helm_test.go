@@ -90,7 +90,7 @@ func TestVariablesStandInForFlags(t *testing.T) {
 
 func TestPluginsInEitherFormGiveSecretValuesAndPostRender(t *testing.T) {
 	dir := t.TempDir()
-	const decrypt = "#!/bin/sh\n" + `[ "$1" = get ] && [ -d "$HELM_PLUGIN_DIR" ] && [ "${5#*://}" != locked ] || { echo no key >&2; exit 1; }; printf 'password: %s-sesame' "${5#*://}"`
+	const decrypt = "#!/bin/sh\n" + `[ "$1" = get ] && [ -d "$HELM_PLUGIN_DIR" ] && [ "$HELM_DEBUG" = false ] && [ "${5#*://}" != locked ] || { echo no key >&2; exit 1; }; printf 'password: %s-sesame' "${5#*://}"`
 	require.NoError(t, os.CopyFS(dir, fstest.MapFS{
 		"chart/Chart.yaml":       {Data: []byte("{apiVersion: v2, name: c, version: 1.0.0}")},
 		"chart/templates/a.yaml": {Data: []byte("{{ with .Values }}{{ fail (toJson .) }}{{ end }}{apiVersion: v1, kind: ConfigMap, metadata: {name: before}}")},
@@ -109,7 +109,7 @@ func TestPluginsInEitherFormGiveSecretValuesAndPostRender(t *testing.T) {
 	t.Setenv("HELM_PLUGINS", dir+"/my plugins")
 	plan := []string{"plan", "r", dir + "/chart", "--offline"}
 	for flags, want := range map[string]string{
-		"-f secrets://open":                            `{"password":"[redacted]"}`,
+		"-f secrets://open --debug":                    `{"password":"[redacted]"}`,
 		"-f vault+kv://open --set shown=visible-value": `{"password":"[redacted]","shown":"visible-value"}`,
 		"--set-file a.b=secrets://open":                `{"a":{"b":"[redacted]"}}`,
 		"-f secrets://locked":                          "the plugin for secrets://locked failed: exit status 1: no key",

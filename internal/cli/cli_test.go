@@ -52,7 +52,7 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 	require.NoError(t, os.WriteFile(broken, []byte("a: [\n"), 0o600))
 	for line, want := range map[string]string{
 		"upgrade":            "upgrade needs a RELEASE",
-		"install r":          "install needs a CHART",
+		"install r":          "must either provide a name or specify --generate-name",
 		"install r CHART -g": "cannot set --generate-name and also specify a name",
 		"plan r CHART --offline --detailed-exitcode":       "an offline plan cannot know",
 		"deploy r CHART -f secrets://prod.yaml":            "has no plugin for secrets://",

@@ -42,8 +42,7 @@ func Connect(ctx context.Context, given *rest.Config, recorder *report.Recorder)
 		err = context.Cause(ctx)
 	case ofLogin:
 		err = noToken
-	case apierrors.IsUnauthorized(err):
-		err = Expired(err)
+	case apierrors.IsUnauthorized(err): // the caller may know why
 	default:
 		err = report.Errorf(report.NoAccess, "cannot use the cluster at %s: %v", given.Host, err).
 			Try("check --kubeconfig or KUBECONFIG, --kube-context, and that the credentials have not expired")
@@ -88,7 +87,7 @@ func (c *Client) dial(given *rest.Config, recorder *report.Recorder) (served *di
 // Expired is the cause for credentials that the cluster does not take.
 func Expired(err error) *report.Cause {
 	return report.Errorf(report.NoAccess, "the credentials for the cluster have expired, or are not valid: %v", err).
-		Try("renew them, mend the kubeconfig's plugin if that has failed, or check that the cluster trusts their issuer and audience; this says nothing about the release")
+		Try("renew them, or mend the kubeconfig's plugin if that has failed; this says nothing about the release")
 }
 
 // Config returns a configuration for another client, with this one's retries and lock.

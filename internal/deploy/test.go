@@ -36,7 +36,11 @@ func Test(ctx context.Context, o Options, recorder *report.Recorder) (report.Out
 			recorder.Info("the log of %s:", t.Name)
 			recorder.Quote(t.Log)
 		}
-		return outcome.OfTest(run, cause), cause
+		result := outcome.OfTest(run, cause)
+		if result == report.Failed && run.Pause != nil {
+			recorder.Next("to roll back, run `%s --revision %d`", c.CommandLine("abort"), latest.Number)
+		}
+		return result, cause
 	})
 }
 

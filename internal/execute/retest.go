@@ -18,7 +18,10 @@ import (
 // tests and sends the requests once more. It is in place of Run, and writes none of the release's objects.
 func (e *Execution) TestAtPause(ctx context.Context) error {
 	e.onlyTests = true
-	e.report.Update(func(r *report.Report) { r.Tests, r.Gates, r.Requests = []report.Test{}, nil, nil }) // those are the paused run's
+	// What the paused run has found is not this run's to tell.
+	e.report.Update(func(r *report.Report) {
+		r.Warnings, r.Tests, r.Gates, r.Requests, r.Configs = []string{}, []report.Test{}, nil, nil, nil
+	})
 	return lists.Each(lists.Filter(e.layers, func(l *layer) bool { return l.result != report.Skip }), func(l *layer) error {
 		if !l.paused() {
 			return l.await(ctx, lists.Map(l.rolledOut(), (*rollout.Rollout).HealthyAtPause))
@@ -43,6 +46,7 @@ func (l *layer) retest(ctx context.Context) (report.Result, error) {
 	if err != nil {
 		return report.Fail, err
 	}
+	subjects := slices.Concat(lists.Filter(l.rolledOut(), (*rollout.Rollout).Stepped), previews)
 	clear(l.targets.tested)
 	goals := slices.Concat(lists.Map(l.rolledOut(), (*rollout.Rollout).HealthyAtPause), lists.Map(previews, (*rollout.Rollout).PreviewReady))
 	if _, err := l.awaitAndTest(ctx, report.PauseStep, goals); err != nil {
@@ -51,11 +55,15 @@ func (l *layer) retest(ctx context.Context) (report.Result, error) {
 	if lost, found := lists.Find(previews, func(r *rollout.Rollout) bool { return !r.Previewing() }); found {
 		return report.Fail, cannotTest("%s has no preview pod, because %s", lost.Key(), lost.Preview.Skip)
 	}
-	if err := l.compareAndCheck(ctx, report.PauseStep, slices.Concat(lists.Filter(l.rolledOut(), (*rollout.Rollout).Stepped), previews)); err != nil {
+	if err := l.compareAndCheck(ctx, report.PauseStep, subjects); err != nil {
 		return report.Fail, err
 	}
 	if l.untested {
 		return report.Fail, cannotTest("%s", strings.Join(l.notes, "; "))
+	}
+	if len(subjects) == 0 {
+		l.note("no step has made a new pod to test")
+		return report.Skip, nil
 	}
 	return report.Pass, nil
 }

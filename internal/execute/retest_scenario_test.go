@@ -58,6 +58,26 @@ func TestATestDuringAPauseFindsACrashInAnyWorkloadThatHasBeenRolledOut(t *testin
 	}
 }
 
+func TestATestMakesNoPreviewPodWhereTheDeployWouldNot(t *testing.T) {
+	t.Parallel()
+	for name, workload := range map[string]func(image string) Part{
+		"a StatefulSet": func(image string) Part { return StatefulSet("web", image) },
+		"no surge": func(image string) Part {
+			return Deployment("web", image).With(`spec: {strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}}`)
+		},
+		"the node's ports": func(image string) Part {
+			return Deployment("web", image).With(`spec: {template: {spec: {hostNetwork: true}}}`)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := Installed(t, workload("v1"), Service("web"))
+			s.Deploy(Chart{workload("v2"), Service("web"), Test("smoke", "web")}, "--steps", "preview,pause").Ends(report.Paused)
+
+			assert.Empty(t, s.Run("test").Ends(report.NothingToDo).Writes)
+		})
+	}
+}
+
 func TestATestThatTheClusterKeepsOutIsNoPass(t *testing.T) {
 	t.Parallel()
 	for steps, denied := range map[string]string{"1,pause": "create Pod/smoke", "preview,pause": "create Pod/web-preview"} {

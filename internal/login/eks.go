@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"fmt"
 	"strings"
 	"time"
 
@@ -77,6 +78,7 @@ func (e eks) login(p plugin) (*Login, *report.Cause) {
 	return &Login{
 		Secrets: []string{given.SecretAccessKey, given.SessionToken}, issuer: "AWS",
 		remedy: "check that the credentials in the AWS_ variables have not expired, and that they may assume any role that the kubeconfig names",
+		trust:  fmt.Sprintf("check that the cluster's name is %s, that the credentials in the AWS_ variables have not expired and are good in %s, and that their role has an access entry", e.cluster, options.Region),
 		fetch: func(ctx context.Context) (string, time.Duration, error) {
 			text, err := e.token(ctx, options, given)
 			return text, eksLifetime, err

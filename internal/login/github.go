@@ -3,6 +3,7 @@ package login
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -25,6 +26,7 @@ func gitHub(server, audience string) (*Login, error) {
 	}
 	return &Login{
 		Secrets: []string{requestToken}, issuer: "GitHub", remedy: "check that the job has the permission `id-token: write`, and run it again",
+		trust: fmt.Sprintf("check that the API server trusts GitHub as an issuer, with the audience %q, and that its rules for claims let this job in", audience),
 		fetch: func(ctx context.Context) (string, time.Duration, error) {
 			text, err := githubactions.New().GetIDToken(ctx, audience)
 			if err == nil && text == "" {

@@ -65,6 +65,7 @@ func gke(p plugin) (*Login, *report.Cause) {
 	return &Login{
 		Secrets: append(slices.Collect(maps.Values(f.Source.Headers)), f.Key), issuer: "Google", fetch: f.fetch,
 		remedy: "check the workload identity provider, or the key, and the service account that google-github-actions/auth was given",
+		trust:  "check that the kubeconfig leads to a cluster on GKE, and that the account may use that cluster",
 	}, nil
 }
 

@@ -24,9 +24,9 @@ type Login struct {
 	// Secrets lists the credentials that it proves itself with.
 	Secrets []string
 
-	// issuer names who gives the tokens, and remedy says what to check if none comes.
-	issuer, remedy string
-	fetch          fetch
+	// issuer names who gives the tokens. If none comes, remedy says what to check, and if the cluster takes none, trust does.
+	issuer, remedy, trust string
+	fetch                 fetch
 }
 
 // standIns has, by a program's name, the login that does the program's work, or why there is none.
@@ -83,6 +83,11 @@ func (l *Login) Apply(config *rest.Config) *rest.Config {
 	applied.Impersonate = config.Impersonate
 	applied.WrapTransport = newTokens(l).wrap
 	return applied
+}
+
+// TurnedDown is the cause for a cluster that does not take even a new token.
+func (l *Login) TurnedDown() *report.Cause {
+	return report.Errorf(report.NoAccess, "the cluster does not take the token from %s", l.issuer).Try("%s", l.trust)
 }
 
 // plugin is a kubeconfig's program that cannot be found.

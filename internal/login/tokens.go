@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -94,7 +95,8 @@ func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	request.Header.Set("Authorization", "Bearer "+held.text)
 	answer, err := b.next.RoundTrip(request)
-	if err == nil && answer.StatusCode == http.StatusUnauthorized {
+	// Through the API server's proxy, a 401 may be a pod's own answer.
+	if err == nil && answer.StatusCode == http.StatusUnauthorized && !strings.Contains(request.URL.Path+"/", "/proxy/") {
 		b.held.CompareAndSwap(held, nil)
 	}
 	return answer, err

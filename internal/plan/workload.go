@@ -127,7 +127,9 @@ func decideWorkload(change Change, in Input, around relatedObjects) (*Workload, 
 		return nil, err
 	}
 	if change.Decided != nil {
-		w.Stepping = *change.Decided
+		if w.Stepping = *change.Decided; w.Stepped() && !change.Applied {
+			w.Preview = planPreview(w, around) // `test` may start the preview pod again
+		}
 		return w, nil
 	}
 	if w.Steps, err = stepsOf(change.Resource, in.Steps); err != nil {

@@ -42,7 +42,7 @@ func Become(ctx context.Context, args []string) *report.Cause {
 	if ctx.Err() != nil {
 		return report.CauseOf(context.Cause(ctx), report.Cancelled)
 	}
-	return report.Errorf(report.InvalidInput, "this is a command for Helm, and the PATH has no helm other than progressive-helm").Try(remedy)
+	return report.Errorf(report.InvalidInput, "progressive-helm does not carry this command out itself, and the PATH has no real Helm to pass it to").Try(remedy)
 }
 
 func leadsHere(ctx context.Context, path string) bool {

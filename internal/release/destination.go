@@ -20,8 +20,9 @@ type Destination struct {
 	Namespace string
 	// Server is the API server's URL, and Cluster the kubeconfig's name for it.
 	Server, Cluster string
-	// Config leads there, with any login.
+	// Config leads there, with the Login. That is nil if the kubeconfig's own credentials serve.
 	Config *rest.Config
+	Login  *login.Login
 	// Secrets lists the credentials that are in the kubeconfig itself, and those of a login.
 	Secrets []string
 	// Err says why no cluster is named. Only the namespace is then known.
@@ -37,10 +38,8 @@ func (e *Env) Destination() Destination {
 		return d
 	}
 	d.Server, d.Secrets = d.Config.Host, credentials(d.Config)
-	if own, err := login.For(d.Config, e.Audience); err != nil {
-		d.NoLogin = err
-	} else if own != nil {
-		d.Config, d.Secrets = own.Apply(d.Config), append(d.Secrets, own.Secrets...)
+	if d.Login, d.NoLogin = login.For(d.Config, e.Audience); d.Login != nil {
+		d.Config, d.Secrets = d.Login.Apply(d.Config), append(d.Secrets, d.Login.Secrets...)
 	}
 	d.Secrets = slices.DeleteFunc(d.Secrets, func(s string) bool { return s == "" })
 	raw, _ := e.settings.RESTClientGetter().ToRawKubeConfigLoader().RawConfig()

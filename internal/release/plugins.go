@@ -80,6 +80,7 @@ func (e *Env) command(ctx context.Context, p helmPlugin, choices []plugin.Platfo
 	}
 	variables := e.settings.EnvVars()
 	variables["HELM_PLUGIN_NAME"], variables["HELM_PLUGIN_DIR"] = p.Name, p.dir
+	variables["HELM_DEBUG"] = "false" // or helm-secrets would trace its script, with the values that it decrypts
 	words := lists.Map(append(strings.Fields(chosen.Command), chosen.Args...), func(word string) string {
 		return os.Expand(word, func(name string) string {
 			if value, set := variables[name]; set {

@@ -9,6 +9,8 @@ import (
 	"os"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/compare"
 	"github.com/progressive-helm/progressive-helm/internal/gate"
@@ -77,8 +79,11 @@ func Open(ctx context.Context, target Target, recorder *report.Recorder) (contex
 		return ctx, nil, err
 	}
 	client, err := cluster.Connect(ctx, to.Config, recorder)
+	if apierrors.IsUnauthorized(err) && to.Login != nil {
+		err = to.Login.TurnedDown()
+	}
 	if err != nil {
-		return ctx, nil, err
+		return ctx, nil, cluster.CauseOf(ctx, err)
 	}
 	s, err := (&Store{Target: target, Report: recorder, Cluster: client}).At(cmp.Or(target.Namespace, target.Env.Namespace()), target.Release)
 	if err != nil {

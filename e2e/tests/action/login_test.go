@@ -27,7 +27,7 @@ func TestARolloutOutlastsItsOIDCTokensAndIsStillRolledBack(t *testing.T) {
 	e.NoError(os.CopyFS(j.github.Workspace+"/web", os.DirFS(charts.Web)))
 	e.NoError(os.WriteFile(j.github.Workspace+"/ca.crt", harness.RESTConfig.CAData, 0o644))
 
-	e.Contains(j.run(2, with{"oidc-audience": "another"}).log(), "check that the cluster trusts their issuer and audience")
+	e.Contains(j.run(2, with{"oidc-audience": "another"}).log(), `trusts GitHub as an issuer, with the audience "another"`)
 	issuer.spoilsNext.Store(true)
 	j.run(0, with{"set": "replicas=2,startupSeconds=0", "no-tests": "true"})
 	e.False(issuer.spoilsNext.Load())

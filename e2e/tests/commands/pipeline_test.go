@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -55,5 +56,5 @@ func TestATokenThatExpiresDuringTheStepsIsWarnedOfAtOnce(t *testing.T) {
 	deploy := e.StartDeploy(charts.Web, charts.GoodV2, "--steps=1,18m")
 	deploy.UntilSays("Step 1")
 	e.NoError(deploy.Process.Signal(os.Interrupt))
-	e.Regexp(`(?s)the token for the cluster expires in (19|20)m.* soak for 18m.*Step 1`, deploy.ExpectReport(3).Text)
+	e.Regexp("(?s)the token for the cluster expires at "+token.Status.ExpirationTimestamp.UTC().Format(time.RFC3339)+".*Step 1", deploy.ExpectReport(3).Text)
 }

@@ -97,7 +97,7 @@ func TestTheRealHelmIsFoundBehindOurselves(t *testing.T) {
 	noHelm := withPath(e, path[:2], link+"/helm", "list")
 	e.NoError(noHelm.Start())
 	e.Equal(2, noHelm.WaitForExit())
-	e.Contains(noHelm.StderrText.String(), "the PATH has no helm other than progressive-helm")
+	e.Contains(noHelm.StderrText.String(), "the PATH has no real Helm")
 }
 
 func TestAValuesPluginsValuesAreDeployedAndRedacted(t *testing.T) {
