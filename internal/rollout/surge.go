@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -158,12 +159,16 @@ func (d Driver) narrow(ctx context.Context, key manifest.Key, budget spec, stays
 	if err := d.set(ctx, key, budget); err != nil || stays == nil || !key.Is(manifest.Deployment) {
 		return err
 	}
-	// Until the controller has seen the write, it would ask for those pods again.
+	// Until the controller has seen the write, it would ask for those pods again. And the watch
+	// of the ReplicaSets may be behind that of the Deployment.
 	var f readiness.Fleet
+	inStep := func(set *appsv1.ReplicaSet) bool {
+		return f.Makes(set) && int(set.Status.Replicas) == f.Status.UpdatedReplicas
+	}
 	deadline := time.Now().Add(idleLimit)
 	err := d.Cluster.Until(ctx, func() (_ bool, err error) {
 		f, err = d.Cluster.Fleet(ctx, key)
-		return err != nil || f.Current() || time.Now().After(deadline), err
+		return err != nil || f.Current() && slices.ContainsFunc(f.ReplicaSets, inStep) || time.Now().After(deadline), err
 	})
 	set, found := lists.Find(f.ReplicaSets, f.Makes)
 	if !found || err != nil {
