@@ -77,7 +77,7 @@ var helmsOwn = map[string][]string{
 }
 
 // changing has Helm's commands that change a release.
-var changing = []string{"upgrade", "install", "rollback", "uninstall", "delete", "del", "un"}
+var changing = append([]string{"upgrade", "install", "rollback", "uninstall"}, uninstallAliases...)
 
 // IsForHelm reports whether a command line, with the program's name, is for the real Helm to carry out. That is so
 // for a command that is not ours, for a dry run, and for one of helmsOwn if the caller shows that it wants Helm's answer.
@@ -109,9 +109,7 @@ func IsForHelm(ctx context.Context, line []string) bool {
 
 // givenFlags returns the last value that a command line gives to each of a command's flags, and to some more. It sets none.
 func givenFlags(command *cobra.Command, args, more []string) map[string]string {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.ParseErrorsAllowlist.UnknownFlags = true
-	flags.SetOutput(io.Discard)
+	flags := lenientFlags()
 	flags.AddFlagSet(command.Flags())
 	flags.AddFlagSet(command.InheritedFlags())
 	for _, name := range more {

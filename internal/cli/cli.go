@@ -100,11 +100,17 @@ func (a *app) addClusterFlags(flags *pflag.FlagSet) {
 	allowVariable(flags.Lookup("oidc-audience"))
 }
 
-// parseKnownFlags reads some flags from a command line that may not parse as a whole.
-func parseKnownFlags(args []string, add func(*pflag.FlagSet)) {
+// lenientFlags returns a set that passes over unknown flags, and prints nothing.
+func lenientFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flags.SetOutput(io.Discard)
+	return flags
+}
+
+// parseKnownFlags reads some flags from a command line that may not parse as a whole.
+func parseKnownFlags(args []string, add func(*pflag.FlagSet)) {
+	flags := lenientFlags()
 	add(flags)
 	_ = flags.Parse(args)
 	_, _ = readVariables(flags, flags.Arg(1))

@@ -167,7 +167,7 @@ func addReadinessFlags(flags *pflag.FlagSet, onDelete *readiness.OnDelete, confi
 
 // addTargetFlags adds the flags of every command that changes a release.
 func (a *app) addTargetFlags(flags *pflag.FlagSet, t *store.Target) {
-	a.addTimeFlags(flags, t, "5m")
+	a.addTimeFlags(flags, t, plan.DefaultTimeout)
 	flags.BoolVar(&t.NoHooks, "no-hooks", false, "run no hooks; tests still run")
 	flags.Var(checked(&t.HistoryMax, "int", strconv.Itoa(max(a.env.HistoryMax(), 0)), parseCount), "history-max", "how many revisions to keep, or 0 for all")
 }

@@ -62,11 +62,14 @@ Exit codes: 0 restored, 1 failed and undone, 2 refused with nothing touched,
 	return command
 }
 
+// uninstallAliases are Helm's. helmfile uses the first.
+var uninstallAliases = []string{"delete", "del", "un"}
+
 func (a *app) uninstallCommand(ctx context.Context) *cobra.Command {
 	var o deploy.Options
 	command := &cobra.Command{
 		Use:     "uninstall RELEASE",
-		Aliases: []string{"delete", "del", "un"},
+		Aliases: uninstallAliases,
 		Short:   "Delete a release, from its last layer to its first",
 		Long: `Delete what "helm uninstall --wait" deletes, but a layer at a time: each goes once those
 that need it have gone. It needs no chart, and leaves shared dependencies alone.

@@ -20,9 +20,6 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/store"
 )
 
-// DefaultTimeout is that of --timeout.
-const DefaultTimeout = 5 * time.Minute
-
 // Options is everything that a command can be told. Each reads the part that it has flags for.
 type Options struct {
 	store.Target

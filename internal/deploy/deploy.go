@@ -71,8 +71,7 @@ func Promote(ctx context.Context, o Options, recorder *report.Recorder) (report.
 			}
 			return report.NothingToDo, nil
 		}
-		c.RunOptions = c.found.Pause.Options
-		c.Timeout = cmp.Or(o.Timeout, c.Timeout)
+		c.takePausedOptions()
 		c.KeepOnFailure = *cmp.Or(o.NewKeepOnFailure, &c.KeepOnFailure)
 		recorder.Update(func(r *report.Report) { r.Chart = latest.Chart() })
 		request, err := c.checker().ForPromotion(c.found, o.Full)
@@ -82,6 +81,12 @@ func Promote(ctx context.Context, o Options, recorder *report.Recorder) (report.
 		recorder.Heading("Promoting %s in %s: %s, revision %d", c.Release, c.Namespace, latest.Chart(), latest.Number)
 		return c.makeRevision(ctx, request)
 	})
+}
+
+// takePausedOptions keeps to the flags of the paused deploy, but for a --timeout that is given again.
+func (c *command) takePausedOptions() {
+	c.RunOptions = c.found.Pause.Options
+	c.Timeout = cmp.Or(c.options.Timeout, c.Timeout)
 }
 
 // Abort rolls back a rollout that is paused or kept, or that a dead run has left behind.

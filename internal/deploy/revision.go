@@ -45,10 +45,8 @@ func (c *command) makeRevision(ctx context.Context, request preflight.Request) (
 // warnOfExpiry says at once if the run's token may not last for its soaks, and for one wait beside them.
 func (c *command) warnOfExpiry(checked preflight.Checked) {
 	if !c.TokenExpiry.IsZero() && time.Until(c.TokenExpiry) < checked.Plan.Soaks(checked.Pause.Taken)+c.Timeout {
-		warning := fmt.Sprintf("the token for the cluster expires at %s, which may be before the steps have ended, and a run that cannot log in cannot roll back; "+
+		c.Report.Announce("the token for the cluster expires at %s, which may be before the steps have ended, and a run that cannot log in cannot roll back; "+
 			"use a token that lasts longer, a kubeconfig that gets its own, or --oidc-audience", c.TokenExpiry.UTC().Format(time.RFC3339))
-		c.Report.Info("%s", warning)
-		c.Report.Warn("%s", warning)
 	}
 }
 

@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -46,9 +45,8 @@ func Test(ctx context.Context, o Options, recorder *report.Recorder) (report.Out
 
 func (c *command) testAtPause(ctx context.Context) error {
 	c.found.Pause.Announce(c.Address, c.Report)
-	c.RunOptions = c.found.Pause.Options
-	c.Timeout, c.Gates = cmp.Or(c.options.Timeout, c.Timeout), nil
-	c.Tests.Skip = slices.Concat(c.Tests.Skip, c.options.Tests.Skip)
+	c.takePausedOptions()
+	c.Gates, c.Tests.Skip = nil, slices.Concat(c.Tests.Skip, c.options.Tests.Skip)
 	request, err := c.checker().ForPromotion(c.found, false)
 	if err != nil {
 		return err
@@ -75,7 +73,9 @@ func (c *command) sweepAtPause(ctx context.Context) {
 // testWhole does what `helm test` does, but leaves Helm's record alone.
 func (c *command) testWhole(ctx context.Context) error {
 	latest := c.found.Latest
-	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)
+	if c.Timeout == 0 {
+		c.Timeout, _ = plan.ParseTimeout(plan.DefaultTimeout)
+	}
 	state.Recall(latest, c.Report)
 	tests, err := plan.WholeReleaseTests(latest.Hooks, c.Tests)
 	if err != nil {

@@ -216,7 +216,7 @@ func (e *Execution) dropFor(workload manifest.Key) rollout.Yield {
 				helps = helps && drop.When == plan.AfterLayers && drop.GetNamespace() == workload.Namespace
 			}
 			if helps {
-				e.store.Rollouts().Announce("%s was deleted before the tests, as with Helm, because a pod of %s %s", drop.Key(), workload, o)
+				e.report.Announce("%s was deleted before the tests, as with Helm, because a pod of %s %s", drop.Key(), workload, o)
 			}
 			yielded = yielded || helps
 			return helps

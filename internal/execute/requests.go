@@ -140,10 +140,6 @@ func (s *sender) conclude(ctx context.Context, entries []report.Request, err err
 func (s *sender) record(entries []report.Request) {
 	r := s.execution.report
 	r.Update(func(all *report.Report) { all.Requests = append(all.Requests, entries...) })
-	warn := func(format string, args ...any) {
-		r.Info(format, args...)
-		r.Warn(format, args...)
-	}
 	for _, entry := range entries {
 		switch entry.Result {
 		case report.Pass:
@@ -151,14 +147,14 @@ func (s *sender) record(entries []report.Request) {
 		case report.Fail:
 			r.Bad("%s: %s", entry.Resource, entry.Line())
 		case report.Warned:
-			warn("%s: %s: %s", entry.Resource, entry.Line(), entry.Note)
+			r.Announce("%s: %s: %s", entry.Resource, entry.Line(), entry.Note)
 		}
 	}
 	skipped := lists.Filter(entries, func(entry report.Request) bool { return entry.Result == report.Skip })
 	why := func(entry report.Request) string { return entry.Says() + entry.Note }
 	for _, first := range lists.Unique(skipped, why) {
 		alike := lists.Filter(skipped, func(entry report.Request) bool { return why(entry) == why(first) })
-		warn("%s was %s on GET %s: %s", first.Resource, first.Says(), report.Some(lists.Map(alike, func(entry report.Request) string { return entry.Path })), first.Note)
+		r.Announce("%s was %s on GET %s: %s", first.Resource, first.Says(), report.Some(lists.Map(alike, func(entry report.Request) string { return entry.Path })), first.Note)
 	}
 }
 

@@ -24,7 +24,7 @@ func (l *layer) beginTrial(ctx context.Context) error {
 	for _, c := range l.unwritten() {
 		why, err := l.copyConfig(ctx, c.Config)
 		if why != "" {
-			l.store.Rollouts().Announce("%s is not tried first: %s", c.Key(), why)
+			l.report.Announce("%s is not tried first: %s", c.Key(), why)
 			err = l.writeLive(ctx, c, why)
 		}
 		if err != nil {

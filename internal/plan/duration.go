@@ -20,6 +20,9 @@ func ParseDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
+// DefaultTimeout is that of --timeout.
+const DefaultTimeout = "5m"
+
 // ParseTimeout is ParseDuration for a time in which something must be done.
 func ParseTimeout(text string) (time.Duration, error) {
 	d, err := ParseDuration(text)

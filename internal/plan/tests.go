@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
@@ -66,18 +65,17 @@ type Test struct {
 }
 
 func planTests(in Input, around relatedObjects, workloads []*Workload) ([]Test, error) {
-	var tests []Test
-	for _, hook := range manifest.HooksFor(in.Hooks, manifest.Test) {
-		t := Test{Hook: hook, When: Early}
-		if hook.Runs() {
-			if err := t.schedule(in.Tests); err != nil {
-				return nil, err
-			}
-			if err := t.aim(around, workloads); err != nil {
-				return nil, err
-			}
+	tests, err := scheduleTests(in.Hooks, in.Tests)
+	if err != nil {
+		return nil, err
+	}
+	for i := range tests {
+		if !tests[i].Runs() {
+			continue
 		}
-		tests = append(tests, t)
+		if err := tests[i].aim(around, workloads); err != nil {
+			return nil, err
+		}
 	}
 	if in.Tests.Require && !anyRuns(tests) && len(in.Checks) == 0 {
 		return nil, report.Errorf(report.NoTests, "--require-tests is set, and the chart has no test to run").
@@ -88,16 +86,21 @@ func planTests(in Input, around relatedObjects, workloads []*Workload) ([]Test, 
 
 // WholeReleaseTests returns the hooks to run against a release whose pods are all of one revision.
 func WholeReleaseTests(hooks []manifest.Hook, settings TestSettings) ([]Test, error) {
-	tests := lists.Map(manifest.HooksFor(hooks, manifest.Test), func(hook manifest.Hook) Test { return Test{Hook: hook} })
-	for i := range tests {
-		if !tests[i].Runs() {
-			continue
+	tests, err := scheduleTests(hooks, settings)
+	return AtTheEnd(tests), err
+}
+
+func scheduleTests(hooks []manifest.Hook, settings TestSettings) (tests []Test, _ error) {
+	for _, hook := range manifest.HooksFor(hooks, manifest.Test) {
+		t := Test{Hook: hook, When: Early}
+		if hook.Runs() {
+			if err := t.schedule(settings); err != nil {
+				return nil, err
+			}
 		}
-		if err := tests[i].schedule(settings); err != nil {
-			return nil, err
-		}
+		tests = append(tests, t)
 	}
-	return AtTheEnd(tests), nil
+	return tests, nil
 }
 
 // schedule sets When. The flags beat the chart's annotation.

@@ -43,7 +43,7 @@ func (c Checker) tryTemporary(ctx context.Context, checked Checked) error {
 		return plan.ErrUntested(strings.Join(untested, "\n"))
 	}
 	for _, warning := range untested {
-		c.forewarn(warning)
+		c.Report.Announce("%s", warning)
 	}
 	return nil
 }
@@ -51,12 +51,6 @@ func (c Checker) tryTemporary(ctx context.Context, checked Checked) error {
 // changing lists the objects that a plan creates, changes or drops.
 func changing(p *plan.Plan) []manifest.Key {
 	return slices.Concat(lists.Map(lists.Filter(p.Changes(), plan.Change.Differs), plan.Change.Key), lists.Map(p.Dropped, plan.Drop.Key))
-}
-
-// forewarn warns now, while the run can still be cancelled at no cost, and again in the report.
-func (c Checker) forewarn(warning string) {
-	c.Report.Info("%s", warning)
-	c.Report.Warn("%s", warning)
 }
 
 func (c Checker) denials(ctx context.Context, d Draft, layer plan.Layer, tests []plan.Test) plan.Denials {
@@ -70,7 +64,7 @@ func (c Checker) denials(ctx context.Context, d Draft, layer plan.Layer, tests [
 	for _, w := range lists.Filter(steered, (*plan.Workload).Previews) {
 		if err := c.Cluster.TryCreate(ctx, rollout.PreviewPod(w, tag, time.Hour, nil)); denied(err) {
 			denials.Previews[w.Key()] = err.Error()
-			c.forewarn(fmt.Sprintf("%s will have no preview: %v", w.Key(), err))
+			c.Report.Announce("%s will have no preview: %v", w.Key(), err)
 		}
 	}
 	denials.Configs = c.deniedCopies(ctx, layer, tests, denied)

@@ -51,11 +51,14 @@ func (e *Env) plugins() (all []helmPlugin) {
 // downloader returns the command of the plugin that prints what is at an address such as secrets://prod.yaml, or nil.
 func (e *Env) downloader(ctx context.Context, address string) *exec.Cmd {
 	scheme, _, isURL := strings.Cut(address, ":")
+	if !isURL {
+		return nil
+	}
 	for _, p := range e.plugins() {
 		offers := slices.Concat(p.RuntimeConfig.ProtocolCommands, lists.Map(p.Downloaders, func(d plugin.Downloaders) protocolCommand {
 			return protocolCommand{d.Protocols, []plugin.PlatformCommand{{Command: d.Command}}}
 		}))
-		if offer, found := lists.Find(offers, func(c protocolCommand) bool { return isURL && slices.Contains(c.Protocols, scheme) }); found {
+		if offer, found := lists.Find(offers, func(c protocolCommand) bool { return slices.Contains(c.Protocols, scheme) }); found {
 			// The empty arguments are a repository's certificate, key and CA.
 			return e.command(ctx, p, offer.PlatformCommand, func(program string) string { return filepath.Join(p.dir, program) }, "", "", "", address)
 		}

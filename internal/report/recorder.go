@@ -58,6 +58,12 @@ func (r *Recorder) Warn(format string, args ...any) {
 	})
 }
 
+// Announce says something at once, and again among the report's warnings.
+func (r *Recorder) Announce(format string, args ...any) {
+	r.Info(format, args...)
+	r.Warn(format, args...)
+}
+
 // AddTest adds one run of a test.
 func (r *Recorder) AddTest(test Test) {
 	if test.Targets == nil {

@@ -29,12 +29,6 @@ type Driver struct {
 	Tag string
 }
 
-// Announce says something at once, and again among the report's warnings.
-func (d Driver) Announce(format string, args ...any) {
-	d.Report.Info(format, args...)
-	d.Report.Warn(format, args...)
-}
-
 // Goal is a state that a resource is to reach.
 type Goal struct {
 	readiness.Terms

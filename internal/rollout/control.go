@@ -40,7 +40,7 @@ func (r *Rollout) oldPodsInTheWay(ctx context.Context) (bool, error) {
 		return true, control.endPreview(ctx)
 	}
 	if err == nil && control.Previewing() {
-		r.driver.Announce("a pod of %s does get ready with the old configuration", r.Key())
+		r.driver.Report.Announce("a pod of %s does get ready with the old configuration", r.Key())
 	}
 	return false, cmp.Or(err, control.deletePreview(ctx))
 }

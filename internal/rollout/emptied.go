@@ -31,7 +31,7 @@ func (r *Rollout) emptied(ctx context.Context, f readiness.Fleet, clock readines
 		return v, writes, err
 	case !r.stoodIn && r.Key().Is(manifest.Deployment):
 		r.stoodIn = true
-		r.driver.Announce("%s was scaled to zero during the rollout, so a preview pod stands in for its new pods", r.Key())
+		r.driver.Report.Announce("%s was scaled to zero during the rollout, so a preview pod stands in for its new pods", r.Key())
 		return readiness.Verdict{Reason: "it has been scaled to zero"}, []Write{Do(func(ctx context.Context) error { return r.standIn(ctx, f) })}, nil
 	case r.proven:
 		r.driver.Report.Warn("%s was scaled to zero during the rollout, after a new pod had been ready", r.Key())

@@ -136,7 +136,7 @@ func (r *replacer) detach(ctx context.Context, f readiness.Fleet, pods []*corev1
 		switch err := cluster.IgnoreAbsent(r.Cluster.Set(ctx, cluster.PodKey(pod), fields)); {
 		case errtext.Denied(err):
 			r.cannotDetach = true
-			r.Announce("%s loses one pod at a time, beyond its maxUnavailable, as its pods cannot be labelled: %v", f.Key(), err)
+			r.Report.Announce("%s loses one pod at a time, beyond its maxUnavailable, as its pods cannot be labelled: %v", f.Key(), err)
 			return nil
 		case err != nil:
 			return err

@@ -44,9 +44,9 @@ func (r *Rollout) Surge() bool {
 	switch {
 	case r.SurgePods == 0 || r.Next.Strategy().Type != manifest.Rolling: // with no dry run, the chart's own budget may not be known
 	case r.obstructed():
-		r.driver.Announce("%s", r.DoesNotSurge("old pods have been in the way of new ones at a step"))
+		r.driver.Report.Announce("%s", r.DoesNotSurge("old pods have been in the way of new ones at a step"))
 	case !r.Passed:
-		r.driver.Announce("%s", r.DoesNotSurge("no step has tested a new pod beside the old ones"))
+		r.driver.Report.Announce("%s", r.DoesNotSurge("no step has tested a new pod beside the old ones"))
 	default:
 		r.surge.due = true
 	}
@@ -121,10 +121,10 @@ const surgeEnds = "%s stops surging, and goes on at its chart's own pace, becaus
 func (r *Rollout) makeDo(ctx context.Context, f readiness.Fleet, why string) error {
 	extra := f.Asked() - unplaced(f) - f.Desired()
 	if own, _ := r.Budget(f.Desired()); extra > own {
-		r.driver.Announce("%s lowers its surge to %s, because %s", r.Key(), report.Count(extra, "pod"), why)
+		r.driver.Report.Announce("%s lowers its surge to %s, because %s", r.Key(), report.Count(extra, "pod"), why)
 		return r.driver.narrow(ctx, r.Key(), spec{budgetPath(r.Key()) + "maxSurge": extra}, placed)
 	}
-	r.driver.Announce(surgeEnds, r.Key(), why)
+	r.driver.Report.Announce(surgeEnds, r.Key(), why)
 	return r.endSurge(ctx, placed)
 }
 
@@ -133,7 +133,7 @@ func (r *Rollout) yieldSurge(ctx context.Context, o Obstacle) (bool, error) {
 	if r.surge.own == nil {
 		return false, nil
 	}
-	r.driver.Announce(surgeEnds, r.Key(), "a new pod "+o.String())
+	r.driver.Report.Announce(surgeEnds, r.Key(), "a new pod "+o.String())
 	return true, r.AbandonSurge(ctx)
 }
 

@@ -54,9 +54,9 @@ func (r *Rollout) yield(ctx context.Context, o Obstacle) (bool, error) {
 	case next == onePod && o == NoRoom:
 		r.driver.Report.Info("%s gives up an old pod, as its maxUnavailable allows, because a new pod %s", r.Key(), o)
 	case next == onePod:
-		r.driver.Announce("%s gives up an old pod, as its maxUnavailable allows, because a new pod %s beside the old ones", r.Key(), o)
+		r.driver.Report.Announce("%s gives up an old pod, as its maxUnavailable allows, because a new pod %s beside the old ones", r.Key(), o)
 	default:
-		r.driver.Announce("%s gets the chart's own size and budget at once, as with Helm, because a new pod %s", r.Key(), o)
+		r.driver.Report.Announce("%s gets the chart's own size and budget at once, as with Helm, because a new pod %s", r.Key(), o)
 	}
 	r.conceded = next
 	if next == asHelm && r.written {
