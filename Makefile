@@ -54,7 +54,7 @@ chaos: downloads
 
 # Nothing can be downloaded from the network of hack/engine.
 downloads: need-go
-	@go mod download && hack/tool helm3 >/dev/null && hack/tool helm4 >/dev/null && hack/tool helmfile >/dev/null
+	@go mod download && hack/tool helm3 >/dev/null && hack/tool helm4 >/dev/null && hack/tool helmfile >/dev/null && hack/tool gateway-api >/dev/null
 	@hack/previous-release >/dev/null || echo 'The test of the previous release will fail.' >&2
 
 # A cache that two checkouts share would give one the findings of the other, under paths that no exclusion matches.

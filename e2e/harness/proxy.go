@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 
 	"github.com/progressive-helm/progressive-helm/e2e/testcluster"
 )
@@ -42,6 +43,46 @@ func (e *Env) InterceptWithLogsFlag(intercept testcluster.Interceptor) string {
 		intercept(rw, r, e.WithFakeLogs(cluster))
 	})
 }
+
+// RunUntilWrite runs the program, and shows last each of its writes but for the lock's renewals. Once last says so, that write
+// lands, and the program is killed before it has the answer. It returns the exit code.
+func (e *Env) RunUntilWrite(last func(*http.Request) bool, args ...string) int {
+	var mu sync.Mutex
+	var p *Subprocess
+	killed := false
+	proxyFlag := e.InterceptWithLogsFlag(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
+		if !IsWrite(r) || IsAboutLock(r) && r.Method == http.MethodPatch {
+			cluster.ServeHTTP(rw, r)
+			return
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
+		case killed:
+		case last(r):
+			killed = true
+			ForwardWithoutAnswer(r, cluster)
+			_ = p.Process.Kill() // its exit code tells
+		default:
+			cluster.ServeHTTP(rw, r)
+		}
+	})
+	mu.Lock()
+	p = e.StartCommand(Program, append(args, proxyFlag)...)
+	mu.Unlock()
+	exit := p.WaitForExit()
+	mu.Lock()
+	defer mu.Unlock()
+	return exit
+}
+
+// ForwardWithoutAnswer lets a request take effect, and gives no answer.
+func ForwardWithoutAnswer(r *http.Request, cluster http.Handler) {
+	cluster.ServeHTTP(httptest.NewRecorder(), r)
+}
+
+// IsAboutLock reports whether a request is for a Lease.
+func IsAboutLock(r *http.Request) bool { return strings.Contains(r.URL.Path, "/leases") }
 
 // IsWrite reports whether a request may change the cluster.
 func IsWrite(r *http.Request) bool {

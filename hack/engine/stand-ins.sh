@@ -21,7 +21,8 @@ import_stand_in() {
     settings=('CMD ["nginx","-g","daemon off;"]')
     ;;
   postgres:15) write_postgres "$root" ;;
-  prom/prometheus:*) write_prometheus "$root" ;;
+  prom/prometheus:*) write_tool "$root" prometheus ;; # Debian's cannot discover pods
+  traefik:*) write_tool "$root" traefik ;;
   golang:*)
     write_golang "$root"
     path=/usr/local/go/bin:$path
@@ -93,10 +94,10 @@ write_postgres() {
   printf '%s\n' root:x:0:0::/:/bin/sh postgres:x:999:999::/tmp:/bin/sh >"$root/etc/passwd"
 }
 
-# conda-forge's Prometheus, as Debian's cannot discover pods.
-write_prometheus() {
+# write_tool ROOT TOOL: conda-forge's build of a program.
+write_tool() {
   local program
-  program=$("$here/../tool" prometheus)
+  program=$("$here/../tool" "$2")
   write_busybox "$1"
   add_programs "$1" "$program"
 }

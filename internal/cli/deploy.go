@@ -107,7 +107,7 @@ func (a *app) addDeployFlags(all *pflag.FlagSet, o *deploy.Options) {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	all.SortFlags, flags.SortFlags = false, false
 	flags.Var(checked(&o.Steps, "list", plan.DefaultSteps, plan.ParseSteps), "steps",
-		`"preview", pod counts, percentages, times to soak and "pause"; 100% is implied at the end`)
+		`"preview", shares of the requests (traffic:5%), pod counts, percentages, times to soak and "pause"; 100% is implied at the end`)
 	flags.Var(checked(&o.Surge, "N|N%", "", plan.ParseSurge), "surge", "extra pods that a Deployment or DaemonSet may have once its steps have passed, in place of its maxSurge")
 	flags.BoolVar(&o.Supersede, "supersede", false, "abort a paused rollout instead of refusing")
 	flags.BoolVar(&o.Parallel, "parallel", false, "test every new pod of a step, each on its own, instead of one")

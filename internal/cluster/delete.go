@@ -111,10 +111,11 @@ func stuckDeletionRemedy(key manifest.Key, finalizers []string) string {
 // Sweep removes the temporary objects of any run of the tagged release in a
 // namespace: preview pods, steered tests, their Services and their copies of configuration, and
 // the labels on other pods. It returns the deleted objects, which may take a while to go.
+// It leaves the Services of a traffic step.
 func (c *Client) Sweep(ctx context.Context, namespace, tag string) ([]manifest.Key, error) {
 	var deleted []manifest.Key
 	for _, kind := range []schema.GroupKind{manifest.Service, manifest.Job, manifest.Pod, manifest.ConfigMap, manifest.Secret} {
-		objects, err := c.List(ctx, kind, namespace, manifest.TemporaryLabel+"="+tag)
+		objects, err := c.List(ctx, kind, namespace, manifest.TemporaryLabel+"="+tag+",!"+manifest.CopyOfLabel)
 		if err != nil && !apierrors.IsForbidden(err) { // a user who may not list a kind has made none
 			return nil, err
 		}

@@ -27,6 +27,18 @@ func (c *Client) Namespaced(kind schema.GroupKind) (bool, error) {
 	return err == nil && mapping.Scope.Name() == meta.RESTScopeNameNamespace, err
 }
 
+// NamespacedKinds lists those that the cluster serves. It leaves out a group whose server does not answer.
+func (c *Client) NamespacedKinds() (kinds []schema.GroupKind) {
+	groups, _ := c.Discovery.ServerPreferredNamespacedResources()
+	for _, group := range groups {
+		for _, resource := range group.APIResources {
+			kinds = append(kinds, schema.FromAPIVersionAndKind(group.GroupVersion, resource.Kind).GroupKind())
+		}
+	}
+	slices.SortFunc(kinds, func(a, b schema.GroupKind) int { return cmp.Compare(a.String(), b.String()) })
+	return kinds
+}
+
 // KindOf finds a kind by any name that kubectl takes for it.
 func (c *Client) KindOf(name string) (schema.GroupKind, error) {
 	resource := schema.ParseGroupResource(strings.ToLower(name)).WithVersion("")

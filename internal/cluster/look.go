@@ -203,7 +203,7 @@ func (c *Client) InEndpoints(ctx context.Context, namespace string, pods []*core
 	uids := lists.Map(pods, (*corev1.Pod).GetUID)
 	return c.anyEndpointSlice(ctx, namespace, func(s *discoveryv1.EndpointSlice) bool {
 		return slices.ContainsFunc(s.Endpoints, func(e discoveryv1.Endpoint) bool {
-			return e.TargetRef != nil && slices.Contains(uids, e.TargetRef.UID) && (e.Conditions.Ready == nil || *e.Conditions.Ready)
+			return takesConnections(e) && slices.Contains(uids, e.TargetRef.UID)
 		})
 	})
 }
@@ -213,6 +213,24 @@ func (c *Client) HasEndpoint(ctx context.Context, service manifest.Key) (bool, e
 	return c.anyEndpointSlice(ctx, service.Namespace, func(s *discoveryv1.EndpointSlice) bool {
 		return s.Labels[discoveryv1.LabelServiceName] == service.Name && len(s.Endpoints) > 0
 	})
+}
+
+// ReadyEndpoints counts the ready pods that a Service leads to.
+func (c *Client) ReadyEndpoints(ctx context.Context, service manifest.Key) (int, error) {
+	pods := map[types.UID]bool{} // each address family has slices of its own
+	_, err := c.anyEndpointSlice(ctx, service.Namespace, func(s *discoveryv1.EndpointSlice) bool {
+		for _, e := range s.Endpoints {
+			if s.Labels[discoveryv1.LabelServiceName] == service.Name && takesConnections(e) {
+				pods[e.TargetRef.UID] = true
+			}
+		}
+		return false
+	})
+	return len(pods), err
+}
+
+func takesConnections(e discoveryv1.Endpoint) bool {
+	return e.TargetRef != nil && (e.Conditions.Ready == nil || *e.Conditions.Ready)
 }
 
 func (c *Client) anyEndpointSlice(ctx context.Context, namespace string, test func(*discoveryv1.EndpointSlice) bool) (bool, error) {

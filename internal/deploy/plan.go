@@ -99,7 +99,7 @@ func (o Options) planOffline(ctx context.Context, chart *release.Chart, recorder
 	if err != nil {
 		return err
 	}
-	checked, err := checker.CheckOffline(request)
+	checked, err := checker.CheckOffline(ctx, request)
 	if err != nil {
 		return err
 	}

@@ -86,6 +86,9 @@ func (c *command) createNamespace(ctx context.Context) error {
 func (c *command) endLatest(ctx context.Context, next *release.Revision) error {
 	c.EndOvertaken(ctx, c.found)
 	latest := c.found.Latest
+	if err := remove.Splits(ctx, c.Store, next); err != nil {
+		return err
+	}
 	if c.action != state.TakeOver {
 		remove.DeferredOfDeadRun(ctx, c.Store, latest, next.Resources)
 		return nil

@@ -53,13 +53,16 @@ func (l *layer) await(ctx context.Context, goals []rollout.Goal) error {
 	return err
 }
 
-// own makes goals the layer's: they note when their pods change, and the workloads that the chart
-// has dropped give way to their pods.
+// own makes goals the layer's: they note when their pods change, any split routes follow those pods, and the
+// workloads that the chart has dropped give way to them.
 func (l *layer) own(goals []rollout.Goal) []rollout.Goal {
 	return lists.Map(goals, func(goal rollout.Goal) rollout.Goal {
 		if l.execution.onlyTests {
 			goal.Yield = nil
 			return goal
+		}
+		if shift := l.shifts[goal.Key]; shift != nil {
+			goal = shift.Following(goal)
 		}
 		return goal.NotingChanges(&l.endpointsChanged).OrYielding(l.execution.dropFor(goal.Key))
 	})

@@ -21,6 +21,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 	"github.com/progressive-helm/progressive-helm/internal/state"
 	"github.com/progressive-helm/progressive-helm/internal/store"
+	"github.com/progressive-helm/progressive-helm/internal/traffic"
 )
 
 // Execution is the rollout of one revision, from its start or from a pause.
@@ -32,6 +33,7 @@ type Execution struct {
 	configs     []*config
 	configByKey map[manifest.Key]*config
 	edits       *edits.Tracker
+	router      *traffic.Router
 	// hooksBegun lists the hooks whose effects no rollback undoes.
 	hooksBegun []manifest.Hook
 	// onlyTests is set if the release must stay as it is.
@@ -45,7 +47,7 @@ type Execution struct {
 
 // New puts each layer at its start, or where the pause has left it. It writes nothing.
 func New(s *store.Store, prepared preflight.Prepared) *Execution {
-	e := &Execution{store: s, report: s.Report, prepared: prepared}
+	e := &Execution{store: s, report: s.Report, prepared: prepared, router: traffic.NewRouter(s.Rollouts())}
 	if !s.OverwriteEdits {
 		e.edits = edits.Track(s.Cluster, prepared.Revision, prepared.Plan.Changes())
 	}
@@ -64,10 +66,10 @@ func (e *Execution) Run(ctx context.Context) (*state.Pause, error) {
 	e.store.Helm.Edits = e.edits.Of
 	defer func() { e.store.Helm.Edits = nil }() // a rollback keeps edits in its own way
 	pre, post := e.prepared.Events()
-	if e.prepared.Pause == nil {
-		if err := e.runHooks(ctx, pre); err != nil {
-			return nil, err
-		}
+	if e.prepared.Pause != nil {
+		e.retell(e.prepared.Pause.Account)
+	} else if err := e.runHooks(ctx, pre); err != nil {
+		return nil, err
 	}
 	if err := e.dropAt(ctx, plan.BeforeLayers); err != nil {
 		return nil, err

@@ -23,16 +23,12 @@ import (
 // soakAndAsk sits out the soaks of a step, and meanwhile sends the workloads' requests and asks the gates
 // about them. The first pod to restart or turn unready, or the first request or gate to fail, ends all of that.
 func (l *layer) soakAndAsk(ctx context.Context, step string, workloads []*rollout.Rollout, soaks map[manifest.Key]time.Duration) error {
-	// A preview pod gets no requests for a gate to measure, nor does a pod whose Service has yet to switch.
-	gated := func(r *rollout.Rollout, g plan.Gate) bool {
-		return g.Watches(r.Workload) && r.Written() && len(r.Unswitched()) == 0
-	}
 	var asking atomic.Int32
 	var goals []rollout.Goal
 	soaking, soaksOver := maps.Clone(soaks), make(chan struct{})
 	endSoaks := sync.OnceFunc(func() { close(soaksOver) })
 	for _, r := range workloads {
-		if soaks[r.Key()] == 0 && !slices.ContainsFunc(l.Gates, func(g plan.Gate) bool { return gated(r, g) }) {
+		if soaks[r.Key()] == 0 && !slices.ContainsFunc(l.Gates, func(g plan.Gate) bool { return l.asks(g, r) }) {
 			continue
 		}
 		goals = append(goals, r.Soak(soaks[r.Key()], func() bool {
@@ -49,7 +45,7 @@ func (l *layer) soakAndAsk(ctx context.Context, step string, workloads []*rollou
 	}
 	group, going := errgroup.WithContext(ctx)
 	for _, config := range l.Gates {
-		about := lists.Filter(workloads, func(r *rollout.Rollout) bool { return gated(r, config) })
+		about := lists.Filter(workloads, func(r *rollout.Rollout) bool { return l.asks(config, r) })
 		if len(about) == 0 {
 			continue
 		}
@@ -72,6 +68,15 @@ func (l *layer) soakAndAsk(ctx context.Context, step string, workloads []*rollou
 		return l.await(going, goals)
 	})
 	return group.Wait()
+}
+
+// asks reports whether a gate has anything to say of a workload's new pods now. A preview pod gets no requests to measure.
+func (l *layer) asks(g plan.Gate, r *rollout.Rollout) bool {
+	var last plan.Step
+	if at := l.shifts[r.Key()].Standing(); at != nil {
+		last = plan.Step{Kind: plan.Traffic, Amount: at.Percent}
+	}
+	return g.Watches(r.Workload) && r.Written() && g.AskedAfter(last, len(r.Unswitched()) == 0)
 }
 
 // ask asks one gate about some workloads until the soaks are over, and puts its verdict in the report.

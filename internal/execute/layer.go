@@ -21,6 +21,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 	"github.com/progressive-helm/progressive-helm/internal/store"
+	"github.com/progressive-helm/progressive-helm/internal/traffic"
 )
 
 // layer takes one layer of the plan from its first write until all of it is ready. Each runs in
@@ -31,6 +32,8 @@ type layer struct {
 	store     *store.Store
 	report    *report.Recorder
 	rollouts  map[manifest.Key]*rollout.Rollout
+	// shifts has an entry for each workload with traffic steps.
+	shifts map[manifest.Key]*traffic.Shift
 	// reconfigured has a rollout for each reconfigured workload that may get a preview pod.
 	reconfigured []*rollout.Rollout
 	// copies has those that the layer's preview pods and tests read now.
@@ -66,8 +69,12 @@ type layer struct {
 
 func (e *Execution) newLayer(planned plan.Layer) *layer {
 	l := &layer{Layer: planned, execution: e, store: e.store, report: e.report, rollouts: map[manifest.Key]*rollout.Rollout{}, steps: []report.Step{}, result: report.Skip}
+	l.shifts = map[manifest.Key]*traffic.Shift{}
 	for _, w := range planned.Workloads {
 		l.rollouts[w.Key()] = e.store.Rollouts().New(w)
+		if w.Split != nil {
+			l.shifts[w.Key()] = e.router.Shift(l.rollouts[w.Key()], e.prepared.Revision.Number)
+		}
 	}
 	l.reconfigured = lists.Map(lists.Filter(planned.Reconfigured, (*plan.Workload).Previews), e.store.Rollouts().New)
 	l.copies, l.passed = manifest.Copies{}, make(chan struct{})
@@ -227,6 +234,9 @@ func (l *layer) shares(ctx context.Context) []report.Workload {
 	for _, r := range l.workloads(anyWorkload) {
 		entry := report.Workload{Resource: r.Key().String(), Stepped: r.Stepped(), Note: r.Note}
 		entry.NewPods, entry.Replicas = r.Share(ctx)
+		if at := l.shifts[r.Key()].Standing(); at != nil {
+			entry.Traffic = new(at.Traffic)
+		}
 		shares = append(shares, entry)
 	}
 	return shares

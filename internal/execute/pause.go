@@ -66,6 +66,9 @@ func (l *layer) addTo(ctx context.Context, p *state.Pause) error {
 			return cluster.WriteError(ctx, r.Resource, err)
 		}
 		stored.Workloads = append(stored.Workloads, paused)
+		if at := l.shifts[r.Key()].Standing(); at != nil {
+			stored.Splits = append(stored.Splits, *at)
+		}
 		if paused.Hold != nil && paused.Method == plan.ByMinReady {
 			l.report.Warn(plan.HeldRisk, r.Key())
 		}
@@ -82,23 +85,30 @@ func (l *layer) lastStage() plan.Stage {
 	return l.Stages[l.at.Stages-1]
 }
 
-// resume puts the execution and its report where the paused run was.
+// resume puts the execution where the paused run was.
 func (e *Execution) resume(p *state.Pause) {
 	for i, l := range e.layers {
 		l.resume(p.Layers[i], p.Account.Layers[i])
 	}
 	pre, _ := e.prepared.Events()
 	e.hooksBegun = e.store.HooksFor(e.prepared.Revision, pre)
-	e.report.WarnAll(p.Account.Warnings)
+}
+
+// retell puts what a paused run has found in the report of its promotion.
+func (e *Execution) retell(account report.Account) {
+	e.report.WarnAll(account.Warnings)
 	e.report.Update(func(r *report.Report) {
-		r.Tests = append(r.Tests, p.Account.Tests...)
-		r.Gates, r.Requests = p.Account.Gates, p.Account.Requests
+		r.Tests = append(r.Tests, account.Tests...)
+		r.Gates, r.Requests = account.Gates, account.Requests
 	})
 }
 
 func (l *layer) resume(stored state.PausedLayer, told report.Layer) {
 	l.result, l.at = stored.Result, PositionAfter(l.Layer, stored.Taken)
 	l.steps, l.beforePause = append(l.steps, told.Steps...), told.Span
+	for _, at := range stored.Splits {
+		l.shifts[at.Workload].Resume(at)
+	}
 	for _, paused := range stored.Workloads {
 		r := l.rollouts[paused.Key]
 		if r == nil || !r.Applied {

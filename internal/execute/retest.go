@@ -18,10 +18,7 @@ import (
 // tests and sends the requests once more. It is in place of Run, and writes none of the release's objects.
 func (e *Execution) TestAtPause(ctx context.Context) error {
 	e.onlyTests = true
-	// What the paused run has found is not this run's to tell.
-	e.report.Update(func(r *report.Report) {
-		r.Warnings, r.Tests, r.Gates, r.Requests, r.Configs = []string{}, []report.Test{}, nil, nil, nil
-	})
+	e.report.Update(func(r *report.Report) { r.Configs = nil }) // what the paused run has done with them is not this run's to tell
 	return lists.Each(lists.Filter(e.layers, func(l *layer) bool { return l.result != report.Skip }), func(l *layer) error {
 		if !l.paused() {
 			return l.await(ctx, lists.Map(l.rolledOut(), (*rollout.Rollout).HealthyAtPause))

@@ -48,7 +48,7 @@ func (l *layer) note(notes ...string) {
 }
 
 // take makes every move of a stage, and waits for all of them. It then runs the tests, sends the
-// requests, and last sits out the soaks and asks the gates.
+// requests, gives the new pods their share of any routes, and last sits out the soaks and asks the gates.
 func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, error) {
 	if err := l.survey(ctx, stage.Name); err != nil {
 		return report.Fail, err
@@ -57,6 +57,9 @@ func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, erro
 		if err := l.endTrial(ctx, stage.Moves...); err != nil {
 			return report.Fail, err
 		}
+	}
+	if err := l.prepareRoutes(ctx, stage.Moves); err != nil {
+		return report.Fail, err
 	}
 	var goals []rollout.Goal
 	var previews, counted, watched []*rollout.Rollout
@@ -97,6 +100,9 @@ func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, erro
 	if err == nil {
 		err = l.compareAndCheck(ctx, stage.Name, slices.Concat(previews, counted))
 	}
+	if err == nil {
+		err = l.giveShares(ctx, stage.Moves)
+	}
 	asked := slices.ContainsFunc(previews, func(r *rollout.Rollout) bool { return r.Requests() != nil || r.Preview.ForConfig })
 	if err != nil || watched == nil && (previews == nil || untestable && !asked) {
 		return report.Skip, err
@@ -132,6 +138,9 @@ func (l *layer) previewLifetime(r *rollout.Rollout) time.Duration {
 // lift lifts every hold, and waits for the whole layer.
 func (l *layer) lift(ctx context.Context) (err error) {
 	if err := l.endTrial(ctx); err != nil {
+		return err
+	}
+	if err := l.endSplits(ctx); err != nil {
 		return err
 	}
 	defer l.endSurges(ctx)

@@ -51,6 +51,9 @@ func (l *layer) apply(ctx context.Context, c plan.Change, listed *unstructured.U
 	if config != nil {
 		return l.execution.writeConfig(ctx, config, listed, "")
 	}
+	if c.Key().Is(manifest.HTTPRoute) {
+		return l.execution.router.Apply(ctx, c.Previous, c.Unstructured)
+	}
 	client := l.store.Cluster
 	if c.Rerun {
 		// The Job's old pods go first, so that two migrations never run at once.

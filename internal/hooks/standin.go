@@ -1,8 +1,6 @@
 package hooks
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -13,10 +11,8 @@ import (
 // has none of the original's labels or annotations, which would attract load
 // balancers, DNS records and scrapers.
 func standInFor(service *corev1.Service, pod *corev1.Pod, tag, target string) *corev1.Service {
-	ports := slices.Clone(service.Spec.Ports)
-	for i := range ports {
-		ports[i].NodePort = 0
-	}
+	spec := manifest.InnerSpec(service)
+	spec.Selector, spec.PublishNotReadyAddresses = map[string]string{manifest.TargetLabel: target}, true
 	return &corev1.Service{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
 		ObjectMeta: metav1.ObjectMeta{
@@ -25,12 +21,6 @@ func standInFor(service *corev1.Service, pod *corev1.Pod, tag, target string) *c
 			Labels:          map[string]string{manifest.TemporaryLabel: tag},
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}},
 		},
-		Spec: corev1.ServiceSpec{
-			Selector:                 map[string]string{manifest.TargetLabel: target},
-			Ports:                    ports,
-			PublishNotReadyAddresses: true,
-			IPFamilies:               service.Spec.IPFamilies,
-			IPFamilyPolicy:           service.Spec.IPFamilyPolicy,
-		},
+		Spec: spec,
 	}
 }

@@ -24,6 +24,7 @@ const (
 	RecreateAnnotation  = OurPrefix + "recreate"
 	TryFirstAnnotation  = OurPrefix + "try-first"
 	RestartAnnotation   = OurPrefix + "restart-on-config"
+	DrainAnnotation     = OurPrefix + "drain"
 
 	GroupAnnotation = "helm.sh/resource-group"
 	// GroupsAnnotation has two slashes, so no API server accepts it.
@@ -46,8 +47,8 @@ const OurPrefix = "progressive-helm.io/"
 // Settable lists the annotations that the settings can add to a resource.
 var Settable = []string{
 	StepsAnnotation, SurgeAnnotation, TestAnnotation, CompareAnnotation, WaitAnnotation, TimeoutAnnotation, OnDeleteAnnotation, OnFailureAnnotation,
-	DependsOnAnnotation, NeedsAnnotation, RecreateAnnotation, TryFirstAnnotation, RestartAnnotation, GroupAnnotation, GroupsAnnotation, WerfWeightAnnotation, SyncWaveAnnotation,
-	SuccessAnnotation, FailureAnnotation, KraneRolloutAnnotation, KraneTimeoutAnnotation,
+	DependsOnAnnotation, NeedsAnnotation, RecreateAnnotation, TryFirstAnnotation, RestartAnnotation, DrainAnnotation, GroupAnnotation, GroupsAnnotation,
+	WerfWeightAnnotation, SyncWaveAnnotation, SuccessAnnotation, FailureAnnotation, KraneRolloutAnnotation, KraneTimeoutAnnotation,
 }
 
 // RestartedAnnotation is on a live pod template, and has the revision whose configuration has restarted the pods.
@@ -61,6 +62,9 @@ const (
 	// TemporaryLabel marks an object that a run made for its own use. Its value
 	// is the release's Tag, so that the next run can find what a dead one left.
 	TemporaryLabel = "progressive-helm.io/temporary"
+	// CopyOfLabel is on the temporary Services of a traffic step, and names the chart's Service. A route may
+	// lead to those, so they outlast the other temporary objects.
+	CopyOfLabel = "progressive-helm.io/copy-of"
 	// TargetLabel singles out the pod under test. Its value starts with the
 	// release's Tag.
 	TargetLabel = "progressive-helm.io/target"

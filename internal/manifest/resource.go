@@ -37,6 +37,7 @@ var (
 	NetworkPolicy      = schema.GroupKind{Group: "networking.k8s.io", Kind: "NetworkPolicy"}
 	Ingress            = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
 	HTTPRoute          = schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "HTTPRoute"}
+	Gateway            = schema.GroupKind{Group: HTTPRoute.Group, Kind: "Gateway"}
 	EndpointSlice      = schema.GroupKind{Group: "discovery.k8s.io", Kind: "EndpointSlice"}
 	ClusterEvent       = schema.GroupKind{Kind: "Event"}
 	StorageClass       = schema.GroupKind{Group: "storage.k8s.io", Kind: "StorageClass"}

@@ -90,6 +90,7 @@ type httpRoute struct {
 			Matches     []routeMatch  `json:"matches"`
 			Filters     []routeFilter `json:"filters"`
 			BackendRefs []struct {
+				Group     string        `json:"group"`
 				Kind      string        `json:"kind"`
 				Namespace string        `json:"namespace"`
 				Name      string        `json:"name"`
@@ -128,7 +129,7 @@ func gatewayRoutes(o *unstructured.Unstructured) (routes []Route) {
 	host, _ := lists.Find(route.Spec.Hostnames, isHost)
 	for _, rule := range route.Spec.Rules {
 		for _, backend := range rule.BackendRefs {
-			if backend.Kind != "" && backend.Kind != Service.Kind {
+			if backend.Group != "" || backend.Kind != "" && backend.Kind != Service.Kind {
 				continue
 			}
 			if backend.Namespace == "" {

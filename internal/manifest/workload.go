@@ -3,6 +3,7 @@ package manifest
 import (
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -93,6 +94,14 @@ func (w *Workload) Desired() int {
 		return w.Status.DesiredNumberScheduled
 	}
 	return w.Spec.Replicas
+}
+
+// RevisionLabel is the label in which its pods have their template's hash.
+func (w *Workload) RevisionLabel() string {
+	if w.Key().Is(Deployment) {
+		return appsv1.DefaultDeploymentUniqueLabelKey
+	}
+	return appsv1.ControllerRevisionHashLabelKey
 }
 
 // Ordered reports whether one unready pod stops the controller from touching

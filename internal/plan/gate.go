@@ -106,12 +106,27 @@ func (g Gate) Entry(layer, step string) report.Gate {
 	return report.Gate{Name: g.Name, Kind: g.Kind, Layer: layer, Step: step, Result: report.Planned, Min: g.Min, Max: g.Max, FailureLimit: g.FailureLimit, WarnOnly: g.WarnOnly}
 }
 
+// AskedAfter reports whether the gate has anything to say of new pods, given the last step that made some. Switched is
+// set if their Services lead to them. A metric needs users, while a webhook may send requests of its own with the header.
+func (g Gate) AskedAfter(count Step, switched bool) bool {
+	if count.Splits() {
+		return count.Amount > 0 || g.Kind == report.Webhook
+	}
+	return switched
+}
+
 // GateRuns lists the steps at which the plan foresees each gate.
 func (p *Plan) GateRuns() (runs []report.Gate) {
 	for _, layer := range p.Layers {
+		counted := map[*Workload]Step{}
 		add := func(step string, workloads []*Workload) {
 			for _, g := range layer.Gates {
-				watched := lists.Filter(workloads, func(w *Workload) bool { return g.Watches(w) && (step != Everything.String() || !g.Compares()) })
+				watched := lists.Filter(workloads, func(w *Workload) bool {
+					if step == Everything.String() {
+						return g.Watches(w) && !g.Compares()
+					}
+					return g.Watches(w) && counted[w].Counts() && g.AskedAfter(counted[w], w.Unswitched == nil)
+				})
 				if watched != nil {
 					entry := g.Entry(p.NameOf(layer), step)
 					entry.Note = report.Some(lists.Map(watched, func(w *Workload) string { return w.Key().String() }))
@@ -119,16 +134,11 @@ func (p *Plan) GateRuns() (runs []report.Gate) {
 				}
 			}
 		}
-		counted := map[*Workload]bool{}
 		for _, stage := range layer.Stages {
-			var moved []*Workload
-			for _, move := range stage.Moves {
-				counted[move.Workload] = counted[move.Workload] || move.Step.Counts()
-				if counted[move.Workload] && move.Workload.Unswitched == nil {
-					moved = append(moved, move.Workload)
-				}
+			for _, move := range lists.Filter(stage.Moves, func(m Move) bool { return m.Step.Counts() }) {
+				counted[move.Workload] = move.Step
 			}
-			add(stage.Name, moved)
+			add(stage.Name, lists.Map(stage.Moves, func(m Move) *Workload { return m.Workload }))
 		}
 		add(Everything.String(), layer.Workloads)
 	}

@@ -48,7 +48,7 @@ func (l Layer) stepsOf(w *Workload) (steps []string) {
 		for _, move := range stage.Moves {
 			switch {
 			case move.Workload != w:
-			case move.Step.Kind == Share:
+			case (move.Step.Kind == Share || move.Step.Splits()) && !move.OnlyRoutes:
 				steps = append(steps, fmt.Sprintf("%s (%s)", move.Step, report.Count(w.PodsAt(move.Step, w.Replicas), "pod")))
 			default:
 				steps = append(steps, move.Step.String())

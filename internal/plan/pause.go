@@ -83,7 +83,7 @@ func (p *Plan) pauseWarnings(in Input) []string {
 			own, covered := false, false
 			for n, step := range w.Steps {
 				own = own || step.Pauses() && !passed(w.pauseAt(n+1))
-				covered = covered || step.Counts() && step.Of(w.Replicas) == w.Replicas
+				covered = covered || step.Counts() && !step.Splits() && step.Of(w.Replicas) == w.Replicas
 			}
 			// One with no pause of its own stays at its last count while its layer pauses.
 			held := w.Stepped() && (own || layer.pauses() != nil && !covered)

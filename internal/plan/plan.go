@@ -100,6 +100,9 @@ func Build(in Input) (*Plan, error) {
 			p.Warnings = append(p.Warnings, w.planSurge(in.Surge, around)...)
 		}
 	}
+	if err := planSplits(workloads, in, around); err != nil {
+		return nil, err
+	}
 	for _, w := range reconfigured {
 		w.Alone = len(workloads) == 0
 	}
@@ -129,7 +132,7 @@ func Build(in Input) (*Plan, error) {
 	if !in.Rollback {
 		p.Warnings = append(p.Warnings, p.reconfiguredWarnings(reconfigured)...)
 	}
-	p.Warnings = slices.Concat(p.Warnings, aboutPolicies, p.pauseWarnings(in), p.gateWarnings(in))
+	p.Warnings = slices.Concat(p.Warnings, aboutPolicies, p.splitWarnings(), p.pauseWarnings(in), p.gateWarnings(in))
 	return p, nil
 }
 

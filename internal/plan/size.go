@@ -63,7 +63,11 @@ func (w *Workload) HelmFindsRoom(gone int) bool {
 }
 
 // PodsAt returns how many pods are new after a step, when the workload has the
-// given size.
+// given size. A traffic step leaves an old pod for the other requests.
 func (w *Workload) PodsAt(step Step, replicas int) int {
-	return max(min(step.Of(replicas), w.Policy.Required.Of(w.Next, replicas), replicas-w.Next.Strategy().RollingUpdate.Partition), 0)
+	pods := step.Of(replicas)
+	if surges := w.Method == ByMinReady && !w.NoSurge; step.Splits() && !surges && replicas > 1 {
+		pods = min(pods, replicas-1)
+	}
+	return max(min(pods, w.Policy.Required.Of(w.Next, replicas), replicas-w.Next.Strategy().RollingUpdate.Partition), 0)
 }

@@ -26,11 +26,13 @@ type Stage struct {
 type Move struct {
 	Workload *Workload
 	Step     Step
+	// OnlyRoutes is set if the step adds no pod, and only changes the workload's routes.
+	OnlyRoutes bool
 }
 
 // Tested reports whether the stage makes new pods, and so is followed by tests.
 func (s Stage) Tested() bool {
-	return slices.ContainsFunc(s.Moves, func(m Move) bool { return m.Step.Counts() || m.Step.Kind == Preview })
+	return slices.ContainsFunc(s.Moves, func(m Move) bool { return m.Step.Counts() && !m.OnlyRoutes || m.Step.Kind == Preview })
 }
 
 // Soaks returns the least time for which a run soaks, until its end or its pause. Taken gives the place of a layer's last step before the run.
@@ -64,12 +66,12 @@ func planStages(workloads []*Workload, passed func(pause string) bool) (stages [
 		if !w.Stepped() {
 			continue
 		}
-		pods, previewing := 0, false
+		pods, previewing, split := 0, false, false
 		for i, step := range w.Steps {
 			if 2*i == len(stages) {
 				stages = append(stages, Stage{Nth: i + 1}, Stage{Nth: i + 1})
 			}
-			stage, skip := &stages[2*i], ""
+			stage, move, skip := &stages[2*i], Move{Workload: w, Step: step}, ""
 			switch {
 			case step.Kind == Preview:
 				if previewing = w.Preview.Skip == ""; !previewing {
@@ -81,12 +83,13 @@ func planStages(workloads []*Workload, passed func(pause string) bool) (stages [
 				stage, previewing = &stages[2*i+1], false
 			case step.Kind == Soak && pods == 0 && !previewing:
 				skip = "it has no new pod to watch"
-			case step.Counts() && w.PodsAt(step, w.Replicas) <= pods:
+			case step.Counts() && w.PodsAt(step, w.Replicas) <= pods && !split:
 				skip = "the step adds no pod"
 			case step.Counts():
-				pods = w.PodsAt(step, w.Replicas)
+				move.OnlyRoutes = w.PodsAt(step, w.Replicas) <= pods
+				pods, split = max(pods, w.PodsAt(step, w.Replicas)), step.Splits()
 			}
-			stage.add(Move{Workload: w, Step: step}, skip)
+			stage.add(move, skip)
 		}
 	}
 	return slices.DeleteFunc(stages, func(s Stage) bool { return s.Name == "" })

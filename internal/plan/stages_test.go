@@ -17,7 +17,7 @@ func TestSoaksAddUpAlongTheLongestWayToTheEndOrAPause(t *testing.T) {
 		w := &Workload{Stepping: Stepping{Steps: steps}}
 		l := Layer{Layer: order.Layer{Name: name, After: after}}
 		for i, step := range steps {
-			l.Stages = append(l.Stages, Stage{Nth: i + 1, Moves: []Move{{w, step}}})
+			l.Stages = append(l.Stages, Stage{Nth: i + 1, Moves: []Move{{Workload: w, Step: step}}})
 		}
 		return l
 	}

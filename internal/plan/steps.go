@@ -16,7 +16,10 @@ import (
 // DefaultSteps is the list that applies when none is given.
 const DefaultSteps = "preview,10%"
 
-const maxSteps = 100
+const (
+	maxSteps      = 100
+	trafficPrefix = "traffic:"
+)
 
 // StepKind tells the kinds of step apart.
 type StepKind int
@@ -28,6 +31,7 @@ const (
 	Share            // a percentage of the pods
 	Soak             // a time to watch the new pods for
 	Pause            // the run ends, and `promote` goes on
+	Traffic          // a percentage of the routes' requests, and enough pods for them
 )
 
 // Step is one item of a list of steps.
@@ -41,15 +45,26 @@ type Step struct {
 var Everything = Step{Kind: Share, Amount: 100}
 
 // Counts reports whether the step replaces pods.
-func (s Step) Counts() bool { return s.Kind == Pods || s.Kind == Share }
+func (s Step) Counts() bool { return s.Kind == Pods || s.Kind == Share || s.Kind == Traffic }
+
+// Splits reports whether the step divides the requests of routes.
+func (s Step) Splits() bool { return s.Kind == Traffic }
+
+// ByPods returns a traffic step as the nearest percentage of the pods, and any other step as it is.
+func (s Step) ByPods() Step {
+	if s.Splits() {
+		return Step{Kind: Share, Amount: min(max(s.Amount, 1), 99)} // 100% would end the list
+	}
+	return s
+}
 
 // Pauses reports whether the step waits for a person.
 func (s Step) Pauses() bool { return s.Kind == Pause }
 
 // Of returns how many of the replicas the step makes new.
 func (s Step) Of(replicas int) int {
-	if s.Kind == Share {
-		return (s.Amount*replicas + 99) / 100
+	if s.Kind == Share || s.Kind == Traffic {
+		return min(max((s.Amount*replicas+99)/100, 1), replicas)
 	}
 	return min(s.Amount, replicas)
 }
@@ -64,6 +79,8 @@ func (s Step) String() string {
 		return strconv.Itoa(s.Amount)
 	case Share:
 		return strconv.Itoa(s.Amount) + "%"
+	case Traffic:
+		return trafficPrefix + strconv.Itoa(s.Amount) + "%"
 	default:
 		return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(s.For.String())
 	}
@@ -79,15 +96,16 @@ func (s *Step) UnmarshalText(text []byte) (err error) {
 }
 
 var (
-	bullet        = regexp.MustCompile(`(?m)^\s*- `)
-	spacedPercent = regexp.MustCompile(`[\t\p{Zs}]+%`)
+	bullet = regexp.MustCompile(`(?m)^\s*- `)
+	// spaced fits the white space within a step, as in "traffic: 5 %".
+	spaced = regexp.MustCompile(`[\t\p{Zs}]+(%)|(:)[\t\p{Zs}]+`)
 )
 
 // ParseSteps reads a list such as "preview, 1, 5m, 25%", which may also be written as
 // in YAML or JSON. Commas and white space both separate steps, and case does not
 // matter. The closing 100% is implied, and is not part of the result.
 func ParseSteps(list string) ([]Step, error) {
-	list = spacedPercent.ReplaceAllString(bullet.ReplaceAllString(strings.ToLower(list), ""), "%")
+	list = spaced.ReplaceAllString(bullet.ReplaceAllString(strings.ToLower(list), ""), "$1$2")
 	words := strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune(",[]\"'\ufeff", r) || unicode.IsSpace(r) })
 	switch {
 	case len(words) == 0:
@@ -105,6 +123,8 @@ func ParseSteps(list string) ([]Step, error) {
 			return nil, errors.New(`"preview" comes before any pod is replaced; put it first, and once`)
 		case step.Kind == Soak && i == 0:
 			return nil, fmt.Errorf(`%q has no new pod to watch; put "preview" or a pod count before it`, word)
+		case step.Splits() && slices.ContainsFunc(steps, func(earlier Step) bool { return earlier.Counts() && !earlier.Splits() }):
+			return nil, fmt.Errorf("%q comes after a pod count, which has given the new pods their share already; put the traffic steps first", word)
 		case step == Everything && i < len(words)-1:
 			return nil, errors.New(`"100%" ends the rollout; remove what follows it`)
 		case step != Everything:
@@ -131,6 +151,13 @@ func parseStep(word string) (Step, error) {
 	case report.PauseStep:
 		return Step{Kind: Pause}, nil
 	}
+	if share, splits := strings.CutPrefix(word, trafficPrefix); splits {
+		n, err := strconv.Atoi(strings.TrimSuffix(share, "%"))
+		if err != nil || n < 0 || n > 100 || !strings.HasSuffix(share, "%") {
+			return Step{}, fmt.Errorf("%q is no share of the requests; use a whole percentage, from traffic:0%% to traffic:100%%", word)
+		}
+		return Step{Kind: Traffic, Amount: n}, nil
+	}
 	digits, percent := strings.CutSuffix(word, "%")
 	if n, err := strconv.Atoi(digits); err == nil {
 		switch {
@@ -146,5 +173,5 @@ func parseStep(word string) (Step, error) {
 	if d, err := time.ParseDuration(word); err == nil && d > 0 {
 		return Step{Kind: Soak, For: d}, nil
 	}
-	return Step{}, fmt.Errorf(`%q is not a step; use "preview", a count (2), a whole percentage (25%%), a duration (30s) or "pause"`, word)
+	return Step{}, fmt.Errorf(`%q is not a step; use "preview", a count (2), a whole percentage (25%%), a share of the requests (traffic:5%%), a duration (30s) or "pause"`, word)
 }

@@ -46,6 +46,9 @@ type Stepping struct {
 	// Switches lists the Services whose new form would not reach the old pods. They are written once new pods are ready.
 	Switches []manifest.Key `json:"switches,omitempty"`
 
+	// Split is nil unless it is stepped, and has a traffic step.
+	Split *Split `json:"split,omitempty"`
+
 	// Compared is set if its new pods are held against its old ones: by their logs, and by the
 	// Comparisons. Uncompared says why it has none of those from the start.
 	Compared    bool      `json:"compared,omitempty"`

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
@@ -36,6 +37,9 @@ func (c Checker) rights(checked Checked) []cluster.Right {
 	}
 	if checked.Pause != nil || checked.Plan != nil && checked.Plan.Pauses() {
 		rights = append(rights, cluster.To(c.JournalKey(checked.Revision.Number), "update")...)
+	}
+	if checked.Plan != nil {
+		rights = append(rights, lists.FlatMap(checked.Plan.Splits(), splitRights)...)
 	}
 	for _, dropped := range checked.input.Dropped {
 		if !manifest.HasKeepPolicy(dropped) {

@@ -39,6 +39,7 @@ type Cluster interface {
 	Look(context.Context, manifest.Key) (readiness.Subject, error)
 	Fleet(context.Context, manifest.Key) (readiness.Fleet, error)
 	Versions(schema.GroupKind) []string
+	NamespacedKinds() []schema.GroupKind
 	KeyOfNeed(need manifest.Need, namespace string) (manifest.Key, error)
 	HideSecrets(context.Context, []manifest.Key)
 	TryCreate(context.Context, *unstructured.Unstructured) error
@@ -125,7 +126,7 @@ func (c Checker) Check(ctx context.Context, r Request) (Checked, error) {
 	checked := Checked{Request: r, leftAlone: plan.LeaveReplicas(r.input), Subject: gate.Subject{
 		Release: c.Release, Namespace: c.Namespace, Revision: r.Revision.Number, Chart: r.Revision.Chart(), NewPods: []gate.Pod{}, OldPods: []gate.Pod{},
 	}}
-	var err, unplanned, evictions, untested, checks, gates error
+	var err, unplanned, evictions, untested, checks, splits, gates error
 	if checked.dryRuns, err = c.tryResources(ctx, r); err != nil {
 		return Checked{}, err
 	}
@@ -135,6 +136,7 @@ func (c Checker) Check(ctx context.Context, r Request) (Checked, error) {
 		evictions = c.tryEvictions(ctx, checked.Plan)
 		untested = c.tryTemporary(ctx, checked)
 		checks = c.checkChecks(ctx, checked.Plan)
+		splits = c.checkSplits(ctx, checked)
 	} else if slices.ContainsFunc(checked.dryRuns, dryRun.refused) {
 		unplanned = nil // the plan has most likely tripped over an object that the server has refused
 	}
@@ -146,11 +148,11 @@ func (c Checker) Check(ctx context.Context, r Request) (Checked, error) {
 	access := c.checkAccess(ctx, checked)
 	checked.Gates, gates = c.openGates(ctx, checked)
 	rejected := refusal(slices.Concat(checked.dryRuns, ofHooks), c.Cluster.Versions)
-	return checked, joinRefusals(ctx, rejected, unplanned, needs, evictions, access, untested, checks, gates, c.Helm.CheckSize(r.Revision, nil))
+	return checked, joinRefusals(ctx, rejected, unplanned, needs, evictions, access, untested, checks, splits, gates, c.Helm.CheckSize(r.Revision, nil))
 }
 
 // CheckOffline plans a request for an assumed cluster, as an upgrade of every workload.
-func (c Checker) CheckOffline(r Request) (Checked, error) {
+func (c Checker) CheckOffline(ctx context.Context, r Request) (Checked, error) {
 	if err := plan.Assume(&r.input); err != nil {
 		return Checked{}, report.CauseOf(err, report.InvalidInput).Try("correct the template")
 	}
@@ -158,7 +160,11 @@ func (c Checker) CheckOffline(r Request) (Checked, error) {
 		c.Report.Warn("a DaemonSet is taken to have %d pods", plan.AssumedNodes)
 	}
 	p, err := c.plan(r.input)
-	return Checked{Request: r, Plan: p}, err
+	if err != nil {
+		return Checked{}, err
+	}
+	checked := Checked{Request: r, Plan: p}
+	return checked, c.checkSplits(ctx, checked)
 }
 
 func (c Checker) plan(in plan.Input) (*plan.Plan, error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 	"github.com/progressive-helm/progressive-helm/internal/state"
+	"github.com/progressive-helm/progressive-helm/internal/traffic"
 )
 
 // Prepared is all that is needed to roll a revision out, and to undo it.
@@ -25,7 +26,7 @@ type Prepared struct {
 	// Options has the steps and the gates that the plan was made with.
 	Options state.RunOptions
 	Journal *state.Journal
-	// PendingManifest is what the pending record shows: the holds, and what is still to be dropped.
+	// PendingManifest is what the pending record shows: the holds, the routes that are to be split, and what is still to be dropped.
 	// It is nil if that is the chart's own manifest.
 	PendingManifest []manifest.Resource
 	// BaseLayers is the order in which dropped resources were deployed.
@@ -72,6 +73,11 @@ func pendingManifest(own []manifest.Resource, p *plan.Plan) ([]manifest.Resource
 			return nil, err
 		}
 		resources[slices.IndexFunc(resources, func(r manifest.Resource) bool { return r.Key() == w.Key() })] = held
+		for i, r := range resources {
+			if w.Split != nil && slices.Contains(w.Split.Routes, r.Key()) {
+				resources[i].Unstructured = traffic.Pending(r.Unstructured, w)
+			}
+		}
 	}
 	return resources, nil
 }
@@ -101,7 +107,7 @@ func (c Checker) attachMemo(checked Checked) error {
 // newJournal notes the cluster as it is before the revision's first write.
 func (c Checker) newJournal(ctx context.Context, checked Checked) (*state.Journal, error) {
 	live := lists.Filter(checked.input.Changes, func(c plan.Change) bool { return c.Fleet != nil })
-	j := &state.Journal{Manifest: checked.Revision.Manifest}
+	j := &state.Journal{Manifest: checked.Revision.Manifest, Splits: checked.Plan.Splits()}
 	j.LastStart = readiness.LastStart(lists.FlatMap(live, func(c plan.Change) []*corev1.Pod { return c.Fleet.Pods() }))
 	for _, drop := range slices.Backward(checked.Plan.Dropped) {
 		if drop.When == plan.AfterSuccess {

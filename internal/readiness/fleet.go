@@ -88,12 +88,7 @@ func SameTemplate(a, b corev1.PodTemplateSpec) bool {
 }
 
 // RevisionOf reads the template's hash from the labels of a pod or its maker.
-func (f Fleet) RevisionOf(labels map[string]string) string {
-	if f.Key().Is(manifest.Deployment) {
-		return labels[appsv1.DefaultDeploymentUniqueLabelKey]
-	}
-	return labels[appsv1.ControllerRevisionHashLabelKey]
-}
+func (f Fleet) RevisionOf(labels map[string]string) string { return labels[f.RevisionLabel()] }
 
 // Makes reports whether a ReplicaSet is that of the present template.
 func (f Fleet) Makes(set *appsv1.ReplicaSet) bool { return f.RevisionOf(set.Labels) == f.Revision }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
@@ -56,6 +57,26 @@ func (r *Release) apply(ctx context.Context, previous, next, live *unstructured.
 	// A workload is also written by its rollout.
 	r.intact.Store(manifest.KeyOf(next), err == nil && after == live && !cluster.Patched(live) && !manifest.KeyOf(live).IsWorkload())
 	return err
+}
+
+// Amend changes a live custom resource in a way that no revision has, and keeps whatever others write meanwhile.
+// It reports whether it has sent a write, which it does not if the object is missing or the change makes no difference.
+func (r *Release) Amend(ctx context.Context, key manifest.Key, change func(*unstructured.Unstructured) *unstructured.Unstructured) (sent bool, err error) {
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live, err := r.cluster.Get(ctx, key)
+		if live == nil || err != nil {
+			return err
+		}
+		p, err := mergePatch(live, change(live))
+		if err != nil || p.empty() {
+			return err
+		}
+		sent = true
+		r.intact.Delete(key)
+		_, err = r.cluster.PatchIf(ctx, live, p.kind, p.data, live.GetResourceVersion())
+		return err
+	})
+	return sent, err
 }
 
 // Try returns the object as Apply would leave it. Live is nil if the object does not

@@ -35,8 +35,8 @@ func exposure(r Report) string {
 		return partial(r, workloads, fmt.Sprintf("on a preview pod with 0 of %s replaced", Count(replicas, "pod")), where)
 	case newPods == 0:
 		return "Failed before any pod was replaced" + where
-	case newPods < replicas:
-		return partial(r, workloads, onPods(newPods, replicas), where)
+	case newPods < replicas || routedShare(workloads) != "":
+		return partial(r, workloads, onPods(newPods, replicas)+routedShare(workloads), where)
 	}
 	return "Failed " + onPods(newPods, replicas) + where
 }

@@ -34,6 +34,10 @@ func (p *page) report(r Report) {
 	if r.URL != "" {
 		p.block("**Address:** <%s>", r.URL)
 	}
+	if lines := r.curlLines(); lines != nil {
+		p.block("**Try the new pods:**")
+		p.code("sh", strings.Join(lines, "\n"))
+	}
 	if r.Outcome != Paused {
 		p.cause("Cause", r.Cause)
 	}

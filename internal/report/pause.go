@@ -27,7 +27,7 @@ type Origin struct {
 // Share says how far the rollout has got.
 func (p Pause) Share() string {
 	newPods, replicas := countPods(p.Workloads)
-	return fmt.Sprintf("with %d of %s new", newPods, Count(replicas, "pod"))
+	return fmt.Sprintf("with %d of %s new%s", newPods, Count(replicas, "pod"), routedShare(p.Workloads))
 }
 
 // Account is the part of a paused run's report that goes on in that of `promote`.

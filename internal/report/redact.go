@@ -152,7 +152,7 @@ func blank(text string, spans []span) string {
 // type is string is free text.
 var nameFields = []string{
 	"Command", "Release", "Namespace", "Chart", "Resource", "Source", "Name", "Layer", "After", "Step", "Steps",
-	"Pod", "Targets", "Kept", "Down", "Replaced", "Misconfigured", "TriedBy", "UnreadBy", "OldConfig",
+	"Pod", "Targets", "Kept", "Down", "Replaced", "Misconfigured", "TriedBy", "UnreadBy", "OldConfig", "Routes",
 	"Event", "Action", "Condition.Type", "Condition.Status", "Condition.Reason",
 	"Origin.Repository", "Origin.Commit",
 	"Next", // a command that must still work, with nothing foreign in it but names

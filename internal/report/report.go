@@ -164,6 +164,8 @@ type Workload struct {
 	NewPods int    `json:"newPods"`
 	Stepped bool   `json:"stepped"`
 	Note    string `json:"note,omitempty"`
+	// Traffic is set if the layer has ended with the workload at a traffic step.
+	Traffic *Traffic `json:"traffic,omitempty"`
 	// Steps is only in a plan.
 	Steps []string `json:"steps,omitempty"`
 }

@@ -49,6 +49,9 @@ func Text(r Report, style Style) string {
 	if r.URL != "" {
 		out.WriteString(indent("  ", "Address: "+r.URL))
 	}
+	for _, line := range r.curlLines() {
+		out.WriteString(indent("  ", "Try the new pods: "+line))
+	}
 	if r.Outcome != Paused { // the cause would only say so again
 		textCause(&out, "", r.Cause)
 	}

@@ -27,7 +27,7 @@ func CopyOf(ctx context.Context, c cluster.DryRunner, config *plan.Config, reade
 	bare.SetGenerateName(CopyPrefix(config))
 	manifest.SetLabel(bare, manifest.TemporaryLabel, tag)
 	for _, w := range readers {
-		bare.SetOwnerReferences(append(bare.GetOwnerReferences(), ownedBy(w)))
+		bare.SetOwnerReferences(append(bare.GetOwnerReferences(), OwnedBy(w)))
 	}
 	return cluster.Admissible(ctx, c, bare, config.After)
 }
@@ -58,8 +58,8 @@ func (r *Rollout) aboutOriginals(v readiness.Verdict) readiness.Verdict {
 	return v
 }
 
-// ownedBy names a workload as an owner for garbage collection, and not as a controller: an unknown
+// OwnedBy names a workload as an owner for garbage collection, and not as a controller: an unknown
 // controller would freeze a pod's PodDisruptionBudget.
-func ownedBy(w *plan.Workload) metav1.OwnerReference {
+func OwnedBy(w *plan.Workload) metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: w.GetAPIVersion(), Kind: w.GetKind(), Name: w.GetName(), UID: w.Live.GetUID()}
 }

@@ -36,7 +36,7 @@ func PreviewPod(w *plan.Workload, tag string, lifetime time.Duration, copies man
 			GenerateName:    w.GetName() + "-preview-",
 			Labels:          map[string]string{manifest.TemporaryLabel: tag},
 			Annotations:     template.Annotations,
-			OwnerReferences: []metav1.OwnerReference{ownedBy(w)},
+			OwnerReferences: []metav1.OwnerReference{OwnedBy(w)},
 		},
 		Spec: template.Spec,
 	}

@@ -83,7 +83,7 @@ func (s *Settings) readSteps(node *yaml.Node, parse func(string) ([]plan.Step, e
 	if node.Kind == yaml.ScalarNode {
 		list = []string{node.Value}
 	} else if node.Decode(&list) != nil {
-		return at(node, "steps must be a list of words, such as [preview, 10%%]")
+		return at(node, "steps must be a list of words, such as [preview, traffic:5%%, 10%%], with no space after a colon")
 	}
 	var err error
 	if s.Steps, err = parse(strings.Join(list, ",")); err != nil {

@@ -15,17 +15,19 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 )
 
 // The journal is stored in clusters, so every later version must read these formats, as
-// testdata/journal-v*.json check. Only a journal with a pause is in the second format. So a version
-// that would take a pause for a dead run refuses that journal, and can still undo any other.
+// testdata/journal-v*.json check. A journal is in the earliest format that has all of its parts. So a version that
+// would take a pause for a dead run, or leave a route split, refuses that journal, and can still undo any other.
 const (
 	journalFormat = 1
 	pausedFormat  = 2
+	splitFormat   = 3
 )
 
 // Journal is what any process needs, beside Helm's records, to undo a revision.
@@ -56,6 +58,8 @@ type Journal struct {
 	LastStart time.Time `json:"lastStart,omitzero"`
 	// Misconfigured lists the pods that a rollback has found to have started with the failed configuration.
 	Misconfigured []types.UID `json:"misconfigured,omitempty"`
+	// Splits lists the routes that traffic steps may have divided, by their workloads.
+	Splits []plan.Split `json:"splits,omitempty"`
 	// Pause is set for just as long as the rollout waits for `promote`.
 	Pause *Pause `json:"pause,omitempty"`
 }
@@ -123,6 +127,7 @@ func (j *Journal) ContinuedBy(newer *Journal) *Journal {
 	}
 	both := *j
 	both.Untouched = nil // the rollout is about to write them
+	both.Splits = newer.Splits
 	both.Created = merged(j.Created, newer.Created, outdated, func(key manifest.Key) manifest.Key { return key })
 	both.Workloads = merged(j.Workloads, newer.Workloads, outdated, func(s rollout.Snapshot) manifest.Key { return s.Key })
 	both.Adopted = merged(j.Adopted, newer.Adopted, outdated, func(o AdoptedObject) manifest.Key { return o.Key })
@@ -137,9 +142,13 @@ func merged[T any](older, newer []T, outdated map[manifest.Key]bool, keyOf func(
 
 // Encode packs the journal, and refuses one that would not fit in a Secret.
 func (j *Journal) Encode() ([]byte, error) {
-	j.Format = journalFormat
-	if j.Pause != nil {
+	switch {
+	case j.Splits != nil:
+		j.Format = splitFormat
+	case j.Pause != nil:
 		j.Format = pausedFormat
+	default:
+		j.Format = journalFormat
 	}
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
@@ -158,8 +167,8 @@ func DecodeJournal(data string) (*Journal, error) {
 		err = json.NewDecoder(reader).Decode(&j)
 	}
 	switch {
-	case j.Format > pausedFormat:
-		return nil, report.Errorf(report.InvalidInput, "the unfinished rollout is stored in format %d, and this version reads up to format %d", j.Format, pausedFormat).
+	case j.Format > splitFormat:
+		return nil, report.Errorf(report.InvalidInput, "the unfinished rollout is stored in format %d, and this version reads up to format %d", j.Format, splitFormat).
 			Try("use the version of progressive-helm that began it, or a newer one")
 	case err != nil:
 		return nil, report.Errorf(report.InvalidInput, "the journal of the unfinished rollout is damaged: %v", err).

@@ -65,10 +65,14 @@ func (o RunOptions) HooksFor(revision *release.Revision, event manifest.Event) [
 }
 
 // ForDependency returns the options for a shared dependency. It inherits all but what was said
-// about the dependent's own resources, and so has no pause, no gate and no check.
+// about the dependent's own resources, and so has no pause, no gate and no check, and steps by pods.
 func (o RunOptions) ForDependency() RunOptions {
+	steps := slices.DeleteFunc(slices.Clone(o.Steps), plan.Step.Pauses)
+	for i, step := range steps {
+		steps[i] = step.ByPods()
+	}
 	o.Settings = plan.Settings{
-		Steps: slices.DeleteFunc(slices.Clone(o.Steps), plan.Step.Pauses), Tests: plan.TestSettings{None: o.Tests.None},
+		Steps: steps, Tests: plan.TestSettings{None: o.Tests.None},
 		NoCompare: o.NoCompare, RestartOnConfig: o.RestartOnConfig, Surge: o.Surge,
 	}
 	o.TakeOwnership, o.Description, o.TakesOver = false, "", false

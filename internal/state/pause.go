@@ -8,6 +8,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
+	"github.com/progressive-helm/progressive-helm/internal/traffic"
 )
 
 // Pause is what `promote` needs, beside the revision and the rest of its journal, to go on.
@@ -46,6 +47,8 @@ type PausedLayer struct {
 	Workloads []rollout.Paused `json:"workloads,omitempty"`
 	// Tried lists the ConfigMaps and Secrets that the layer has previewed, and is still to write.
 	Tried []manifest.Key `json:"tried,omitempty"`
+	// Splits has an entry for each workload that stands at a traffic step.
+	Splits []traffic.Standing `json:"splits,omitempty"`
 }
 
 // BegunWorkloads returns the workloads of the layers that have begun. The pause may be nil.

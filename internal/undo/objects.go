@@ -124,6 +124,9 @@ func (u *rollback) restoreObject(ctx context.Context, failed, previous *unstruct
 			delete(previous.Object, "spec")
 		}
 	}
+	if key.Is(manifest.HTTPRoute) {
+		return u.router.Apply(ctx, failed, previous)
+	}
 	if err := u.Helm.Apply(ctx, failed, previous); err != nil {
 		return err
 	}

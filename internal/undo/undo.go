@@ -16,6 +16,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/outcome"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/remove"
@@ -23,6 +24,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 	"github.com/progressive-helm/progressive-helm/internal/state"
 	"github.com/progressive-helm/progressive-helm/internal/store"
+	"github.com/progressive-helm/progressive-helm/internal/traffic"
 )
 
 // Scope says whether a rollback takes back the workloads annotated "on-failure: keep".
@@ -55,6 +57,7 @@ type rollback struct {
 	restored *release.Revision
 	// layers are those of the failed revision.
 	layers   order.Order
+	router   *traffic.Router
 	result   report.Undo
 	progress outcome.Progress
 	// spared marks the objects that stay as they are.
@@ -74,7 +77,7 @@ type rollback struct {
 // Run rolls a revision back. Why goes into Helm's record. If ctx is cancelled, Run still writes
 // the objects back, but waits for nothing. The caller removes the leftovers.
 func Run(ctx context.Context, s *store.Store, request Request, why string) (*report.Undo, outcome.Progress) {
-	u := &rollback{Store: s, Request: request, spared: manifest.Set(request.Journal.Untouched), progress: outcome.Undoing}
+	u := &rollback{Store: s, Request: request, router: traffic.NewRouter(s.Rollouts()), spared: manifest.Set(request.Journal.Untouched), progress: outcome.Undoing}
 	u.result = report.Undo{From: u.Failed.Number, Left: []string{}}
 	u.layers = state.RecallLayers(u.Failed, s.Report)
 	if base := u.History.Base; base == nil {
@@ -131,6 +134,13 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 	if u.Inherited || len(u.Journal.Created) > 0 || u.restored != nil && len(u.HooksFor(u.restored, manifest.PostRollback)) > 0 {
 		u.stopping = temporary // the pod may need those objects to finish its work, and must not meet those hooks, or the revision that follows
 	}
+	withdraw := u.router.Withdraw
+	if u.History.AfterFailure() {
+		withdraw = u.router.End // the old pods may be a failed revision's, and are then replaced too
+	}
+	if err := u.eachSplit(ctx, writes, withdraw); err != nil {
+		return err
+	}
 	lookAtJobs(ctx, u.Cluster, u.jobs)
 	if u.restored != nil && len(manifest.HooksFor(u.restored.Hooks, manifest.PreRollback)) > 0 {
 		u.settleHooks(ctx) // one hook often serves both the upgrade and the rollback
@@ -149,6 +159,9 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 	if err := u.restorePostponed(ctx); err != nil {
 		return err
 	}
+	if err := u.eachSplit(ctx, writes, u.router.End); err != nil {
+		return err
+	}
 	u.settleHooks(ctx)
 	remove.AwaitGone(ctx, u.Store, u.stopping)
 	lookAtJobs(ctx, u.Cluster, u.jobs) // some may have run on meanwhile
@@ -162,6 +175,10 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 	u.runHooks(ctx, manifest.PostRollback)
 	err := u.awaitWorkloads(ctx, readiness.AfterHooks)
 	return cmp.Or(err, context.Cause(ctx))
+}
+
+func (u *rollback) eachSplit(ctx, writes context.Context, do func(ctx, writes context.Context, s plan.Split) error) error {
+	return cluster.Each(writes, u.Journal.Splits, func(_ int, s plan.Split) error { return do(ctx, writes, s) })
 }
 
 // awaitWorkloads waits for the workloads that get ready at a moment. If they do not, that is a shortfall.

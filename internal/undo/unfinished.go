@@ -15,6 +15,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 	"github.com/progressive-helm/progressive-helm/internal/state"
 	"github.com/progressive-helm/progressive-helm/internal/store"
+	"github.com/progressive-helm/progressive-helm/internal/traffic"
 )
 
 // Unfinished reads what is needed to undo a release's latest revision, which another process has
@@ -40,6 +41,9 @@ func Unfinished(ctx context.Context, s *store.Store, found state.Release, scope 
 func guessJournal(ctx context.Context, s *store.Store, history release.History) (j *state.Journal, err error) {
 	failed := history.Latest
 	j = &state.Journal{Manifest: failed.Manifest}
+	if j.Splits, err = traffic.Find(ctx, s.Cluster, s.Tag(), failed.Resources); err != nil {
+		return nil, err
+	}
 	began := s.Helm.Began(ctx, failed)
 	before := history.Base.Objects()
 	for _, key := range manifest.Keys(manifest.Without(failed.Resources, before)) {

@@ -34,7 +34,7 @@ func TestFiveRunsTakeTurns(t *testing.T) {
 			writers = append(writers, i)
 		}
 		proxyFlag := e.InterceptWithLogsFlag(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
-			if harness.IsWrite(r) && !isAboutLock(r) {
+			if harness.IsWrite(r) && !harness.IsAboutLock(r) {
 				note()
 				defer note()
 			}
@@ -59,7 +59,7 @@ func TestRunThatHasLostItsLockWritesNoMore(t *testing.T) {
 	var woken atomic.Bool
 	var late atomic.Int32
 	sleeper := e.Command(harness.Program, "deploy", "r", charts.Chaos, "-o=json", charts.GoodV2, "--steps=1,10s", e.InterceptWithLogsFlag(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
-		if woken.Load() && harness.IsWrite(r) && !isAboutLock(r) {
+		if woken.Load() && harness.IsWrite(r) && !harness.IsAboutLock(r) {
 			late.Add(1)
 		}
 		cluster.ServeHTTP(rw, r)

@@ -43,7 +43,7 @@ func hangUp(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAb
 // afterLanding is a fault that comes once the request has had its effect.
 func afterLanding(fault testcluster.Interceptor) testcluster.Interceptor {
 	return func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
-		forwardWithoutAnswer(r, cluster)
+		harness.ForwardWithoutAnswer(r, cluster)
 		fault(rw, r, cluster)
 	}
 }

@@ -3,8 +3,6 @@
 package recovery
 
 import (
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -22,13 +20,6 @@ func untilDroppedClaimIsGone(e *harness.Env) {
 	e.Until("the deleted claim has gone", func() bool {
 		return !strings.Contains(e.ChartObjects()[scratchClaim], "deletionTimestamp")
 	})
-}
-
-func isAboutLock(r *http.Request) bool { return strings.Contains(r.URL.Path, "/leases") }
-
-// forwardWithoutAnswer lets a request take effect, and gives no answer.
-func forwardWithoutAnswer(r *http.Request, cluster http.Handler) {
-	cluster.ServeHTTP(httptest.NewRecorder(), r)
 }
 
 // objectsByHelm returns the objects of the chaos chart at a version, as stock Helm makes them.

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -79,34 +78,11 @@ func (s scenario) run(e *harness.Env, n int) (landed []apiWrite) {
 	if s.paused {
 		pause(e)
 	}
-	var mu sync.Mutex
-	var p *harness.Subprocess
-	proxyFlag := e.InterceptWithLogsFlag(func(rw http.ResponseWriter, r *http.Request, cluster http.Handler) {
-		renewsLock := isAboutLock(r) && r.Method == http.MethodPatch
-		if !harness.IsWrite(r) || renewsLock {
-			cluster.ServeHTTP(rw, r)
-			return
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		if len(landed) == n {
-			return
-		}
+	exit := e.RunUntilWrite(func(r *http.Request) bool {
 		_, object, _ := strings.Cut(r.URL.Path, e.Namespace+"/")
 		landed = append(landed, apiWrite{r.Method, object, []byte(harness.BodyOf(r))})
-		if len(landed) < n {
-			cluster.ServeHTTP(rw, r)
-			return
-		}
-		forwardWithoutAnswer(r, cluster)
-		_ = p.Process.Kill() // its exit code tells
-	})
-	mu.Lock()
-	p = e.StartCommand(harness.Program, append(s.args, proxyFlag)...)
-	mu.Unlock()
-	exit := p.WaitForExit()
-	mu.Lock()
-	defer mu.Unlock()
+		return len(landed) == n
+	}, s.args...)
 	if len(landed) == n {
 		e.Equal(-1, exit, "it was killed")
 	} else {

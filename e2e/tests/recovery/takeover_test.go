@@ -74,7 +74,7 @@ func TestImmutableFieldLeavesTheSamePods(t *testing.T) {
 	e.RequirePods(2, "v1")
 	before, pods := e.ChartObjects(), e.PodUIDs(harness.AppPods)
 	var wrote atomic.Bool
-	_, proxyFlag := e.ObservingProxy(func(r *http.Request) { wrote.CompareAndSwap(false, harness.IsWrite(r) && !isAboutLock(r)) })
+	_, proxyFlag := e.ObservingProxy(func(r *http.Request) { wrote.CompareAndSwap(false, harness.IsWrite(r) && !harness.IsAboutLock(r)) })
 
 	r := e.Deploy(2, chart, proxyFlag, "--set=version=v2,headless=true")
 

@@ -1,0 +1,99 @@
+package preflight
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
+	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/traffic"
+)
+
+// checkSplits refuses the traffic steps that could not be taken, or would cost requests a policy.
+func (c Checker) checkSplits(ctx context.Context, checked Checked) error {
+	workloads := lists.Filter(checked.Plan.Workloads(), func(w *plan.Workload) bool { return w.Split != nil && w.Decided == nil })
+	if workloads == nil {
+		return nil
+	}
+	policies := c.policies(ctx, checked.Plan, workloads)
+	return joinRefusals(ctx, lists.Map(workloads, func(w *plan.Workload) error {
+		if why := traffic.Obstacle(w, policies); why != "" {
+			return w.CannotSplit("%s", why)
+		}
+		return c.trySplit(ctx, checked, w)
+	})...)
+}
+
+// policies lists the objects that may be attached to the workloads' Services or routes: the release's, and those in the same namespaces.
+func (c Checker) policies(ctx context.Context, p *plan.Plan, workloads []*plan.Workload) (policies []*unstructured.Unstructured) {
+	for _, change := range p.Changes() {
+		if traffic.MayAttach(change.Key().GroupKind()) {
+			policies = append(policies, change.Unstructured)
+		}
+	}
+	if c.Cluster == nil {
+		return policies
+	}
+	var unread []string
+	places := lists.FlatMap(workloads, func(w *plan.Workload) []manifest.Key { return slices.Concat(w.Split.Services, w.Split.Routes) })
+	for _, kind := range lists.Filter(c.Cluster.NamespacedKinds(), traffic.MayAttach) {
+		for _, place := range lists.Unique(places, func(key manifest.Key) string { return key.Namespace }) {
+			objects, err := c.Cluster.List(ctx, kind, place.Namespace, "")
+			if policies = append(policies, objects...); err != nil && !slices.Contains(unread, kind.Kind) {
+				unread = append(unread, kind.Kind)
+			}
+		}
+	}
+	if unread != nil {
+		c.Report.Warn("objects of the kinds %s could not be listed; one that is attached to a Service does not apply during the traffic steps", report.Some(unread))
+	}
+	// The release's own come first, in their next form.
+	return lists.Unique(policies, manifest.KeyOf)
+}
+
+// trySplit has the server try a workload's copies and its divided routes.
+func (c Checker) trySplit(ctx context.Context, checked Checked, w *plan.Workload) error {
+	if c.Cluster == nil {
+		return nil
+	}
+	for _, service := range w.SplitServices() {
+		err := traffic.TryCopy(ctx, c.Cluster, service, w, manifest.Tag(c.Namespace, c.Release))
+		if (errtext.Denied(err) || errtext.OverQuota(err)) && !c.Assume.excuses(err) {
+			return w.CannotSplit("the cluster denies a copy of %s: %v", plan.ServiceKey(service), err)
+		}
+	}
+	for _, route := range lists.Filter(checked.Plan.Changes(), func(c plan.Change) bool { return slices.Contains(w.Split.Routes, c.Key()) }) {
+		if slices.ContainsFunc(checked.dryRuns, func(r dryRun) bool { return r.Key() == route.Key() && r.refused() }) {
+			continue // the chart's own route is at fault
+		}
+		if _, err := c.Helm.Try(ctx, route.Previous, traffic.Divided(route.Unstructured, w), route.Live); release.Permanent(err) && !c.Assume.excuses(err) {
+			return w.CannotSplit("the cluster rejects %s with the step's weights and rules: %v", route.Key(), err)
+		}
+		// A change to the route may be what mends it.
+		if route.Live != nil && equality.Semantic.DeepEqual(route.Live.Object["spec"], route.After.Object["spec"]) {
+			if why := traffic.Unaccepted(route.Live); why != "" {
+				return w.CannotSplit("%s is not in use: %s", route.Key(), why)
+			}
+		}
+	}
+	return nil
+}
+
+// splitRights returns what a workload's traffic steps need, and what ending them needs.
+func splitRights(s plan.Split) []cluster.Right {
+	rights := slices.Concat(
+		cluster.To(manifest.NewKey(manifest.Service, s.Workload.Namespace, ""), "create", "get", "list", "watch", "delete"),
+		cluster.To(manifest.NewKey(manifest.EndpointSlice, s.Workload.Namespace, ""), "list", "watch"))
+	for _, route := range s.Routes {
+		rights = slices.Concat(rights, cluster.To(route, "patch"), cluster.ToWatch(route))
+	}
+	return rights
+}

@@ -1,0 +1,118 @@
+package traffic
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/progressive-helm/progressive-helm/internal/lists"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
+)
+
+// gateway has the fields of a Gateway that say where it answers.
+type gateway struct {
+	Spec struct {
+		Listeners []listener `json:"listeners"`
+	} `json:"spec"`
+	Status struct {
+		Addresses []struct {
+			Value string `json:"value"`
+		} `json:"addresses"`
+	} `json:"status"`
+}
+
+type listener struct {
+	Name     string `json:"name"`
+	Hostname string `json:"hostname"`
+	Protocol string `json:"protocol"`
+	Port     int32  `json:"port"`
+}
+
+// curl returns a command line that reaches the new pods through one of the routes, or "".
+func (s *split) curl(ctx context.Context, revision string) string {
+	d, _ := s.division(ctx)
+	routes, _ := s.routesWhere(ctx, d.divides)
+	if routes == nil {
+		return ""
+	}
+	var parent parentRef
+	var g gateway
+	if parents := attachmentOf(routes[0]).Spec.ParentRefs; parents != nil {
+		parent = parents[0]
+		// The Gateway is often another team's, and may not be read.
+		if o, _ := s.Cluster.Get(ctx, manifest.NewKey(manifest.Gateway, parent.Namespace, parent.Name)); o != nil {
+			typed, _ := manifest.As[gateway](o)
+			g = *cmp.Or(typed, &g)
+		}
+	}
+	return d.curlLine(routes[0], parent, g, revision)
+}
+
+// curlLine is for the simplest request that one of a route's divided rules matches. The Gateway is empty if it is not known.
+func (d division) curlLine(route *unstructured.Unstructured, parent parentRef, g gateway, revision string) string {
+	address, match := addressOf(attachmentOf(route).Spec.Hostnames, parent, g), d.simplestMatch(route)
+	words := []string{"curl", "-H", quoted(Header + ": " + revision)}
+	for _, header := range parts(match, "headers") {
+		words = append(words, "-H", quoted(text(header, "name")+": "+text(header, "value")))
+	}
+	if method := text(match, "method"); method != "" && method != "GET" {
+		words = append(words, "-X", quoted(method))
+	}
+	query := url.Values{}
+	for _, parameter := range parts(match, "queryParams") {
+		query.Add(text(parameter, "name"), text(parameter, "value"))
+	}
+	path, _ := match["path"].(part)
+	address.Path, address.RawQuery = cmp.Or(text(path, "value"), "/"), query.Encode()
+	return strings.Join(append(words, quoted(address.String())), " ")
+}
+
+func (d division) simplestMatch(route *unstructured.Unstructured) part {
+	spec, _ := route.Object["spec"].(part)
+	matches := lists.FlatMap(parts(spec, "rules"), func(rule part) []part {
+		if _, divided := d.joined(route, parts(rule, "backendRefs")); !divided || asksForHeader(rule) {
+			return nil
+		}
+		return parts(rule, "matches")
+	})
+	if matches == nil {
+		return nil
+	}
+	// No request can be made from a regular expression.
+	effort := func(match part) int {
+		return 100*strings.Count(fmt.Sprint(match), "RegularExpression") + len(match)
+	}
+	return slices.MinFunc(matches, func(a, b part) int { return effort(a) - effort(b) })
+}
+
+// addressOf guesses at HTTPS for a Gateway that is not known. HOST stands for a name that only the user knows.
+func addressOf(hostnames []string, parent parentRef, g gateway) url.URL {
+	exact := func(name string) bool { return name != "" && !strings.HasPrefix(name, "*") }
+	host := cmp.Or(slices.Concat(lists.Filter(hostnames, exact), hostnames)...)
+	fitting := lists.Filter(g.Spec.Listeners, func(l listener) bool {
+		named := host == "" || strings.HasSuffix(host, strings.TrimPrefix(l.Hostname, "*")) || strings.HasSuffix(l.Hostname, strings.TrimPrefix(host, "*"))
+		return named && strings.HasPrefix(l.Protocol, "HTTP") && cmp.Or(parent.SectionName, l.Name) == l.Name && cmp.Or(parent.Port, l.Port) == l.Port
+	})
+	secure := lists.Filter(fitting, func(l listener) bool { return l.Protocol == "HTTPS" })
+	chosen := slices.Concat(secure, fitting, []listener{{Protocol: "HTTPS", Port: 443}})[0]
+	if host == "" || !exact(host) && exact(chosen.Hostname) {
+		host = chosen.Hostname
+	}
+	if host == "" && len(g.Status.Addresses) > 0 {
+		host = g.Status.Addresses[0].Value
+	}
+	address := url.URL{Scheme: strings.ToLower(chosen.Protocol)}
+	address.Host = net.JoinHostPort(strings.Replace(cmp.Or(host, "*"), "*", "HOST", 1), strconv.Itoa(int(chosen.Port)))
+	address.Host = strings.TrimSuffix(address.Host, map[string]string{"http": ":80", "https": ":443"}[address.Scheme])
+	return address
+}
+
+// quoted makes a text one word for a shell.
+func quoted(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
