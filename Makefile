@@ -51,6 +51,7 @@ e2e: downloads
 # Kills runs at every one of their writes; `make e2e` takes a sample. Most of it is waiting for locks.
 chaos: downloads
 	CHAOS=all E2E_TOPIC=recovery E2E_PARALLEL=10 $(E2E) -v -run KilledAtAnyWrite $(E2E_FLAGS) -args -test.timeout=120m
+	CHAOS=all E2E_TOPIC=traffic E2E_PARALLEL=6 $(E2E) -v -run TrafficSteps/killed $(E2E_FLAGS) -args -test.timeout=60m
 
 # Nothing can be downloaded from the network of hack/engine.
 downloads: need-go

@@ -222,7 +222,7 @@ inputs:
   spare-kept:
     description: "for abort: leave the workloads annotated \"on-failure: keep\" new, as a failed deploy does"
   steps:
-    description: "for deploy, plan: \"preview\", pod counts, percentages, times to soak and \"pause\"; 100% is implied at the end (preview,10% by default)"
+    description: "for deploy, plan: \"preview\", shares of the requests (traffic:5%), pod counts, percentages, times to soak and \"pause\"; 100% is implied at the end (preview,10% by default)"
   supersede:
     description: "for deploy, plan: abort a paused rollout instead of refusing"
   surge:

@@ -12,13 +12,14 @@ import (
 
 func TestParseSteps(t *testing.T) {
 	for list, want := range map[string]string{
-		DefaultSteps:                      "[preview 10%]",
-		"100%":                            "[]",
-		"Pause,10%,pause,100%":            "[pause 10% pause]",
-		"preview,1,5m,25%,90s,50%,100%":   "[preview 1 5m 25% 1m30s 50%]",
-		"\ufeff Preview,\r\n 10 %\n\n1H,": "[preview 10% 1h]",
-		`["Preview", '2', 50%]`:           "[preview 2 50%]",
-		"- preview\n- 10\u00a0%\n":        "[preview 10%]",
+		DefaultSteps:                        "[preview 10%]",
+		"100%":                              "[]",
+		"Traffic: 0 %,traffic:100%,pause,2": "[traffic:0% traffic:100% pause 2]",
+		"Pause,10%,pause,100%":              "[pause 10% pause]",
+		"preview,1,5m,25%,90s,50%,100%":     "[preview 1 5m 25% 1m30s 50%]",
+		"\ufeff Preview,\r\n 10 %\n\n1H,":   "[preview 10% 1h]",
+		`["Preview", '2', 50%]`:             "[preview 2 50%]",
+		"- preview\n- 10\u00a0%\n":          "[preview 10%]",
 	} {
 		steps, err := ParseSteps(list)
 		require.NoError(t, err)
@@ -30,6 +31,10 @@ func TestParseStepsSaysWhatIsWrong(t *testing.T) {
 	for list, want := range map[string]string{
 		", ,":                       `write "100%"`,
 		"0":                         "use 1 or more",
+		"traffic:5":                 "from traffic:0% to traffic:100%",
+		"traffic:0.5%":              "use a whole percentage",
+		"traffic:101%":              "is no share of the requests",
+		"1,traffic:50%":             "put the traffic steps first",
 		"-1":                        "use 1 or more",
 		"101%":                      "use 1% to 100%",
 		"12.5%":                     "a whole percentage",

@@ -52,8 +52,8 @@ func TestStoredJournalsOpenWhole(t *testing.T) {
 }
 
 func TestJournalThatCannotBeReadIsRefused(t *testing.T) {
-	_, err := DecodeJournal(pack(t, []byte(`{"format": 3, "workloads": "of another shape"}`)))
-	assert.ErrorContains(t, err, "stored in format 3")
+	_, err := DecodeJournal(pack(t, []byte(`{"format": 4, "workloads": "of another shape"}`)))
+	assert.ErrorContains(t, err, "stored in format 4")
 	_, err = DecodeJournal("not gzip")
 	assert.ErrorContains(t, err, "damaged")
 }

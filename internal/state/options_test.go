@@ -15,7 +15,7 @@ import (
 // A new field must be added here, and so somebody decides whether a dependency inherits it.
 var everyOption = RunOptions{
 	Settings: plan.Settings{
-		Steps: []plan.Step{{Kind: plan.Pods, Amount: 1}, {Kind: plan.Pause}},
+		Steps: []plan.Step{{Kind: plan.Traffic}, {Kind: plan.Pods, Amount: 1}, {Kind: plan.Pause}},
 		Tests: plan.TestSettings{None: true, Require: true, Skip: []string{"slow"}},
 		Gates: []plan.Gate{{Name: "errors"}}, Checks: []plan.Check{{Path: "/cart"}}, NoCompare: true, RestartOnConfig: true, Surge: "50%",
 	},
@@ -36,7 +36,9 @@ func TestAPauseStoresEveryOption(t *testing.T) {
 
 func TestADependencyInheritsAllButWhatIsAboutTheDependent(t *testing.T) {
 	assert.Equal(t, RunOptions{
-		Settings: plan.Settings{Steps: []plan.Step{{Kind: plan.Pods, Amount: 1}}, Tests: plan.TestSettings{None: true}, NoCompare: true, RestartOnConfig: true, Surge: "50%"},
+		Settings: plan.Settings{
+			Steps: []plan.Step{{Kind: plan.Share, Amount: 1}, {Kind: plan.Pods, Amount: 1}}, Tests: plan.TestSettings{None: true}, NoCompare: true, RestartOnConfig: true, Surge: "50%",
+		},
 		Parallel: true, TestRetries: 2, OnDelete: readiness.Drive, Timeout: time.Minute, KeepOnFailure: true, NoHooks: true,
 		OverwriteEdits: true, HideNotes: true, HistoryMax: 3,
 	}, everyOption.ForDependency())

@@ -159,7 +159,10 @@ func (s *Shift) Following(goal rollout.Goal) rollout.Goal {
 		if err != nil || s.standing == nil {
 			return v, writes, err
 		}
-		_, own, err := s.check(ctx, clock)
+		routes, own, err := s.check(ctx, clock)
+		if v.State == readiness.Ready && routes.State != readiness.Ready {
+			v.State, v.Reason, v.Remedy = routes.State, routes.Reason, routes.Remedy
+		}
 		return v, append(own, writes...), err
 	}
 	return goal

@@ -135,7 +135,7 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 		u.stopping = temporary // the pod may need those objects to finish its work, and must not meet those hooks, or the revision that follows
 	}
 	withdraw := u.router.Withdraw
-	if u.History.AfterFailure() {
+	if len(u.History.Unsettled()) > 0 {
 		withdraw = u.router.End // the old pods may be a failed revision's, and are then replaced too
 	}
 	if err := u.eachSplit(ctx, writes, withdraw); err != nil {

@@ -22,6 +22,9 @@ func (c *Cluster) admit(o, live Object) error {
 	if d, isDeployment := o.(*appsv1.Deployment); isDeployment {
 		faults = append(faults, checkDeployment(d.Spec)...)
 	}
+	if kindName(o) == routeKind {
+		faults = append(faults, admitRoute(o.(*unstructured.Unstructured))...)
+	}
 	if live != nil {
 		faults = append(faults, checkUpdate(o, live)...)
 	}

@@ -23,6 +23,7 @@ func (c *Cluster) settle() {
 		before := len(c.history)
 		c.collectGarbage()
 		c.serveDefinitions()
+		c.acceptRoutes()
 		each(c, c.syncEndpoints)
 		each(c, c.runPod)
 		each(c, c.syncReplicaSet) // before the Deployments, which go by the status of their ReplicaSets

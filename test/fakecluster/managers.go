@@ -55,8 +55,9 @@ func noteEdits(next, live Object, manager string) error {
 		return err
 	}
 	fields := &metav1.FieldsV1{}
+	err = fields.UnmarshalJSON(text)
 	next.SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: byHand, Operation: metav1.ManagedFieldsOperationUpdate, FieldsType: "FieldsV1", FieldsV1: fields}})
-	return fields.UnmarshalJSON(text)
+	return err
 }
 
 func changedFields(before, after Object) (*fieldpath.Set, error) {

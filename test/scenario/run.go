@@ -141,13 +141,33 @@ func (r *Run) bury() {
 // DeployAndDieAt kills a deploy just before its first write that begins like "patch Deployment/web".
 func (s *Scene) DeployAndDieAt(write string, chart Chart, flags ...string) {
 	s.t.Helper()
-	started := make(chan *Run, 1)
-	s.Once(write, func() error {
-		(<-started).cutOff()
+	s.DieAt(func(r fakecluster.Request) bool { return strings.HasPrefix(r.String(), write) }, "deploy", append([]string{chart.Write(s.t)}, flags...)...)
+}
+
+// DieAt kills a command just before its first write that passes a test. The test fails if no such write comes.
+func (s *Scene) DieAt(fatal func(fakecluster.Request) bool, command string, args ...string) {
+	s.t.Helper()
+	var mu sync.Mutex
+	var run *Run
+	died := false
+	stop := s.Intercept(func(r fakecluster.Request) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if died || !r.Writes() || !fatal(r) {
+			return nil
+		}
+		died = true
+		run.cutOff()
 		return ErrForbidden
 	})
-	run := s.StartDeploy(chart, flags...)
-	started <- run
+	mu.Lock()
+	run = s.Start(command, args...)
+	mu.Unlock()
+	run.Wait()
+	stop()
+	mu.Lock()
+	defer mu.Unlock()
+	require.True(s.t, died, "no write was the one to die at")
 	run.bury()
 }
 

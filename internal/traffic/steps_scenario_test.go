@@ -1,0 +1,231 @@
+package traffic_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/test/fakecluster"
+	. "github.com/progressive-helm/progressive-helm/test/scenario"
+)
+
+func TestEachKindOfWorkloadGetsItsShare(t *testing.T) {
+	for _, kind := range []string{"Deployment", "StatefulSet", "DaemonSet"} {
+		t.Run(kind, func(t *testing.T) {
+			chart := func(image string) Chart { return Chart{Workload(kind, "web", image), Service("web"), route("web")} }
+			s := open(t, chart("v1")...)
+
+			r := s.Deploy(chart("v2"), "--steps", "traffic:0%,pause,traffic:5%,pause,traffic:40%,pause,50%,pause").Ends(report.Paused)
+			assert.Equal(t, shares{"v1": 100}, s.most("/web"))
+			assert.Equal(t, shares{"v2": 100}, s.now().request("/web", true))
+			const curl = "curl -H 'X-Progressive-Helm-Revision: 2' 'https://shop.example.com/web'"
+			assert.Equal(t, &report.Traffic{Routes: []string{"HTTPRoute/shop"}, Curl: curl}, r.Pause.Workloads[0].Traffic)
+			assert.Contains(t, report.Markdown(r.Report), "```sh\n"+curl+"\n```")
+			assert.Contains(t, s.Run("status").Ends(report.Paused, report.NotReady).Output, "Try the new pods: "+curl)
+
+			s.Run("promote").Ends(report.Paused)
+			assert.Equal(t, shares{"v1": 100, "v2": 5}, s.most("/web"))
+			assert.Equal(t, 1, s.Images("web")["v2"])
+
+			r = s.Run("promote").Ends(report.Paused)
+			assert.Equal(t, shares{"v1": 60, "v2": 40}, s.now().request("/web", false))
+			assert.Contains(t, r.Summary, "with 2 of 4 pods new and 40% of the routed requests")
+
+			r = s.Run("promote").Ends(report.Paused)
+			assert.Equal(t, s.found, s.routeSpec(), "a pod count gives the route back, although it adds no pod")
+			assert.Nil(t, r.Pause.Workloads[0].Traffic)
+
+			assert.Empty(t, s.Run("promote").Succeeds().WritesOf("HTTPRoute"))
+			s.isWhole("v2")
+			for _, write := range s.Writes() {
+				assert.NotEqual(t, "patch Service/web", write.String())
+			}
+		})
+	}
+}
+
+func TestAPodThatFailsItsTestHasHadNoUser(t *testing.T) {
+	s := open(t, routed("v1")...)
+
+	r := s.Deploy(routed(fakecluster.Lies), "--steps", "traffic:25%").Ends(report.RolledBack, report.TestFailed)
+
+	assert.Equal(t, shares{"v1": 100}, s.most("/web"))
+	assert.Contains(t, r.Summary, "Caught on 1 of 4 pods and 0% of the routed requests")
+	s.isWhole("v1")
+}
+
+func gate(t *testing.T, s *shop, kind string, answer http.HandlerFunc) string {
+	server := httptest.NewServer(answer)
+	t.Cleanup(server.Close)
+	query := map[string]string{"prometheus": `, query: 'up{pod=~"$NEW_PODS"}', min: 1`}[kind]
+	return "--config=" + s.File(fmt.Sprintf(`gates: [{name: sales, %s: {url: %q%s}}]`, kind, server.URL, query))
+}
+
+func saysNo(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusConflict) }
+
+func TestAReleaseThatFailsAGateHasHadOnlyItsShare(t *testing.T) {
+	s := open(t, routed("v1")...)
+	changed := append(routed("v2"), route("web", "other"), Service("other"))
+
+	s.Deploy(changed, "--steps", "traffic:5%", gate(t, s, "webhook", saysNo)).Ends(report.RolledBack, report.GateFailed)
+
+	assert.Equal(t, shares{"v1": 100, "v2": 5}, s.most("/web"), "even while the rollback has restored the route's earlier rules")
+	s.isWhole("v1")
+}
+
+func TestOnlyAWebhookIsAskedAboutAPodWithNoUsers(t *testing.T) {
+	for kind, want := range map[string][]string{"webhook": {"traffic:0%", "traffic:5%", "100%"}, "prometheus": {"traffic:5%", "100%"}} {
+		t.Run(kind, func(t *testing.T) {
+			s := open(t, routed("v1")...)
+			flags := []string{"--steps", "traffic:0%,traffic:5%", gate(t, s, kind, func(w http.ResponseWriter, _ *http.Request) {
+				fmt.Fprint(w, `{"status": "success", "data": {"resultType": "vector", "result": [{"metric": {}, "value": [1, "1"]}]}}`)
+			})}
+
+			planned, ran := s.Plan(routed("v2"), flags...), s.Deploy(routed("v2"), flags...).Succeeds()
+
+			for _, r := range []Result{planned, ran} {
+				var steps []string
+				for _, g := range r.Gates {
+					steps = append(steps, g.Step)
+				}
+				assert.Equal(t, want, steps)
+				assert.Len(t, r.Tests, 2, "the second step has no pod of its own to test")
+				assert.Contains(t, r.Warned(), "callers inside the cluster")
+			}
+		})
+	}
+}
+
+func TestFewOldPodsAreNotGivenAllRequests(t *testing.T) {
+	chart := func(image string) Chart {
+		return Chart{StatefulSet("web", image).Replicas(10), Service("web"), route("web")}
+	}
+	s := open(t, chart("v1")...)
+
+	s.Deploy(chart("v2"), "--steps", "traffic:100%,pause").Ends(report.Paused)
+
+	assert.Equal(t, Images{"v1": 1, "v2": 9}, s.Images("web"), "an old pod stays")
+	assert.Equal(t, shares{"v2": 100}, s.now().request("/web", false))
+
+	r := s.Run("abort").Ends(report.Aborted)
+	r.WroteInOrder("patch HTTPRoute/shop", "delete Service/web-old", "patch StatefulSet/web") // one old pod could not bear all requests
+	s.isWhole("v1")
+}
+
+func TestARunSendsNothingToASideWithNoPod(t *testing.T) {
+	s := open(t, routed("v1")...)
+	run := s.StartDeploy(routed("v2"), "--steps", "traffic:5%,1h", "--no-tests")
+	s.Await("the soak has begun", func() bool { return strings.Contains(run.Output(), "Step 1h") })
+
+	s.Treat("v1", fakecluster.Hangs)
+	s.Await("the new pod has all requests", func() bool { return s.now().request("/web", false)["v2"] == 100 })
+	s.Treat("v1", fakecluster.Works)
+	s.Await("the new pod has its share", func() bool { return s.now().request("/web", false)["v2"] == 5 })
+
+	run.Cancel()
+	assert.Contains(t, run.Wait().Warned(), "were sent all requests, as no old pod was ready")
+	assert.Equal(t, shares{"v1": 100}, s.now().request("/web", true), "a cancelled run has taken the users off the new pod")
+	s.Run("abort").Ends(report.Aborted)
+	assert.Equal(t, s.found, s.routeSpec())
+	assert.Empty(t, s.Leftovers())
+}
+
+func TestAWorkloadThatIsDownIsSteppedByPods(t *testing.T) {
+	s := open(t, routed("v1")...)
+	s.Treat("v1", fakecluster.Hangs)
+
+	r := s.Deploy(routed("v2"), "--steps", "traffic:5%").Succeeds()
+
+	assert.Contains(t, r.Warned(), "it has no ready old pod")
+	assert.Empty(t, r.WritesOf("HTTPRoute"))
+}
+
+func TestLayersShareARoute(t *testing.T) {
+	chart := func(image string, routeAfter ...string) Chart {
+		return Chart{
+			Deployment("web", image).InLayer("web"), Service("web"), Deployment("api", image).InLayer("api"), Service("api"),
+			route("web", "api").With(`spec: {hostnames: [%s.example.com]}`, image).InLayer("route", routeAfter...),
+		}
+	}
+	for name, after := range map[string][]string{"beside them": nil, "after them": {"web", "api"}} {
+		t.Run("with the route "+name, func(t *testing.T) {
+			s := open(t, chart("v1", after...)...)
+
+			s.Deploy(chart("v2", after...), "--steps", "traffic:5%,pause").Ends(report.Paused)
+			for _, path := range []string{"/web", "/api"} {
+				assert.Equal(t, shares{"v1": 100, "v2": 5}, s.most(path), path)
+			}
+
+			s.Run("abort").Ends(report.Aborted)
+			assert.Equal(t, shares{"v1": 100, "v2": 5}, s.most("/api"))
+			s.isWhole("v1")
+		})
+	}
+}
+
+func TestAServiceThatChangesWithItsPodsIsSplitToo(t *testing.T) {
+	chart := func(version string) Chart {
+		return Chart{
+			Deployment("web", version).With(`spec: {template: {metadata: {labels: {version: %s}}}}`, version),
+			Service("web").With(`spec: {selector: {version: %s}}`, version), route("web"),
+		}
+	}
+	s := open(t, chart("v1")...)
+
+	s.Deploy(chart("v2"), "--steps", "traffic:5%", gate(t, s, "webhook", saysNo)).Ends(report.RolledBack, report.GateFailed)
+	assert.Equal(t, shares{"v1": 100, "v2": 5}, s.most("/web"))
+
+	s.Deploy(chart("v2"), "--steps", "traffic:5%").Succeeds()
+	s.isWhole("v2")
+}
+
+func TestAnEditOfASplitRouteStays(t *testing.T) {
+	s := open(t, routed("v1")...)
+	s.Deploy(routed("v2"), "--steps", "traffic:5%,pause").Ends(report.Paused)
+	const added = `{"matches": [{"path": {"value": "/added"}}], "backendRefs": [{"name": "web", "port": 80}]}`
+	split, err := json.Marshal(s.routeSpec().(map[string]any)["rules"].([]any)[0])
+	require.NoError(t, err)
+	s.Edit("HTTPRoute", "shop", fmt.Sprintf(`{"spec": {"rules": [%s, %s]}}`, split, added))
+
+	s.Run("promote").Succeeds()
+
+	assert.Equal(t, shares{"v2": 100}, s.now().request("/added", false))
+	assert.Equal(t, shares{"v2": 100}, s.now().request("/web", false))
+	assert.Empty(t, s.Leftovers())
+}
+
+func TestPromoteMendsASplit(t *testing.T) {
+	s := open(t, routed("v1")...)
+	r := s.Deploy(routed("v2"), "--steps", "traffic:5%,pause,pause").Ends(report.Paused)
+	for _, write := range r.WritesOf("Service/web-") {
+		if name, made := strings.CutPrefix(write, "create Service/"); made && s.Has("Service", name) {
+			s.Delete("Service", name)
+		}
+	}
+	require.Equal(t, shares{nobody: 100}, s.now().request("/web", false))
+
+	assert.Empty(t, s.Run("test").Ends(report.Tested).WritesOf("HTTPRoute"))
+	s.Run("promote").Ends(report.Paused)
+
+	assert.Equal(t, shares{"v1": 95, "v2": 5}, s.now().request("/web", false))
+	assert.Equal(t, 5, s.most("/web")["v2"])
+}
+
+func TestAGatewayThatDoesNotAcceptTheSplitFailsTheReleaseBeforeAnyPod(t *testing.T) {
+	s := open(t, routed("v1")...)
+	s.Before("patch HTTPRoute/shop", func() { s.Treat(fakecluster.Gateway, fakecluster.Hangs) })
+
+	r := s.Deploy(routed("v2"), "--steps", "traffic:5%", "--timeout", "2s").Ends(report.RolledBack, report.Timeout)
+
+	assert.Contains(t, r.Cause.Message, "Gateway/gateway has not accepted its latest change yet")
+	assert.Contains(t, r.Warned(), "requests may fail until the gateway has caught up")
+	assert.Equal(t, Images{"v1": 4}, s.EverMade("web"))
+	s.isWhole("v1")
+}
