@@ -73,6 +73,9 @@ func (c *command) fail(ctx context.Context, p preflight.Prepared, execution *exe
 		c.Report.Warn("nothing was rolled back, as that would write over the edit of %s", failure.Edited)
 	}
 	if kept.Stuck || failure.Edited != "" || outcome.Keeps(c.KeepOnFailure, failure.Workloads) {
+		if err := undo.WithdrawUsers(ctx, c.Store, p.Journal); err != nil {
+			c.Report.Warn("the failed pods keep their share of the requests: %v", err)
+		}
 		if err := c.Save(p.Revision); err != nil && cluster.StopOf(ctx) == nil {
 			c.Report.Warn("the results of hooks and tests were not recorded: %v", err)
 		}

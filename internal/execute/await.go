@@ -43,7 +43,8 @@ func (l *layer) await(ctx context.Context, goals []rollout.Goal) error {
 		return context.Cause(ctx)
 	}
 	background := lists.FlatMap(l.execution.layers, func(other *layer) []rollout.Goal { return other.background })
-	err := l.store.Rollouts().Await(ctx, lists.Unique(slices.Concat(l.own(goals), background), func(goal rollout.Goal) manifest.Key { return goal.Key }))
+	goals = lists.Unique(slices.Concat(l.own(goals), background), func(goal rollout.Goal) manifest.Key { return goal.Key })
+	err := l.store.Rollouts().Await(ctx, append(goals, l.routeGoals()...))
 	if post, pending := l.execution.postHooks(); len(pending) > 0 {
 		// The hook to name is one that runs a pod. The others only help such a hook.
 		hook := pending[max(slices.IndexFunc(pending, manifest.Hook.Runs), 0)]
@@ -53,16 +54,13 @@ func (l *layer) await(ctx context.Context, goals []rollout.Goal) error {
 	return err
 }
 
-// own makes goals the layer's: they note when their pods change, any split routes follow those pods, and the
-// workloads that the chart has dropped give way to them.
+// own makes goals the layer's: they note when their pods change, and the workloads that the chart
+// has dropped give way to their pods.
 func (l *layer) own(goals []rollout.Goal) []rollout.Goal {
 	return lists.Map(goals, func(goal rollout.Goal) rollout.Goal {
 		if l.execution.onlyTests {
 			goal.Yield = nil
 			return goal
-		}
-		if shift := l.shifts[goal.Key]; shift != nil {
-			goal = shift.Following(goal)
 		}
 		return goal.NotingChanges(&l.endpointsChanged).OrYielding(l.execution.dropFor(goal.Key))
 	})

@@ -51,7 +51,7 @@ func (l *layer) apply(ctx context.Context, c plan.Change, listed *unstructured.U
 	if config != nil {
 		return l.execution.writeConfig(ctx, config, listed, "")
 	}
-	if c.Key().Is(manifest.HTTPRoute) {
+	if l.execution.prepared.Plan.SplitsRoute(c.Key()) {
 		return l.execution.router.Apply(ctx, c.Previous, c.Unstructured)
 	}
 	client := l.store.Cluster

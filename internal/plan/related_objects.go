@@ -49,6 +49,9 @@ func remaining(in Input) (objects []*unstructured.Unstructured) {
 	replaced := manifest.Index(in.Dropped)
 	for _, change := range in.Changes {
 		replaced[change.Key()] = change.Resource
+		if change.Key().Is(manifest.HTTPRoute) {
+			change.After = nil // the live route may be split
+		}
 		objects = append(objects, cmp.Or(change.After, change.Unstructured))
 	}
 	for _, o := range in.Nearby {
@@ -170,8 +173,7 @@ func movesPort(live, next *corev1.Service, old corev1.PodSpec) bool {
 			continue
 		}
 		was, will := TargetPort(live.Spec.Ports[i], old), TargetPort(port, old)
-		declared := slices.ContainsFunc(ports(old), func(p corev1.ContainerPort) bool { return p.ContainerPort == will })
-		if will != was && !declared {
+		if will != was && !declares(old, will) {
 			return true
 		}
 	}
@@ -190,6 +192,10 @@ func TargetPort(port corev1.ServicePort, pod corev1.PodSpec) int32 {
 	}
 	named, _ := lists.Find(ports(pod), func(p corev1.ContainerPort) bool { return p.Name == name })
 	return named.ContainerPort
+}
+
+func declares(pod corev1.PodSpec, port int32) bool {
+	return slices.ContainsFunc(ports(pod), func(p corev1.ContainerPort) bool { return p.ContainerPort == port })
 }
 
 func ports(pod corev1.PodSpec) []corev1.ContainerPort {

@@ -21,7 +21,7 @@ const DefaultDrain = 5 * time.Second
 // The journal and a pause store it: add fields, but never change one.
 type Split struct {
 	Workload manifest.Key `json:"workload"`
-	// Routes lists the release's HTTPRoutes that lead to the workload, and Services those by which they do.
+	// Routes lists the release's HTTPRoutes that lead to the workload, even those that are to be dropped, and Services those by which they do.
 	Routes   []manifest.Key `json:"routes"`
 	Services []manifest.Key `json:"services"`
 	// Header is set if a request can ask for the new pods.
@@ -38,6 +38,20 @@ func (p *Plan) Splits() (splits []Split) {
 		}
 	}
 	return splits
+}
+
+// SplitsRoute reports whether an object is a route that some workload's steps split.
+func (p *Plan) SplitsRoute(key manifest.Key) bool {
+	return key.Is(manifest.HTTPRoute) && slices.ContainsFunc(p.Splits(), func(s Split) bool { return slices.Contains(s.Routes, key) })
+}
+
+// OldPorts returns a Service's ports, but for those that only the new pods are known to have.
+func (w *Workload) OldPorts(service *corev1.Service) []corev1.ServicePort {
+	old, next := w.Fleet.Spec.Template.Spec, w.Next.Spec.Template.Spec
+	return lists.Filter(service.Spec.Ports, func(port corev1.ServicePort) bool {
+		target := TargetPort(port, old)
+		return target != 0 && (declares(old, target) || !declares(next, target) || ports(old) == nil)
+	})
 }
 
 // SplitServices returns the next form of the Services by which routes lead to the workload.
@@ -66,14 +80,17 @@ func (w *Workload) planSplit(in Input, around relatedObjects) (err error) {
 		return nil
 	}
 	split := &Split{Workload: w.Key(), Header: slices.Contains(w.Steps, Step{Kind: Traffic})}
-	own := lists.Map(w.Services, ServiceKey)
-	for _, route := range lists.Filter(in.Changes, func(c Change) bool { return c.Key().Is(manifest.HTTPRoute) }) {
+	// A Service that only the new pods can be behind has nothing to divide.
+	own := lists.Map(lists.Filter(w.Services, func(s *corev1.Service) bool {
+		return slices.Contains(w.Switches, ServiceKey(s)) || matches(s, w.Fleet.Workload) && w.OldPorts(s) != nil
+	}), ServiceKey)
+	for _, route := range lists.Filter(slices.Concat(Resources(in.Changes), in.Dropped), func(r manifest.Resource) bool { return r.Key().Is(manifest.HTTPRoute) }) {
 		backends := lists.Map(manifest.Routes(route.Unstructured), func(r manifest.Route) manifest.Key { return r.Service })
 		if !slices.ContainsFunc(own, func(service manifest.Key) bool { return slices.Contains(backends, service) }) {
 			continue
 		}
 		drain := DefaultDrain
-		if err := manifest.Annotated(route.Resource, manifest.DrainAnnotation, &drain, parseDrain); err != nil {
+		if err := manifest.Annotated(route, manifest.DrainAnnotation, &drain, parseDrain); err != nil {
 			return report.CauseOf(err, report.InvalidInput).Try("correct the annotation, or override it with --config")
 		}
 		split.Routes, split.Drain = append(split.Routes, route.Key()), max(split.Drain, drain)
@@ -81,8 +98,8 @@ func (w *Workload) planSplit(in Input, around relatedObjects) (err error) {
 			return slices.Contains(backends, service) || slices.Contains(split.Services, service)
 		})
 	}
-	if split.Routes == nil {
-		return w.CannotSplit("no HTTPRoute of the release leads to it")
+	if !slices.ContainsFunc(in.Changes, func(c Change) bool { return slices.Contains(split.Routes, c.Key()) }) {
+		return w.CannotSplit("no HTTPRoute of the release leads to its old and new pods")
 	}
 	w.Split = split
 	for _, service := range w.SplitServices() {

@@ -43,7 +43,7 @@ func (c Checker) Prepare(ctx context.Context, r Request) (p Prepared, err error)
 	if len(p.Plan.Dropped) > 0 {
 		p.BaseLayers = state.RecallLayers(r.History.Base, c.Report)
 	}
-	if p.PendingManifest, err = pendingManifest(r.Revision.Resources, p.Plan); err != nil {
+	if p.PendingManifest, err = pendingManifest(r.Revision.Resources, p.Plan, r.Pause != nil); err != nil {
 		return p, err
 	}
 	if p.Journal, err = c.newJournal(ctx, p.Checked); err != nil {
@@ -61,7 +61,8 @@ func (c Checker) Prepare(ctx context.Context, r Request) (p Prepared, err error)
 	return p, cmp.Or(err, tooLarge)
 }
 
-func pendingManifest(own []manifest.Resource, p *plan.Plan) ([]manifest.Resource, error) {
+// pendingManifest leaves the dropped resources of a promotion as they are: they come from the pending manifest.
+func pendingManifest(own []manifest.Resource, p *plan.Plan, promotes bool) ([]manifest.Resource, error) {
 	stepped := lists.Filter(p.Workloads(), (*plan.Workload).Stepped)
 	if len(stepped)+len(p.Dropped) == 0 {
 		return nil, nil
@@ -74,7 +75,7 @@ func pendingManifest(own []manifest.Resource, p *plan.Plan) ([]manifest.Resource
 		}
 		resources[slices.IndexFunc(resources, func(r manifest.Resource) bool { return r.Key() == w.Key() })] = held
 		for i, r := range resources {
-			if w.Split != nil && slices.Contains(w.Split.Routes, r.Key()) {
+			if w.Split != nil && slices.Contains(w.Split.Routes, r.Key()) && (i < len(own) || !promotes) {
 				resources[i].Unstructured = traffic.Pending(r.Unstructured, w)
 			}
 		}

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -59,8 +60,12 @@ func (c Checker) policies(ctx context.Context, p *plan.Plan, workloads []*plan.W
 	return lists.Unique(policies, manifest.KeyOf)
 }
 
-// trySplit has the server try a workload's copies and its divided routes.
+// trySplit has the server try a workload's copies and its routes.
 func (c Checker) trySplit(ctx context.Context, checked Checked, w *plan.Workload) error {
+	routes := lists.Filter(checked.Plan.Changes(), func(c plan.Change) bool { return slices.Contains(w.Split.Routes, c.Key()) })
+	if !slices.ContainsFunc(routes, func(route plan.Change) bool { return traffic.Leads(route.Unstructured, w) }) {
+		return w.CannotSplit("%s sends it no requests, by its weights and ports", routes[0].Key())
+	}
 	if c.Cluster == nil {
 		return nil
 	}
@@ -70,21 +75,38 @@ func (c Checker) trySplit(ctx context.Context, checked Checked, w *plan.Workload
 			return w.CannotSplit("the cluster denies a copy of %s: %v", plan.ServiceKey(service), err)
 		}
 	}
-	for _, route := range lists.Filter(checked.Plan.Changes(), func(c plan.Change) bool { return slices.Contains(w.Split.Routes, c.Key()) }) {
-		if slices.ContainsFunc(checked.dryRuns, func(r dryRun) bool { return r.Key() == route.Key() && r.refused() }) {
-			continue // the chart's own route is at fault
-		}
-		if _, err := c.Helm.Try(ctx, route.Previous, traffic.Divided(route.Unstructured, w), route.Live); release.Permanent(err) && !c.Assume.excuses(err) {
-			return w.CannotSplit("the cluster rejects %s with the step's weights and rules: %v", route.Key(), err)
-		}
-		// A change to the route may be what mends it.
-		if route.Live != nil && equality.Semantic.DeepEqual(route.Live.Object["spec"], route.After.Object["spec"]) {
-			if why := traffic.Unaccepted(route.Live); why != "" {
-				return w.CannotSplit("%s is not in use: %s", route.Key(), why)
-			}
+	for _, drop := range lists.Filter(checked.Plan.Dropped, func(d plan.Drop) bool { return slices.Contains(w.Split.Routes, d.Key()) }) {
+		if live, _ := c.Cluster.Get(ctx, drop.Key()); live != nil {
+			routes = append(routes, plan.Change{Resource: drop.Resource, Previous: drop.Unstructured, Live: live, After: live})
 		}
 	}
-	return nil
+	return lists.Each(routes, func(route plan.Change) error {
+		if why := c.tryRoute(ctx, checked, route); why != "" {
+			return w.CannotSplit("%s", why)
+		}
+		return nil
+	})
+}
+
+// tryRoute says why a route cannot have the splits of all of its workloads, or returns "".
+func (c Checker) tryRoute(ctx context.Context, checked Checked, route plan.Change) string {
+	if slices.ContainsFunc(checked.dryRuns, func(r dryRun) bool { return r.Key() == route.Key() && r.refused() }) {
+		return "" // the chart's own route is at fault
+	}
+	divided := route.Unstructured
+	for _, w := range lists.Filter(checked.Plan.Workloads(), func(w *plan.Workload) bool { return w.Split != nil }) {
+		divided = traffic.Divided(divided, w)
+	}
+	if _, err := c.Helm.Try(ctx, route.Previous, divided, route.Live); release.Permanent(err) && !c.Assume.excuses(err) {
+		return fmt.Sprintf("the cluster rejects %s with the step's weights and rules: %v", route.Key(), err)
+	}
+	// A change to the route may be what mends it.
+	if route.Live != nil && equality.Semantic.DeepEqual(route.Live.Object["spec"], route.After.Object["spec"]) {
+		if why := traffic.Unaccepted(route.Live); why != "" {
+			return fmt.Sprintf("%s is not in use: %s", route.Key(), why)
+		}
+	}
+	return ""
 }
 
 // splitRights returns what a workload's traffic steps need, and what ending them needs.

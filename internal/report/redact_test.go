@@ -178,7 +178,7 @@ func TestOnlyNamesEscapeRedaction(t *testing.T) {
 		whole[match[1]] = true
 	}
 	assert.Equal(t, "action after chart command commit down event kept layer misconfigured name namespace next oldConfig pod reason "+
-		"release replaced repository resource source status step steps targets triedBy type unreadBy",
+		"release replaced repository resource routes source status step steps targets triedBy type unreadBy",
 		strings.Join(slices.Sorted(maps.Keys(whole)), " "))
 	assert.Equal(t, Redacted, r.Shared[0].Report.Resources[0].Reason, "only a condition's reason is a name")
 	assert.Empty(t, r.URL)

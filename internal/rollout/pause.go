@@ -48,7 +48,7 @@ type PausedHold struct {
 //
 // A DaemonSet makes every pod from its present template, so each lost pod and each new node would
 // take the rollout further. It gets its old template back, which under OnDelete leaves the new
-// pods running. That will not do for a DaemonSet that may not be downgraded, or for a StatefulSet.
+// pods running. That will not do for a DaemonSet that may not be downgraded, for one whose routes count on its new pods, or for a StatefulSet.
 func (r *Rollout) Pause(ctx context.Context, snapshot Snapshot) (Paused, error) {
 	s := Paused{Key: r.Key(), Stepping: r.Stepping}
 	if err := r.endPreview(ctx); err != nil || r.held == nil {
@@ -68,7 +68,7 @@ func (r *Rollout) Pause(ctx context.Context, snapshot Snapshot) (Paused, error) 
 	}
 
 	var before struct{ Template json.RawMessage }
-	if !r.Key().Is(manifest.DaemonSet) || r.OnFailure == plan.Keep || !snapshot.Replaced(f.Workload) || json.Unmarshal(snapshot.Spec, &before) != nil {
+	if !r.Key().Is(manifest.DaemonSet) || r.OnFailure == plan.Keep || r.Split != nil || !snapshot.Replaced(f.Workload) || json.Unmarshal(snapshot.Spec, &before) != nil {
 		r.driver.Report.Warn("%s is held by OnDelete, so an old pod that is lost during the pause comes back new", r.Key())
 		return s, nil
 	}

@@ -6,6 +6,7 @@ import (
 	"regexp"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -32,15 +33,17 @@ func copyKey(service manifest.Key, pods side) manifest.Key {
 	return service
 }
 
-// notCopied fits the annotations that would have a copy scraped, or taken for an object of the release.
-var notCopied = regexp.MustCompile(`^(prometheus\.io|ad\.datadoghq\.com|(meta\.)?helm\.sh|kubectl\.kubernetes\.io|argocd\.argoproj\.io|progressive-helm\.io)/`)
+// notCopied fits the annotations that would have a copy scraped, given an address of its own, or taken for an object of the release.
+var notCopied = regexp.MustCompile(`^(prometheus\.io|ad\.datadoghq\.com|tailscale\.com|getambassador\.io|consul\.hashicorp\.com|` +
+	`(meta\.)?helm\.sh|kubectl\.kubernetes\.io|argocd\.argoproj\.io|progressive-helm\.io)/`)
 
 // copyOf returns a Service for those of another's pods that have one template hash. The copy has the original's annotations,
 // in which gateways keep their settings, but none of its labels, by which scrapers find a Service. Beside it comes the
 // error with which the cluster would deny the copy.
 func copyOf(ctx context.Context, c cluster.DryRunner, service *corev1.Service, w *plan.Workload, pods side, hash, tag string) (*unstructured.Unstructured, error) {
-	annotations := maps.Clone(service.Annotations)
+	annotations := labels.Merge(service.Annotations, nil)
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return notCopied.MatchString(key) || cluster.Publishes(key) })
+	annotations[manifest.DrainAnnotation] = w.Split.Drain.String() // for a run that has no journal
 	bare := &corev1.Service{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
 		ObjectMeta: metav1.ObjectMeta{
@@ -75,6 +78,11 @@ func Divided(route *unstructured.Unstructured, w *plan.Workload) *unstructured.U
 		d.revision = "1"
 	}
 	return d.divide(route)
+}
+
+// Leads reports whether a route has any requests for a workload's traffic steps to divide.
+func Leads(route *unstructured.Unstructured, w *plan.Workload) bool {
+	return !equality.Semantic.DeepEqual(route, Divided(route, w))
 }
 
 // Pending returns a route as the pending revision shows it. Helm writes a route's rules only if they differ between

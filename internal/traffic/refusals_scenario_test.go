@@ -19,8 +19,8 @@ func TestATrafficStepThatCannotWorkIsRefused(t *testing.T) {
 		code    report.Code
 		says    string
 	}{
-		"no route":                   {chart: App("v2"), says: "Deployment/web cannot take a traffic step: no HTTPRoute of the release leads to it"},
-		"a route to another Service": {chart: App("v2", route("other"), Service("other")), says: "no HTTPRoute of the release leads to it"},
+		"no route":                   {chart: App("v2"), says: "Deployment/web cannot take a traffic step: no HTTPRoute of the release leads to its old and new pods"},
+		"a route to another Service": {chart: App("v2", route("other"), Service("other")), says: "no HTTPRoute of the release leads to its old and new pods"},
 		"a Service for two workloads": {
 			chart: routed("v2", Deployment("twin", "v2").With(`spec: {template: {metadata: {labels: {app: web}}}}`)),
 			says:  "Service/web also leads to Deployment/twin",
@@ -31,6 +31,13 @@ func TestATrafficStepThatCannotWorkIsRefused(t *testing.T) {
 		"a policy that the release brings": {chart: routed("v2", File("templates/policy.yaml", policy)), says: "RetryPolicy/thrice is attached to Service/web"},
 		"no room for the header's rules": {
 			chart: App("v2", route(slices.Repeat([]string{"web"}, 9)...)), says: "the cluster rejects HTTPRoute/shop with the step's weights and rules",
+		},
+		"no room for those of two workloads": {
+			chart:   App("v2", route(slices.Repeat([]string{"web", "api"}, 5)...), Deployment("api", "v2"), Service("api")),
+			prepare: func(s *shop) { s.Deploy(routed("v1", Deployment("api", "v1"), Service("api"))).Succeeds() }, says: "the cluster rejects HTTPRoute/shop",
+		},
+		"a weight of 0": {
+			chart: App("v2", route().With(`spec: {rules: [{backendRefs: [{name: web, port: 80, weight: 0}]}]}`)), says: "HTTPRoute/shop sends it no requests",
 		},
 		"a route that no gateway serves": {
 			chart: routed("v2"), prepare: func(s *shop) { s.Treat(fakecluster.Gateway, fakecluster.Crashes) }, says: "HTTPRoute/shop is not in use: Gateway/gateway says that Accepted is false",

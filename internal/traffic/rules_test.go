@@ -107,6 +107,6 @@ func TestShare(t *testing.T) {
 		"no new pod": {5, 5, 3, 0, 3, 0},
 		"no old pod": {5, 5, 0, 1, 3, 100},
 	} {
-		assert.Equal(t, tc.want, share(tc.given, tc.target, tc.oldReady, tc.newReady, tc.needed), name)
+		assert.Equal(t, tc.want, percentNow(tc.given, tc.target, tc.oldReady, tc.newReady, tc.needed), name)
 	}
 }

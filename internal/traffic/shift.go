@@ -1,9 +1,9 @@
 package traffic
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,7 +24,8 @@ type Standing struct {
 	// Old and New are the template hashes that the copies select. New is "" until the controller has given the template one.
 	Old string `json:"old"`
 	New string `json:"new"`
-	// Traffic has the share that the steps so far have given the new pods.
+	// Given is the share that the steps so far have given the new pods. Traffic has more while the old pods are down.
+	Given int `json:"given"`
 	report.Traffic
 }
 
@@ -65,110 +66,90 @@ func (s *Shift) Standing() *Standing {
 }
 
 // Resume takes up a split that was made before a pause. It writes nothing.
-func (s *Shift) Resume(at Standing) { s.standing, s.target = &at, at.Percent }
+func (s *Shift) Resume(at Standing) { s.standing, s.target = &at, at.Given }
 
-// Prepare comes before a step adds pods. For the first traffic step, it has the routes lead to the
-// old pods alone. For a pod count, it ends the split.
-func (s *Shift) Prepare(ctx context.Context, step plan.Step) error {
-	switch {
-	case !step.Splits() && s.standing != nil:
-		s.standing = nil
-		if err := s.split.giveBack(ctx); err != nil {
-			return err
-		}
-		return s.split.removeCopies(ctx, s.split.settle)
-	case !step.Splits():
-		return nil
-	}
-	s.target = step.Amount
+// Aim comes before a traffic step adds pods. At the first, it has the routes lead to the old pods alone.
+func (s *Shift) Aim(ctx context.Context, percent int) error {
+	s.target = percent
 	if s.standing != nil || s.rollout.Written() {
 		return nil
 	}
-	return s.begin(ctx)
-}
-
-func (s *Shift) begin(ctx context.Context) error {
-	split := s.split
 	old, err := s.rollout.OldPods(ctx)
 	if err != nil {
 		return err
 	}
-	routes, err := split.routesWhere(ctx, func(route *unstructured.Unstructured) bool {
-		return slices.ContainsFunc(manifest.Routes(route), func(r manifest.Route) bool { return slices.Contains(split.Services, r.Service) })
-	})
-	const byPods = "%s takes its traffic steps by pod count, as %s"
+	routes, err := s.split.routesWhere(ctx, func(route *unstructured.Unstructured) bool { return Leads(route, s.rollout.Workload) })
+	var why string
 	switch {
 	case err != nil:
 		return err
 	case old == nil:
-		split.Report.Announce(byPods, split.Workload, "it has no ready old pod to send the other requests to")
-		return nil
+		why = "it has no ready old pod to send the other requests to"
+	case len(lists.Unique(old, s.hashOf)) > 1:
+		why = "an earlier rollout has left old pods of several templates, and a Service can select only one"
 	case routes == nil:
-		split.Report.Announce(byPods, split.Workload, split.routeNames()+" does not lead to it until a later layer")
-		return nil
+		why = s.split.routeNames() + " does not lead to it until a later layer"
+	default:
+		names := lists.Map(routes, func(route *unstructured.Unstructured) string { return manifest.KeyOf(route).String() })
+		return s.begin(ctx, Standing{Workload: s.split.Workload, Old: s.hashOf(old[0]), Traffic: report.Traffic{Routes: names}})
 	}
-	if err := split.awaitAccepted(ctx); err != nil {
+	s.split.Report.Announce("%s takes its traffic steps by pod count, as %s", s.split.Workload, why)
+	return nil
+}
+
+func (s *Shift) begin(ctx context.Context, at Standing) error {
+	if err := s.split.awaitAccepted(ctx); err != nil {
 		return err
 	}
-	s.standing = &Standing{Workload: split.Workload, Old: commonest(lists.Map(old, s.hashOf))}
-	for _, route := range routes {
-		key := manifest.KeyOf(route)
-		s.standing.Routes = append(s.standing.Routes, key.String())
-		if route, _ = split.route(ctx, key); route != nil {
-			split.before[key] = holding(route)
-		}
-	}
+	s.standing = &at
 	if err := s.await(ctx); err != nil {
 		return err
 	}
-	split.Report.Good("%s leads only to the old pods of %s", report.Some(s.standing.Routes), split.Workload)
+	s.split.Report.Good("%s leads only to the old pods of %s", report.Some(at.Routes), at.Workload)
 	return nil
 }
 
 // Give follows the tests of a traffic step. It gives the new pods the step's share, and waits until they get it.
 func (s *Shift) Give(ctx context.Context) error {
-	if s.standing == nil {
+	at := s.standing
+	if at == nil {
 		return nil
 	}
-	split := s.split
-	s.standing.Percent = s.target
+	at.Given, at.Percent = s.target, max(s.target, at.Percent)
 	if err := s.await(ctx); err != nil {
 		return err
 	}
-	split.Report.Good("%s sends %d%% of its requests for %s to the new pods", report.Some(s.standing.Routes), s.written.percent, split.Workload)
-	if s.revision != "" && s.standing.Curl == "" {
-		s.standing.Curl = split.curl(ctx, s.revision)
-		split.Report.Info("to try the new pods: %s", s.standing.Curl)
+	s.split.Report.Good("%s sends %d%% of its requests for %s to the new pods", report.Some(at.Routes), s.written.percent, at.Workload)
+	if s.revision != "" && at.Curl == "" {
+		at.Curl = s.split.curl(ctx, s.revision)
+		s.split.Report.Info("to try the new pods: %s", at.Curl)
 	}
 	return nil
 }
 
+// End gives any split routes back, and waits until requests go to the chart's Services.
+func (s *Shift) End(ctx context.Context) error {
+	if s.standing == nil {
+		return nil
+	}
+	s.standing = nil
+	if err := s.split.giveBack(ctx); err != nil {
+		return err
+	}
+	return s.split.removeCopies(ctx, s.split.settle)
+}
+
 // await waits until requests go where the standing says.
 func (s *Shift) await(ctx context.Context) error {
-	if err := s.split.Await(ctx, []rollout.Goal{{Key: s.rollout.Key(), Source: s.rollout.Source, Check: s.check}}); err != nil {
+	if err := s.split.Await(ctx, []rollout.Goal{s.Goal()}); err != nil {
 		return err
 	}
 	return s.split.settle(ctx)
 }
 
-// Following adds to one of the workload's goals that the routes keep up with its pods meanwhile.
-func (s *Shift) Following(goal rollout.Goal) rollout.Goal {
-	check := goal.Check
-	goal.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []rollout.Write, error) {
-		v, writes, err := check(ctx, clock)
-		if err != nil || s.standing == nil {
-			return v, writes, err
-		}
-		routes, own, err := s.check(ctx, clock)
-		if v.State == readiness.Ready && routes.State != readiness.Ready {
-			v.State, v.Reason, v.Remedy = routes.State, routes.Reason, routes.Remedy
-		}
-		return v, append(own, writes...), err
-	}
-	return goal
-}
+// Goal is that the split routes have the weights that suit the pods. A route never leads to a copy before that has its endpoints.
+func (s *Shift) Goal() rollout.Goal { return rollout.Goal{Key: s.split.Routes[0], Check: s.check} }
 
-// check is Ready if the routes have the weights that suit the pods. A route never leads to a copy before that has its endpoints.
 func (s *Shift) check(ctx context.Context, _ readiness.Clock) (readiness.Verdict, []rollout.Write, error) {
 	at := s.standing
 	f, err := s.split.Cluster.Fleet(ctx, at.Workload)
@@ -178,28 +159,28 @@ func (s *Shift) check(ctx context.Context, _ readiness.Clock) (readiness.Verdict
 	if at.New == "" && s.rollout.Written() && f.Current() {
 		at.New = f.Revision
 	}
-	serving := map[side]int{}
-	for _, pods := range []side{oldPods, newPods} {
-		hash := map[side]string{oldPods: at.Old, newPods: at.New}[pods]
-		if hash == "" {
-			continue
-		}
-		serving[pods] = readiness.Count(f.Pods(), func(pod *corev1.Pod) bool { return readiness.Serving(pod) && s.hashOf(pod) == hash })
-		if v, writes, err := s.copied(ctx, pods, hash, serving[pods] > 0); v.State != readiness.Ready || err != nil {
-			return v, writes, err
-		}
+	serving := func(hash string) int {
+		return readiness.Count(f.Pods(), func(pod *corev1.Pod) bool { return readiness.Serving(pod) && s.hashOf(pod) == hash })
+	}
+	oldReady, newReady := serving(at.Old), serving(at.New)
+	v, writes, err := s.copied(ctx, oldPods, at.Old, oldReady)
+	if v.State == readiness.Ready && at.New != "" {
+		v, writes, err = s.copied(ctx, newPods, at.New, newReady)
+	}
+	if v.State != readiness.Ready {
+		return v, writes, err
 	}
 	_, spare := s.rollout.Budget(f.Desired())
-	want := weighting{share(at.Percent, s.target, serving[oldPods], serving[newPods], f.Desired()-spare), s.revision != "" && serving[newPods] > 0}
-	if s.written != nil && *s.written == want {
-		return readiness.Verdict{State: readiness.Ready}, nil, nil
+	want := weighting{percentNow(at.Given, s.target, oldReady, newReady, f.Desired()-spare), s.revision != "" && newReady > 0}
+	if s.written == nil || *s.written != want {
+		return readiness.Verdict{Reason: "its weights are being changed"}, []rollout.Write{rollout.Do(func(ctx context.Context) error { return s.write(ctx, want) })}, nil
 	}
-	return readiness.Verdict{Reason: "its routes are being written"}, []rollout.Write{rollout.Do(func(ctx context.Context) error { return s.write(ctx, want) })}, nil
+	return v, nil, nil
 }
 
-// share returns the percentage that the new pods are to have now. That is what the steps have given them, unless a side
-// has no pod. And where a step has left fewer old pods than the chart needs, the share moves towards its target with the pods.
-func share(given, target, oldReady, newReady, needed int) int {
+// percentNow returns the share that the new pods are to have. That is what the steps have given them, unless a side has no
+// pod. And where a step has left fewer old pods than the chart needs, the share moves towards its target with the pods.
+func percentNow(given, target, oldReady, newReady, needed int) int {
 	switch {
 	case newReady == 0:
 		return 0
@@ -212,10 +193,13 @@ func share(given, target, oldReady, newReady, needed int) int {
 }
 
 func (s *Shift) write(ctx context.Context, want weighting) error {
-	if want.percent > max(s.target, s.standing.Percent) {
-		s.split.Report.Announce("the new pods of %s were sent all requests, as no old pod was ready", s.standing.Workload)
+	at := s.standing
+	if want.percent > max(s.target, at.Given) {
+		s.split.Report.Announce("the new pods of %s were sent all requests, as no old pod was ready", at.Workload)
+	} else {
+		at.Given = max(at.Given, want.percent)
 	}
-	s.standing.Percent = max(s.standing.Percent, min(want.percent, s.target))
+	at.Percent = max(at.Given, want.percent)
 	revision := ""
 	if want.byHeader {
 		revision = s.revision
@@ -227,21 +211,21 @@ func (s *Shift) write(ctx context.Context, want weighting) error {
 	return nil
 }
 
-// copied is Ready once the copies for one side exist, and have endpoints if that side has pods.
-func (s *Shift) copied(ctx context.Context, pods side, hash string, hasPods bool) (readiness.Verdict, []rollout.Write, error) {
-	split := s.split
+// copied is Ready once the copies for one side exist, and have endpoints if that side has ready pods.
+func (s *Shift) copied(ctx context.Context, pods side, hash string, ready int) (readiness.Verdict, []rollout.Write, error) {
 	for _, service := range s.rollout.SplitServices() {
 		key := copyKey(plan.ServiceKey(service), pods)
-		if made, err := split.service(ctx, key); err != nil {
+		if made, err := s.split.service(ctx, key); err != nil {
 			return readiness.Verdict{}, nil, err
 		} else if made == nil {
 			write := rollout.Do(func(ctx context.Context) error { return s.copy(ctx, service, pods, hash) })
 			return readiness.Verdict{Reason: key.String() + " is being made"}, []rollout.Write{write}, nil
 		}
 	}
-	if listed, err := split.endpoints(ctx, pods); hasPods && listed == 0 || err != nil {
+	if listed, err := s.split.endpoints(ctx, pods); ready > 0 && listed == 0 || err != nil {
 		return readiness.Verdict{
-			Reason: fmt.Sprintf("%s has no ready endpoint yet", split.copyKeys(pods)[0]), Remedy: "check that the cluster's controller manager is running",
+			Reason: fmt.Sprintf("a Service for the %s pods of %s has no ready endpoint yet", pods, s.split.Workload),
+			Remedy: "check that the chart's Services select those pods, and that the cluster's controller manager is running",
 		}, nil, err
 	}
 	return readiness.Verdict{State: readiness.Ready}, nil, nil
@@ -249,23 +233,16 @@ func (s *Shift) copied(ctx context.Context, pods side, hash string, hasPods bool
 
 // copy makes one copy of a Service. The old pods' is of the live Service, whose next form may not reach them.
 func (s *Shift) copy(ctx context.Context, service *corev1.Service, pods side, hash string) error {
-	split := s.split
-	if live, _ := split.service(ctx, plan.ServiceKey(service)); live != nil && pods == oldPods {
-		service = live
+	if pods == oldPods {
+		live, _ := s.split.service(ctx, plan.ServiceKey(service))
+		service = cmp.Or(live, service).DeepCopy()
+		service.Spec.Ports = s.rollout.OldPorts(service)
 	}
-	wanted, _ := copyOf(ctx, split.Cluster, service, s.rollout.Workload, pods, hash, split.Tag) // the write has the last word
-	if _, err := split.Cluster.Create(ctx, wanted); err != nil {
-		return fmt.Errorf("making a Service for its %s pods: %w", pods, err)
+	wanted, _ := copyOf(ctx, s.split.Cluster, service, s.rollout.Workload, pods, hash, s.split.Tag) // the write has the last word
+	if _, err := s.split.Cluster.Create(ctx, wanted); err != nil {
+		return fmt.Errorf("making a Service for the %s pods of %s: %w", pods, s.split.Workload, err)
 	}
 	return nil
 }
 
 func (s *Shift) hashOf(pod *corev1.Pod) string { return pod.Labels[s.rollout.Next.RevisionLabel()] }
-
-// commonest picks the old pods' template, of which there are several only if an earlier rollout has stopped half-way.
-func commonest(hashes []string) string {
-	count := func(hash string) int {
-		return len(lists.Filter(hashes, func(other string) bool { return other == hash }))
-	}
-	return slices.MaxFunc(hashes, func(a, b string) int { return count(a) - count(b) })
-}

@@ -53,7 +53,7 @@ type split struct {
 	plan.Split
 	rollout.Driver
 	router *Router
-	// before has what each route's parents had agreed with before the split.
+	// before has what each route's parents had agreed with before this run's first write.
 	before map[manifest.Key][]claim
 	// undrained is set from a write to a route until the gateway has had its time to act on that.
 	undrained bool
@@ -144,7 +144,12 @@ func (s *split) giveBack(ctx context.Context) error {
 
 func (s *split) rewrite(ctx context.Context, change func(*unstructured.Unstructured) *unstructured.Unstructured) error {
 	return lists.Each(s.Routes, func(key manifest.Key) error {
-		sent, err := s.Release.Amend(ctx, key, change)
+		sent, err := s.Release.Amend(ctx, key, func(live *unstructured.Unstructured) *unstructured.Unstructured {
+			if s.before[key] == nil {
+				s.before[key] = holding(live)
+			}
+			return change(live)
+		})
 		s.undrained = s.undrained || sent
 		if err != nil {
 			return fmt.Errorf("writing %s: %w", key, err)

@@ -6,10 +6,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/test/fakecluster"
@@ -115,7 +118,8 @@ func TestFewOldPodsAreNotGivenAllRequests(t *testing.T) {
 	assert.Equal(t, shares{"v2": 100}, s.now().request("/web", false))
 
 	r := s.Run("abort").Ends(report.Aborted)
-	r.WroteInOrder("patch HTTPRoute/shop", "delete Service/web-old", "patch StatefulSet/web") // one old pod could not bear all requests
+	assert.Len(t, r.WritesOf("HTTPRoute"), 1, "the route is given back at once, as one old pod could not bear all requests")
+	r.WroteInOrder("patch HTTPRoute/shop", "patch StatefulSet/web", "delete Service/web-old")
 	s.isWhole("v1")
 }
 
@@ -131,9 +135,8 @@ func TestARunSendsNothingToASideWithNoPod(t *testing.T) {
 
 	run.Cancel()
 	assert.Contains(t, run.Wait().Warned(), "were sent all requests, as no old pod was ready")
-	assert.Equal(t, shares{"v1": 100}, s.now().request("/web", true), "a cancelled run has taken the users off the new pod")
+	assert.Equal(t, s.found, s.routeSpec(), "a cancelled run, which ends the hold, gives the route back too")
 	s.Run("abort").Ends(report.Aborted)
-	assert.Equal(t, s.found, s.routeSpec())
 	assert.Empty(t, s.Leftovers())
 }
 
@@ -228,4 +231,154 @@ func TestAGatewayThatDoesNotAcceptTheSplitFailsTheReleaseBeforeAnyPod(t *testing
 	assert.Contains(t, r.Warned(), "requests may fail until the gateway has caught up")
 	assert.Equal(t, Images{"v1": 4}, s.EverMade("web"))
 	s.isWhole("v1")
+}
+
+func TestAPauseTellsTheShareThatTheRouteHas(t *testing.T) {
+	s := open(t, routed("v1")...)
+	config := gate(t, s, "webhook", func(http.ResponseWriter, *http.Request) {
+		s.Treat("v1", fakecluster.Hangs)
+		s.Await("the new pod has all requests", func() bool { return s.now().request("/web", false)["v2"] == 100 })
+	})
+
+	assert.Contains(t, s.Deploy(routed("v2"), "--steps", "traffic:5%,pause", config).Ends(report.Paused).Summary, "and 100% of the routed requests")
+}
+
+func TestTheShareFollowsThePodsWhileAnotherWorkloadSoaks(t *testing.T) {
+	chart := func(image string) Chart {
+		return Chart{Deployment("web", image).Annotated("steps", "traffic:5%"), Service("web"), route("web"), Deployment("worker", "worker-"+image).Annotated("steps", "1,1h")}
+	}
+	s := open(t, chart("v1")...)
+	run := s.StartDeploy(chart("v2"))
+	defer run.Cancel()
+	s.Await("the soak has begun", func() bool { return strings.Contains(run.Output(), "Step 1h") })
+
+	s.Treat("v2", fakecluster.Crashes)
+
+	s.Await("the old pods have all requests", func() bool { return s.now().request("/web", false)["v1"] == 100 })
+}
+
+func TestAKeptFailureHasNoUsers(t *testing.T) {
+	s := open(t, routed("v1")...)
+
+	s.Deploy(routed("v2"), "--steps", "traffic:5%", "--on-failure", "keep", gate(t, s, "webhook", saysNo)).Ends(report.Kept, report.GateFailed)
+
+	assert.Equal(t, Images{"v1": 4, "v2": 1}, s.Images("web"))
+	assert.Equal(t, shares{"v1": 100}, s.now().request("/web", false))
+	s.Run("abort").Ends(report.Aborted)
+	s.isWhole("v1")
+}
+
+func TestARouteThatTheChartDropsIsSplitUntilItGoes(t *testing.T) {
+	s := open(t, routed("v1")...)
+
+	s.Deploy(App("v2", route("web").With(`metadata: {name: renamed}`)), "--steps", "traffic:5%,pause,pause").Ends(report.Paused)
+	s.Run("promote").Ends(report.Paused)
+
+	assert.Equal(t, shares{"v1": 100, "v2": 5}, s.most("/web"))
+	assert.Equal(t, 4, strings.Count(s.Record(2).Manifest, "weight: 50\n"), "in the two routes of the pending revision")
+	s.Run("abort").Ends(report.Aborted)
+	s.isWhole("v1")
+}
+
+func TestWhatOnlyTheNewPodsServeIsNotSplit(t *testing.T) {
+	s := open(t, routed("v1")...)
+	next := Chart{
+		Deployment("web", "v2").With(`spec: {template: {metadata: {labels: {admin: "yes"}}, spec: {containers: [
+		  {name: app, image: v2, ports: [{name: new, containerPort: 9000}], readinessProbe: {tcpSocket: {port: 8080}}}]}}}`),
+		Service("web").With(`spec: {ports: [{name: a, port: 80, targetPort: 8080}, {name: b, port: 81, targetPort: new}]}`),
+		Service("admin").With(`spec: {selector: {app: null, admin: "yes"}}`), route("web", "admin"),
+	}
+
+	s.Deploy(next, "--steps", "traffic:5%,pause").Ends(report.Paused)
+
+	assert.Equal(t, shares{"v1": 95, "v2": 5}, s.now().request("/web", false))
+	assert.Equal(t, shares{"v2": 100}, s.now().request("/admin", false))
+	for _, service := range fakecluster.List[*corev1.Service](s.Cluster) {
+		if strings.HasPrefix(service.Name, "web-old") {
+			assert.Len(t, service.Spec.Ports, 1)
+		}
+	}
+}
+
+func TestOldPodsOfTwoTemplatesAreSteppedByPods(t *testing.T) {
+	chart := func(image string) Chart { return Chart{StatefulSet("web", image), Service("web"), route("web")} }
+	s := open(t, chart("v1")...)
+	s.Patch("StatefulSet", "web", `{"spec": {"updateStrategy": {"rollingUpdate": {"partition": 2}}, "template": {"metadata": {"annotations": {"half": "way"}}}}}`)
+	next := append(chart("v2"), StatefulSet("web", "v2").With(`spec: {updateStrategy: {rollingUpdate: {partition: 0}}}`))
+
+	assert.Contains(t, s.Deploy(next, "--steps", "traffic:50%").Succeeds().Warned(), "old pods of several templates")
+
+	s.isWhole("v2")
+}
+
+func TestAPausedDaemonSetReplacesALostNewPodWithANewOne(t *testing.T) {
+	chart := func(image string) Chart {
+		return Chart{Workload("DaemonSet", "web", image), Service("web"), route("web")}
+	}
+	s := open(t, chart("v1")...)
+	s.Deploy(chart("v2"), "--steps", "traffic:5%,pause").Ends(report.Paused)
+
+	s.Delete("Pod", s.PodOf("web", "v2"))
+
+	assert.Equal(t, shares{"v1": 95, "v2": 5}, s.now().request("/web", false))
+}
+
+func TestAChecksPortIsStillKnownByItsRouteAtAPause(t *testing.T) {
+	chart := func(image string) Chart {
+		return Chart{Deployment("web", image), Service("web").With(`spec: {ports: [{port: 80, targetPort: 7000}, {port: 81, targetPort: 8080}]}`), route("web")}
+	}
+	s := open(t, chart("v1")...)
+	s.Deploy(chart("v2"), "--steps", "traffic:5%,pause", "--check", "/web").Ends(report.Paused)
+
+	for _, request := range s.Run("promote").Succeeds().Requests {
+		if request.Kind == report.Check {
+			assert.EqualValues(t, 7000, request.Port, request.Step)
+		}
+	}
+}
+
+func TestARouteThatIsWrittenDuringItsSplitStaysSplit(t *testing.T) {
+	s := open(t, routed("v1")...)
+	next := Chart{
+		ConfigMap("first", "").InLayer("first"), Deployment("web", "v2").InLayer("web", "first"), Service("web"),
+		Job("slow", "slow").InLayer("slow", "first"), route("web", "added").InLayer("route", "slow"),
+	}
+	s.Treat("slow", fakecluster.Hangs)
+	run := s.StartDeploy(next, "--steps", "traffic:5%,pause")
+	s.Await("the new pod has its share", func() bool { return s.now().request("/web", false)["v2"] == 5 })
+
+	s.Treat("slow", fakecluster.Works)
+
+	run.Wait().Ends(report.Paused)
+	assert.Len(t, s.routeSpec().(map[string]any)["rules"], 2)
+	assert.Equal(t, shares{"v1": 100, "v2": 5}, s.most("/web"))
+}
+
+func TestEachSwitchGetsTheRoutesDrain(t *testing.T) {
+	const drain = 700 * time.Millisecond
+	chart := func(image string) Chart { return App(image, route("web").Annotated("drain", drain.String())) }
+	s := open(t, chart("v1")...)
+	var mu sync.Mutex
+	var switched time.Time
+	checked := 0
+	s.Intercept(func(r fakecluster.Request) error {
+		mu.Lock()
+		defer mu.Unlock()
+		switch write := r.String(); {
+		case !r.Writes():
+		case write == "patch HTTPRoute/shop":
+			switched = time.Now()
+		case write == "patch Deployment/web", strings.HasPrefix(write, "delete Service/web-old"):
+			checked++
+			assert.GreaterOrEqual(t, time.Since(switched), drain, write)
+		}
+		return nil
+	})
+
+	s.Deploy(chart("v2"), "--steps", "traffic:5%", gate(t, s, "webhook", saysNo)).Ends(report.RolledBack, report.GateFailed)
+	s.Deploy(chart("v2"), "--steps", "traffic:5%").Succeeds()
+
+	mu.Lock()
+	defer mu.Unlock()
+	assert.GreaterOrEqual(t, checked, 6)
 }

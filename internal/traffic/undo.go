@@ -13,8 +13,8 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 )
 
-// Withdraw comes before a rollback takes a workload's new pods away. It sends all of the routes' requests to the old
-// pods, unless those are too few to bear them: then it ends the split. Writes outlasts ctx.
+// Withdraw takes the users off a failed workload's new pods, by sending all of the routes' requests to the old pods. If those
+// are too few to bear that, it does as GiveBack. Writes outlasts ctx.
 func (r *Router) Withdraw(ctx, writes context.Context, planned plan.Split) error {
 	s := r.split(planned)
 	d, err := s.division(writes)
@@ -22,12 +22,12 @@ func (r *Router) Withdraw(ctx, writes context.Context, planned plan.Split) error
 		return err
 	}
 	divided, err := s.routesWhere(writes, d.divides)
-	if err != nil {
+	if divided == nil || err != nil {
 		return err
 	}
 	f, err := s.Cluster.Fleet(writes, s.Workload)
-	if old, _ := s.endpoints(writes, oldPods); err != nil || divided == nil || old == 0 || 2*old < f.Desired() {
-		return r.End(ctx, writes, planned)
+	if old, _ := s.endpoints(writes, oldPods); err != nil || old == 0 || 2*old < f.Desired() {
+		return r.GiveBack(ctx, writes, planned)
 	}
 	if err := s.point(writes, 0, ""); err != nil {
 		return err
@@ -35,6 +35,11 @@ func (r *Router) Withdraw(ctx, writes context.Context, planned plan.Split) error
 	s.Report.Info("%s leads only to the old pods of %s", s.routeNames(), s.Workload)
 	_ = s.settleOrWarn(ctx) // a rollback that is cancelled still makes its writes
 	return nil
+}
+
+// GiveBack has the routes lead to all pods again, and waits for nothing, as the failed pods have users until they are replaced.
+func (r *Router) GiveBack(_, writes context.Context, planned plan.Split) error {
+	return r.split(planned).giveBack(writes)
 }
 
 // End ends a split, whichever run has begun it and however far that run has got. If ctx is
@@ -59,7 +64,8 @@ func Find(ctx context.Context, c *cluster.Client, tag string, resources []manife
 			return nil, err
 		}
 		for _, o := range copies {
-			found := plan.Split{Drain: plan.DefaultDrain}
+			var found plan.Split
+			found.Drain, _ = plan.ParseDuration(o.GetAnnotations()[manifest.DrainAnnotation])
 			for _, owner := range o.GetOwnerReferences() {
 				found.Workload = manifest.NewKey(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind(), o.GetNamespace(), owner.Name)
 			}

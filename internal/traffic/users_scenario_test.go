@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/test/fakecluster"
 	. "github.com/progressive-helm/progressive-helm/test/scenario"
@@ -20,12 +22,11 @@ import (
 
 // route sends the requests for /NAME to each of some Services. The fake gateway acts at once.
 func route(services ...string) Part {
-	rules := ""
-	for _, name := range services {
-		rules += fmt.Sprintf(`{matches: [{path: {value: /%s}}], backendRefs: [{name: %[1]s, port: 80}]},`, name)
-	}
+	rules := lists.Map(services, func(name string) string {
+		return fmt.Sprintf(`{matches: [{path: {value: /%s}}], backendRefs: [{name: %[1]s, port: 80}]}`, name)
+	})
 	return Object("gateway.networking.k8s.io/v1", "HTTPRoute", "shop").Annotated("drain", "0s").
-		With(`spec: {parentRefs: [{name: %s}], hostnames: [shop.example.com], rules: [%s]}`, fakecluster.Gateway, rules)
+		With(`spec: {parentRefs: [{name: %s}], hostnames: [shop.example.com], rules: [%s]}`, fakecluster.Gateway, strings.Join(rules, ","))
 }
 
 // routed is App behind a route.

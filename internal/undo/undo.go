@@ -16,7 +16,6 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
 	"github.com/progressive-helm/progressive-helm/internal/outcome"
-	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/remove"
@@ -134,11 +133,7 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 	if u.Inherited || len(u.Journal.Created) > 0 || u.restored != nil && len(u.HooksFor(u.restored, manifest.PostRollback)) > 0 {
 		u.stopping = temporary // the pod may need those objects to finish its work, and must not meet those hooks, or the revision that follows
 	}
-	withdraw := u.router.Withdraw
-	if len(u.History.Unsettled()) > 0 {
-		withdraw = u.router.End // the old pods may be a failed revision's, and are then replaced too
-	}
-	if err := u.eachSplit(ctx, writes, withdraw); err != nil {
+	if err := u.withdrawUsers(ctx, writes); err != nil {
 		return err
 	}
 	lookAtJobs(ctx, u.Cluster, u.jobs)
@@ -153,13 +148,12 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 		return err
 	}
 	u.writtenBack = len(u.postponed) == 0
-	if err := u.awaitWorkloads(ctx, readiness.WithItsLayer); err != nil {
+	errWait := u.awaitWorkloads(ctx, readiness.WithItsLayer)
+	// Even after a cancellation: with the holds gone, the next change of a template would leave a split route with no pods.
+	if err := cmp.Or(errWait, eachSplit(ctx, writes, u.Journal, u.router.End)); err != nil {
 		return err
 	}
 	if err := u.restorePostponed(ctx); err != nil {
-		return err
-	}
-	if err := u.eachSplit(ctx, writes, u.router.End); err != nil {
 		return err
 	}
 	u.settleHooks(ctx)
@@ -175,10 +169,6 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 	u.runHooks(ctx, manifest.PostRollback)
 	err := u.awaitWorkloads(ctx, readiness.AfterHooks)
 	return cmp.Or(err, context.Cause(ctx))
-}
-
-func (u *rollback) eachSplit(ctx, writes context.Context, do func(ctx, writes context.Context, s plan.Split) error) error {
-	return cluster.Each(writes, u.Journal.Splits, func(_ int, s plan.Split) error { return do(ctx, writes, s) })
 }
 
 // awaitWorkloads waits for the workloads that get ready at a moment. If they do not, that is a shortfall.
