@@ -71,7 +71,7 @@ func (c *Client) ExplainDenial(ctx context.Context, err error, rights []Right) e
 // NoAccess is the cause for permissions that are missing.
 func NoAccess(lacks []Lack) *report.Cause {
 	return report.Errorf(report.NoAccess, "these permissions are missing:\n%s", DescribeLacks(lacks, "\n")).
-		Try("grant them; the built-in edit role has all that a chart within one namespace needs")
+		Try("grant them; the built-in edit role has all that a chart within one namespace needs, but for custom resources")
 }
 
 // DescribeLacks lists the missing verbs for each resource in each namespace.

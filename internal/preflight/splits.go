@@ -24,7 +24,7 @@ func (c Checker) checkSplits(ctx context.Context, checked Checked) error {
 	if workloads == nil {
 		return nil
 	}
-	policies := c.policies(ctx, checked.Plan, workloads)
+	policies := c.policies(ctx, checked, workloads)
 	return joinRefusals(ctx, lists.Map(workloads, func(w *plan.Workload) error {
 		if why := traffic.Obstacle(w, policies); why != "" {
 			return w.CannotSplit("%s", why)
@@ -34,13 +34,13 @@ func (c Checker) checkSplits(ctx context.Context, checked Checked) error {
 }
 
 // policies lists the objects that may be attached to the workloads' Services or routes: the release's, and those in the same namespaces.
-func (c Checker) policies(ctx context.Context, p *plan.Plan, workloads []*plan.Workload) (policies []*unstructured.Unstructured) {
-	for _, change := range p.Changes() {
+func (c Checker) policies(ctx context.Context, checked Checked, workloads []*plan.Workload) (policies []*unstructured.Unstructured) {
+	for _, change := range checked.Plan.Changes() {
 		if traffic.MayAttach(change.Key().GroupKind()) {
 			policies = append(policies, change.Unstructured)
 		}
 	}
-	if c.Cluster == nil {
+	if checked.input.Assumed {
 		return policies
 	}
 	var unread []string
@@ -60,18 +60,18 @@ func (c Checker) policies(ctx context.Context, p *plan.Plan, workloads []*plan.W
 	return lists.Unique(policies, manifest.KeyOf)
 }
 
-// trySplit has the server try a workload's copies and its routes.
+// trySplit has the server try a workload's copies and its routes. It leaves a missing permission to checkAccess.
 func (c Checker) trySplit(ctx context.Context, checked Checked, w *plan.Workload) error {
 	routes := lists.Filter(checked.Plan.Changes(), func(c plan.Change) bool { return slices.Contains(w.Split.Routes, c.Key()) })
 	if !slices.ContainsFunc(routes, func(route plan.Change) bool { return traffic.Leads(route.Unstructured, w) }) {
 		return w.CannotSplit("%s sends it no requests, by its weights and ports", routes[0].Key())
 	}
-	if c.Cluster == nil {
+	if checked.input.Assumed {
 		return nil
 	}
 	for _, service := range w.SplitServices() {
 		err := traffic.TryCopy(ctx, c.Cluster, service, w, manifest.Tag(c.Namespace, c.Release))
-		if (errtext.Denied(err) || errtext.OverQuota(err)) && !c.Assume.excuses(err) {
+		if (errtext.Denied(err) || errtext.OverQuota(err)) && !errtext.DeniedByRBAC(err) {
 			return w.CannotSplit("the cluster denies a copy of %s: %v", plan.ServiceKey(service), err)
 		}
 	}
@@ -97,8 +97,8 @@ func (c Checker) tryRoute(ctx context.Context, checked Checked, route plan.Chang
 	for _, w := range lists.Filter(checked.Plan.Workloads(), func(w *plan.Workload) bool { return w.Split != nil }) {
 		divided = traffic.Divided(divided, w)
 	}
-	if _, err := c.Helm.Try(ctx, route.Previous, divided, route.Live); release.Permanent(err) && !c.Assume.excuses(err) {
-		return fmt.Sprintf("the cluster rejects %s with the step's weights and rules: %v", route.Key(), err)
+	if _, err := c.Helm.Try(ctx, route.Previous, divided, route.Live); release.Permanent(err) && !errtext.DeniedByRBAC(err) {
+		return fmt.Sprintf("the cluster rejects %s with weights 100 times as large, and for traffic:0%% each rule once more: %v", route.Key(), err)
 	}
 	// A change to the route may be what mends it.
 	if route.Live != nil && equality.Semantic.DeepEqual(route.Live.Object["spec"], route.After.Object["spec"]) {

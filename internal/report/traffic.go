@@ -35,6 +35,11 @@ func (r Report) curlLines() []string {
 	if r.Pause == nil {
 		return nil
 	}
-	lines := lists.Map(lists.Filter(r.Pause.Workloads, Workload.split), func(w Workload) string { return w.Traffic.Curl })
-	return lists.Filter(lines, func(line string) bool { return line != "" })
+	reached := lists.Filter(r.Pause.Workloads, func(w Workload) bool { return w.split() && w.Traffic.Curl != "" })
+	return lists.Map(reached, func(w Workload) string {
+		if len(reached) > 1 {
+			return w.Traffic.Curl + " # " + w.Resource
+		}
+		return w.Traffic.Curl
+	})
 }

@@ -7,12 +7,14 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 	"github.com/progressive-helm/progressive-helm/internal/state"
+	"github.com/progressive-helm/progressive-helm/internal/traffic"
 )
 
 // observation is what one look at a release shows. The zero value is no release.
@@ -76,6 +78,9 @@ func (in *inspection) observeResource(ctx context.Context, i int, resource manif
 	}
 	o.Verdict = readiness.Glance(subject, o.policy, time.Now())
 	o.missing = subject.Object == nil || subject.Deleted
+	if live, is := subject.Object.(*unstructured.Unstructured); is && o.State == readiness.Ready && traffic.IsSplit(live, resource.Unstructured) {
+		o.Reason = "a traffic step has it lead to temporary Services, until the rollout ends"
+	}
 	switch {
 	case hold != nil && !o.missing:
 		o.Verdict = hold.Glance(readiness.NewFleet(subject), time.Now())

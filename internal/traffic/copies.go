@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"regexp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -71,9 +72,9 @@ func portsOf(service *corev1.Service) []int32 {
 	return lists.Map(service.Spec.Ports, func(p corev1.ServicePort) int32 { return p.Port })
 }
 
-// Divided returns a route as a workload's traffic steps will have it, at their most.
+// Divided returns a route as a workload's traffic steps will have it, with the most backends and the largest weights.
 func Divided(route *unstructured.Unstructured, w *plan.Workload) *unstructured.Unstructured {
-	d := planned(w, func(service manifest.Key, pods side) string { return copyKey(service, pods).Name })
+	d := planned(w, whole, func(service manifest.Key, pods side) string { return copyKey(service, pods).Name })
 	if w.Split.Header {
 		d.revision = "1"
 	}
@@ -89,14 +90,21 @@ func Leads(route *unstructured.Unstructured, w *plan.Workload) bool {
 // two revisions, so these must differ from any chart's for `helm rollback` to end a split. They name each Service
 // twice, and no copy, and so do no harm if `helm rollback` deploys the pending revision itself.
 func Pending(route *unstructured.Unstructured, w *plan.Workload) *unstructured.Unstructured {
-	return planned(w, func(service manifest.Key, _ side) string { return service.Name }).divide(route)
+	return planned(w, whole/2, func(service manifest.Key, _ side) string { return service.Name }).divide(route)
 }
 
-func planned(w *plan.Workload, name func(manifest.Key, side) string) division {
-	d := division{copies: map[manifest.Key]pair{}, percent: whole / 2}
+func planned(w *plan.Workload, percent int, name func(manifest.Key, side) string) division {
+	d := division{copies: map[manifest.Key]pair{}, percent: percent}
 	for _, service := range w.SplitServices() {
 		key := plan.ServiceKey(service)
 		d.copies[key] = pair{old: name(key, oldPods), new: name(key, newPods), ports: portsOf(service)}
 	}
 	return d
+}
+
+// IsSplit reports whether a live route leads to copies of the Services that its resource names.
+func IsSplit(live, resource *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(manifest.Routes(resource), func(own manifest.Route) bool {
+		return slices.ContainsFunc(manifest.Routes(live), func(r manifest.Route) bool { return r.Service == copyKey(own.Service, oldPods) })
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"net"
 	"net/url"
 	"slices"
@@ -60,36 +61,44 @@ func (d division) curlLine(route *unstructured.Unstructured, parent parentRef, g
 	address, match := addressOf(attachmentOf(route).Spec.Hostnames, parent, g), d.simplestMatch(route)
 	words := []string{"curl", "-H", quoted(Header + ": " + revision)}
 	for _, header := range parts(match, "headers") {
-		words = append(words, "-H", quoted(text(header, "name")+": "+text(header, "value")))
+		words = append(words, "-H", quoted(text(header, "name")+": "+example(header, "VALUE")))
 	}
 	if method := text(match, "method"); method != "" && method != "GET" {
 		words = append(words, "-X", quoted(method))
 	}
 	query := url.Values{}
 	for _, parameter := range parts(match, "queryParams") {
-		query.Add(text(parameter, "name"), text(parameter, "value"))
+		query.Add(text(parameter, "name"), example(parameter, "VALUE"))
 	}
 	path, _ := match["path"].(part)
-	address.Path, address.RawQuery = cmp.Or(text(path, "value"), "/"), query.Encode()
+	address.Path, address.RawQuery = cmp.Or(example(path, "/PATH"), "/"), query.Encode()
 	return strings.Join(append(words, quoted(address.String())), " ")
 }
 
-func (d division) simplestMatch(route *unstructured.Unstructured) part {
+// example returns the value that a part of a match asks for, or a placeholder for a regular expression.
+func example(condition part, placeholder string) string {
+	if text(condition, "type") == regularExpression {
+		return placeholder
+	}
+	return text(condition, "value")
+}
+
+const regularExpression = "RegularExpression"
+
+// simplestMatch avoids regular expressions, and then the rules with other backends, whose header may be another workload's.
+func (d division) simplestMatch(route *unstructured.Unstructured) (simplest part) {
+	least := math.MaxInt
 	spec, _ := route.Object["spec"].(part)
-	matches := lists.FlatMap(parts(spec, "rules"), func(rule part) []part {
-		if _, divided := d.joined(route, parts(rule, "backendRefs")); !divided || asksForHeader(rule) {
-			return nil
+	for _, rule := range parts(spec, "rules") {
+		backends, divided := d.joined(route, parts(rule, "backendRefs"))
+		for _, match := range parts(rule, "matches") {
+			effort := 1000*strings.Count(fmt.Sprint(match), regularExpression) + 10*len(backends) + len(match)
+			if divided && !asksForHeader(rule) && effort < least {
+				simplest, least = match, effort
+			}
 		}
-		return parts(rule, "matches")
-	})
-	if matches == nil {
-		return nil
 	}
-	// No request can be made from a regular expression.
-	effort := func(match part) int {
-		return 100*strings.Count(fmt.Sprint(match), "RegularExpression") + len(match)
-	}
-	return slices.MinFunc(matches, func(a, b part) int { return effort(a) - effort(b) })
+	return simplest
 }
 
 // addressOf guesses at HTTPS for a Gateway that is not known. HOST stands for a name that only the user knows.

@@ -26,6 +26,7 @@ func TestCurlLine(t *testing.T) {
 		"a wildcard":                     {hostnames: `"*.example.com"`, want: "'https://HOST.example.com/'"},
 		"no host at all":                 {want: "'https://HOST/'"},
 		"the simplest match":             {matches: `{path: {type: RegularExpression, value: "/a.*"}}, {path: {value: /b}, method: PUT}, {path: {value: /c}}`, want: "'https://HOST/c'"},
+		"a regular expression":           {matches: `{path: {type: RegularExpression, value: "/a.*"}}`, want: "'https://HOST/PATH'"},
 		"all that a match asks for": {
 			matches: `{path: {value: /b}, method: PUT, headers: [{name: who, value: "it's $(me)"}], queryParams: [{name: q, value: a b}]}`,
 			want:    `-H 'who: it'\''s $(me)' -X 'PUT' 'https://HOST/b?q=a+b'`,

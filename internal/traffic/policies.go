@@ -76,7 +76,10 @@ func Obstacle(w *plan.Workload, policies []*unstructured.Unstructured) string {
 		host, _ := manifest.SpecField(policy, "host").(string)
 		for _, service := range w.SplitServices() {
 			byHost := slices.Contains(plan.Hostnames(service, key.Namespace), host) || strings.HasPrefix(host, service.Name+"."+service.Namespace+".svc.")
-			if byHost || slices.ContainsFunc(targets, func(t target) bool { return t.picks(service) }) {
+			switch attached := byHost || slices.ContainsFunc(targets, func(t target) bool { return t.picks(service) }); {
+			case attached && key.Kind == referenceGrant:
+				return fmt.Sprintf("%s grants only %s by name, and not its temporary copies; a grant with no name covers those", key, plan.ServiceKey(service))
+			case attached:
 				return fmt.Sprintf("%s is attached to %s, and would not apply to that Service's temporary copies", key, plan.ServiceKey(service))
 			}
 		}

@@ -30,11 +30,14 @@ func TestATrafficStepThatCannotWorkIsRefused(t *testing.T) {
 		},
 		"a policy that the release brings": {chart: routed("v2", File("templates/policy.yaml", policy)), says: "RetryPolicy/thrice is attached to Service/web"},
 		"no room for the header's rules": {
-			chart: App("v2", route(slices.Repeat([]string{"web"}, 9)...)), says: "the cluster rejects HTTPRoute/shop with the step's weights and rules",
+			chart: App("v2", route(slices.Repeat([]string{"web"}, 9)...)), says: "the cluster rejects HTTPRoute/shop with weights 100 times as large, and for traffic:0% each rule once more",
 		},
 		"no room for those of two workloads": {
 			chart:   App("v2", route(slices.Repeat([]string{"web", "api"}, 5)...), Deployment("api", "v2"), Service("api")),
 			prepare: func(s *shop) { s.Deploy(routed("v1", Deployment("api", "v1"), Service("api"))).Succeeds() }, says: "the cluster rejects HTTPRoute/shop",
+		},
+		"a weight that cannot be divided": {
+			chart: App("v2", route().With(`spec: {rules: [{backendRefs: [{name: web, port: 80, weight: 10001}]}]}`)), says: "the cluster rejects HTTPRoute/shop",
 		},
 		"a weight of 0": {
 			chart: App("v2", route().With(`spec: {rules: [{backendRefs: [{name: web, port: 80, weight: 0}]}]}`)), says: "HTTPRoute/shop sends it no requests",
@@ -81,4 +84,11 @@ func TestPoliciesThatMayNotBeListedAreAWarning(t *testing.T) {
 	s.Deny("retrypolicies", "list")
 
 	assert.Contains(t, s.Deploy(routed("v2"), "--steps", "traffic:5%").Succeeds().Warned(), "RetryPolicy could not be listed")
+}
+
+func TestAnOfflinePlanHasTheTrafficSteps(t *testing.T) {
+	r := New(t).Plan(routed("v2"), "--offline", "--steps", "traffic:5%,traffic:20%,traffic:50%").Ends(report.PlanMade)
+
+	assert.Equal(t, []string{"traffic:5% (1 pod)", "traffic:20%", "traffic:50% (2 pods)", "100%"}, r.Layers[0].Workloads[0].Steps)
+	assert.Contains(t, r.Warned(), "callers inside the cluster")
 }

@@ -126,13 +126,23 @@ func (d division) original(backend manifest.Key) (name string, isNew bool) {
 	return "", false
 }
 
-// divides reports whether a route leads to any of the copies.
-func (d division) divides(route *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(manifest.Routes(route), func(r manifest.Route) bool {
-		name, _ := d.original(r.Service)
-		return name != ""
-	})
+// servicePort is where a route sends some requests.
+type servicePort struct {
+	service manifest.Key
+	port    int32
 }
+
+// copiesIn lists the ports of the copies that a route leads to.
+func (d division) copiesIn(route *unstructured.Unstructured) (found []servicePort) {
+	for _, r := range manifest.Routes(route) {
+		if name, _ := d.original(r.Service); name != "" {
+			found = append(found, servicePort{r.Service, r.Port.Number})
+		}
+	}
+	return found
+}
+
+func (d division) divides(route *unstructured.Unstructured) bool { return d.copiesIn(route) != nil }
 
 func asksForHeader(rule part) bool {
 	headers := lists.FlatMap(parts(rule, "matches"), func(match part) []part { return parts(match, "headers") })

@@ -88,7 +88,7 @@ func (s *Shift) Aim(ctx context.Context, percent int) error {
 	case len(lists.Unique(old, s.hashOf)) > 1:
 		why = "an earlier rollout has left old pods of several templates, and a Service can select only one"
 	case routes == nil:
-		why = s.split.routeNames() + " does not lead to it until a later layer"
+		why = "its routes lead to it only from a later layer on"
 	default:
 		names := lists.Map(routes, func(route *unstructured.Unstructured) string { return manifest.KeyOf(route).String() })
 		return s.begin(ctx, Standing{Workload: s.split.Workload, Old: s.hashOf(old[0]), Traffic: report.Traffic{Routes: names}})
@@ -105,7 +105,7 @@ func (s *Shift) begin(ctx context.Context, at Standing) error {
 	if err := s.await(ctx); err != nil {
 		return err
 	}
-	s.split.Report.Good("%s leads only to the old pods of %s", report.Some(at.Routes), at.Workload)
+	s.split.Report.Good("requests through %s go only to the old pods of %s", report.Some(at.Routes), at.Workload)
 	return nil
 }
 
@@ -119,7 +119,7 @@ func (s *Shift) Give(ctx context.Context) error {
 	if err := s.await(ctx); err != nil {
 		return err
 	}
-	s.split.Report.Good("%s sends %d%% of its requests for %s to the new pods", report.Some(at.Routes), s.written.percent, at.Workload)
+	s.split.Report.Good("%d%% of the requests for %s through %s go to the new pods", s.written.percent, at.Workload, report.Some(at.Routes))
 	if s.revision != "" && at.Curl == "" {
 		at.Curl = s.split.curl(ctx, s.revision)
 		s.split.Report.Info("to try the new pods: %s", at.Curl)

@@ -48,6 +48,19 @@ func (r *Router) Apply(ctx context.Context, previous, next *unstructured.Unstruc
 	return r.driver.Release.Apply(ctx, previous, next)
 }
 
+// WouldExpose reports whether writing a route over the live one would take some requests out of a split, as it names another Service or port.
+func (r *Router) WouldExpose(live, next *unstructured.Unstructured) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, d := range r.divisions {
+		kept := d.copiesIn(d.divide(next))
+		if slices.ContainsFunc(d.copiesIn(live), func(p servicePort) bool { return !slices.Contains(kept, p) }) {
+			return true
+		}
+	}
+	return false
+}
+
 // split does the I/O for one workload's routes.
 type split struct {
 	plan.Split
@@ -219,13 +232,13 @@ func (s *split) removeCopies(ctx context.Context, settle func(context.Context) e
 	if err := settle(ctx); err != nil {
 		return err
 	}
-	s.Report.Info("%s has the chart's backends again", s.routeNames())
-	return lists.Each(copies, func(key manifest.Key) error {
+	for _, key := range copies {
 		if err := s.Cluster.Delete(ctx, key); err != nil {
 			return fmt.Errorf("deleting %s: %w", key, err)
 		}
-		return s.Cluster.AwaitGone(ctx, s.Timeout, key)
-	})
+	}
+	s.Report.Info("requests through %s go to the chart's Services again, and their temporary copies are deleted", s.routeNames())
+	return s.Cluster.AwaitGone(ctx, s.Timeout, copies...)
 }
 
 // endpoints returns how many ready pods the copies for one side lead to, at the least.

@@ -31,7 +31,9 @@ func TestEachKindOfWorkloadGetsItsShare(t *testing.T) {
 			const curl = "curl -H 'X-Progressive-Helm-Revision: 2' 'https://shop.example.com/web'"
 			assert.Equal(t, &report.Traffic{Routes: []string{"HTTPRoute/shop"}, Curl: curl}, r.Pause.Workloads[0].Traffic)
 			assert.Contains(t, report.Markdown(r.Report), "```sh\n"+curl+"\n```")
-			assert.Contains(t, s.Run("status").Ends(report.Paused, report.NotReady).Output, "Try the new pods: "+curl)
+			status := s.Run("status").Ends(report.Paused, report.NotReady).Output
+			assert.Contains(t, status, "Try the new pods: "+curl)
+			assert.Contains(t, status, "ready: a traffic step has it lead to temporary Services")
 
 			s.Run("promote").Ends(report.Paused)
 			assert.Equal(t, shares{"v1": 100, "v2": 5}, s.most("/web"))
@@ -325,7 +327,7 @@ func TestAPausedDaemonSetReplacesALostNewPodWithANewOne(t *testing.T) {
 
 func TestAChecksPortIsStillKnownByItsRouteAtAPause(t *testing.T) {
 	chart := func(image string) Chart {
-		return Chart{Deployment("web", image), Service("web").With(`spec: {ports: [{port: 80, targetPort: 7000}, {port: 81, targetPort: 8080}]}`), route("web")}
+		return Chart{Deployment("web", image), Service("web").With(`spec: {ports: [{port: 8080, targetPort: 8080}, {port: 80, targetPort: 7000}]}`), route("web")}
 	}
 	s := open(t, chart("v1")...)
 	s.Deploy(chart("v2"), "--steps", "traffic:5%,pause", "--check", "/web").Ends(report.Paused)
@@ -381,4 +383,22 @@ func TestEachSwitchGetsTheRoutesDrain(t *testing.T) {
 	mu.Lock()
 	defer mu.Unlock()
 	assert.GreaterOrEqual(t, checked, 6)
+}
+
+func TestARollbackKeepsUsersOffTheFailedPodsWhateverTheRouteNamed(t *testing.T) {
+	for name, next := range map[string]Chart{
+		"another port":    {Service("web").With(`spec: {ports: [{port: 81, targetPort: 8080}]}`), route().With(`spec: {rules: [{matches: [{path: {value: /web}}], backendRefs: [{name: web, port: 81}]}]}`)},
+		"another Service": {Service("web").With(`metadata: {name: front}`), route().With(`spec: {rules: [{matches: [{path: {value: /web}}], backendRefs: [{name: front, port: 80}]}]}`)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := open(t, routed("v1")...)
+			s.Deploy(append(next, Deployment("web", "v2")), "--steps", "traffic:0%,pause").Ends(report.Paused)
+			s.opened = len(s.History()) // a Service and its route cannot change their port at one moment, with Helm either
+
+			s.Run("abort").Ends(report.Aborted)
+
+			assert.Equal(t, shares{"v1": 100}, s.most("/web"))
+			s.isWhole("v1")
+		})
+	}
 }

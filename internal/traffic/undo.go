@@ -32,7 +32,7 @@ func (r *Router) Withdraw(ctx, writes context.Context, planned plan.Split) error
 	if err := s.point(writes, 0, ""); err != nil {
 		return err
 	}
-	s.Report.Info("%s leads only to the old pods of %s", s.routeNames(), s.Workload)
+	s.Report.Info("requests through %s go only to the old pods of %s", s.routeNames(), s.Workload)
 	_ = s.settleOrWarn(ctx) // a rollback that is cancelled still makes its writes
 	return nil
 }

@@ -125,7 +125,7 @@ func (u *rollback) restoreObject(ctx context.Context, failed, previous *unstruct
 		}
 	}
 	if key.Is(manifest.HTTPRoute) {
-		return u.router.Apply(ctx, failed, previous)
+		return u.restoreRoute(ctx, failed, previous, live)
 	}
 	if err := u.Helm.Apply(ctx, failed, previous); err != nil {
 		return err

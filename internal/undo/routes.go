@@ -3,7 +3,11 @@ package undo
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
+	"github.com/progressive-helm/progressive-helm/internal/lists"
+	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/state"
 	"github.com/progressive-helm/progressive-helm/internal/store"
@@ -23,6 +27,27 @@ func (u *rollback) withdrawUsers(ctx, writes context.Context) error {
 		return eachSplit(ctx, writes, u.Journal, u.router.GiveBack) // the old pods may be a failed revision's, and are then replaced too
 	}
 	return eachSplit(ctx, writes, u.Journal, u.router.Withdraw)
+}
+
+// restoreRoute keeps any split. Live is nil if the route is missing.
+func (u *rollback) restoreRoute(ctx context.Context, failed, previous, live *unstructured.Unstructured) error {
+	write := func(ctx context.Context) error { return u.router.Apply(ctx, failed, previous) }
+	if live == nil || !u.router.WouldExpose(live, previous) {
+		return write(ctx)
+	}
+	u.lateRoutes = append(u.lateRoutes, func(ctx context.Context) error {
+		return cluster.WriteError(ctx, manifest.Resource{Unstructured: previous}, write(ctx))
+	})
+	return nil
+}
+
+// endSplits follows the wait for the workloads, even if that was cancelled: with the holds gone, the
+// next change of a template would leave a split route with no pods.
+func (u *rollback) endSplits(ctx, writes context.Context) error {
+	if err := lists.Each(u.lateRoutes, func(write func(context.Context) error) error { return write(writes) }); err != nil {
+		return err
+	}
+	return eachSplit(ctx, writes, u.Journal, u.router.End)
 }
 
 func eachSplit(ctx, writes context.Context, j *state.Journal, do func(ctx, writes context.Context, s plan.Split) error) error {

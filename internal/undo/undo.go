@@ -64,6 +64,8 @@ type rollback struct {
 	// postponed lists the objects that one of the release's webhooks has kept from being written,
 	// and stopping the Jobs and temporary objects that have been deleted, and must go before the rollback ends.
 	postponed, stopping []manifest.Key
+	// lateRoutes has the writes of the routes that would send users to the failed pods, for as long as those are there.
+	lateRoutes []func(context.Context) error
 	// shortfall is why the base is not wholly back, where trying again would not help. The failed
 	// revision is ended all the same, to let a fix in.
 	shortfall *report.Cause
@@ -149,8 +151,7 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 	}
 	u.writtenBack = len(u.postponed) == 0
 	errWait := u.awaitWorkloads(ctx, readiness.WithItsLayer)
-	// Even after a cancellation: with the holds gone, the next change of a template would leave a split route with no pods.
-	if err := cmp.Or(errWait, eachSplit(ctx, writes, u.Journal, u.router.End)); err != nil {
+	if err := cmp.Or(errWait, u.endSplits(ctx, writes)); err != nil {
 		return err
 	}
 	if err := u.restorePostponed(ctx); err != nil {

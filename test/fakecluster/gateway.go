@@ -25,13 +25,15 @@ func Items(parent map[string]any, name string) (items []map[string]any) {
 	return items
 }
 
-// admitRoute gives each backend a weight, and keeps to the API's limit on rules.
+// admitRoute gives each backend a weight, and keeps to the API's limits on rules and weights.
 func admitRoute(route *unstructured.Unstructured) field.ErrorList {
-	const mostRules = 16
+	const mostRules, mostWeight = 16, 1_000_000
 	for _, rule := range Rules(route) {
 		for _, backend := range Items(rule, "backendRefs") {
 			if backend["weight"] == nil {
 				backend["weight"] = int64(1)
+			} else if weight, _ := backend["weight"].(int64); weight > mostWeight {
+				return field.ErrorList{field.Invalid(field.NewPath("weight"), weight, "is too large")}
 			}
 		}
 	}
