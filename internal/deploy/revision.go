@@ -64,6 +64,9 @@ func (c *command) begin(ctx context.Context, p preflight.Prepared) error {
 	if err := c.installCRDs(ctx, p.CRDs); err != nil {
 		return err
 	}
+	if err := remove.Splits(ctx, c.Store, p.Revision, p.Plan.Changes()); err != nil {
+		return err
+	}
 	if err := c.endLatest(ctx, p.Revision); err != nil {
 		return err
 	}
@@ -86,9 +89,6 @@ func (c *command) createNamespace(ctx context.Context) error {
 func (c *command) endLatest(ctx context.Context, next *release.Revision) error {
 	c.EndOvertaken(ctx, c.found)
 	latest := c.found.Latest
-	if err := remove.Splits(ctx, c.Store, next); err != nil {
-		return err
-	}
 	if c.action != state.TakeOver {
 		remove.DeferredOfDeadRun(ctx, c.Store, latest, next.Resources)
 		return nil

@@ -16,11 +16,9 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
-	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/state"
 	"github.com/progressive-helm/progressive-helm/internal/store"
-	"github.com/progressive-helm/progressive-helm/internal/traffic"
 )
 
 // Why an object is left in place.
@@ -132,19 +130,6 @@ func Temporary(ctx context.Context, s *store.Store, revision *release.Revision) 
 	return deleted, nil
 }
 
-// Splits ends the splits that no journal tells of any more, as after `helm rollback`, or once someone has deleted a pending revision.
-func Splits(ctx context.Context, s *store.Store, revision *release.Revision) error {
-	splits, err := traffic.Find(ctx, s.Cluster, s.Tag(), revision.Objects())
-	if err == nil {
-		router := traffic.NewRouter(s.Rollouts())
-		err = cluster.Each(ctx, splits, func(_ int, split plan.Split) error { return router.End(ctx, ctx, split) })
-	}
-	if err != nil {
-		return fmt.Errorf("removing the Services of a traffic step: %w", err)
-	}
-	return nil
-}
-
 // Leftovers follows the end of a revision. It deletes the temporary objects and the journal, gives
 // Helm 4 its fields back, and supersedes the deployed revisions of the given history. It only warns, as
 // the next run tries again. It waits for a pod to stop only under a quota, where that pod could keep
@@ -154,7 +139,7 @@ func Leftovers(ctx context.Context, s *store.Store, ended *release.Revision, rep
 	errFields := s.Helm.ReturnFields(ctx, ended)
 	errRecords := s.Helm.Supersede(replaced)
 	errJournals := s.DeleteJournals(ctx)
-	errSplits := Splits(ctx, s, ended) // last, as it may take all the time that is left
+	errSplits := Splits(ctx, s, ended, nil) // last, as it may take all the time that is left
 	if err := errors.Join(errFields, errRecords, errJournals, errTemporary, errSplits); err != nil {
 		s.Report.Warn("cleaning up did not finish: %v", err)
 	}

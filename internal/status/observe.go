@@ -78,7 +78,8 @@ func (in *inspection) observeResource(ctx context.Context, i int, resource manif
 	}
 	o.Verdict = readiness.Glance(subject, o.policy, time.Now())
 	o.missing = subject.Object == nil || subject.Deleted
-	if live, is := subject.Object.(*unstructured.Unstructured); is && o.State == readiness.Ready && traffic.IsSplit(live, resource.Unstructured) {
+	live, _ := subject.Object.(*unstructured.Unstructured)
+	if _, isSplit := traffic.SplitOf(live, resource.Unstructured); isSplit && o.State == readiness.Ready {
 		o.Reason = "a traffic step has it lead to temporary Services, until the rollout ends"
 	}
 	switch {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"regexp"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -100,11 +99,4 @@ func planned(w *plan.Workload, percent int, name func(manifest.Key, side) string
 		d.copies[key] = pair{old: name(key, oldPods), new: name(key, newPods), ports: portsOf(service)}
 	}
 	return d
-}
-
-// IsSplit reports whether a live route leads to copies of the Services that its resource names.
-func IsSplit(live, resource *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(manifest.Routes(resource), func(own manifest.Route) bool {
-		return slices.ContainsFunc(manifest.Routes(live), func(r manifest.Route) bool { return r.Service == copyKey(own.Service, oldPods) })
-	})
 }

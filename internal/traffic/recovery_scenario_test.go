@@ -77,6 +77,17 @@ func TestTheNextDeployEndsASplitWhoseRevisionWasDeleted(t *testing.T) {
 	s.isWhole("v3")
 }
 
+func TestTheNextDeployMendsARouteWhoseCopiesHaveGoneWithTheirWorkload(t *testing.T) {
+	s := open(t, routed("v1")...)
+	s.Deploy(routed("v2"), "--steps", "traffic:5%,pause").Ends(report.Paused)
+	s.Delete("Secret", RecordName(2))
+	s.Delete("Deployment", "web")
+
+	s.Deploy(routed("v3")).Succeeds()
+
+	assert.Equal(t, s.found, s.routeSpec())
+}
+
 func TestThePendingRevisionNamesNoCopyAndYetHasOtherRules(t *testing.T) {
 	s := open(t, routed("v1")...)
 
