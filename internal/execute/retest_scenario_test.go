@@ -126,3 +126,13 @@ func TestATestOfAReleaseAtRestIsHelms(t *testing.T) {
 	s.DeployAndDieAt("patch Deployment/web", App("v2"), "--steps", "1", "--no-tests")
 	s.Run("test").IsRefused(report.InvalidInput)
 }
+
+func TestATestDuringAPauseHasItsOwnWarningsAndNotThePauses(t *testing.T) {
+	s := Installed(t, App("v1")...)
+	assert.Contains(t, s.Deploy(App("v2"), "--steps", "1,pause").Ends(report.Paused).Warned(), "while it is held")
+
+	warned := s.Run("test", "--skip-test", "absent").Ends(report.Tested).Warned()
+
+	assert.Contains(t, warned, `"absent" matches no test`)
+	assert.NotContains(t, warned, "while it is held")
+}
