@@ -40,20 +40,19 @@ func (s *split) copyKeys(pods side) []manifest.Key {
 
 func (s *split) routeNames() string { return report.Some(lists.Map(s.Routes, manifest.Key.String)) }
 
-// service returns nil for one that does not exist.
 func (s *split) service(ctx context.Context, key manifest.Key) (*corev1.Service, error) {
-	subject, err := s.Cluster.Look(ctx, key)
-	if service, exists := subject.Object.(*corev1.Service); exists && !subject.Deleted {
-		return service, err
-	}
-	return nil, err
+	return watched[corev1.Service](ctx, s.Cluster, key)
 }
 
-// route returns nil for one that does not exist.
 func (s *split) route(ctx context.Context, key manifest.Key) (*unstructured.Unstructured, error) {
-	subject, err := s.Cluster.Look(ctx, key)
-	if route, exists := subject.Object.(*unstructured.Unstructured); exists && !subject.Deleted {
-		return route, err
+	return watched[unstructured.Unstructured](ctx, s.Cluster, key)
+}
+
+// watched returns an object as the watches have it, or nil if it does not exist.
+func watched[T any](ctx context.Context, c *cluster.Client, key manifest.Key) (*T, error) {
+	subject, err := c.Look(ctx, key)
+	if object, exists := any(subject.Object).(*T); exists && !subject.Deleted {
+		return object, err
 	}
 	return nil, cluster.IgnoreAbsent(err)
 }

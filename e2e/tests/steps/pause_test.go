@@ -321,11 +321,11 @@ func editJournal(e *harness.Env, replacements ...string) string {
 func TestAPauseInANewerFormatIsRefused(t *testing.T) {
 	e := newFakeGradualEnv(t, "--set=replicas=2")
 	e.Deploy(0, charts.Gradual, charts.GoodV2, charts.PauseAtOnePod)
-	e.Contains(editJournal(e.Env, `{"format":2,`, `{"format":3,`), `{"format":3,`)
+	e.Contains(editJournal(e.Env, `{"format":2,`, `{"format":4,`), `{"format":4,`)
 	before := e.Objects(append(harness.SideKinds, harness.ChartKinds...)...)
 
 	for _, r := range []harness.Result{e.RunOnRelease(2, "promote"), e.Abort(2), e.Deploy(2, charts.Gradual, "--supersede")} {
-		e.Contains(r.Cause.Message, "stored in format 3, and this version reads up to format 2")
+		e.Contains(r.Cause.Message, "stored in format 4, and this version reads up to format 3")
 		e.Contains(r.Cause.Remedy, "or a newer one")
 	}
 	e.Equal(before, e.Objects(append(harness.SideKinds, harness.ChartKinds...)...))
