@@ -201,43 +201,41 @@ func (c *Client) UnderQuota(ctx context.Context, namespace string) bool {
 // InEndpoints reports whether a Service still sends new connections to any of some pods of a namespace.
 func (c *Client) InEndpoints(ctx context.Context, namespace string, pods []*corev1.Pod) (bool, error) {
 	uids := lists.Map(pods, (*corev1.Pod).GetUID)
-	return c.anyEndpointSlice(ctx, namespace, func(s *discoveryv1.EndpointSlice) bool {
+	found, err := c.endpoints(ctx, namespace, func(s *discoveryv1.EndpointSlice) bool {
 		return slices.ContainsFunc(s.Endpoints, func(e discoveryv1.Endpoint) bool {
 			return takesConnections(e) && slices.Contains(uids, e.TargetRef.UID)
 		})
 	})
+	return len(found) > 0, err
 }
 
 // HasEndpoint reports whether a Service has been given an endpoint.
 func (c *Client) HasEndpoint(ctx context.Context, service manifest.Key) (bool, error) {
-	return c.anyEndpointSlice(ctx, service.Namespace, func(s *discoveryv1.EndpointSlice) bool {
-		return s.Labels[discoveryv1.LabelServiceName] == service.Name && len(s.Endpoints) > 0
-	})
+	found, err := c.endpointsOf(ctx, service)
+	return len(found) > 0, err
 }
 
 // ReadyEndpoints counts the ready pods that a Service leads to.
 func (c *Client) ReadyEndpoints(ctx context.Context, service manifest.Key) (int, error) {
-	pods := map[types.UID]bool{} // each address family has slices of its own
-	_, err := c.anyEndpointSlice(ctx, service.Namespace, func(s *discoveryv1.EndpointSlice) bool {
-		for _, e := range s.Endpoints {
-			if s.Labels[discoveryv1.LabelServiceName] == service.Name && takesConnections(e) {
-				pods[e.TargetRef.UID] = true
-			}
-		}
-		return false
-	})
-	return len(pods), err
+	found, err := c.endpointsOf(ctx, service)
+	// A pod has an endpoint for each address family.
+	return len(lists.Unique(lists.Filter(found, takesConnections), func(e discoveryv1.Endpoint) types.UID { return e.TargetRef.UID })), err
 }
 
 func takesConnections(e discoveryv1.Endpoint) bool {
 	return e.TargetRef != nil && (e.Conditions.Ready == nil || *e.Conditions.Ready)
 }
 
-func (c *Client) anyEndpointSlice(ctx context.Context, namespace string, test func(*discoveryv1.EndpointSlice) bool) (bool, error) {
+func (c *Client) endpointsOf(ctx context.Context, service manifest.Key) ([]discoveryv1.Endpoint, error) {
+	return c.endpoints(ctx, service.Namespace, func(s *discoveryv1.EndpointSlice) bool { return s.Labels[discoveryv1.LabelServiceName] == service.Name })
+}
+
+// endpoints returns those of a namespace's EndpointSlices that pass a test.
+func (c *Client) endpoints(ctx context.Context, namespace string, test func(*discoveryv1.EndpointSlice) bool) ([]discoveryv1.Endpoint, error) {
 	objects, err := c.watch(ctx, scope{kind: manifest.EndpointSlice, namespace: namespace})
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	found, err := where(objects, test)
-	return len(found) > 0, err
+	return lists.FlatMap(found, func(s *discoveryv1.EndpointSlice) []discoveryv1.Endpoint { return s.Endpoints }), err
 }

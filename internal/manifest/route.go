@@ -44,6 +44,11 @@ func Routes(o *unstructured.Unstructured) []Route {
 	return routes
 }
 
+// RoutedServices lists the Services that an object's routes lead to.
+func RoutedServices(o *unstructured.Unstructured) []Key {
+	return lists.Map(Routes(o), func(r Route) Key { return r.Service })
+}
+
 // literalPath leaves out regular expressions, globs, and the segments "." and "..".
 var literalPath = regexp.MustCompile(`^(/\.?[\w~@-][\w.~@-]*)+/?$`)
 

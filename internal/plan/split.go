@@ -85,7 +85,7 @@ func (w *Workload) planSplit(in Input, around relatedObjects) (err error) {
 		return slices.Contains(w.Switches, ServiceKey(s)) || matches(s, w.Fleet.Workload) && w.OldPorts(s) != nil
 	}), ServiceKey)
 	for _, route := range lists.Filter(slices.Concat(Resources(in.Changes), in.Dropped), func(r manifest.Resource) bool { return r.Key().Is(manifest.HTTPRoute) }) {
-		backends := lists.Map(manifest.Routes(route.Unstructured), func(r manifest.Route) manifest.Key { return r.Service })
+		backends := manifest.RoutedServices(route.Unstructured)
 		if !slices.ContainsFunc(own, func(service manifest.Key) bool { return slices.Contains(backends, service) }) {
 			continue
 		}

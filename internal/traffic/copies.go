@@ -93,7 +93,7 @@ func Pending(route *unstructured.Unstructured, w *plan.Workload) *unstructured.U
 }
 
 func planned(w *plan.Workload, percent int, name func(manifest.Key, side) string) division {
-	d := division{copies: map[manifest.Key]pair{}, percent: percent}
+	d := division{copies: map[manifest.Key]pair{}, weighting: weighting{percent: percent}}
 	for _, service := range w.SplitServices() {
 		key := plan.ServiceKey(service)
 		d.copies[key] = pair{old: name(key, oldPods), new: name(key, newPods), ports: portsOf(service)}

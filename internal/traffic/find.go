@@ -54,7 +54,7 @@ func findRoutes(ctx context.Context, c *cluster.Client, s *plan.Split, keys []ma
 	return lists.Each(lists.Unique(places, func(key manifest.Key) string { return key.Namespace }), func(place manifest.Key) error {
 		routes, err := c.List(ctx, manifest.HTTPRoute, place.Namespace, manifest.ManagedByLabel+"=Helm")
 		for _, route := range routes {
-			if slices.ContainsFunc(manifest.Routes(route), func(r manifest.Route) bool { return backends[r.Service] }) {
+			if slices.ContainsFunc(manifest.RoutedServices(route), func(service manifest.Key) bool { return backends[service] }) {
 				s.Routes = append(s.Routes, manifest.KeyOf(route))
 			}
 		}
@@ -67,10 +67,10 @@ func SplitOf(live, resource *unstructured.Unstructured) (s plan.Split, isSplit b
 	if live == nil {
 		return s, false
 	}
-	backends := lists.Map(manifest.Routes(live), func(r manifest.Route) manifest.Key { return r.Service })
-	for _, own := range manifest.Routes(resource) {
-		if slices.Contains(backends, copyKey(own.Service, oldPods)) && !slices.Contains(s.Services, own.Service) {
-			s.Routes, s.Services = []manifest.Key{manifest.KeyOf(live)}, append(s.Services, own.Service)
+	backends := manifest.RoutedServices(live)
+	for _, own := range manifest.RoutedServices(resource) {
+		if slices.Contains(backends, copyKey(own, oldPods)) && !slices.Contains(s.Services, own) {
+			s.Routes, s.Services = []manifest.Key{manifest.KeyOf(live)}, append(s.Services, own)
 		}
 	}
 	return s, s.Routes != nil

@@ -32,7 +32,12 @@ type pair struct {
 type division struct {
 	// copies has a pair for each of the workload's Services.
 	copies map[manifest.Key]pair
-	// percent is the new pods' share. Revision is the Header's value, or "" for no such rule.
+	weighting
+}
+
+// weighting is what routes send to the new pods. The zero value is nothing.
+type weighting struct {
+	// percent is their share. Revision is the Header's value, or "" for no such rule.
 	percent  int
 	revision string
 }

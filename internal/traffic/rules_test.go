@@ -29,7 +29,7 @@ func withTheRules(t require.TestingT, rules string) *unstructured.Unstructured {
 
 func divisionOf(service string, percent int, revision string) division {
 	copies := pair{old: service + "-old", new: service + "-new", ports: []int32{80, 81}}
-	return division{copies: map[manifest.Key]pair{manifest.NewKey(manifest.Service, "prod", service): copies}, percent: percent, revision: revision}
+	return division{copies: map[manifest.Key]pair{manifest.NewKey(manifest.Service, "prod", service): copies}, weighting: weighting{percent, revision}}
 }
 
 func TestDivide(t *testing.T) {

@@ -42,12 +42,6 @@ type Shift struct {
 	written *weighting
 }
 
-// weighting is what the routes send to the new pods: a share of all requests, and perhaps those with the Header.
-type weighting struct {
-	percent  int
-	byHeader bool
-}
-
 // Shift prepares the traffic steps of a workload that has some, and writes nothing.
 func (r *Router) Shift(workload *rollout.Rollout, revision int) *Shift {
 	s := &Shift{split: r.split(*workload.Split), rollout: workload}
@@ -171,7 +165,10 @@ func (s *Shift) check(ctx context.Context, _ readiness.Clock) (readiness.Verdict
 		return v, writes, err
 	}
 	_, spare := s.rollout.Budget(f.Desired())
-	want := weighting{percentNow(at.Given, s.target, oldReady, newReady, f.Desired()-spare), s.revision != "" && newReady > 0}
+	want := weighting{percent: percentNow(at.Given, s.target, oldReady, newReady, f.Desired()-spare)}
+	if newReady > 0 {
+		want.revision = s.revision
+	}
 	if s.written == nil || *s.written != want {
 		return readiness.Verdict{Reason: "its weights are being changed"}, []rollout.Write{rollout.Do(func(ctx context.Context) error { return s.write(ctx, want) })}, nil
 	}
@@ -200,11 +197,7 @@ func (s *Shift) write(ctx context.Context, want weighting) error {
 		at.Given = max(at.Given, want.percent)
 	}
 	at.Percent = max(at.Given, want.percent)
-	revision := ""
-	if want.byHeader {
-		revision = s.revision
-	}
-	if err := s.split.point(ctx, want.percent, revision); err != nil {
+	if err := s.split.point(ctx, want); err != nil {
 		return err
 	}
 	s.written = &want

@@ -86,14 +86,13 @@ func (s *split) routesWhere(ctx context.Context, test func(*unstructured.Unstruc
 	return found, nil
 }
 
-// point sends a share of the routes' requests to the new pods' copies, and the rest to the old pods'. Unless the
-// revision is "", the requests that ask for it go to the new pods too.
-func (s *split) point(ctx context.Context, percent int, revision string) error {
+// point sends some of the routes' requests to the new pods' copies, and the rest to the old pods'.
+func (s *split) point(ctx context.Context, toNew weighting) error {
 	d, err := s.division(ctx)
 	if err != nil {
 		return err
 	}
-	d.percent, d.revision = percent, revision
+	d.weighting = toNew
 	s.router.mu.Lock()
 	defer s.router.mu.Unlock()
 	s.router.divisions[s.Workload] = d

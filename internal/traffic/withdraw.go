@@ -22,7 +22,7 @@ func (r *Router) Withdraw(ctx, writes context.Context, planned plan.Split) error
 	if old, _ := s.endpoints(writes, oldPods); err != nil || old == 0 || 2*old < f.Desired() {
 		return r.GiveBack(ctx, writes, planned)
 	}
-	if err := s.point(writes, 0, ""); err != nil {
+	if err := s.point(writes, weighting{}); err != nil {
 		return err
 	}
 	s.Report.Info("requests through %s go only to the old pods of %s", s.routeNames(), s.Workload)
