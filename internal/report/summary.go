@@ -1,10 +1,6 @@
 package report
 
-import (
-	"fmt"
-	"strings"
-	"time"
-)
+import "fmt"
 
 // summarize gives the verdict in one sentence.
 func summarize(r Report) string { return verdict(r) + r.Caveats() }
@@ -141,93 +137,4 @@ func undone(u *Undo) string {
 		return "removed in " + u.Took()
 	}
 	return fmt.Sprintf("rolled back to revision %d in %s", u.To, u.Took())
-}
-
-// tally says what a rollout has passed so far.
-func tally(r Report) string {
-	passed := map[string]bool{}
-	for _, g := range r.Gates {
-		if g.Result == Pass {
-			passed[g.Name] = true
-		}
-	}
-	text := testTally(r.Tests) + requestTally(r.Requests, Comparison) + requestTally(r.Requests, Check)
-	if len(passed) == 0 {
-		return text
-	}
-	return fmt.Sprintf("%s; %s passed", text, Count(len(passed), "gate"))
-}
-
-func testTally(tests []Test) string {
-	runs, old := map[Result]int{}, 0
-	for _, t := range tests {
-		runs[t.Result]++
-		if t.OldConfig != nil && (t.Result == Pass || t.Result == Flaky) {
-			old++
-		}
-	}
-	if runs[Pass]+runs[Flaky] == 0 {
-		return "no test ran"
-	}
-	tally := Count(runs[Pass]+runs[Flaky], "test run") + " passed"
-	if runs[Flaky] > 0 {
-		tally += fmt.Sprintf(", %d only on a retry", runs[Flaky])
-	}
-	if old > 0 {
-		tally += fmt.Sprintf(", %d with the old configuration", old)
-	}
-	return tally
-}
-
-// Took gives the span's length as people say it.
-func (s Span) Took() string {
-	switch {
-	case s.Seconds < 10:
-		return fmt.Sprintf("%.1f s", s.Seconds)
-	case s.Seconds < 120:
-		return fmt.Sprintf("%.0f s", s.Seconds)
-	case s.Seconds >= 2*3600:
-		return fmt.Sprintf("%d h %d min", int(s.Seconds)/3600, int(s.Seconds)/60%60)
-	default:
-		d := time.Duration(s.Seconds) * time.Second
-		return fmt.Sprintf("%d min %d s", int(d.Minutes()), int(d.Seconds())%60)
-	}
-}
-
-// Count puts a number before a regular noun: "1 pod", "2 pods".
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// Against says what the test's requests reached.
-func (t Test) Against() string {
-	if t.OldConfig != nil && t.Result != Skip {
-		return fmt.Sprintf("%s, with the old configuration in %s", t.reached(), Some(t.OldConfig))
-	}
-	return t.reached()
-}
-
-func (t Test) reached() string {
-	switch {
-	case t.Result == Skip:
-		return "nothing"
-	case t.Reach == Steered:
-		return strings.Join(t.Targets, ", ")
-	case t.Reach == Shared:
-		return "the whole release"
-	default:
-		return "pods that may be old or new"
-	}
-}
-
-// Some lists names, and only counts those after the tenth.
-func Some(names []string) string {
-	const most = 10
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
 }
