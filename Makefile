@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := build
-.PHONY: build demo bench test unit fuzz e2e chaos downloads lint generate need-go
+.PHONY: build shell demo bench test unit fuzz e2e chaos downloads lint generate need-go
 
 # Extra flags for the end-to-end tests, such as E2E_FLAGS='-run Hook -v'.
 E2E_FLAGS ?=
@@ -24,6 +24,10 @@ E2E = hack/cluster run --all-images hack/e2e
 
 build: need-go
 	hack/build bin
+
+# The status of the user's last command is no failure of make.
+shell: build
+	PATH="$(CURDIR)/bin:$$PATH" hack/cluster run sh -c 'hack/shell || true'
 
 demo: build
 	$(AS_SHIPPED) hack/cluster run go run ./e2e/demo
