@@ -1,7 +1,7 @@
 //go:build e2e
 
 // Package harness is what the end-to-end tests in e2e/tests share. They run the built program against
-// a real cluster, and judge it by what the cluster shows. docs/testing.md says how to run them.
+// a real cluster, and judge it by what the cluster shows. CONTRIBUTING.md says how to run them.
 //
 // A test begins with [NewEnv], which gives it a namespace of its own:
 //

@@ -140,7 +140,7 @@ func TestEveryFlagHasAnInput(t *testing.T) {
 }
 
 func TestTheReferenceHasJustTheOwnInputsAndTheOutputs(t *testing.T) {
-	reference := read(t, "../../docs/reference.md")
+	reference := read(t, "../../docs/reference/action.md")
 	listed := func(heading string) (names []string) {
 		_, section, _ := strings.Cut(reference, "## "+heading+"\n")
 		section, _, _ = strings.Cut(section, "\n## ")
@@ -156,6 +156,6 @@ func TestTheReferenceHasJustTheOwnInputsAndTheOutputs(t *testing.T) {
 	for _, o := range outputs {
 		outputNames = append(outputNames, o.name)
 	}
-	assert.ElementsMatch(t, inputNames, listed("The action's inputs"))
-	assert.ElementsMatch(t, outputNames, listed("The action's outputs"))
+	assert.ElementsMatch(t, inputNames, listed("Inputs"))
+	assert.ElementsMatch(t, outputNames, listed("Outputs"))
 }

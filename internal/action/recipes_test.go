@@ -58,7 +58,7 @@ func understood(t *testing.T, args []string) {
 func TestEveryWorkflowInTheProjectUsesTheActionRightly(t *testing.T) {
 	paths, _ := filepath.Glob("../../docs/recipes/github-*.yml")
 	var steps []workflowStep
-	for _, path := range append(paths, "../../.github/workflows/ci.yml", "../../docs/action.md", "../../docs/logins.md", "../../README.md") {
+	for _, path := range append(paths, "../../.github/workflows/ci.yml", "../../docs/reference/action.md", "../../docs/how-to/log-in.md", "../../README.md") {
 		require.NotEmpty(t, stepsIn(t, path), path)
 		steps = append(steps, stepsIn(t, path)...)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/test/manual"
 )
 
 const chart = "../../examples/web"
@@ -114,9 +115,8 @@ func TestPlanOfflineNeedsNoClusterAndIsTheSameEachTime(t *testing.T) {
 	args := []string{"plan", "shop", "../../examples/shop", "--offline"}
 	code, text, _ := run(t, args...)
 	assert.Zero(t, code)
-	manual, err := os.ReadFile("../../docs/plan.md")
-	require.NoError(t, err)
-	for part := range strings.SplitSeq(regexp.MustCompile("(?s)--offline\n(.*?)```").FindStringSubmatch(string(manual))[1], "…\n") {
+	page := manual.Pages(t, "../..")["docs/reference/plan.md"]
+	for part := range strings.SplitSeq(regexp.MustCompile("(?s)--offline\n(.*?)```").FindStringSubmatch(page)[1], "…\n") {
 		assert.Contains(t, text, part, "the manual's example is real")
 	}
 	assert.NotContains(t, text, "change-this-one")
@@ -161,14 +161,14 @@ func TestACrashIsNotARefusal(t *testing.T) {
 }
 
 func TestReferenceNamesEveryFlag(t *testing.T) {
-	reference, err := os.ReadFile("../../docs/reference.md")
-	require.NoError(t, err)
-	for _, command := range []string{"deploy", "plan", "status", "test", "abort", "rollback", "uninstall", "upgrade", "install"} {
+	pages := manual.Pages(t, "../..")
+	reference := pages["docs/reference/commands.md"] + pages["docs/reference/helm.md"]
+	for _, command := range []string{"deploy", "plan", "status", "test", "promote", "abort", "rollback", "uninstall", "upgrade", "install"} {
 		_, help, _ := run(t, command, "--help")
 		flags := regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`).FindAllStringSubmatch(help, -1)
 		require.NotEmpty(t, flags)
 		for _, flag := range flags {
-			assert.True(t, regexp.MustCompile("`"+flag[1]+"[` =]").Match(reference), flag[1])
+			assert.True(t, regexp.MustCompile("`"+flag[1]+"[` =]").MatchString(reference), flag[1])
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 // Method is how a workload is kept from rolling further than its step.
 type Method string
 
-// The methods. docs/how-it-works.md explains each.
+// The methods. docs/concepts/how-it-works.md explains each.
 const (
 	NotStepped    Method = ""
 	ByMinReady    Method = "minReady"    // a Deployment, whose new pods never count as available

@@ -60,7 +60,7 @@ func (r Report) ExitCode() int {
 func (r Report) isTest() bool { return r.Command == "test" }
 
 // Report is the whole account of one command. Its JSON form is a contract:
-// docs/reference.md describes each field.
+// docs/reference/report.md describes each field.
 type Report struct {
 	SchemaVersion    int         `json:"schemaVersion"`
 	Command          string      `json:"command,omitempty"`

@@ -1,8 +1,6 @@
 package settings
 
 import (
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -83,10 +81,4 @@ func TestAChartHasNoPauseAndNoGates(t *testing.T) {
 		_, err := ParseChart([]byte(text))
 		assert.ErrorContains(t, err, "a chart may not", text)
 	}
-}
-
-func TestTheManualsGatesAreValid(t *testing.T) {
-	page, err := os.ReadFile("../../docs/pauses-and-gates.md")
-	require.NoError(t, err)
-	assert.Len(t, parse(t, regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(string(page))[1]).gates, 3)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
-// Phase is the state that a release is in. docs/architecture.md has the diagram.
+// Phase is the state that a release is in. ARCHITECTURE.md has the diagram.
 type Phase int
 
 // The phases. Those from Uninstalling on are unfinished.

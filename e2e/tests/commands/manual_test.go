@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -17,32 +16,31 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/e2e/charts"
 	"github.com/progressive-helm/progressive-helm/e2e/harness"
+	"github.com/progressive-helm/progressive-helm/test/manual"
 )
 
 var (
-	shopCommand   = regexp.MustCompile(`(?m)^(?:\$ )?progressive-helm (\w+ shop\b[^#\n]*)`)
+	shopCommand   = regexp.MustCompile(`(?m)^progressive-helm (\w+ shop\b[^#\n]*)`)
 	namespaceFlag = regexp.MustCompile(`(-n|--namespace) \w+`)
 )
 
-// Each page's commands run in turn on a release of seven revisions, as the manual's examples suppose.
+// Each page's commands run in turn on a release at its first revision, as the manual's examples suppose.
+// Commands with a prompt come with their output, and have tests of their own.
 func TestTheManualsCommandsWork(t *testing.T) {
 	harness.Parallel(t)
-	pages, _ := filepath.Glob("../docs/*.md")
 	found := 0
-	for _, page := range append(pages, "../README.md") {
-		text, err := os.ReadFile(page)
-		require.NoError(t, err)
-		commands := shopCommand.FindAllStringSubmatch(string(text), -1)
+	for page, text := range manual.Pages(t, "..") {
+		commands := shopCommand.FindAllStringSubmatch(text, -1)
 		found += len(commands)
 		if len(commands) == 0 {
 			continue
 		}
-		t.Run(filepath.Base(page), func(t *testing.T) {
+		t.Run(strings.ReplaceAll(page, "/", " "), func(t *testing.T) {
 			e := harness.NewChaosEnv(t)
 			agrees := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
 			defer agrees.Close()
 			here := strings.NewReplacer("./chart", charts.Gradual, "examples/", "../examples/", "5m", "1s", "prod.yaml", e.WriteFile("prod.yaml", "replicas: 10"),
-				"tests.xml", filepath.Join(e.Dir, "tests.xml"),
+				"tests.xml", filepath.Join(e.Dir, "tests.xml"), "passwords.yaml", e.WriteFile("passwords.yaml", "password: open-sesame"), "'", "",
 				"gates.yaml", e.WriteFile("gates.yaml", fmt.Sprintf("gates: [{name: smoke, webhook: {url: %q}}]", agrees.URL)))
 			run := func(command string, version int) {
 				args := strings.Fields(here.Replace(namespaceFlag.ReplaceAllString(command, "$1 "+e.Namespace)))
@@ -51,9 +49,7 @@ func TestTheManualsCommandsWork(t *testing.T) {
 				}
 				e.Zero(e.StartCommand(harness.Program, append(args, e.Flags...)...).WaitForExit(), command)
 			}
-			for range 7 {
-				run("deploy shop ./chart --no-tests --no-hooks", 1)
-			}
+			run("deploy shop ./chart --no-tests --no-hooks", 1)
 			for i, command := range commands {
 				run(command[1], i+2)
 			}

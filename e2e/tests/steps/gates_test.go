@@ -35,7 +35,7 @@ func gatesFlag(e *harness.Env, gates ...string) string {
 
 // manualsQuery returns the first query of the manual, for the metric of the gradual chart.
 func manualsQuery(e *harness.Env) string {
-	manual, err := os.ReadFile("../docs/pauses-and-gates.md")
+	manual, err := os.ReadFile("../docs/how-to/gate.md")
 	e.NoError(err)
 	query := regexp.MustCompile(`(?s)query: \|\n(.*?)\n +min: 0.99`).FindSubmatch(manual)[1]
 	return strings.ReplaceAll(strings.Join(strings.Fields(string(query)), " "), "http_requests_total", "requests_total")
