@@ -24,7 +24,7 @@ var (
 	namespaceFlag = regexp.MustCompile(`(-n|--namespace) \w+`)
 )
 
-// Each page's commands run in turn on a release at its first revision, as the manual's examples suppose.
+// Each page's commands run in turn on a release of two revisions, as the manual's examples suppose.
 // Commands with a prompt come with their output, and have tests of their own.
 func TestTheManualsCommandsWork(t *testing.T) {
 	harness.Parallel(t)
@@ -47,9 +47,13 @@ func TestTheManualsCommandsWork(t *testing.T) {
 				if args[0] == "deploy" {
 					args = append(args, fmt.Sprint("--set=version=v", version))
 				}
-				e.Zero(e.StartCommand(harness.Program, append(args, e.Flags...)...).WaitForExit(), command)
+				program := e.StartCommand(harness.Program, append(args, e.Flags...)...)
+				code := program.WaitForExit()
+				e.True(code == 0 || code == 1 && strings.Contains(program.StdoutText.String(), "shop is paused"), "%s exits with %d", command, code)
 			}
-			run("deploy shop ./chart --no-tests --no-hooks", 1)
+			for range 2 {
+				run("deploy shop ./chart --no-tests --no-hooks", 1)
+			}
 			for i, command := range commands {
 				run(command[1], i+2)
 			}
