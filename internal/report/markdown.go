@@ -27,7 +27,7 @@ func (p *page) report(r Report) {
 	case r.Succeeded():
 		icon = "✅"
 	}
-	p.block("## %s %s", icon, Prose(r.Summary))
+	p.block("## %s %s", icon, sentence(r.Summary))
 	if r.Release != "" {
 		p.block("%s", Prose(strings.TrimSuffix(fmt.Sprintf("Release %s · namespace %s · %s", r.Release, r.Namespace, r.Chart), " · ")))
 	}
@@ -46,7 +46,7 @@ func (p *page) report(r Report) {
 	}
 	p.list("Left in place", r.leftInPlace())
 	if r.Next != "" {
-		p.block("**Next:** %s", advice(r.Next))
+		p.block("**Next:** %s", sentence(r.Next))
 	}
 	for _, j := range r.jobsWithLogs() {
 		p.block("### %s", Prose(r.logTitle(j)))
@@ -70,7 +70,7 @@ func (p *page) cause(title string, c *Cause) {
 	}
 	p.block("### %s", title)
 	first, rest, _ := strings.Cut(c.Message, "\n")
-	p.block("%s", Prose(first))
+	p.block("%s", sentence(first))
 	p.code("text", rest)
 	if c.Source != "" {
 		p.block("**Template:** %s", Prose(c.Source))
@@ -79,7 +79,7 @@ func (p *page) cause(title string, c *Cause) {
 	p.log(c.Log)
 	if c.Remedy != "" {
 		first, rest, _ := strings.Cut(c.Remedy, "\n")
-		p.block("**What to do:** %s", advice(first))
+		p.block("**What to do:** %s", sentence(first))
 		p.code("diff", rest)
 	}
 	for _, other := range c.Also {

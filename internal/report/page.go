@@ -72,7 +72,7 @@ func (p *page) list(title string, items []string) {
 	}
 	p.enclose("### "+Prose(title)+"\n\n", "\n", func() {
 		for _, item := range items {
-			p.write("- " + Prose(item) + "\n")
+			p.write("- " + sentence(item) + "\n")
 		}
 	})
 }
@@ -87,7 +87,7 @@ func (p *page) table(header []string, rows [][]string) {
 		width--
 	}
 	line := func(cells []string) string {
-		return "| " + strings.Join(lists.Map(cells[:width], Prose), " | ") + " |\n"
+		return "| " + strings.Join(lists.Map(cells[:width], cell), " | ") + " |\n"
 	}
 	p.enclose(line(header)+strings.Repeat("|---", width)+"|\n", "\n", func() {
 		for _, row := range rows {
@@ -154,14 +154,23 @@ func escape(line string) string {
 	return linkStart.ReplaceAllString(markup.ReplaceAllString(line, `\$0`), "$1$2$4&#8203;$3$5")
 }
 
-// advice is Prose that shows its commands as code, in which nothing is live either.
-func advice(text string) string {
-	parts := strings.Split(inertLine(text), "`")
-	if len(parts)%2 == 0 || len(text) > longestLine || strings.Contains(inertLine(text), "``") {
+// sentence is Prose that shows what is between backticks as code, in which nothing is live either.
+func sentence(text string) string {
+	line := strings.TrimSpace(inertLine(text))
+	parts := strings.Split(line, "`")
+	if len(parts)%2 == 0 || len(text) > longestLine || strings.Contains(line, "``") {
 		return Prose(text)
 	}
 	for i := 0; i < len(parts); i += 2 {
 		parts[i] = escape(parts[i])
 	}
 	return strings.Join(parts, "`")
+}
+
+// cell is sentence for a table, where a bar ends the cell even within code.
+func cell(text string) string {
+	if strings.Contains(text, "|") {
+		return Prose(text)
+	}
+	return sentence(text)
 }

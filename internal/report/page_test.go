@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -48,7 +49,30 @@ func TestALongLogGivesWayBeforeTheStepsDo(t *testing.T) {
 	assert.Empty(t, MarkdownWithin(caught(""), 20), "not even the verdict fits")
 }
 
-func TestAdviceShowsItsCommandsAsCode(t *testing.T) {
-	assert.Equal(t, "run `helm a_b`, not \\<it\\>", advice("run `helm a_b`, not <it>"))
-	assert.Equal(t, "a \\` alone", advice("a ` alone"))
+func TestEverySentenceOfAPageShowsItsCommandsAsCode(t *testing.T) {
+	const text = "run `helm list` now"
+	r := caught("")
+	r.Summary, r.Warnings, r.Next, r.Left = text, []string{text}, text, []string{text}
+	r.Cause.Message, r.Cause.Remedy, r.Tests[0].Note = text, text, text
+	page := githubtest.Render(Markdown(r))
+	assert.Equal(t, 7, strings.Count(page.Code, "helm list"))
+	assert.NotContains(t, page.Prose, "`")
+}
+
+func TestTextBetweenBackticksStaysInertAndInItsCell(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := hostile.Draw(t, "before") + "`" + hostile.Draw(t, "within") + "`" + hostile.Draw(t, "after")
+		prose := rendered(t, fit(math.MaxInt32, func(p *page) {
+			p.block("## x %s", sentence(text))
+			p.block("%s", sentence(text))
+			p.list("List", []string{text, text})
+			p.table([]string{"A", "B"}, [][]string{{text, "last cell"}})
+		}))
+		assert.Contains(t, prose, "\nlast cell\n")
+	})
+}
+
+func TestASentenceIsEscapedButForItsCode(t *testing.T) {
+	assert.Equal(t, "run `helm a_b`, not \\<it\\>", sentence("run `helm a_b`, not <it>"))
+	assert.Equal(t, "a \\` alone", sentence("a ` alone"))
 }
