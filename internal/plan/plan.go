@@ -118,6 +118,7 @@ func Build(in Input) (*Plan, error) {
 			return nil, err
 		}
 		p.Warnings = append(p.Warnings, testWarnings(in, p.Tests, p.sendsRequests(all))...)
+		p.Warnings = append(p.Warnings, idleStepWarnings(workloads)...)
 	}
 	p.planLayers(in, workloads, reconfigured)
 	p.Dropped = planDrops(in.Dropped, workloads, around)
