@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
@@ -37,6 +38,8 @@ func CauseOf(ctx context.Context, err error) *report.Cause {
 		return report.CauseOf(err, report.NoAccess).Try("raise the namespace's quota, or ask for less")
 	case apierrors.IsForbidden(err):
 		return report.CauseOf(err, report.NoAccess).Try("grant the permission, or lift the policy, that the message names")
+	case meta.IsNoMatchError(err):
+		return report.CauseOf(err, report.APIError).Try("the cluster does not serve that kind, so first install its CRD, or the operator that brings the CRD")
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 		return report.CauseOf(err, report.Rejected)
 	}

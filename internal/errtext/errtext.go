@@ -47,6 +47,16 @@ var immutable = regexp.MustCompile(`immutable|may not change|cannot change|Forbi
 // Immutable reports whether a write was invalid because a field cannot be changed.
 func Immutable(err error) bool { return apierrors.IsInvalid(err) && immutable.MatchString(err.Error()) }
 
+var wantedType = regexp.MustCompile(` in body must be of type ([\w,-]+)`)
+
+// WantedType returns the type that a CRD's schema asks of a field, if the message is about a value of another, or else "".
+func WantedType(message string) string {
+	if match := wantedType.FindStringSubmatch(message); match != nil {
+		return strings.ReplaceAll(match[1], ",", " or ")
+	}
+	return ""
+}
+
 // PodSecurityViolation returns the refusal of Pod Security admission from "violates" on, or "".
 func PodSecurityViolation(err error) string {
 	const violates = "violates PodSecurity"
@@ -72,6 +82,9 @@ func TemplateFailed(err error) bool { return contains(err, "execution error at",
 
 // ChartTooLarge reports whether Helm's loader refused a chart, or one of its files, for its size.
 func ChartTooLarge(err error) bool { return contains(err, "larger than the maximum") }
+
+// UnknownHelpTopic reports whether the output of `helm help NAME` says that Helm has no such command.
+func UnknownHelpTopic(output string) bool { return strings.Contains(output, "Unknown help topic") }
 
 // CredentialPluginFailed reports whether a kubeconfig's exec plugin gave no credentials.
 func CredentialPluginFailed(err error) bool {

@@ -3,8 +3,10 @@
 package manifest
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -134,6 +136,9 @@ func Without(resources, others []Resource) []Resource {
 func As[T any](o *unstructured.Unstructured) (*T, error) {
 	typed := new(T)
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, typed); err != nil {
+		if misfits := Misfits(o.Object, reflect.TypeFor[T]()); misfits != nil {
+			err = errors.New(misfits[0].Says(false))
+		}
 		return nil, fmt.Errorf("%s is malformed: %w", KeyOf(o), err)
 	}
 	return typed, nil

@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/errtext"
@@ -20,7 +19,6 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
 	"github.com/progressive-helm/progressive-helm/internal/release"
-	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // dryRun is the API server's answer about one write.
@@ -145,33 +143,6 @@ func (c Checker) tryHooks(ctx context.Context, checked Checked) ([]dryRun, error
 		}
 		return context.Cause(ctx)
 	})
-}
-
-// refusal lists every resource that cannot be written. It returns nil if there is none.
-func refusal(results []dryRun, versions func(schema.GroupKind) []string) error {
-	results = slices.DeleteFunc(results, func(r dryRun) bool { return !r.refused() })
-	if len(results) == 0 {
-		return nil
-	}
-	var lines []string
-	cause := &report.Cause{Code: report.Rejected, Resource: results[0].Key().String(), Source: results[0].Source, Remedy: "correct the chart or its values"}
-	hint := func(applies bool, text string) {
-		if applies && !strings.Contains(cause.Remedy, text) {
-			cause.Try("%s", text)
-		}
-	}
-	for _, r := range results {
-		why := r.err.Error()
-		if served := versions(r.Key().GroupKind()); meta.IsNoMatchError(r.err) && len(served) > 0 {
-			why = fmt.Sprintf("the cluster does not serve %s for this kind, but %s", r.GetAPIVersion(), strings.Join(served, ", "))
-		}
-		lines = append(lines, fmt.Sprintf("%s (%s): %s", r.Key(), r.Source, why))
-		hint(errtext.Immutable(r.err), "to change a field that is immutable, rename the object or delete it first")
-		hint(errtext.Immutable(r.err) && r.Key().Is(manifest.Job), fmt.Sprintf(`to run a Job again whenever it changes, annotate it '%s: "true"'`, manifest.RecreateAnnotation))
-		hint(errtext.DeniedByRBAC(r.err), "or grant the permissions that are named")
-	}
-	cause.Message = fmt.Sprintf("%s cannot be written:\n%s", report.Count(len(lines), "object"), strings.Join(lines, "\n"))
-	return cause
 }
 
 // podSecurityStays reports whether the release leaves its namespaces' levels as they are now.

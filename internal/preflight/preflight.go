@@ -153,6 +153,9 @@ func (c Checker) Check(ctx context.Context, r Request) (Checked, error) {
 
 // CheckOffline plans a request for an assumed cluster, as an upgrade of every workload.
 func (c Checker) CheckOffline(ctx context.Context, r Request) (Checked, error) {
+	if err := refusalOffline(plan.Resources(r.input.Changes)); err != nil {
+		return Checked{}, err
+	}
 	if err := plan.Assume(&r.input); err != nil {
 		return Checked{}, report.CauseOf(err, report.InvalidInput).Try("correct the template")
 	}

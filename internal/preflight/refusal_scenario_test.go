@@ -33,7 +33,7 @@ func TestAChartThatCannotWorkIsRefusedBeforeAnyWrite(t *testing.T) {
 		"an invalid object":          {part: ConfigMap("bad", "").With(badLabel), want: report.Rejected, names: "ConfigMap/bad"},
 		"an invalid hook":            {part: Hook("bad", "post-upgrade", "job").With(badLabel), want: report.Rejected, names: "Job/bad"},
 		"an invalid test":            {part: Test("bad", "web").With(badLabel), want: report.Rejected, names: "Pod/bad"},
-		"an unknown kind":            {part: Widget("one", 1), want: report.Rejected, names: "Widget/one"},
+		"an unknown kind":            {part: Widget("one", 1), want: report.Rejected, names: "does not serve the kind Widget"},
 		"a version that is gone":     {part: Object("policy/v1beta1", "PodDisruptionBudget", "web"), want: report.Rejected, names: "policy/v1beta1"},
 		"a changed Job":              {part: Job("migrate", "v2"), want: report.Rejected, names: "Job/migrate"},
 		"an object with no name":     {part: ConfigMap("x", "").With(`metadata: {name: null, generateName: x-}`), want: report.InvalidInput, names: "ConfigMap"},
@@ -52,6 +52,12 @@ func TestAChartThatCannotWorkIsRefusedBeforeAnyWrite(t *testing.T) {
 			assert.Contains(t, r.Cause.Message, tc.names)
 		})
 	}
+}
+
+func TestAnOfflinePlanNamesAValueOfTheWrongType(t *testing.T) {
+	r := New(t).Plan(Chart{Service("web").With("spec: {ports: [{port: abc}]}")}, "--offline").IsRefused(report.InvalidInput)
+
+	assert.Contains(t, r.Cause.Message, `Service/web (shop/templates/service-web.yaml): spec.ports[0].port is "abc", but must be a whole number`)
 }
 
 func TestOneRefusalListsAllThatIsWrong(t *testing.T) {

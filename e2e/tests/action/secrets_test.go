@@ -186,9 +186,9 @@ func TestNoErrorQuotesASecret(t *testing.T) {
 	e.Deploy(0, secret("immutable: true\nstringData: {a: first-sesame}"))
 	for _, tc := range [][2]string{
 		{"stringData: {a: second-sesame}", "immutable"},
-		{"data: {a: sesame!, short: zq1}", "illegal base64"},
-		{"stringData: {a: 98765432, short: zq1}", "cannot convert int64"},
-		{"stringData: {a: {b: sesame}}", "unrecognized type"},
+		{"data: {a: sesame!, short: zq1}", "data.a is a string, but must be encoded in base64"},
+		{"stringData: {a: 98765432, short: zq1}", "stringData.a is a whole number, but must be a string"},
+		{"stringData: {a: {b: sesame}}", "stringData.a is a mapping, but must be a string"},
 		{"stringData: {a: *sesame}", "unknown anchor"},
 		{"stringData: {a: !!int sesame}", "cannot decode"},
 		{"stringData: {a: {[sesame]: b}}", "invalid map key"},

@@ -39,6 +39,10 @@ func TestOneRefusalListsEveryProblem(t *testing.T) {
 ---
 {apiVersion: policy/v1beta1, kind: PodDisruptionBudget, metadata: {name: old}}
 ---
+{apiVersion: v1, kind: Service, metadata: {name: typo}, spec: {ports: [{port: abc}]}}
+---
+{apiVersion: absent.example.com/v1, kind: Gadget, metadata: {name: one}}
+---
 {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {` + pod + `}},
 	volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}]}}
 ---
@@ -55,9 +59,12 @@ func TestOneRefusalListsEveryProblem(t *testing.T) {
 
 	e.Equal(report.Rejected, r.Cause.Code)
 	for _, problem := range []string{
-		`6 objects cannot be written`,
+		`8 objects cannot be written`,
 		`ConfigMap/taken .*belongs to release \S+/other`,
-		`PodDisruptionBudget/old .*does not serve policy/v1beta1 for this kind, but v1`,
+		`PodDisruptionBudget/old .*in policy/v1beta1, but only in policy/v1`,
+		`Service/typo .*spec.ports\[0\].port is "abc", but must be a whole number`,
+		`Gadget/one .*does not serve the kind Gadget`,
+		`first install the CRDs of absent.example.com`,
 		`StatefulSet/db .*each of its pods violates PodSecurity`,
 		`Job/migrate .*each of its pods violates PodSecurity`,
 		`Pod/check .*violates PodSecurity`,
