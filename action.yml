@@ -72,11 +72,11 @@ inputs:
   color:
     description: "whether to use colour (auto, always, never; auto by default)"
   config:
-    description: "for deploy, plan, rollback, status: settings file, which can have gates and checks, and annotate the chart's resources (one a line)"
+    description: "for deploy, plan, rollback, status: file of progressive-helm's own settings, such as steps, checks, gates and annotations; not the chart's values (one a line)"
   create-namespace:
     description: "for deploy, plan: create the namespace if it is missing"
   deadline:
-    description: "for deploy, plan, promote, rollback, test: limit for the whole run, its rollback aside; for status: stop after this long"
+    description: "for deploy, promote, rollback: time limit for the whole command; a rollback after a failure may take longer; for plan, status, test: time limit for the whole command"
   debug:
     description: "enable verbose output"
   dependency-update:
@@ -92,7 +92,7 @@ inputs:
   final-test:
     description: "for deploy, plan: run the tests that match this glob only at the end (one a line)"
   full:
-    description: "for promote: pass the later pauses too; the other steps, the tests and the gates stay"
+    description: "for promote: do not stop at later pauses; the other steps, the tests and the gates still run"
   hide-notes:
     description: "for deploy, plan: do not show the chart's notes"
   history-max:
@@ -104,7 +104,7 @@ inputs:
   junit:
     description: "also write the report to this file as JUnit XML"
   keep-history:
-    description: "for uninstall: keep the release's records, so that it can be rolled back"
+    description: "for uninstall: keep the release's history, so that rollback can bring the release back"
   key-file:
     description: "for deploy, plan: client key file for the repository or registry"
   keyring:
@@ -130,7 +130,7 @@ inputs:
   labels:
     description: "for deploy, plan: labels for the release's record, as key=value; null removes one (one a line)"
   lock-timeout:
-    description: "for abort, deploy, plan, promote, rollback, test, uninstall: how long to wait for another run (1m by default)"
+    description: "for abort, deploy, plan, promote, rollback, test, uninstall: how long to wait while progressive-helm or Helm is already working on the release (1m by default)"
   logs:
     description: "for test: show the logs of the tests that pass too"
   markdown:
@@ -138,39 +138,39 @@ inputs:
   namespace:
     description: "namespace scope for this request"
   no-compare:
-    description: "for deploy, plan: do not send the same GETs to new and old pods, to compare their answers"
+    description: "for deploy, plan: do not compare the answers of new and old pods to the same GET requests"
   no-hooks:
     description: "for abort, deploy, plan, rollback, uninstall: run no hooks; tests still run"
   no-shared-deps:
-    description: "for deploy, plan: leave shared dependencies alone"
+    description: "for deploy, plan: do not install or upgrade the chart's shared dependencies"
   no-tests:
     description: "for deploy, plan: run no tests"
   no-weights:
-    description: "for deploy, plan: do not take the subcharts' weight values for helm-spray's order"
+    description: "for deploy, plan: do not order subcharts by their weight values, as helm-spray does"
   offline:
-    description: "for plan: ask no cluster"
+    description: "for plan: use no cluster, and assume an upgrade of every workload"
   oidc-audience:
-    description: "log in to the cluster with GitHub's OIDC token for this audience; needs id-token: write"
+    description: "log in to the cluster with GitHub's OIDC token for this audience; the job needs the permission id-token: write"
   on-delete:
-    description: "for deploy, plan, rollback, status: leave the old pods of OnDelete workloads, wait for someone to replace them, or evict them (skip, wait, drive; skip by default)"
+    description: "for deploy, plan, rollback, status: what to do about the old pods of a workload whose updateStrategy is OnDelete: leave them (skip), wait until someone deletes them (wait), or evict them (drive) (skip, wait, drive; skip by default)"
   on-failure:
-    description: "for deploy, plan, rollback: roll a failed release back, or keep it where it failed (rollback, keep; rollback by default); for promote: roll a failed release back, or keep it where it failed (rollback, keep)"
+    description: "for deploy, plan, rollback: whether to roll a failed release back, or to keep it as it is for debugging (rollback, keep; rollback by default); for promote: whether to roll a failed release back, or to keep it as it is for debugging (rollback, keep)"
   optional-deps:
-    description: "for deploy, plan: the optional shared dependencies to deploy (all, none; none by default)"
+    description: "for deploy, plan: which of the chart's optional shared dependencies (releases of their own that it needs) to deploy (all, none; none by default)"
   order-by:
     description: "for deploy, plan: deploy in waves, from the lowest value of this annotation to the highest"
   output:
     description: "form of the report on stdout; mermaid is the graph of the layers; with all but text, progress goes to stderr (text, json, yaml, mermaid, table; text by default)"
   overwrite-edits:
-    description: "for deploy, plan, rollback: write over what kubectl changes during the run, as Helm does"
+    description: "for deploy, plan, rollback: write over what someone edits with kubectl during the rollout, as Helm does, instead of stopping"
   parallel:
-    description: "for deploy, plan: test every new pod of a step, each on its own, instead of one"
+    description: "for deploy, plan: run the tests against each new pod of a step, and not only against one"
   pass-credentials:
     description: "for deploy, plan: send the password to any host that the repository points to"
   password:
     description: "for deploy, plan: password for the repository or registry"
   pause:
-    description: "for promote: refuse unless the rollout stands at this one of its pauses, counted from 1"
+    description: "for promote: refuse unless the rollout is at the pause with this number, counted from 1"
   plain-http:
     description: "for deploy, plan: talk to the registry without TLS"
   post-renderer:
@@ -180,7 +180,7 @@ inputs:
   qps:
     description: "queries per second used when communicating with the Kubernetes API, not including bursting"
   quiet:
-    description: "show no progress, but only how the command has ended"
+    description: "show no progress, but only the warnings and the result"
   registry-config:
     description: "path to the registry config file"
   render-subchart-notes:
@@ -198,11 +198,11 @@ inputs:
   reset-values:
     description: "for deploy, plan: start from the chart's values, even if none are given"
   restart-on-config:
-    description: "for deploy, plan: roll, in steps, the pods whose ConfigMaps or Secrets change"
+    description: "for deploy, plan: also replace, in steps, the pods whose ConfigMaps or Secrets change"
   reuse-values:
     description: "for deploy, plan: start from the previous revision's values"
   revision:
-    description: "for abort, promote: refuse unless this is the unfinished revision; for rollback: the revision to go to"
+    description: "for abort: refuse unless this is the unfinished revision; for promote: refuse unless this is the paused revision; for rollback: the revision to go to"
   set:
     description: "for deploy, plan: set values, as key=value,key=value (one a line)"
   set-file:
@@ -220,29 +220,29 @@ inputs:
   skip-test:
     description: "for deploy, plan, test: never run the tests whose name or template matches this glob (one a line)"
   spare-kept:
-    description: "for abort: leave the workloads annotated \"on-failure: keep\" new, as a failed deploy does"
+    description: "for abort: do not roll back the workloads annotated \"progressive-helm.io/on-failure: keep\""
   steps:
-    description: "for deploy, plan: \"preview\", shares of the requests (traffic:5%), pod counts, percentages, times to soak and \"pause\"; 100% is implied at the end (preview,10% by default)"
+    description: "for deploy, plan: the steps, with commas between them: \"preview\" (a new pod with no traffic), a share of the requests (traffic:5%), a total of new pods (2 or 25%), a time to watch them (5m), or \"pause\" (wait for promote); 100% is implied at the end (preview,10% by default)"
   supersede:
-    description: "for deploy, plan: abort a paused rollout instead of refusing"
+    description: "for deploy, plan: if a rollout is paused, roll that back first instead of refusing to deploy"
   surge:
     description: "for deploy, plan: extra pods that a Deployment or DaemonSet may have once its steps have passed, in place of its maxSurge (N, N%)"
   take-ownership:
     description: "for deploy, plan: adopt objects that exist and are not the release's"
   test-retries:
-    description: "for deploy, plan: how often to run a failed test again; a late pass is reported as flaky (0 by default)"
+    description: "for deploy, plan: how many times to run a failed test again; a test that then passes is reported as flaky (0 by default)"
   timeout:
-    description: "for abort, deploy, plan, rollback, uninstall: limit for one hook or test, and for a rollout without progress (5m by default); for promote, test: limit for one hook or test, and for a rollout without progress"
+    description: "for abort, deploy, plan, rollback, uninstall: how long one hook or test may take, and how long to wait for resources that make no progress (5m by default); for promote: how long one hook or test may take, and how long to wait for resources that make no progress; for test: how long one test may take; by default as in the paused deploy, or else 5m"
   unless-paused:
     description: "for abort: leave a paused rollout as it is"
   upgrade-shared:
-    description: "for deploy, plan: upgrade shared dependencies to the newest version in range: all, or those named after ="
+    description: "for deploy, plan: upgrade shared dependencies to the newest version that the chart allows: all, or with --upgrade-shared=a,b only those"
   username:
     description: "for deploy, plan: user name for the repository or registry"
   verify:
     description: "for deploy, plan: check the chart's signature"
   watch:
-    description: "for status: go on, and tell every change, until interrupted"
+    description: "for status: keep running, and print every change, until interrupted"
 
 outputs:
   outcome:

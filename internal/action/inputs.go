@@ -159,9 +159,11 @@ func (in *inputs) checkNames(known []input) {
 		if slices.ContainsFunc(known, func(k input) bool { return k.name == name }) {
 			continue
 		}
-		remedy := "see action.yml for those that there are"
+		remedy := "see action.yml for the list of inputs"
 		if i := slices.IndexFunc(known, func(k input) bool { return k.flag == name || alike(k.name, name) || "github-"+k.name == name }); i >= 0 {
 			remedy = fmt.Sprintf("write %s", known[i].name)
+		} else if meant := report.Meant(name, lists.Map(known, func(k input) string { return k.name })); meant != "" {
+			remedy = fmt.Sprintf("write %s, if you meant that input", meant)
 		}
 		in.refuse("there is no input %s", name).Try("%s; if the variable %s is not meant for this step, make it empty here",
 			remedy, inputPrefix+strings.ToUpper(name))

@@ -53,10 +53,29 @@ func Main() int {
 		return Post(ctx, os.Stdout, os.Stderr)
 	case len(os.Args) == 1 && hasInputs(os.Environ()):
 		return Run(ctx, os.Stdout, os.Stderr)
-	case cli.IsForHelm(ctx, os.Args):
-		return cli.Call{Args: os.Args[1:], Stdout: os.Stdout, Stderr: os.Stderr}.Refuse(realhelm.Become(ctx, os.Args[1:])).ExitCode()
+	}
+	if handover := cli.HandoverOf(ctx, os.Args); handover != nil {
+		return cli.Call{Args: os.Args[1:], Stdout: os.Stdout, Stderr: os.Stderr}.Refuse(handOver(ctx, *handover, os.Args[1:])).ExitCode()
 	}
 	return cli.Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+}
+
+// handOver becomes the real Helm. It returns only if there is none, or if Helm would not understand the line.
+func handOver(ctx context.Context, h cli.Handover, args []string) *report.Cause {
+	const remedy = "install Helm, or see `progressive-helm --help` for the commands that need no Helm"
+	helm := realhelm.Find(ctx)
+	misspelt := h.Meant != "" && (helm == "" || helm.Lacks(ctx, h.Command))
+	switch {
+	case ctx.Err() != nil:
+		return report.CauseOf(context.Cause(ctx), report.Cancelled)
+	case h.Refusal != nil:
+		return h.Refusal
+	case misspelt:
+		return report.Errorf(report.InvalidInput, "%s", h.Why).Try("write %s, if you meant that command; `progressive-helm --help` lists them all", h.Meant)
+	case helm == "":
+		return report.Errorf(report.InvalidInput, "%s, and the PATH has no real Helm to pass the line to", h.Why).Try(remedy)
+	}
+	return report.Errorf(report.InvalidInput, "cannot run %s: %v", helm, helm.Become(args)).Try(remedy)
 }
 
 // supervise runs the program as a child. A container's first process cannot be ended by
@@ -79,7 +98,7 @@ func supervise() (code int, started bool) {
 	}()
 	if died, ok := errors.AsType[*exec.ExitError](child.Wait()); ok && !died.Exited() {
 		signal.Ignore(syscall.SIGPIPE)
-		fmt.Fprintf(os.Stderr, "progressive-helm died (%v); run `progressive-helm abort` for the release\n", died)
+		fmt.Fprintf(os.Stderr, "progressive-helm died (%v); if it was changing a release, run `progressive-helm abort` for that release\n", died)
 		return report.Report{Outcome: report.Failed}.ExitCode(), true
 	}
 	return child.ProcessState.ExitCode(), true

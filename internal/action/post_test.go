@@ -35,7 +35,7 @@ func TestAPostStepNeverOverwritesTheResultOfALaterStep(t *testing.T) {
 	j.post(second)
 	j.post(first)
 	assert.Equal(t, []string{"pending", "failure"}, j.States(fake.Head))
-	assert.Contains(t, j.comment(), "Refused")
+	assert.Contains(t, j.comment(), "Could not plan")
 	assert.Equal(t, "success", j.State().Checks[0].GetConclusion(), "that is its own")
 }
 

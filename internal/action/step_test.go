@@ -134,7 +134,7 @@ func TestATemplatesFaultIsAnnotatedWithItsLineAndWithoutSecrets(t *testing.T) {
 	step := j.plan(with{"check": "true", "values": "show: " + fake.Token, "secret-values": "db: {passwords: [open-sesame], pin: 12345678}"})
 	assert.Equal(t, 2, step.code)
 	require.Len(t, fake.Commands(step.log), 1)
-	assert.Regexp(t, `^::error file=chart/templates/a.yaml,line=2,title=Refused.*::cannot render web`, fake.Commands(step.log)[0])
+	assert.Regexp(t, `^::error file=chart/templates/a.yaml,line=2,title=Could not plan.*::cannot render web`, fake.Commands(step.log)[0])
 	assert.Equal(t, "chart/templates/a.yaml", j.State().Checks[0].Annotations[0].GetPath())
 
 	assert.Contains(t, step.log, `{"db":{"passwords":["[redacted]"],"pin":[redacted]},"show":"[redacted]"}`)
@@ -144,39 +144,40 @@ func TestATemplatesFaultIsAnnotatedWithItsLineAndWithoutSecrets(t *testing.T) {
 
 func TestBadInputsAreRefusedWithTheirRemedyAndFailTheStatus(t *testing.T) {
 	for want, inputs := range map[string]with{
-		"there is no input values-file.*write value-files":       {"values-file": "a.yaml"},
-		"there is no input version.*write chart-version":         {"version": "1.0.0"},
-		"there is no input colours.*there is no input zzz":       {"colours": "1", "zzz": "1"},
-		`there is no command "upgrade".*use deploy, plan`:        {"command": "upgrade", "offline": ""},
-		"plan needs the chart input":                             {"chart": " "},
-		"deploy does not take the offline input":                 {"command": ""},
-		"uninstall does not take the revision input":             {"command": "uninstall", "offline": "false", "revision": "3"},
-		"there is no dry run":                                    {"dry-run": "true"},
-		`the no-tests input is "maybe".*use true or false`:       {"no-tests": "maybe"},
-		`"half" is not a step`:                                   {"steps": "half"},
-		`"--help" is not a valid release name`:                   {"release": "--help"},
-		"values input is not a YAML mapping.*value-files":        {"values": "prod.yaml"},
-		"secret-values input is not valid YAML at line 2":        {"secret-values": "a: 1\nb: open-sesame: x\n"},
-		"secret-values input is not valid YAML.*quotes":          {"secret-values": "a: *open-sesame"},
-		"values input is not a YAML mapping.*key: value":         {"values": "a: 1\n---\n- b"},
-		"values input is not valid YAML at line.*indentation":    {"values": "  a: 1\nb: 2"},
-		"values input is not valid YAML.*line 2 with spaces":     {"values": "a:\n\tb: 2"},
-		"values input: line 1: it is nested more than":           {"values": "a: &a [*a]"},
-		"kubeconfig input is neither a kubeconfig nor":           {"kubeconfig": "open-sesame"},
-		"kubeconfig input is not valid YAML.*line breaks":        {"kubeconfig": "clusters: - name: open-sesame users: - a"},
-		"kubeconfig input is base64, but not of":                 {"kubeconfig": strings.Repeat("YWJj", 100) + "Y"},
-		"there is no input github-token.*write token":            {"github-token": "t"},
-		"item 2 of the set input has a dash":                     {"set": "a=1\n--set b=open-sesame"},
-		"item 1 of the set input has a dash":                     {"set": "a=1, b=2"},
-		"item 1 of the set-json input has a dash":                {"set-json": "a = 1"},
-		"item 1 of the set-string input has quotes":              {"set-string": `a="open-sesame"`},
-		`"soon" for "--timeout".*correct the input of that name`: {"timeout": "soon"},
-		"login 2 of registry-logins is not HOST USER":            {"registry-logins": "a.example.com me open-sesame\nb.example.com open-sesame"},
-		"registry-logins and registry-config contradict":         {"registry-logins": "a.example.com me word", "registry-config": "a.json"},
-		"name the environment":                                   {"deployment": "True"},
-		"give a commit's full SHA":                               {"commit": "main"},
-		"give a pull request's number":                           {"pull-request": "first"},
-		`the report-timeout input is "soon"`:                     {"report-timeout": "soon"},
+		"there is no input values-file.*write value-files":           {"values-file": "a.yaml"},
+		"there is no input namespcae.*write namespace":               {"namespcae": "a"},
+		"there is no input version.*write chart-version":             {"version": "1.0.0"},
+		"there is no input colours.*there is no input zzz":           {"colours": "1", "zzz": "1"},
+		`there is no command "upgrade".*use deploy, plan`:            {"command": "upgrade", "offline": ""},
+		"plan needs the chart input":                                 {"chart": " "},
+		"deploy does not take the offline input":                     {"command": ""},
+		"uninstall does not take the revision input":                 {"command": "uninstall", "offline": "false", "revision": "3"},
+		"there is no dry run":                                        {"dry-run": "true"},
+		`the no-tests input is "maybe".*use true or false`:           {"no-tests": "maybe"},
+		`"half" is not a step`:                                       {"steps": "half"},
+		`"--help" is not a valid release name`:                       {"release": "--help"},
+		"values input is not a YAML mapping.*value-files":            {"values": "prod.yaml"},
+		"secret-values input is not valid YAML at line 2":            {"secret-values": "a: 1\nb: open-sesame: x\n"},
+		"secret-values input is not valid YAML.*quotes":              {"secret-values": "a: *open-sesame"},
+		"values input is not a YAML mapping.*key: value":             {"values": "a: 1\n---\n- b"},
+		"values input is not valid YAML at line.*indentation":        {"values": "  a: 1\nb: 2"},
+		"values input is not valid YAML.*line 2 with spaces":         {"values": "a:\n\tb: 2"},
+		"values input: line 1: it is nested more than":               {"values": "a: &a [*a]"},
+		"kubeconfig input is neither a kubeconfig nor":               {"kubeconfig": "open-sesame"},
+		"kubeconfig input is not valid YAML.*line breaks":            {"kubeconfig": "clusters: - name: open-sesame users: - a"},
+		"kubeconfig input is base64, but not of":                     {"kubeconfig": strings.Repeat("YWJj", 100) + "Y"},
+		"there is no input github-token.*write token":                {"github-token": "t"},
+		"item 2 of the set input has a dash":                         {"set": "a=1\n--set b=open-sesame"},
+		"item 1 of the set input has a dash":                         {"set": "a=1, b=2"},
+		"item 1 of the set-json input has a dash":                    {"set-json": "a = 1"},
+		"item 1 of the set-string input has quotes":                  {"set-string": `a="open-sesame"`},
+		`--timeout cannot be "soon".*correct the input of that name`: {"timeout": "soon"},
+		"login 2 of registry-logins is not HOST USER":                {"registry-logins": "a.example.com me open-sesame\nb.example.com open-sesame"},
+		"registry-logins and registry-config contradict":             {"registry-logins": "a.example.com me word", "registry-config": "a.json"},
+		"name the environment":                                       {"deployment": "True"},
+		"give a commit's full SHA":                                   {"commit": "main"},
+		"give a pull request's number":                               {"pull-request": "first"},
+		`the report-timeout input is "soon"`:                         {"report-timeout": "soon"},
 	} {
 		t.Run(want, func(t *testing.T) {
 			j := newJob(t)

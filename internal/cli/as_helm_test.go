@@ -22,6 +22,8 @@ func TestWhoseACommandLineIs(t *testing.T) {
 		"status r --revision 2":                      helms,
 		"test r --filter name=a":                     helms,
 		"-v 6 list":                                  helms,
+		"help list":                                  helms,
+		"--version":                                  ifCalledHelm,
 		"get values upgrade":                         helms,
 		"upgrade -i r chart --dry-run":               helms,
 		"install r chart --steps 1 --dry-run=server": helms,
@@ -55,7 +57,7 @@ func TestWhoseACommandLineIs(t *testing.T) {
 		"rollback r 1":                               ours,
 		"promote r --revision 2":                     ours,
 	} {
-		isForHelm := func(program string) bool { return IsForHelm(t.Context(), strings.Fields(program+" "+line)) }
+		isForHelm := func(program string) bool { return HandoverOf(t.Context(), strings.Fields(program+" "+line)) != nil }
 		t.Setenv("PROGRESSIVE_HELM_AS_HELM", "")
 		assert.Equal(t, want == helms, isForHelm("/helm/progressive-helm"), line)
 		assert.Equal(t, want != ours, isForHelm("/bin/helm"), "helm %s", line)
@@ -85,7 +87,7 @@ func TestVariablesStandInForFlags(t *testing.T) {
 	assert.NotContains(t, text, "/healthz")
 
 	t.Setenv("PROGRESSIVE_HELM_STEPS", "half")
-	assert.Regexp(t, `^the variable PROGRESSIVE_HELM_STEPS: .*"half" is not a step`, refused(t, "upgrade", "r", chart).Message)
+	assert.Regexp(t, `^the variable PROGRESSIVE_HELM_STEPS cannot be "half": "half" is not a step`, refused(t, "upgrade", "r", chart).Message)
 }
 
 func TestPluginsInEitherFormGiveSecretValuesAndPostRender(t *testing.T) {

@@ -4,13 +4,11 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -45,6 +43,8 @@ type app struct {
 	result  *report.Report
 	// variables names those that stand in for flags.
 	variables []string
+	// warnings are about the variables that do not.
+	warnings []string
 }
 
 func newApp(call Call) *app {
@@ -96,7 +96,7 @@ func (c Call) Destination() release.Destination {
 
 func (a *app) addClusterFlags(flags *pflag.FlagSet) {
 	a.env.AddFlags(flags)
-	flags.StringVar(&a.env.Audience, "oidc-audience", "", "log in to the cluster with GitHub's OIDC token for this `audience`; needs id-token: write")
+	flags.StringVar(&a.env.Audience, "oidc-audience", "", "log in to the cluster with GitHub's OIDC token for this `audience`; the job needs the permission id-token: write")
 	allowVariable(flags.Lookup("oidc-audience"))
 }
 
@@ -123,11 +123,17 @@ func (a *app) commands(ctx context.Context) *cobra.Command {
 		Long: `progressive-helm upgrades a Helm release a few pods at a time. It runs the chart's
 own tests against the first new pod, and rolls back before the others are touched.
 
-It can stand in for Helm: any other command goes to the helm on the PATH.`,
+progressive-helm can stand in for Helm: a command that is not listed here, such as list or
+template, goes to the helm on the PATH. Its own flags can also be given as variables, such
+as PROGRESSIVE_HELM_STEPS for --steps.`,
+		Example: `  progressive-helm plan shop ./chart -n shop -f prod.yaml     # show what a deploy would do
+  progressive-helm deploy shop ./chart -n shop -f prod.yaml   # install or upgrade`,
+		Version:       versionLine(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
 			a.command = cmp.Or(command.Annotations[standsFor], command.Name())
+			a.warnings = unknownVariables(os.Environ(), flagsWithVariables(command.Root()), flagNames(command.Flags(), shown))
 			a.variables, err = readVariables(command.Flags(), command.Flags().Arg(0))
 			return err
 		},
@@ -135,6 +141,8 @@ It can stand in for Helm: any other command goes to the helm on the PATH.`,
 	if name := os.Getenv("HELM_PLUGIN_NAME"); name != "" {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "helm " + name}
 	}
+	root.SetFlagErrorFunc(explainFlagError)
+	root.SetVersionTemplate("{{.Version}}")
 	a.output.addFlags(root.PersistentFlags())
 	a.addClusterFlags(root.PersistentFlags())
 	root.AddCommand(a.deployCommand(ctx), a.planCommand(ctx), a.statusCommand(ctx), a.promoteCommand(ctx), a.abortCommand(ctx))
@@ -170,35 +178,24 @@ func (a *app) run(name string, do work) {
 	if a.variables != nil {
 		recorder.Info("these variables stand in for flags: %s", report.Some(a.variables))
 	}
-	a.result = new(recorder.Finish(recoverPanic(recorder, do)))
+	recorder.WarnAll(a.warnings)
+	a.result = new(recorder.Finish(a.recoverPanic(name, recorder, do)))
 	a.output.show(*a.result)
 }
 
 // recoverPanic turns a panic into a failure.
-func recoverPanic(recorder *report.Recorder, do work) (outcome report.Outcome, cause *report.Cause) {
+func (a *app) recoverPanic(name string, recorder *report.Recorder, do work) (outcome report.Outcome, cause *report.Cause) {
 	crash := func() (err error) {
 		defer report.Recover(&err)
 		outcome, cause = do(recorder)
 		return nil
 	}()
-	if crash != nil {
-		return report.Failed, report.CauseOf(crash, report.Internal).Try("run `progressive-helm abort` for this release")
+	if crash == nil {
+		return outcome, cause
 	}
-	return outcome, cause
-}
-
-// arguments checks that a command got just the named arguments, the first of
-// which is a release's name. One in brackets may be left out.
-func arguments(names ...string) cobra.PositionalArgs {
-	return func(command *cobra.Command, args []string) error {
-		switch {
-		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
-			return errors.New(command.Name() + " needs a " + names[len(args)])
-		case len(args) > len(names) && command.Flags().Changed("upgrade-shared"):
-			return fmt.Errorf("%s does not expect the argument %q; to name a shared dependency, write --upgrade-shared=NAME", command.Name(), args[len(names)])
-		case len(args) > len(names):
-			return fmt.Errorf("%s does not expect the argument %q", command.Name(), args[len(names)])
-		}
-		return release.CheckName(args[0])
+	cause = report.CauseOf(crash, report.Internal)
+	if !report.OnlyLooks(a.command) {
+		cause.Try("to roll back what the run has begun, run `%s`", store.AddressOf(a.env.Namespace(), name).CommandLine("abort"))
 	}
+	return report.Failed, cause
 }

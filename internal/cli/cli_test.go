@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -37,7 +38,7 @@ func refused(t *testing.T, args ...string) report.Cause {
 	require.NoError(t, json.Unmarshal([]byte(stdout), &r), "%v", args)
 	require.Equal(t, 2, code, "%v", args)
 	require.Equal(t, report.Refused, r.Outcome)
-	require.Contains(t, stderr, "Refused")
+	require.Contains(t, stderr, "✗ "+r.Summary)
 	require.NotEmpty(t, r.Cause.Remedy, "%v", args)
 	return *r.Cause
 }
@@ -53,7 +54,7 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 	require.NoError(t, os.WriteFile(broken, []byte("a: [\n"), 0o600))
 	for line, want := range map[string]string{
 		"upgrade":            "upgrade needs a RELEASE",
-		"install r":          "must either provide a name or specify --generate-name",
+		"install r":          "install needs a RELEASE before the CHART, or else --generate-name",
 		"install r CHART -g": "cannot set --generate-name and also specify a name",
 		"plan r CHART --offline --detailed-exitcode":       "an offline plan cannot know",
 		"deploy r CHART -f secrets://prod.yaml":            "has no plugin for secrets://",
@@ -90,7 +91,7 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		"deploy r CHART --wait=false":                      "always waited for",
 		"deploy r CHART --wait=hookOnly":                   "always waited for",
 		"deploy r CHART --atomic=false":                    "--on-failure keep",
-		"deploy r CHART --force":                           `"--force"`,
+		"deploy r CHART --force":                           "--force is not supported: replacing",
 		"deploy r CHART --dry-run":                         "helm template",
 		"deploy r CHART --server-side true":                "server side",
 	} {
@@ -147,7 +148,7 @@ func TestEveryViewIsWrittenEvenForARefusal(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
 	_, stdout, _ := run(t, "deploy", "r", chart, "--bogus", "-o", "yaml", "--report", dir+"/json", "--markdown", dir+"/md", "--junit", dir+"/xml")
 	assert.Contains(t, stdout, "outcome: refused")
-	for name, want := range map[string]string{"json": `"outcome": "refused"`, "md": "## ❌ Refused", "xml": `failures="1"`} {
+	for name, want := range map[string]string{"json": `"outcome": "refused"`, "md": "## ❌ Usage error", "xml": `failures="1"`} {
 		content, err := os.ReadFile(filepath.Join(dir, name))
 		require.NoError(t, err)
 		assert.Contains(t, string(content), want)
@@ -155,9 +156,23 @@ func TestEveryViewIsWrittenEvenForARefusal(t *testing.T) {
 }
 
 func TestACrashIsNotARefusal(t *testing.T) {
-	outcome, cause := recoverPanic(nil, func(*report.Recorder) (report.Outcome, *report.Cause) { panic("boom") })
-	assert.Equal(t, 3, report.Report{Outcome: outcome}.ExitCode())
-	assert.Contains(t, cause.Message, "boom")
+	for _, tc := range []struct {
+		command, summary string
+		code             int
+	}{
+		{"deploy", "Failed: the release is not restored", 3},
+		{"plan", "Crashed while planning r", 3},
+		{"status", "Crashed while reading the status of r", 3},
+		{"test", "Crashed while testing r", 1},
+	} {
+		a := newApp(Call{Stdout: io.Discard, Stderr: io.Discard})
+		a.command = tc.command
+		a.run("r", func(*report.Recorder) (report.Outcome, *report.Cause) { panic("boom") })
+		assert.Equal(t, tc.code, a.result.ExitCode())
+		assert.Equal(t, tc.summary, a.result.Summary)
+		assert.Contains(t, a.result.Cause.Message, "boom")
+		assert.Equal(t, tc.command == "deploy", strings.Contains(a.result.Cause.Remedy, "progressive-helm abort r"), a.result.Cause.Remedy)
+	}
 }
 
 func TestReferenceNamesEveryFlag(t *testing.T) {
@@ -194,6 +209,7 @@ func TestSecretValuesTakeTheirPlaceAmongTheFilesAndMayBeAPipe(t *testing.T) {
 func TestVersionAndCompletion(t *testing.T) {
 	for line, want := range map[string]string{
 		"version":                           `^progressive-helm \S* \w+/\w+\n$`,
+		"--version":                         `^progressive-helm \S* \w+/\w+\n$`,
 		"completion bash":                   "complete -o default",
 		"__complete dep":                    "^deploy\t",
 		"__complete deploy r c --on-fail":   "^--on-failure\t",

@@ -24,11 +24,15 @@ func (a *app) deployCommand(ctx context.Context) *cobra.Command {
 	var o deploy.Options
 	command := &cobra.Command{
 		Use:   "deploy RELEASE CHART",
-		Short: "Install or upgrade a release in layers and tested steps",
+		Short: "Install or upgrade a release in tested steps, and roll back on failure",
 		Long: `Install or upgrade a release, as "helm upgrade --install --wait" does, but in steps.
-After each step the chart's tests run against new pods only, and a new pod's answers
-to a few GETs are compared with the old pods'. If it fails clearly more often, or if a
-test, a hook or a pod fails, the few new pods are rolled back.
+By default the first step is a preview: one new pod that gets no traffic. After each
+step the chart's tests run against new pods only, and the same GET requests go to a
+new pod and to old ones. If the new pod fails clearly more often, or if a test, a hook
+or a pod fails, the release is rolled back.
+
+A chart may put its resources in layers, such as a database and then an app. Each
+layer is deployed once those that it needs are ready.
 
 CHART is a folder, an archive, a URL, REPO/NAME or an oci:// reference.
 
@@ -55,11 +59,11 @@ func (a *app) planCommand(ctx context.Context) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "plan RELEASE CHART",
 		Short: "Show what deploy would do, and why, and change nothing",
-		Long: `Show the layers and why each comes where it does, each workload's steps, where each
-test runs and what it reaches, the risks, and a diff against the live objects with
-secrets hidden. It takes the flags of deploy, and refuses what deploy would refuse.
+		Long: `Show the order in which the resources would be deployed, each workload's steps, when
+each test would run and against which pods, the risks, and a diff against the live objects
+with secrets hidden. plan takes the flags of deploy, and refuses what deploy would refuse.
 
-With --offline it asks no cluster, and plans an upgrade of every workload.
+With --offline, plan needs no cluster, and assumes an upgrade of every workload.
 
 Exit codes: 0 planned, 2 refused; with --detailed-exitcode, 4 if a deploy would change anything.`,
 		Example: `  progressive-helm plan shop ./chart -n shop -f prod.yaml
@@ -71,7 +75,7 @@ Exit codes: 0 planned, 2 refused; with --detailed-exitcode, 4 if a deploy would 
 				return err
 			}
 			if !o.Offline && (flags.Changed("kube-version") || flags.Changed("api-versions")) {
-				return report.Errorf(report.InvalidInput, "--kube-version and --api-versions stand in for a cluster").Try("add --offline, or drop them")
+				return report.Errorf(report.InvalidInput, "--kube-version and --api-versions stand in for a cluster, and so are only for an offline plan").Try("add --offline, or drop those flags")
 			}
 			if o.Offline && o.DetailedExitCode {
 				return report.Errorf(report.InvalidInput, "an offline plan cannot know what would change").Try("drop --offline or --detailed-exitcode")
@@ -81,10 +85,11 @@ Exit codes: 0 planned, 2 refused; with --detailed-exitcode, 4 if a deploy would 
 	}
 	flags := command.Flags()
 	flags.BoolVar(&o.DetailedExitCode, "detailed-exitcode", false, "exit with 4 if a deploy would change anything")
-	flags.BoolVar(&o.Offline, "offline", false, "ask no cluster")
+	flags.BoolVar(&o.Offline, "offline", false, "use no cluster, and assume an upgrade of every workload")
 	flags.StringVar(&o.KubeVersion, "kube-version", release.DefaultKubeVersion, "with --offline, the `version` of Kubernetes to render for")
 	flags.StringSliceVar(&o.APIVersions, "api-versions", nil, "with --offline, more API `versions` for the chart to see as served")
 	a.addDeployFlags(flags, &o)
+	flags.Lookup("deadline").Usage = lookDeadlineUsage
 	return command
 }
 
@@ -96,9 +101,9 @@ func settleDeploy(o *deploy.Options, flags *pflag.FlagSet, args []string) error 
 	}
 	switch chosen := o.Shared; {
 	case o.Tests.None && o.Tests.Require:
-		return report.Errorf(report.InvalidInput, "--no-tests and --require-tests contradict each other").Try("drop one")
+		return report.Errorf(report.InvalidInput, "--no-tests and --require-tests contradict each other").Try("drop one of those flags")
 	case o.NoShared && (chosen.Optional.Any() || chosen.Upgrade.Any()):
-		return report.Errorf(report.InvalidInput, "--no-shared-deps contradicts --optional-deps and --upgrade-shared").Try("drop one")
+		return report.Errorf(report.InvalidInput, "--no-shared-deps contradicts --optional-deps and --upgrade-shared").Try("drop one of those flags")
 	}
 	return nil
 }
@@ -107,28 +112,29 @@ func (a *app) addDeployFlags(all *pflag.FlagSet, o *deploy.Options) {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	all.SortFlags, flags.SortFlags = false, false
 	flags.Var(checked(&o.Steps, "list", plan.DefaultSteps, plan.ParseSteps), "steps",
-		`"preview", shares of the requests (traffic:5%), pod counts, percentages, times to soak and "pause"; 100% is implied at the end`)
+		`the steps, with commas between them: "preview" (a new pod with no traffic), a share of the requests (traffic:5%), `+
+			`a total of new pods (2 or 25%), a time to watch them (5m), or "pause" (wait for promote); 100% is implied at the end`)
 	flags.Var(checked(&o.Surge, "N|N%", "", plan.ParseSurge), "surge", "extra pods that a Deployment or DaemonSet may have once its steps have passed, in place of its maxSurge")
-	flags.BoolVar(&o.Supersede, "supersede", false, "abort a paused rollout instead of refusing")
-	flags.BoolVar(&o.Parallel, "parallel", false, "test every new pod of a step, each on its own, instead of one")
+	flags.BoolVar(&o.Supersede, "supersede", false, "if a rollout is paused, roll that back first instead of refusing to deploy")
+	flags.BoolVar(&o.Parallel, "parallel", false, "run the tests against each new pod of a step, and not only against one")
 	flags.BoolVar(&o.Tests.None, "no-tests", false, "run no tests")
 	addSkipTestFlag(flags, o)
 	flags.StringArrayVar(&o.Tests.Final, "final-test", nil, "run the tests that match this `glob` only at the end (repeatable)")
-	flags.Var(checked(&o.TestRetries, "int", "0", parseCount), "test-retries", "how often to run a failed test again; a late pass is reported as flaky")
+	flags.Var(checked(&o.TestRetries, "int", "0", parseCount), "test-retries", "how many times to run a failed test again; a test that then passes is reported as flaky")
 	flags.BoolVar(&o.Tests.Require, "require-tests", false, "refuse a chart that has no test or check to run, and stop at a step whose tests cannot start")
 	flags.Var(repeated(func(text string) error {
 		path, err := plan.ParseCheckPath(text)
 		o.Checks = append(o.Checks, plan.Check{Path: path})
 		return err
 	}), "check", "a `path` that new pods must answer with 2xx, whatever the old ones do (repeatable)")
-	flags.BoolVar(&o.NoCompare, "no-compare", false, "do not send the same GETs to new and old pods, to compare their answers")
-	flags.BoolVar(&o.RestartOnConfig, "restart-on-config", false, "roll, in steps, the pods whose ConfigMaps or Secrets change")
+	flags.BoolVar(&o.NoCompare, "no-compare", false, "do not compare the answers of new and old pods to the same GET requests")
+	flags.BoolVar(&o.RestartOnConfig, "restart-on-config", false, "also replace, in steps, the pods whose ConfigMaps or Secrets change")
 	flags.Var(checked(&o.OrderBy, "annotation", "", settings.ParseOrderBy), "order-by", "deploy in waves, from the lowest value of this annotation to the highest")
-	flags.BoolVar(&o.NoWeights, "no-weights", false, "do not take the subcharts' weight values for helm-spray's order")
-	flags.Var(checked(&o.Shared.Optional, "all|none|names", "none", parseChoice), "optional-deps", "the optional shared dependencies to deploy")
+	flags.BoolVar(&o.NoWeights, "no-weights", false, "do not order subcharts by their weight values, as helm-spray does")
+	flags.Var(checked(&o.Shared.Optional, "all|none|names", "none", parseChoice), "optional-deps", "which of the chart's optional shared dependencies (releases of their own that it needs) to deploy")
 	flags.VarPF(checked(&o.Shared.Upgrade, "names", "", parseChoice), "upgrade-shared", "",
-		"upgrade shared dependencies to the newest version in range: all, or those named after =").NoOptDefVal = "all"
-	flags.BoolVar(&o.NoShared, "no-shared-deps", false, "leave shared dependencies alone")
+		"upgrade shared dependencies to the newest version that the chart allows: all, or with --upgrade-shared=a,b only those").NoOptDefVal = "all"
+	flags.BoolVar(&o.NoShared, "no-shared-deps", false, "do not install or upgrade the chart's shared dependencies")
 	a.addRevisionFlags(flags, o)
 	flags.VisitAll(allowVariable)
 	all.AddFlagSet(flags)
@@ -139,17 +145,22 @@ func addSkipTestFlag(flags *pflag.FlagSet, o *deploy.Options) {
 	flags.StringArrayVar(&o.Tests.Skip, "skip-test", nil, "never run the tests whose name or template matches this `glob` (repeatable)")
 }
 
-const onFailureUsage = "roll a failed release back, or keep it where it failed"
+const onFailureUsage = "whether to roll a failed release back, or to keep it as it is for debugging"
 
-func addDeadlineFlag(flags *pflag.FlagSet, deadline *time.Duration) {
-	flags.Var(checked(deadline, "duration", "", plan.ParseDuration), "deadline", "limit for the whole run, its rollback aside")
+const (
+	lookDeadlineUsage = "time limit for the whole command"
+	deadlineUsage     = lookDeadlineUsage + "; a rollback after a failure may take longer"
+)
+
+func addDeadlineFlag(flags *pflag.FlagSet, deadline *time.Duration, usage string) {
+	flags.Var(checked(deadline, "duration", "", plan.ParseDuration), "deadline", usage)
 }
 
 // addRevisionFlags adds the flags of every command that makes a revision.
 func (a *app) addRevisionFlags(flags *pflag.FlagSet, o *deploy.Options) {
 	flags.Var(checked(&o.KeepOnFailure, "rollback|keep", "rollback", parseOnFailure), "on-failure", onFailureUsage)
-	addDeadlineFlag(flags, &o.Deadline)
-	flags.BoolVar(&o.OverwriteEdits, "overwrite-edits", false, "write over what kubectl changes during the run, as Helm does")
+	addDeadlineFlag(flags, &o.Deadline, deadlineUsage)
+	flags.BoolVar(&o.OverwriteEdits, "overwrite-edits", false, "write over what someone edits with kubectl during the rollout, as Helm does, instead of stopping")
 	addReadinessFlags(flags, &o.OnDelete, &o.Config)
 	a.addTargetFlags(flags, &o.Target)
 }
@@ -157,12 +168,12 @@ func (a *app) addRevisionFlags(flags *pflag.FlagSet, o *deploy.Options) {
 // addReadinessFlags adds the flags that bear on what ready means.
 func addReadinessFlags(flags *pflag.FlagSet, onDelete *readiness.OnDelete, config *settings.Settings) {
 	flags.Var(checked(onDelete, "skip|wait|drive", "skip", plan.ParseOnDelete), "on-delete",
-		"leave the old pods of OnDelete workloads, wait for someone to replace them, or evict them")
+		"what to do about the old pods of a workload whose updateStrategy is OnDelete: leave them (skip), wait until someone deletes them (wait), or evict them (drive)")
 	flags.Var(repeated(func(path string) error {
 		file, err := readSettings(path)
 		*config = file.Over(*config)
 		return err
-	}), "config", "settings `file`, which can have gates and checks, and annotate the chart's resources (repeatable)")
+	}), "config", "`file` of progressive-helm's own settings, such as steps, checks, gates and annotations; not the chart's values (repeatable)")
 }
 
 // addTargetFlags adds the flags of every command that changes a release.
@@ -176,8 +187,8 @@ func (a *app) addTargetFlags(flags *pflag.FlagSet, t *store.Target) {
 func (a *app) addTimeFlags(flags *pflag.FlagSet, t *store.Target, timeout string) {
 	t.Env, t.Holder, t.OnPending, t.Origin = a.env, holder(), a.call.OnPending, a.call.Origin
 	flags.Var(checked(&t.Timeout, "duration", timeout, plan.ParseTimeout), "timeout",
-		"limit for one hook or test, and for a rollout without progress")
-	flags.Var(checked(&t.LockTimeout, "duration", "1m", plan.ParseDuration), "lock-timeout", "how long to wait for another run")
+		"how long one hook or test may take, and how long to wait for resources that make no progress")
+	flags.Var(checked(&t.LockTimeout, "duration", "1m", plan.ParseDuration), "lock-timeout", "how long to wait while progressive-helm or Helm is already working on the release")
 }
 
 // holder describes this run so that someone who waits for it can find it.

@@ -100,7 +100,7 @@ const (
 	alwaysUndos = "a failed release is rolled back and cleaned up; use --on-failure keep to leave it in place"
 	neverForces = "replacing objects whole would restart every pod at once; drop the flag, or delete the object first"
 	clientSide  = "objects are patched as Helm 3 patches them, not applied on the server side; drop the flag"
-	noDryRun    = "there is no dry run; use `progressive-helm plan` to see what a deploy would do, or `helm template` for the manifest"
+	noDryRun    = "there is no dry run; `progressive-helm plan` without this flag shows what a deploy would do, and `helm template` shows the manifest"
 )
 
 var fixedFlags = []fixedFlag{
@@ -112,11 +112,11 @@ var fixedFlags = []fixedFlag{
 	{name: "cleanup-on-fail", bare: "true", accepts: yes, why: alwaysUndos},
 	{name: "force", bare: "true", accepts: no, why: neverForces},
 	{name: "force-replace", bare: "true", accepts: no, why: neverForces},
-	{name: "recreate-pods", bare: "true", accepts: no, why: "it restarts every pod at once; change an annotation of the pod template instead"},
+	{name: "recreate-pods", bare: "true", accepts: no, why: "every pod would restart at once; change an annotation of the pod template instead"},
 	{name: "server-side", accepts: append([]string{"auto"}, no...), why: clientSide},
 	{name: "force-conflicts", bare: "true", accepts: no, why: clientSide},
 	{name: "dry-run", bare: "client", accepts: append([]string{"none"}, no...), why: noDryRun},
-	{name: "hide-secret", bare: "true", accepts: no, why: "it is for dry runs, and " + noDryRun},
+	{name: "hide-secret", bare: "true", accepts: no, why: "the flag is for dry runs, and " + noDryRun},
 	// Only the API server validates objects, and Helm 3's SDK keeps no such cache.
 	{name: "disable-openapi-validation", bare: "true"},
 	{name: "content-cache"},
@@ -124,7 +124,7 @@ var fixedFlags = []fixedFlag{
 
 var fixedUninstallFlags = []fixedFlag{
 	{name: "wait", bare: "true", accepts: append([]string{"watcher", "legacy"}, yes...), why: alwaysWaits},
-	{name: "cascade", accepts: []string{"background", "foreground"}, why: "a layer has gone only once its pods have; use `helm uninstall` to leave them"},
+	{name: "cascade", accepts: []string{"background", "foreground"}, why: "uninstall waits until the pods have gone; use `helm uninstall` to leave the pods running"},
 	{name: "dry-run", bare: "true", accepts: no, why: "there is no dry run; `helm get manifest` shows what would be deleted"},
 }
 

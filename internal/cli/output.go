@@ -32,7 +32,7 @@ func (o *output) addFlags(flags *pflag.FlagSet) {
 		"form of the report on stdout; mermaid is the graph of the layers; with all but text, progress goes to stderr")
 	color := oneOf(&o.color, "auto", "always", "never")
 	flags.Var(color, "color", "whether to use colour")
-	flags.BoolVarP(&o.quiet, "quiet", "q", false, "show no progress, but only how the command has ended")
+	flags.BoolVarP(&o.quiet, "quiet", "q", false, "show no progress, but only the warnings and the result")
 	flags.StringVar(&o.json, "report", "", "also write the report to this `file` as JSON")
 	flags.StringVar(&o.markdown, "markdown", "", "also write the report to this `file` as Markdown")
 	flags.StringVar(&o.junit, "junit", "", "also write the report to this `file` as JUnit XML")

@@ -13,11 +13,11 @@ func (a *app) promoteCommand(ctx context.Context) *cobra.Command {
 	var o deploy.Options
 	command := &cobra.Command{
 		Use:   "promote RELEASE",
-		Short: "Go on with a paused rollout",
-		Long: `Check that the new pods of a paused rollout are still healthy, and go on to its end or
-its next pause. It needs no chart and no values, and keeps to the flags of the deploy,
-but for --deadline, and a --timeout or --on-failure that is given again. Gates read
-their headers from the environment once more.
+		Short: "Continue a paused rollout",
+		Long: `Check that the new pods of a paused rollout are still healthy, and continue to the rollout's
+end or next pause. No chart and no values are needed. The flags of the deploy still apply,
+except --deadline; --timeout and --on-failure can be given again. If a gate takes its
+headers from environment variables, set those variables again.
 
 Exit codes: 0 deployed, paused again or nothing to do, 1 failed and rolled back,
 2 refused with nothing touched, 3 failed and not restored.`,
@@ -31,14 +31,14 @@ Exit codes: 0 deployed, paused again or nothing to do, 1 failed and rolled back,
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.Var(checked(&o.Revision, "int", "", parseOrdinal), "revision", "refuse unless this is the unfinished revision")
-	flags.Var(checked(&o.Pause, "int", "", parseOrdinal), "pause", "refuse unless the rollout stands at this one of its pauses, counted from 1")
-	flags.BoolVar(&o.Full, "full", false, "pass the later pauses too; the other steps, the tests and the gates stay")
+	flags.Var(checked(&o.Revision, "int", "", parseOrdinal), "revision", "refuse unless this is the paused revision")
+	flags.Var(checked(&o.Pause, "int", "", parseOrdinal), "pause", "refuse unless the rollout is at the pause with this number, counted from 1")
+	flags.BoolVar(&o.Full, "full", false, "do not stop at later pauses; the other steps, the tests and the gates still run")
 	flags.Var(checked(&o.NewKeepOnFailure, "rollback|keep", "", func(text string) (*bool, error) {
 		keep, err := parseOnFailure(text)
 		return &keep, err
 	}), "on-failure", onFailureUsage)
-	addDeadlineFlag(flags, &o.Deadline)
+	addDeadlineFlag(flags, &o.Deadline, deadlineUsage)
 	a.addTimeFlags(flags, &o.Target, "")
 	return command
 }

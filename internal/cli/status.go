@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/status"
 	"github.com/progressive-helm/progressive-helm/internal/store"
@@ -19,10 +18,10 @@ func (a *app) statusCommand(ctx context.Context) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status RELEASE",
 		Short: "Say whether a release is ready, and if not, why",
-		Long: `Look once at any Helm release, and give a verdict on each of its resources and on
-the whole. It changes nothing and takes no lock.
+		Long: `Say whether each resource of a Helm release is ready, and whether the whole release is.
+This works for any release, whoever deployed it. It changes nothing and takes no lock.
 
-Exit codes: 0 ready, 1 progressing, paused or failed, 2 it could not be looked at.`,
+Exit codes: 0 ready, 1 progressing, paused or failed, 2 the release could not be read.`,
 		Example: `  progressive-helm status shop -n shop
   progressive-helm status shop -n shop --watch -o json`,
 		Args: arguments("RELEASE"),
@@ -31,7 +30,7 @@ Exit codes: 0 ready, 1 progressing, paused or failed, 2 it could not be looked a
 			if deadline > 0 {
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeoutCause(ctx, deadline,
-					report.Errorf(report.Deadline, "the release could not be looked at within %s", deadline).Try("raise --deadline"))
+					report.Errorf(report.Deadline, "the release could not be read within %s", deadline).Try("raise --deadline"))
 				defer cancel()
 			}
 			a.output.streaming = watch
@@ -43,8 +42,8 @@ Exit codes: 0 ready, 1 progressing, paused or failed, 2 it could not be looked a
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.BoolVarP(&watch, "watch", "w", false, "go on, and tell every change, until interrupted")
-	flags.Var(checked(&deadline, "duration", "", plan.ParseDuration), "deadline", "stop after this long")
+	flags.BoolVarP(&watch, "watch", "w", false, "keep running, and print every change, until interrupted")
+	addDeadlineFlag(flags, &deadline, lookDeadlineUsage)
 	addReadinessFlags(flags, &o.OnDelete, &o.Config)
 	return command
 }

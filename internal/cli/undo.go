@@ -13,11 +13,13 @@ func (a *app) abortCommand(ctx context.Context) *cobra.Command {
 	var o deploy.Options
 	command := &cobra.Command{
 		Use:   "abort RELEASE",
-		Short: "Roll back a rollout that is paused or kept, or that a dead run left behind",
+		Short: "Roll back a rollout that is paused, was interrupted, or has failed and was kept",
 		Long: `Roll back an unfinished rollout: one that is paused, that --on-failure keep has left, or
-whose run was cancelled or killed. It needs no chart and no values, and does nothing if
+whose deploy was cancelled or killed. abort needs no chart and no values, and does nothing if
 the release has no unfinished rollout. It also rolls back a revision that Helm has left
-pending, however new: check first that no Helm is running.`,
+pending, even one that Helm is still working on: check first that no Helm is running.
+
+Exit codes: 0 aborted or nothing to do, 2 refused with nothing touched, 3 not restored.`,
 		Args: arguments("RELEASE"),
 		RunE: func(_ *cobra.Command, args []string) error {
 			o.Release = args[0]
@@ -27,7 +29,7 @@ pending, however new: check first that no Helm is running.`,
 	flags := command.Flags()
 	flags.Var(checked(&o.Revision, "int", "", parseCount), "revision", "refuse unless this is the unfinished revision")
 	flags.BoolVar(&o.UnlessPaused, "unless-paused", false, "leave a paused rollout as it is")
-	flags.BoolVar(&o.SpareKept, "spare-kept", false, `leave the workloads annotated "on-failure: keep" new, as a failed deploy does`)
+	flags.BoolVar(&o.SpareKept, "spare-kept", false, `do not roll back the workloads annotated "progressive-helm.io/on-failure: keep"`)
 	a.addTargetFlags(flags, &o.Target)
 	return command
 }
@@ -36,10 +38,10 @@ func (a *app) rollbackCommand(ctx context.Context) *cobra.Command {
 	var o deploy.Options
 	command := &cobra.Command{
 		Use:   "rollback RELEASE [REVISION]",
-		Short: "Return to an earlier revision, in its layers",
-		Long: `Deploy an earlier revision again, in its own layers and with the waits of deploy, but
-with no steps and no tests. It needs no chart and no values. By default it returns to
-the newest earlier revision that worked.
+		Short: "Return a release to an earlier revision",
+		Long: `Deploy an earlier revision again, in the order that it had, and wait until it is ready.
+There are no steps and no tests, and no chart and no values are needed. Without REVISION,
+rollback returns to the newest earlier revision that worked.
 
 Exit codes: 0 restored, 1 failed and undone, 2 refused with nothing touched,
 3 failed and not undone.`,
@@ -70,9 +72,9 @@ func (a *app) uninstallCommand(ctx context.Context) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "uninstall RELEASE",
 		Aliases: uninstallAliases,
-		Short:   "Delete a release, from its last layer to its first",
-		Long: `Delete what "helm uninstall --wait" deletes, but a layer at a time: each goes once those
-that need it have gone. It needs no chart, and leaves shared dependencies alone.
+		Short:   "Delete a release, in the reverse of the order in which it was deployed",
+		Long: `Delete what "helm uninstall --wait" deletes, but in order: a layer of resources is deleted
+once the layers that need it have gone. No chart is needed, and shared dependencies stay.
 
 Exit codes: 0 uninstalled, 2 refused with nothing touched, 3 not finished.`,
 		Args: arguments("RELEASE"),
@@ -84,7 +86,7 @@ Exit codes: 0 uninstalled, 2 refused with nothing touched, 3 not finished.`,
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.BoolVar(&o.IgnoreNotFound, "ignore-not-found", false, "succeed if there is no such release")
-	flags.BoolVar(&o.KeepHistory, "keep-history", false, "keep the release's records, so that it can be rolled back")
+	flags.BoolVar(&o.KeepHistory, "keep-history", false, "keep the release's history, so that rollback can bring the release back")
 	flags.StringVar(&o.Description, "description", "", "description for the release's history")
 	a.addTargetFlags(flags, &o.Target)
 	flags.Lookup("history-max").Hidden = true

@@ -14,6 +14,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/release"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/settings"
 	"github.com/progressive-helm/progressive-helm/internal/shared"
 )
@@ -95,14 +96,14 @@ func pick(text string, choices ...string) (string, error) {
 
 // readSettings reads the file that --config names.
 func readSettings(path string) (settings.Settings, error) {
+	var data []byte
 	file, err := os.Open(path)
-	if err != nil {
-		return settings.Settings{}, err
+	if err == nil {
+		defer file.Close()
+		data, err = io.ReadAll(io.LimitReader(file, settings.MaxSize+1))
 	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, settings.MaxSize+1))
 	if err != nil {
-		return settings.Settings{}, err
+		return settings.Settings{}, report.Errorf(report.InvalidInput, "cannot read the settings of --config: %v", err).Try("correct the path")
 	}
 	return settings.Parse(path, data)
 }

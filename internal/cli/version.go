@@ -19,13 +19,17 @@ func Version() string {
 	return version
 }
 
+func versionLine() string {
+	return fmt.Sprintf("progressive-helm %s %s/%s\n", Version(), runtime.GOOS, runtime.GOARCH)
+}
+
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
 		Run: func(command *cobra.Command, _ []string) {
-			fmt.Fprintf(command.OutOrStdout(), "progressive-helm %s %s/%s\n", Version(), runtime.GOOS, runtime.GOARCH)
+			fmt.Fprint(command.OutOrStdout(), versionLine())
 		},
 	}
 }

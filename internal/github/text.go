@@ -35,7 +35,8 @@ func (r Result) description() string {
 	verdict := strings.TrimSuffix(r.Summary, r.Caveats())
 	switch {
 	case r.Outcome == report.Refused && r.Cause != nil:
-		verdict = "Refused: " + r.Cause.Message
+		headline, _, _ := strings.Cut(verdict, ": ")
+		verdict = headline + ": " + r.Cause.Message
 	case r.Outcome == report.Paused:
 		verdict = fmt.Sprintf("Paused %s; run promote or abort with revision %d", r.Pause.Share(), r.Pause.Revision)
 	}

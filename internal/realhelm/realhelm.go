@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/progressive-helm/progressive-helm/internal/report"
+	"github.com/progressive-helm/progressive-helm/internal/errtext"
 )
 
 // A helm on the PATH may be this program: a link to it, a copy, or a script that runs it. So each is
@@ -27,22 +27,33 @@ func AnswersProbe() bool {
 	return true
 }
 
-// Become replaces the process with Helm, which so gets its streams and signals, and gives the exit code.
-// It returns only if there is no Helm to run.
-func Become(ctx context.Context, args []string) *report.Cause {
-	const remedy = "see `progressive-helm --help` for its own commands; for the others, and for a dry run, install Helm"
+// Helm is the path of the real Helm.
+type Helm string
+
+// Find returns the first helm on the PATH that is not this program, or "".
+func Find(ctx context.Context) Helm {
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		// LookPath would search the PATH for a name with no folder.
-		if path, err := exec.LookPath(filepath.Join(dir, "helm")); err == nil && filepath.IsAbs(dir) && !leadsHere(ctx, path) && ctx.Err() == nil {
-			// Helm tells its plugins its own first argument, by which they call it.
-			err = syscall.Exec(path, append([]string{path}, args...), os.Environ())
-			return report.Errorf(report.InvalidInput, "cannot run %s: %v", path, err).Try(remedy)
+		if path, err := exec.LookPath(filepath.Join(dir, "helm")); err == nil && filepath.IsAbs(dir) && !leadsHere(ctx, path) {
+			return Helm(path)
 		}
 	}
-	if ctx.Err() != nil {
-		return report.CauseOf(context.Cause(ctx), report.Cancelled)
-	}
-	return report.Errorf(report.InvalidInput, "progressive-helm does not carry this command out itself, and the PATH has no real Helm to pass it to").Try(remedy)
+	return ""
+}
+
+// Lacks reports whether Helm says that it has no command or plugin of this name. It runs no plugin.
+func (h Helm) Lacks(ctx context.Context, command string) bool {
+	ask := exec.CommandContext(ctx, string(h), "help", command)
+	ask.WaitDelay = time.Second
+	answer, _ := ask.CombinedOutput() // in doubt, Helm has the command
+	return errtext.UnknownHelpTopic(string(answer))
+}
+
+// Become replaces the process with Helm, which so gets its streams and signals, and gives the exit code.
+// It returns only if Helm cannot be run.
+func (h Helm) Become(args []string) error {
+	// Helm tells its plugins its own first argument, by which they call it.
+	return syscall.Exec(string(h), append([]string{string(h)}, args...), os.Environ())
 }
 
 func leadsHere(ctx context.Context, path string) bool {

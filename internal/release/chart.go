@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/chart"
@@ -71,8 +74,7 @@ func (e *Env) load(ctx context.Context, source Source, given Values, log io.Writ
 		c.path, err = e.locate(source, logins)
 	}
 	if err != nil {
-		return nil, report.Errorf(report.InvalidInput, "cannot get the chart: %v", err).
-			Try("check its path, and that it has been checked out, or its name and --version; for a private one, pass --username and --password or log in with helm")
+		return nil, source.notFound(err)
 	}
 	if c.chart, err = c.read(log); err != nil {
 		return nil, err
@@ -101,9 +103,31 @@ func (e *Env) load(ctx context.Context, source Source, given Values, log io.Writ
 	return c, nil
 }
 
+// notFound explains why a chart could not be located, by the form in which the chart was named.
+func (s Source) notFound(err error) *report.Cause {
+	const (
+		local   = "check the path, which starts from the current folder; in CI, check the repository out first"
+		private = "for a private chart, pass --username and --password"
+	)
+	cause := report.Errorf(report.InvalidInput, "cannot get the chart: %v", err)
+	switch _, missing := os.Stat(s.Chart); {
+	case missing == nil:
+		return cause.Try("check --verify, --keyring and the TLS files, if you have given any")
+	case s.Repo != "" || strings.Contains(s.Chart, "://"):
+		return cause.Try("check the chart's address, name and --version; %s, or use `helm registry login`", private)
+	case filepath.IsAbs(s.Chart) || strings.HasPrefix(s.Chart, "."):
+		return cause.Try(local)
+	case !strings.Contains(s.Chart, "/"):
+		cause.Message = fmt.Sprintf("cannot get the chart: path %q not found", s.Chart)
+		return cause.Try("%s; for a chart in a repository, write REPO/NAME or pass --repo", local)
+	}
+	cause.Message = fmt.Sprintf("cannot get the chart: path %q not found, and as REPO/NAME: %v", s.Chart, err)
+	return cause.Try("%s; for a chart in a repository, run `helm repo add` and `helm repo update`, and check the name and --version; %s", local, private)
+}
+
 // read returns a new copy of the chart.
 func (c *Chart) read(log io.Writer) (*chart.Chart, error) {
-	const tooLarge = "remove or shrink that, or list it in .helmignore if the chart does not need it"
+	const tooLarge = "remove or shrink the files, or list those that the chart does not need in .helmignore"
 	refuse := func(err error, remedy string) error {
 		return report.Errorf(report.InvalidInput, "cannot read the chart %s: %v", c.source.Chart, err).Try("%s", remedy)
 	}

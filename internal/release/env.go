@@ -3,6 +3,7 @@
 package release
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -53,9 +54,12 @@ func (e *Env) restConfig() (*rest.Config, error) {
 	if raw, _ := getter.ToRawKubeConfigLoader().RawConfig(); err == nil && len(raw.Clusters) == 0 && config.Host == clientcmd.ClusterDefaults.Server {
 		err = clientcmd.ErrEmptyConfig
 	}
+	if clientcmd.IsEmptyConfig(err) {
+		err = errors.New("there is none, or it has no current context with a cluster")
+	}
 	if err != nil {
 		return nil, report.Errorf(report.NoAccess, "cannot read the kubeconfig: %v", e.withoutCredentials(err)).
-			Try("name a cluster with --kubeconfig or KUBECONFIG, and --kube-context")
+			Try("name a kubeconfig file with --kubeconfig or KUBECONFIG, and one of its contexts with --kube-context; `kubectl config get-contexts` lists them")
 	}
 	config.WrapTransport = nil // Helm's own wrapper repeats a few requests without a word
 	return config, nil

@@ -40,7 +40,7 @@ func withMemoryLimit[T any](ctx context.Context, what string, work func(context.
 	text := cmp.Or(os.Getenv(limitVariable), defaultLimit)
 	limit, err := resource.ParseQuantity(text)
 	if err != nil || limit.Value() < 1<<20 {
-		return nil, report.Errorf(report.InvalidInput, "%s is %q", limitVariable, text).Try("use a size such as 2Gi")
+		return nil, report.Errorf(report.InvalidInput, "the variable %s cannot be %q", limitVariable, text).Try("use a size such as 2Gi")
 	}
 	tooMuch := report.Errorf(report.InvalidInput, "%s takes more than %s of memory", what, text).
 		Try("look for a template that loops or repeats too often, a YAML alias that is used very often, or a download with no end").

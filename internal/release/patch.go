@@ -110,7 +110,7 @@ func Reversal(after, before *unstructured.Unstructured) (json.RawMessage, error)
 }
 
 // ErrMalformed says that a resource does not have the shape of its kind.
-var ErrMalformed = errors.New("it cannot be merged with the live object")
+var ErrMalformed = errors.New("the manifest cannot be merged with the live object")
 
 func (p patch) empty() bool { return string(p.data) == "{}" }
 

@@ -65,20 +65,21 @@ func (e *Env) readValues(ctx context.Context, given Values, log io.Writer) (merg
 		secret = append(secret, own)
 		return err
 	}
+	const pairs = "key=value, with a backslash before any comma in the value"
 	for _, flag := range []struct {
-		name  string
-		texts []string
-		set   func(string, map[string]any) error
+		name, form string
+		texts      []string
+		set        func(string, map[string]any) error
 	}{
-		{"--set-json", given.SetJSON, strvals.ParseJSON},
-		{"--set", given.Set, strvals.ParseInto},
-		{"--set-string", given.SetString, strvals.ParseIntoString},
-		{"--set-file", given.SetFile, setFile},
-		{"--set-literal", given.SetLiteral, strvals.ParseLiteralInto},
+		{"--set-json", `key=JSON, such as 'a.b=["c"]'`, given.SetJSON, strvals.ParseJSON},
+		{"--set", pairs, given.Set, strvals.ParseInto},
+		{"--set-string", pairs, given.SetString, strvals.ParseIntoString},
+		{"--set-file", "key=path, with the path of a file that exists", given.SetFile, setFile},
+		{"--set-literal", "key=value", given.SetLiteral, strvals.ParseLiteralInto},
 	} {
 		for _, text := range flag.texts {
 			if err := flag.set(text, merged); err != nil {
-				return nil, nil, causeOr(err, badValues("%s: %v", flag.name, err).Try("correct the flag"))
+				return nil, nil, causeOr(err, badValues("%s: %v", flag.name, err).Try("give %s as %s", flag.name, flag.form))
 			}
 		}
 	}

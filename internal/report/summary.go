@@ -1,6 +1,9 @@
 package report
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // summarize gives the verdict in one sentence.
 func summarize(r Report) string { return verdict(r) + r.Caveats() }
@@ -41,7 +44,10 @@ func verdict(r Report) string {
 	if r.isStatus() && r.Outcome != Refused {
 		return statusSummary(r)
 	}
-	if r.isTest() && r.Outcome != Refused {
+	if look, only := looks[r.Command]; only && (r.Outcome == Refused || r.Because(Internal)) {
+		return look.cutShort(r)
+	}
+	if r.isTest() {
 		return testSummary(r)
 	}
 	if d := r.failedDependency(); d != nil && r.Outcome != Refused {
@@ -65,10 +71,7 @@ func verdict(r Report) string {
 	case NothingToDo:
 		return "Nothing to do: " + idle(r)
 	case Refused:
-		if r.Rollback != nil {
-			return fmt.Sprintf("Refused, after a rollback of the unfinished revision %d", r.Rollback.From)
-		}
-		return "Refused: the release was not touched"
+		return refused(r)
 	case Kept:
 		if !midway(r) {
 			return exposure(r) + ", and kept as it is"
@@ -86,6 +89,46 @@ func verdict(r Report) string {
 		return "Interrupted: the release is not " + goal + " yet"
 	}
 	return "Failed: the release is not " + goal
+}
+
+// look has the words for the work of a command that leaves a release as it is.
+type look struct{ verb, gerund string }
+
+var looks = map[string]look{
+	"plan":   {"plan", "planning"},
+	"status": {"read the status of", "reading the status of"},
+	"test":   {"test", "testing"},
+}
+
+// OnlyLooks reports whether a command leaves a release as it is, however the command ends.
+func OnlyLooks(command string) bool { return looks[command] != look{} }
+
+// cutShort is the verdict of such a command, if it has no answer.
+func (l look) cutShort(r Report) string {
+	if word := stoppedBy(r.Cause); word != "" {
+		return fmt.Sprintf("%s while %s %s", word, l.gerund, r.Release)
+	}
+	return fmt.Sprintf("Could not %s %s", l.verb, r.Release)
+}
+
+// stoppedBy has a word for each cause that finds no fault with what was asked, and "" for the others.
+func stoppedBy(cause *Cause) string {
+	return map[Code]string{Cancelled: "Cancelled", Killed: "Killed", Internal: "Crashed"}[cmp.Or(cause, &Cause{}).Code]
+}
+
+// refused is the verdict of a command that has stopped before its first write. If the report names
+// no release, the command has not even begun.
+func refused(r Report) string {
+	word := cmp.Or(stoppedBy(r.Cause), "Refused")
+	switch {
+	case r.Release == "" && r.Because(InvalidInput):
+		return "Usage error: the command was not run"
+	case r.Release == "":
+		return word + ": the command was not run"
+	case r.Rollback != nil:
+		return fmt.Sprintf("%s, after a rollback of the unfinished revision %d", word, r.Rollback.From)
+	}
+	return word + ": the release was not touched"
 }
 
 // testSummary is the verdict of `test`.

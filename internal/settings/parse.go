@@ -49,14 +49,14 @@ func read(name string, data []byte, ofChart bool) (Settings, error) {
 	}
 	if err != nil {
 		return Settings{}, report.Errorf(report.InvalidInput, "%s: %s", name, strings.TrimPrefix(err.Error(), "yaml: ")).
-			Try("%s", manifest.YAMLRemedy(data, "correct the file"))
+			Try("%s", manifest.YAMLRemedy(data, "correct the file, which is for the settings of progressive-helm; a chart's values go in with --values"))
 	}
 	return s, nil
 }
 
 func onlyDocument(data []byte) (*yaml.Node, error) {
 	if len(data) > MaxSize {
-		return nil, errors.New("it is larger than 1 MiB")
+		return nil, errors.New("the file is larger than 1 MiB")
 	}
 	if _, err := manifest.MeasureYAML(data); err != nil {
 		return nil, err

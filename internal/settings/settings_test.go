@@ -91,7 +91,8 @@ resources:
 
 func TestBadFilesAreRefusedWithTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"\nstep: [1]":                       `line 2: unknown key "step"; use checks, gates, order-by, resources, steps, subcharts, surge, weights`,
+		"step: [1]":                         `unknown key "step"; use steps`,
+		"\nstages: [1]":                     `line 2: unknown key "stages"; use checks, gates, order-by, resources, steps, subcharts, surge, weights`,
 		"steps: [half]":                     `line 1: steps: "half" is not a step`,
 		"steps: {a: b}":                     "line 1: steps must be a list",
 		"steps: 1\nSteps: 2":                "is there twice",

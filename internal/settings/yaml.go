@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // readers says what to do with the value of each key of a mapping.
@@ -110,7 +112,7 @@ func eachEntry(mapping *yaml.Node, keys []string, do func(key string, value *yam
 		}
 		switch {
 		case keys != nil && key == "":
-			return at(keyNode(mapping, written), "unknown key %q; use %s", written, strings.Join(keys, ", "))
+			return at(keyNode(mapping, written), "unknown key %q; use %s", written, cmp.Or(report.Meant(written, keys), strings.Join(keys, ", ")))
 		case seen[key]:
 			return at(keyNode(mapping, written), "%q is there twice", key)
 		}

@@ -98,6 +98,16 @@ func TestTheRealHelmIsFoundBehindOurselves(t *testing.T) {
 	e.NoError(noHelm.Start())
 	e.Equal(2, noHelm.WaitForExit())
 	e.Contains(noHelm.StderrText.String(), "the PATH has no real Helm")
+
+	writePlugin(e, "plans", "command: $HELM_PLUGIN_DIR/run", "echo the plugin")
+	e.Contains(withPath(e, path, harness.Program, "plans").MustRun(), "the plugin", "a plugin may have a name that is close to a command's")
+	e.Contains(withPath(e, path, harness.Program, "help", "list").MustRun(), "helm list")
+	for _, path := range [][]string{path, path[:2], {filepath.Dir(harness.Helm4)}} {
+		misspelt := withPath(e, path, harness.Program, "promot", "r")
+		e.NoError(misspelt.Start())
+		e.Equal(2, misspelt.WaitForExit())
+		e.Contains(misspelt.StderrText.String(), "write promote")
+	}
 }
 
 func TestAValuesPluginsValuesAreDeployedAndRedacted(t *testing.T) {
