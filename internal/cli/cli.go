@@ -178,8 +178,12 @@ func (a *app) run(name string, do work) {
 	if a.variables != nil {
 		recorder.Info("these variables stand in for flags: %s", report.Some(a.variables))
 	}
-	recorder.WarnAll(a.warnings)
-	a.result = new(recorder.Finish(a.recoverPanic(name, recorder, do)))
+	for _, warning := range a.warnings {
+		recorder.Info("%s", warning)
+	}
+	outcome, cause := a.recoverPanic(name, recorder, do)
+	recorder.WarnAll(a.warnings) // only now: `status` starts its warnings afresh, and a pause would store them for `promote`
+	a.result = new(recorder.Finish(outcome, cause))
 	a.output.show(*a.result)
 }
 
