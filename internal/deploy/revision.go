@@ -21,6 +21,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/remove"
 	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/state"
+	"github.com/progressive-helm/progressive-helm/internal/traffic"
 )
 
 // makeRevision takes a new revision, or a paused one, from its checks to its outcome.
@@ -183,7 +184,7 @@ func (c *command) commit(ctx context.Context, p preflight.Prepared) (report.Outc
 
 // url returns where a revision answers from outside the cluster, or "".
 func (c *command) url(ctx context.Context, revision *release.Revision) string {
-	url := manifest.RoutedURL(revision.Resources)
+	url := traffic.URL(ctx, c.Cluster, revision.Resources)
 	for _, r := range revision.Resources {
 		if url == "" && r.Key().Is(manifest.Service) {
 			s, _ := c.Cluster.Look(ctx, r.Key())

@@ -47,7 +47,9 @@ func (g gateway) headerThenShareThenAll(t *testing.T) {
 	s.InDelta(500, got["v2"], 100)
 	s.Empty(got.failed())
 
-	s.Equal(report.Deployed, s.RunOnRelease(0, "promote").Outcome)
+	done := s.RunOnRelease(0, "promote")
+	s.Equal(report.Deployed, done.Outcome)
+	s.Equal(fmt.Sprintf("http://%s.example.com:8000", s.Namespace), done.URL)
 	s.requireUnharmed("v2")
 	s.Equal(s.serviceVersion, s.versionOfService(), "the chart's Service was never written")
 }
