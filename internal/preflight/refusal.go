@@ -78,7 +78,7 @@ func (d dryRun) explain(served []string) (why string, remedies []string) {
 	}
 	add(errtext.Immutable(d.err), "to change a field that is immutable, rename the object or delete it first")
 	add(errtext.Immutable(d.err) && d.Key().Is(manifest.Job), fmt.Sprintf(`to run a Job again whenever it changes, annotate it '%s: "true"'`, manifest.RecreateAnnotation))
-	add(errtext.DeniedByRBAC(d.err), "or grant the permissions that are named")
+	add(errtext.DeniedByRBAC(d.err), "where a permission is named, grant that")
 	return why, remedies
 }
 

@@ -39,7 +39,7 @@ func TestOneRefusalListsEveryProblem(t *testing.T) {
 ---
 {apiVersion: policy/v1beta1, kind: PodDisruptionBudget, metadata: {name: old}}
 ---
-{apiVersion: v1, kind: Service, metadata: {name: typo}, spec: {ports: [{port: abc}]}}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: typo}, data: {port: 80}}
 ---
 {apiVersion: absent.example.com/v1, kind: Gadget, metadata: {name: one}}
 ---
@@ -62,7 +62,7 @@ func TestOneRefusalListsEveryProblem(t *testing.T) {
 		`8 objects cannot be written`,
 		`ConfigMap/taken .*belongs to release \S+/other`,
 		`PodDisruptionBudget/old .*in policy/v1beta1, but only in policy/v1`,
-		`Service/typo .*spec.ports\[0\].port is "abc", but must be a whole number`,
+		`ConfigMap/typo .*data.port is 80, but must be a string`,
 		`Gadget/one .*does not serve the kind Gadget`,
 		`first install the CRDs of absent.example.com`,
 		`StatefulSet/db .*each of its pods violates PodSecurity`,
