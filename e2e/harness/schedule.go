@@ -10,7 +10,7 @@ package harness
 //  2. The parallel phase begins once every package has ended the first. Each test waits for one of
 //     E2E_PARALLEL slots.
 //
-// A process that dies gives up its locks, so the others go on.
+// A process that dies gives up its locks, so the others go on. Later rounds of -count do not wait for other packages.
 
 import (
 	"errors"

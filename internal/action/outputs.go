@@ -74,7 +74,8 @@ func (s *step) writeReport(result report.Report) (string, error) {
 
 func workspace() string { return cmp.Or(os.Getenv("GITHUB_WORKSPACE"), ".") }
 
-// inWorkspace returns a path from the workspace, or "" if it leads elsewhere.
+// inWorkspace returns a path from the workspace, or "" if it leads elsewhere. Outputs need such paths, as
+// the runner does not translate a container's absolute path back to the host's.
 func inWorkspace(path string) string {
 	root, errRoot := filepath.Abs(workspace())
 	path, errPath := filepath.Abs(path)

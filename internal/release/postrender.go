@@ -32,6 +32,7 @@ func (e *Env) newPostRenderer(ctx context.Context, name string, args []string) (
 	return p, nil
 }
 
+// Run gives the program the manifest as Helm 3 would. Helm 4 reformats the manifest first, so its helm-diff sees a change.
 func (p *postRenderer) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
 	if p.program == nil {
 		return rendered, nil
