@@ -18,7 +18,7 @@ func (p Policy) awaitAutoscaler(v Verdict, replicas int, clock Clock) Verdict {
 	case clock.Now.Sub(clock.Since) < autoscalerPatience:
 		v.State, v.Follows = Progressing, true
 		v.Reason += fmt.Sprintf(", but its autoscaler has yet to raise it to %d", p.MinReplicas)
-		v.Allowance += autoscalerPatience + routing
+		v.Allowance[Autoscaler] = autoscalerPatience + routing
 		v.Remedy = "read the autoscaler's events"
 	default:
 		v.Caveat = fmt.Sprintf("its autoscaler has not raised it from %d to the minimum of %d replicas; read the autoscaler's events", replicas, p.MinReplicas)

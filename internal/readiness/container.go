@@ -72,7 +72,7 @@ func (c container) crashLoop(clock Clock) Verdict {
 		began = last.FinishedAt.Time
 	}
 	if !clock.counts(began) {
-		return Verdict{Allowance: min(10*time.Second<<min(max(crashes-1, 0), 5), 5*time.Minute)}
+		return Verdict{Allowance: Allowance{BackOff: min(10*time.Second<<min(max(crashes-1, 0), 5), 5*time.Minute)}}
 	}
 	if crashes < crashLimit {
 		return Verdict{}

@@ -21,7 +21,7 @@ const grace = 30 * time.Second
 // crashing or cannot start, and Progressing otherwise.
 func Diagnose(pod *corev1.Pod, events Events, clock Clock) Verdict {
 	if JustRestarted(pod, clock.Now) {
-		return Verdict{Pod: pod.Name, Container: Suspect(pod), Allowance: UnprobedUptime, Reason: fmt.Sprintf("pod %s has restarted, and with no probe must stay up for %s", pod.Name, UnprobedUptime)}
+		return Verdict{Pod: pod.Name, Container: Suspect(pod), Allowance: Allowance{Uptime: UnprobedUptime}, Reason: fmt.Sprintf("pod %s has restarted, and with no probe must stay up for %s", pod.Name, UnprobedUptime)}
 	}
 	v := diagnoseStart(pod, events, clock)
 	for _, status := range statuses(pod) {
@@ -29,7 +29,7 @@ func Diagnose(pod *corev1.Pod, events Events, clock Clock) Verdict {
 		if crashes.State == Failed && !v.Late { // it may be crashing for want of the container that is late
 			return crashes
 		}
-		v.Allowance = max(v.Allowance, crashes.Allowance)
+		v.Allowance = v.Allowance.With(crashes.Allowance)
 	}
 	return v
 }
@@ -175,7 +175,7 @@ func worstOf(verdicts ...Verdict) Verdict {
 	slices.SortStableFunc(verdicts, bySeverity)
 	worst := verdicts[0]
 	for _, v := range verdicts[1:] {
-		worst.Allowance = max(worst.Allowance, v.Allowance)
+		worst.Allowance = worst.Allowance.With(v.Allowance)
 		if v.Fault != "" {
 			worst.Others = append(worst.Others, v)
 		}

@@ -129,7 +129,7 @@ func TestTroubleFromBeforeADependencyCameUpProvesNothing(t *testing.T) {
 	assert.Equal(t, Failed, Diagnose(p, nil, Clock{Since: fixture.Now.Add(-time.Minute)}).State)
 	v := Diagnose(p, nil, Clock{Since: fixture.Now})
 	assert.Equal(t, Progressing, v.State)
-	assert.Equal(t, 80*time.Second, v.Allowance, "the kubelet's back-off")
+	assert.Equal(t, Allowance{BackOff: 80 * time.Second}, v.Allowance, "the kubelet's back-off")
 
 	missing := Events{event("FailedMount", noSecret, 64, 0)}
 	assert.Equal(t, Progressing, Diagnose(pod(creating), missing, Clock{Since: fixture.Now.Add(-20 * time.Second)}).State)

@@ -137,7 +137,9 @@ func (f Fleet) Settled(minReady time.Duration, now time.Time) []*corev1.Pod {
 
 // Allowance returns how long one of its pods may take to be replaced by one that is
 // available. It is not for a held Deployment, whose minReadySeconds is the hold.
-func (f Fleet) Allowance() time.Duration { return Allowance(f.Spec.Template.Spec) + f.MinReady() }
+func (f Fleet) Allowance(now time.Time) Allowance {
+	return toReplace(f.Spec.Template.Spec, f.Pods(), f.MinReady(), now)
+}
 
 // MinReady returns how long a pod must have been ready to count as available.
 func (f Fleet) MinReady() time.Duration { return time.Duration(f.Spec.MinReadySeconds) * time.Second }

@@ -3,6 +3,7 @@ package readiness
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +32,8 @@ func judgeReplicaSet(set *appsv1.ReplicaSet, s Subject, clock Clock) Verdict {
 		v = worstOf(append(diagnoseAll(pods, s.Events, clock), refused(replicaFailure(set), true))...)
 	}
 	v.Reason = because(fmt.Sprintf("%d of %d pods ready", ready, want), v.Reason)
-	v.Progress, v.Allowance = min(ready, want)-max(len(pods)-want, 0), v.Allowance+Allowance(set.Spec.Template.Spec)
+	v.Progress = min(ready, want) - max(len(pods)-want, 0)
+	v.Allowance = v.Allowance.With(toReplace(set.Spec.Template.Spec, s.Pods, time.Duration(set.Spec.MinReadySeconds)*time.Second, clock.Now))
 	return v
 }
 

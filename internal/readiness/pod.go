@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/progressive-helm/progressive-helm/internal/lists"
-	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
 // overdue is how long after its grace period a pod is still waited for. One on a
@@ -126,26 +125,6 @@ func Unschedulable(pod *corev1.Pod) string {
 
 func statuses(pod *corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-}
-
-// Allowance returns how long a pod may take, by its own spec, to stop and to
-// start again.
-func Allowance(spec corev1.PodSpec) time.Duration {
-	var longest int64
-	for _, c := range manifest.Containers(spec) {
-		if p := c.StartupProbe; p != nil {
-			longest = max(longest, startupSeconds(p))
-		}
-	}
-	if spec.TerminationGracePeriodSeconds != nil {
-		longest += *spec.TerminationGracePeriodSeconds
-	}
-	return time.Duration(longest) * time.Second
-}
-
-// startupSeconds returns how long a startup probe gives its container.
-func startupSeconds(p *corev1.Probe) int64 {
-	return int64(p.InitialDelaySeconds) + int64(p.PeriodSeconds)*int64(p.FailureThreshold)
 }
 
 // Count returns how many pods pass the test.

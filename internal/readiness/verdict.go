@@ -42,8 +42,8 @@ type Verdict struct {
 
 	// Progress grows as the object gets nearer to ready.
 	Progress int
-	// Allowance is how long the object may rightly show no progress.
-	Allowance time.Duration
+	// Allowance is how long the object may rightly show no progress. A Wait keeps it until there is some.
+	Allowance Allowance
 	// Steady marks a workload that is not ready yet, but whose pods have all entered or left service.
 	Steady bool
 	// Follows marks an object that only waits for pods, so that no pod can be

@@ -34,6 +34,8 @@ type member struct {
 	Terms
 
 	best int
+	// allowance has all that it has needed since its last progress: the time that a pod took to stop is not given back once the pod has gone.
+	allowance Allowance
 	// missed is set once it has been seen unready, and arrived when it is ready after
 	// that. Only one arrival counts, or one that flaps would excuse others for ever.
 	missed, arrived bool
@@ -48,8 +50,9 @@ type Standing struct {
 	State State
 	// Culprit is the position of the verdict that matters most, unless all are ready.
 	Culprit int
-	// Stalled is the limit that has run out, or 0.
-	Stalled time.Duration
+	// Stalled is the limit that has run out, or 0. Allowance is the part of that limit which was added to a timeout.
+	Stalled   time.Duration
+	Allowance Allowance
 }
 
 // NewWait starts a wait. The timeout is for time without progress anywhere in the group.
@@ -67,11 +70,14 @@ func (w *Wait) Clock(now time.Time) Clock { return Clock{Now: now, Since: w.sinc
 // A member that waits for something late is on its way.
 func (w *Wait) Observe(verdicts []Verdict, now time.Time) Standing {
 	excused := w.track(verdicts, now)
-	timeout, allowance := w.timeout, time.Duration(0)
+	timeout, allowance := w.timeout, Allowance{}
 	for i, v := range verdicts {
 		excused = excused || v.Late || v.State == Progressing && !v.Follows
-		if v.State != Ready {
-			timeout, allowance = max(timeout, w.members[i].Timeout), max(allowance, v.Allowance)
+		if m := w.members[i]; v.State != Ready {
+			timeout = max(timeout, m.Timeout)
+			if m.allowance.Total() > allowance.Total() {
+				allowance = m.allowance
+			}
 		}
 	}
 
@@ -84,12 +90,12 @@ func (w *Wait) Observe(verdicts []Verdict, now time.Time) Standing {
 		if v.State == Failed && (!v.Mendable || !excused && now.Sub(m.failingAt) >= v.Grace) {
 			return Standing{State: Failed, Culprit: i}
 		}
-		next, limit, from := Standing{State: Progressing, Culprit: i}, timeout+allowance, w.advanced
+		next, base, added, from := Standing{State: Progressing, Culprit: i}, timeout, allowance, w.advanced
 		if m.Timeout > 0 {
-			limit, from = m.Timeout+v.Allowance, m.advanced
+			base, added, from = m.Timeout, m.allowance, m.advanced
 		}
-		if now.Sub(from) >= limit {
-			next.State, next.Stalled = Failed, limit
+		if limit := base + added.Total(); now.Sub(from) >= limit {
+			next.State, next.Stalled, next.Allowance = Failed, limit, added
 		}
 		graver := next.State == standing.State && bySeverity(v, verdicts[standing.Culprit]) < 0
 		if standing.State == Ready || next.Stalled > 0 && standing.Stalled == 0 || graver {
@@ -108,8 +114,9 @@ func (w *Wait) track(verdicts []Verdict, now time.Time) (arrived bool) {
 			m.best = v.Progress
 		}
 		if v.Progress > m.best {
-			m.best, m.advanced, w.advanced = v.Progress, now, now
+			m.best, m.advanced, w.advanced, m.allowance = v.Progress, now, now, Allowance{}
 		}
+		m.allowance = m.allowance.With(v.Allowance)
 		if m.late = m.late || v.Late; m.late && !v.Late && !m.supplied {
 			m.supplied, arrived = true, true
 			w.since = now.Add(routing)
@@ -118,7 +125,7 @@ func (w *Wait) track(verdicts []Verdict, now time.Time) (arrived bool) {
 			m.missed = true
 			continue
 		}
-		m.advanced = now // if it falls back, its time runs from then
+		m.advanced, m.allowance = now, Allowance{} // if it falls back, its time runs from then
 		if m.missed && !m.arrived {
 			m.arrived, arrived = true, true
 			w.since, w.advanced = now.Add(routing), now

@@ -39,7 +39,7 @@ func (f Fleet) Judge(p Policy, clock Clock) Verdict {
 	present := func(pod *corev1.Pod) bool { return Staying(pod) || !letsStop && !Gone(pod, clock.Now) }
 	left, surplus := Count(f.Old, present)-len(spared), max(Count(f.New, present)-f.Desired(), 0)
 	v.Progress -= left + surplus
-	v.Allowance += f.MinReady()
+	v.Allowance = v.Allowance.With(f.Allowance(clock.Now))
 	if idle := Count(f.Pods(), Serving) == len(f.Pods()); onDelete && p.OnDelete == WaitFor && f.Current() && left > 0 && idle {
 		v.State, v.Reason = Progressing, fmt.Sprintf("%s; it waits for someone to delete its old pods, such as %s", v.Reason, f.Old[len(f.Old)-1].Name)
 		v.Remedy = "delete them one at a time, or use --on-delete drive"
@@ -91,7 +91,7 @@ func (f Fleet) unfinished(want, left int, now time.Time) string {
 // JudgeNew says whether at least want new pods have been ready for minReady. It
 // ignores the live minReadySeconds, which may be a hold.
 func (f Fleet) JudgeNew(want int, minReady time.Duration, clock Clock) Verdict {
-	allowance := Allowance(f.Spec.Template.Spec) + minReady
+	allowance := toReplace(f.Spec.Template.Spec, f.Pods(), minReady, clock.Now)
 	if !f.Current() {
 		return Verdict{Reason: "its controller has not begun the new pods yet", Progress: -len(f.Old) - 1, Allowance: allowance}
 	}
@@ -101,7 +101,7 @@ func (f Fleet) JudgeNew(want int, minReady time.Duration, clock Clock) Verdict {
 		v = f.Trouble(f.New, clock)
 	}
 	v = v.Counting(fmt.Sprintf("%d of %d new pods ready", min(ready, want), want))
-	v.Progress, v.Allowance = min(ready, want), v.Allowance+allowance
+	v.Progress, v.Allowance = min(ready, want), v.Allowance.With(allowance)
 	return v
 }
 

@@ -99,11 +99,27 @@ func TestWorkloadIsNotReadyUntilItsControllerAgrees(t *testing.T) {
 	}
 }
 
+func TestOnlyWhatThePodsNeedStretchesTheTimeout(t *testing.T) {
+	const probed = ", template: {spec: {containers: [{startupProbe: {periodSeconds: 2, failureThreshold: 5}}]}}"
+	for _, tc := range []struct{ spec, pods, want string }{
+		{"", "OOn", ""},
+		{probed, "OOn", "10s for the startup probe"},
+		{"", "OTn", "30s for the grace period of a pod that had to stop"},
+		{", minReadySeconds: 90", "OOn", ""},
+		{", minReadySeconds: 90", "OON", "1m30s for minReadySeconds"},
+		{probed, "OTn", "10s for the startup probe and 30s for the grace period of a pod that had to stop"},
+	} {
+		s := subject("Deployment", "replicas: 2"+tc.spec, tc.pods)
+		for _, pod := range s.Pods {
+			pod.Spec.TerminationGracePeriodSeconds = new(int64(30))
+		}
+		assert.Equal(t, tc.want, Judge(s, Policy{}, clock).Allowance.String(), tc)
+	}
+}
+
 func TestAHoldDoesNotStretchTheTimeout(t *testing.T) {
-	const grace = "template: {spec: {terminationGracePeriodSeconds: 3, containers: [{startupProbe: {periodSeconds: 2, failureThreshold: 5}}]}}"
-	held := NewFleet(subject("Deployment", "replicas: 2, minReadySeconds: 2000000000, "+grace, "OOn"))
-	assert.Equal(t, 13*time.Second, held.JudgeNew(1, 0, clock).Allowance)
-	assert.Equal(t, 20*time.Second, Judge(subject("Deployment", "replicas: 2, minReadySeconds: 7, "+grace, "OOn"), Policy{}, clock).Allowance)
+	held := NewFleet(subject("Deployment", "replicas: 2, minReadySeconds: 2000000000", "OONn"))
+	assert.Zero(t, held.JudgeNew(2, 0, clock).Allowance)
 }
 
 func TestPodsThatWillNeverGoDoNotBlock(t *testing.T) {

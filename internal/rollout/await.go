@@ -116,7 +116,7 @@ func (d Driver) Await(ctx context.Context, goals []Goal) error {
 			return false, err
 		}
 		if standing.State == readiness.Failed {
-			return false, d.explain(ctx, unready, standing.Stalled, goals[standing.Culprit].Timeout > 0)
+			return false, d.explain(ctx, unready, standing, goals[standing.Culprit].Timeout > 0)
 		}
 		first := unready[0]
 		first.Reason = cmp.Or(first.Short, first.Reason)
@@ -143,15 +143,31 @@ func findings(goals []Goal, verdicts []readiness.Verdict, culprit int) (found []
 
 // explain tells of all that is unready after a timeout, as the culprit may be
 // waiting for any of those resources. Otherwise it leaves out those that are merely starting.
-func (d Driver) explain(ctx context.Context, unready []cluster.Finding, stalled time.Duration, ownTimeout bool) *report.Cause {
+func (d Driver) explain(ctx context.Context, unready []cluster.Finding, standing readiness.Standing, ownTimeout bool) *report.Cause {
 	culprit := unready[0]
-	if stalled == 0 {
+	if standing.Stalled == 0 {
 		d.Report.Bad("%s failed: %s", culprit.Key, culprit.Reason)
 		return d.Cluster.Explain(ctx, slices.DeleteFunc(unready, func(f cluster.Finding) bool { return f.State != readiness.Failed })...)
 	}
-	unready[0].Headline = fmt.Sprintf("%s made no progress for %s", culprit.Key, stalled)
+	unready[0].Headline = fmt.Sprintf("%s made no progress for %s", culprit.Key, d.describeLimit(standing, ownTimeout))
 	d.Report.Bad("%s: %s", unready[0].Headline, culprit.Reason)
 	cause := d.Cluster.Explain(ctx, unready...)
 	cause.Code = report.Timeout
-	return cause.Try("if it is only slow, raise %s", report.TimeoutSetting(ownTimeout))
+	return cause.Try("if %s is only slow, raise %s", culprit.Key, report.TimeoutSetting(ownTimeout))
+}
+
+// describeLimit gives the time that has run out, and its parts unless that is just the resource's timeout.
+func (d Driver) describeLimit(s readiness.Standing, ownTimeout bool) string {
+	timeout, limit := s.Stalled-s.Allowance.Total(), s.Stalled.Round(time.Second)
+	parts := fmt.Sprintf("%s of %s", report.TimeoutSetting(ownTimeout), timeout)
+	switch {
+	case !ownTimeout && timeout != d.Timeout:
+		parts = fmt.Sprintf("another resource's timeout annotation of %s", timeout)
+	case timeout == s.Stalled:
+		return timeout.String()
+	}
+	if timeout < s.Stalled {
+		parts += ", plus " + s.Allowance.String()
+	}
+	return fmt.Sprintf("%s (%s)", limit, parts)
 }

@@ -25,3 +25,21 @@ func TestAGoalNotesTheFirstLookAfterItsLastChange(t *testing.T) {
 		assert.Equal(t, want, last.Unix(), looks)
 	}
 }
+
+func TestALimitNamesWhatWasAddedToTheTimeout(t *testing.T) {
+	probe := readiness.Allowance{readiness.StartupProbe: 30 * time.Second}
+	for _, tc := range []struct {
+		seconds   time.Duration
+		allowance readiness.Allowance
+		annotated bool
+		want      string
+	}{
+		{25, readiness.Allowance{}, false, "25s"},
+		{55, probe, false, "55s (--timeout of 25s, plus 30s for the startup probe)"},
+		{40, probe, true, "40s (its timeout annotation of 10s, plus 30s for the startup probe)"},
+		{40, readiness.Allowance{}, false, "40s (another resource's timeout annotation of 40s)"},
+	} {
+		standing := readiness.Standing{Stalled: tc.seconds * time.Second, Allowance: tc.allowance}
+		assert.Equal(t, tc.want, Driver{Timeout: 25 * time.Second}.describeLimit(standing, tc.annotated))
+	}
+}

@@ -40,7 +40,7 @@ func (r *Rollout) Complete() Goal {
 			if v.State == readiness.Ready {
 				v = f.Judge(r.Policy, clock) // no check of the chart's ends the drive half-way
 			}
-			v.Allowance += r.Warmup
+			v.Allowance = v.Allowance.With(readiness.Allowance{readiness.Uptime: r.Warmup})
 			if v.State == readiness.Failed {
 				return v, nil, nil
 			}

@@ -81,7 +81,7 @@ func (r *replacer) verdict(f readiness.Fleet, progress int, clock readiness.Cloc
 		v = f.Trouble(lists.Filter(f.New, func(pod *corev1.Pod) bool { return readiness.Ailing(pod) && !r.isMisconfigured(pod) }), clock)
 	}
 	v.Reason = strings.TrimSuffix("replacing the pods that started with the configuration that is rolled back: "+v.Reason, ": ")
-	v.Progress, v.Allowance = progress, v.Allowance+f.Allowance()
+	v.Progress, v.Allowance = progress, v.Allowance.With(f.Allowance(clock.Now))
 	return v
 }
 
@@ -154,7 +154,7 @@ func (r *replacer) removeDetached(ctx context.Context) error {
 		return err
 	}
 	return cluster.Each(ctx, pods, func(_ int, pod *corev1.Pod) error {
-		return r.Cluster.AwaitGone(ctx, r.Timeout+readiness.Allowance(pod.Spec), cluster.PodKey(pod))
+		return r.Cluster.AwaitGone(ctx, r.Timeout+readiness.ToStop(pod.Spec).Total(), cluster.PodKey(pod))
 	})
 }
 

@@ -146,7 +146,7 @@ func (h *PausedHold) Health(f readiness.Fleet, clock readiness.Clock) readiness.
 	share := fmt.Sprintf("%d of %s new", len(pods), report.Count(f.Desired(), "pod"))
 	if ailing := lists.Filter(pods, readiness.Ailing); len(ailing) > 0 {
 		v := f.Trouble(ailing, clock)
-		v.Reason, v.Allowance = share+"; "+v.Reason, v.Allowance+readiness.Allowance(ailing[0].Spec)
+		v.Reason, v.Allowance = share+"; "+v.Reason, v.Allowance.With(readiness.ToStart(ailing[0].Spec))
 		return v
 	}
 	return readiness.Verdict{State: readiness.Ready, Reason: share}

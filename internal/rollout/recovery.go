@@ -79,7 +79,7 @@ func (r recovery) judge(clock readiness.Clock) readiness.Verdict {
 		v = readiness.Verdict{Reason: lingering}
 	}
 	v.Progress = r.ready - len(r.bad)
-	v.Allowance += r.Allowance()
+	v.Allowance = v.Allowance.With(r.Allowance(clock.Now))
 	return v
 }
 

@@ -196,6 +196,7 @@ func (r *Rollout) Reach(step plan.Step) Goal {
 			return v, nil, nil
 		case r.leaving.takesRoom(ctx, r.driver.Cluster, clock.Now) && noRoom(f) && v.State != readiness.Failed:
 			v.Reason = r.leaving.String() // and so no old pod is given up, and nothing is dropped
+			v.Allowance = v.Allowance.With(readiness.ToStop(r.Next.Spec.Template.Spec))
 			return v, nil, nil
 		}
 		r.crowded = r.crowded || noRoom(f)

@@ -28,10 +28,10 @@ func (r *Rollout) Soak(d time.Duration, lasted func() (asking bool)) Goal {
 		}
 		unseen := r.driver.Cluster.OutOfReach() - outOfReachBefore
 		v := s.judge(ready, starting, time.Now().Add(-unseen))
-		v.Allowance += unseen
+		v.Allowance[readiness.Outage] = unseen
 		if v.State != readiness.Failed && d > 0 {
 			trouble, writes, err := r.replacing(ctx, ready, starting, clock)
-			trouble.Allowance += soakPatience*d + unseen
+			trouble.Allowance = trouble.Allowance.With(readiness.Allowance{readiness.Soak: soakPatience * d, readiness.Outage: unseen})
 			if err != nil || trouble.State != readiness.Ready {
 				return trouble, writes, err
 			}
@@ -39,7 +39,7 @@ func (r *Rollout) Soak(d time.Duration, lasted func() (asking bool)) Goal {
 		switch {
 		case v.State != readiness.Ready:
 		case lasted():
-			v = readiness.Verdict{Reason: "watching the new pods while the gates are asked", Allowance: clock.Now.Sub(s.began)}
+			v = readiness.Verdict{Reason: "watching the new pods while the gates are asked", Allowance: readiness.Allowance{readiness.Soak: clock.Now.Sub(s.began)}}
 		case len(ready) == 0 && d > 0:
 			r.driver.Report.Warn("%s had no new pod left at the end of a soak", r.Key())
 		case unseen > 0 && d > 0:
@@ -59,7 +59,7 @@ func (r *Rollout) replacing(ctx context.Context, ready, starting []*corev1.Pod, 
 	case len(starting) > 0:
 		subject, err := r.driver.Cluster.Look(ctx, r.Key())
 		v := readiness.Diagnose(starting[0], subject.Events, clock)
-		v.Allowance += readiness.Allowance(starting[0].Spec) + r.Warmup
+		v.Allowance = v.Allowance.With(readiness.ToStart(starting[0].Spec)).With(readiness.Allowance{readiness.Uptime: r.Warmup})
 		return v, nil, err
 	case len(ready) == 0 && r.written:
 		v, writes, err := r.Reach(r.count).Check(ctx, clock)
@@ -116,7 +116,7 @@ func (s *soak) judge(ready, starting []*corev1.Pod, now time.Time) readiness.Ver
 	case lasted && len(starting) == 0:
 		return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("%s still ready after %s", report.Count(len(ready), "new pod"), length)}
 	default:
-		return readiness.Verdict{Reason: fmt.Sprintf("watching the new pods for %s", length), Allowance: soakPatience * s.length}
+		return readiness.Verdict{Reason: fmt.Sprintf("watching the new pods for %s", length), Allowance: readiness.Allowance{readiness.Soak: soakPatience * s.length}}
 	}
 }
 
