@@ -42,7 +42,7 @@ func TestThePostStepsReportTellsOfBothSteps(t *testing.T) {
 		{run, abort("shop", report.NothingToDo), 3, "Interrupted, with nothing left to roll back", "see what is in service with `progressive-helm status shop --namespace `"},
 		{run, abort("db", report.Aborted), 1, "shop was not touched, as its shared dependency db was not deployed. Cancelled, rolled back to revision 4 in 2.0 s", ""},
 		{run, abort("db", report.NothingToDo), 3, "Interrupted, with nothing left to roll back", "see what is in service with `progressive-helm status shop --namespace `"},
-		{run, paused, 0, "Paused shop at revision 6, with 0 of 0 pods new; no test ran", "promote it"},
+		{run, paused, 0, "Paused shop at revision 6, with 0 new pods and 0 old; no test ran", "promote it"},
 		{ofAbort, abort("shop", report.Aborted), 0, "Aborted revision 5, rolled back to revision 4 in 2.0 s", ""},
 	} {
 		r := conclude(tc.run, tc.abort)

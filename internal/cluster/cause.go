@@ -31,7 +31,7 @@ func CauseOf(ctx context.Context, err error) *report.Cause {
 	}
 	switch {
 	case ctx.Err() != nil:
-		return report.CauseOf(context.Cause(ctx), report.Cancelled)
+		return report.CauseOf(fmt.Errorf("the run was cancelled: %w", context.Cause(ctx)), report.Cancelled)
 	case apierrors.IsUnauthorized(err):
 		return Expired(err)
 	case errtext.OverQuota(err):

@@ -103,9 +103,9 @@ func (c *Client) AwaitGone(ctx context.Context, timeout time.Duration, keys ...m
 
 func stuckDeletionRemedy(key manifest.Key, finalizers []string) string {
 	if key.RunsPods() || len(finalizers) == 0 {
-		return "check its finalizers and its node"
+		return "check the finalizers of that object, and the nodes of any pods"
 	}
-	return "check the controller of its finalizer " + report.Some(finalizers)
+	return "check the controller of the finalizer " + report.Some(finalizers)
 }
 
 // Sweep removes the temporary objects of any run of the tagged release in a

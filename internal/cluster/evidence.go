@@ -64,12 +64,12 @@ func (c *Client) addEvidence(ctx context.Context, cause *report.Cause, key manif
 		}
 	}
 	for _, about := range slices.Compact(involved) {
-		cause.Events = append(cause.Events, c.events(ctx, about)...)
+		cause.Events = append(cause.Events, c.events(ctx, about, v)...)
 	}
 }
 
-// events asks the server, as a watch may not have the very last ones yet.
-func (c *Client) events(ctx context.Context, key manifest.Key) []string {
+// events lists those that add to a verdict. It asks the server, as a watch may not have the very last ones yet.
+func (c *Client) events(ctx context.Context, key manifest.Key, v readiness.Verdict) []string {
 	// By UID: hooks and a StatefulSet's pods reuse their names.
 	s, err := c.Look(ctx, key)
 	if err != nil || s.Object == nil {
@@ -87,7 +87,7 @@ func (c *Client) events(ctx context.Context, key manifest.Key) []string {
 		if e.Count > 1 {
 			line += fmt.Sprintf(" (%d times)", e.Count)
 		}
-		if !slices.Contains(lines, line) {
+		if !slices.Contains(lines, line) && !v.Repeats(&e) {
 			lines = append(lines, line)
 		}
 	}

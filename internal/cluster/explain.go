@@ -34,10 +34,19 @@ func (c *Client) Explain(ctx context.Context, findings ...Finding) *report.Cause
 	distinct, causes := groupFindings(findings)
 	_ = Each(ctx, distinct, func(i int, f Finding) error {
 		c.addEvidence(ctx, causes[i], f.Key, f.Verdict)
+		causes[i].Remedy = pointToLog(causes[i].Log, f.Remedy)
 		return nil
 	})
 	causes[0].Also = causes[1:]
 	return causes[0]
+}
+
+// pointToLog begins a remedy with the advice to read the log, if there is one to read.
+func pointToLog(log, remedy string) string {
+	if strings.TrimSpace(log) == "" || strings.HasPrefix(log, UnreadLog) {
+		return remedy
+	}
+	return strings.TrimSuffix("read the log, and "+remedy, ", and ")
 }
 
 // groupFindings returns the findings that are worth their evidence, each with its cause, and
@@ -87,6 +96,7 @@ func (f Finding) cause() *report.Cause {
 	return &report.Cause{
 		Code: code, Message: cmp.Or(f.Headline, f.Key.String()+" "+state) + ": " + f.Reason,
 		Resource: f.Key.String(), Source: f.Source, Remedy: f.Remedy, Log: f.Log,
+		Gist:  f.Key.String() + ": " + cmp.Or(f.Gist, f.Reason),
 		Plain: strings.HasPrefix(f.Fault, "pull ") && !f.Late, // a pull secret may come from a hook
 	}
 }
@@ -100,7 +110,8 @@ func (c *Client) Overdue(ctx context.Context, findings ...Finding) error {
 	}
 	cause := c.Explain(context.WithoutCancel(ctx), findings...)
 	cause.Code, cause.Message = deadline.Code, deadline.Message+"; "+cause.Message
-	return cause.Try("if it is only slow, %s", deadline.Remedy)
+	cause.Gist = deadline.Message
+	return cause.Try("if %s is only slow, %s", cause.Resource, deadline.Remedy)
 }
 
 // Brief describes the first of some findings, and counts the others.

@@ -49,3 +49,14 @@ func TestAMissingImageGetsNoAdviceAboutOrder(t *testing.T) {
 		assert.Equal(t, want, cause.Remedy)
 	}
 }
+
+func TestARemedyNamesTheLogOnlyIfThereIsOne(t *testing.T) {
+	for _, tc := range [][3]string{
+		{"fatal\n", "fix the image", "read the log, and fix the image"},
+		{"fatal\n", "", "read the log"},
+		{"\n", "fix the image", "fix the image"},
+		{UnreadLog + "forbidden)", "fix the image", "fix the image"},
+	} {
+		assert.Equal(t, tc[2], pointToLog(tc[0], tc[1]))
+	}
+}

@@ -144,7 +144,7 @@ func (l *Lock) renew(ctx context.Context) {
 			l.noteRenewal(sent)
 		case apierrors.IsNotFound(err), apierrors.IsConflict(err), apierrors.IsInvalid(err):
 			l.lose(report.Errorf(report.Locked, "this run lost the release's lock, and stopped writing").
-				Try("find out whether another run has taken it, or someone has deleted its Lease"))
+				Try("find out whether another run has taken the lock, or someone has deleted its Lease"))
 		case apierrors.IsUnauthorized(err) && l.age() >= trustedFor:
 			l.lose(Expired(err))
 		case l.age() >= outageLimit:

@@ -135,7 +135,7 @@ func (c *Client) Fleet(ctx context.Context, key manifest.Key) (readiness.Fleet, 
 	if s.Object == nil || s.Deleted {
 		return readiness.Fleet{}, &report.Cause{
 			Code: report.ResourceFailed, Resource: key.String(),
-			Message: key.String() + " was deleted meanwhile", Remedy: "find out what deleted it",
+			Message: key.String() + " was deleted meanwhile", Remedy: "find out what deleted the resource",
 		}
 	}
 	return readiness.NewFleet(s), nil

@@ -86,7 +86,7 @@ func settle(entry *report.Request, r plan.Request, t tally, warning string) {
 	v := judge(r, t, twoSeries)
 	switch {
 	case r.Check != nil && v.result == report.Fail && t.new.Count(breaks(r.Check)) < missesInSoak:
-		v.result, v.note = report.Warned, "it did not hold for a moment"
+		v.result, v.note = report.Warned, "it failed for a moment"
 	case v.result == report.Pass && warning != "":
 		v.result, v.note = report.Warned, warning
 	}

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -74,14 +75,14 @@ func (c *command) fail(ctx context.Context, p preflight.Prepared, execution *exe
 	}
 	if kept.Stuck || failure.Edited != "" || outcome.Keeps(c.KeepOnFailure, failure.Workloads) {
 		if err := undo.WithdrawUsers(ctx, c.Store, p.Journal); err != nil {
-			c.Report.Warn("the failed pods keep their share of the requests: %v", err)
+			c.Report.Warn("the new pods keep their share of the requests: %v", err)
 		}
 		if err := c.Save(p.Revision); err != nil && cluster.StopOf(ctx) == nil {
 			c.Report.Warn("the results of hooks and tests were not recorded: %v", err)
 		}
 		return c.conclude(ctx, kept, p.Revision, p.History)
 	}
-	rollback, result := c.undo(ctx, failed, cause.Message)
+	rollback, result := c.undo(ctx, failed, cmp.Or(cause.Gist, cause.Message))
 	rollback.Left = append(rollback.Left, failure.Irreversible...)
 	c.Report.Update(func(r *report.Report) { r.Rollback = rollback })
 	return result

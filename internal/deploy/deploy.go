@@ -100,7 +100,8 @@ func Abort(ctx context.Context, o Options, recorder *report.Recorder) (report.Ou
 		case c.action == state.CleanUp:
 			c.EndOvertaken(ctx, c.found)
 			remove.DeferredOfDeadRun(ctx, c.Store, latest, nil)
-			remove.Leftovers(ctx, c.Store, latest, c.found.Before(latest))
+			removed := remove.Leftovers(ctx, c.Store, latest, c.found.Before(latest))
+			recorder.Update(func(r *report.Report) { r.CleanedUp = removed.Names() })
 			c.warnOfStrayHolds(ctx)
 			if o.Revision == latest.Number && latest.Deployed() {
 				recorder.Warn("revision %d is deployed, so it is too late to abort it; `%s` undoes it", latest.Number, c.CommandLine("rollback"))

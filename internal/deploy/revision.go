@@ -65,7 +65,7 @@ func (c *command) begin(ctx context.Context, p preflight.Prepared) error {
 	if err := c.installCRDs(ctx, p.CRDs); err != nil {
 		return err
 	}
-	if err := remove.Splits(ctx, c.Store, p.Revision, p.Plan.Changes()); err != nil {
+	if _, err := remove.Splits(ctx, c.Store, p.Revision, p.Plan.Changes()); err != nil {
 		return err
 	}
 	if err := c.endLatest(ctx, p.Revision); err != nil {

@@ -27,7 +27,22 @@ func (c *command) undoUnfinished(ctx context.Context, scope undo.Scope) (*report
 	c.EndOvertaken(ctx, c.found)
 	c.WatchLatest(ctx, c.found.Latest)
 	defer c.EndWatch()
-	return c.undo(ctx, revision, "it was aborted")
+	return c.undo(ctx, revision, c.whyUndone())
+}
+
+// whyUndone is for Helm's history. No record tells whether an unfinished revision's run has failed, was cancelled or was killed.
+func (c *command) whyUndone() string {
+	found, by := "left unfinished", "a later deploy"
+	if c.found.Pause != nil {
+		found = "paused"
+	}
+	switch c.options.Command {
+	case state.Abort:
+		by = "abort"
+	case state.Rollback:
+		by = "rollback"
+	}
+	return found + ", then undone by " + by
 }
 
 // undoOnly is undoUnfinished as a command's whole work.

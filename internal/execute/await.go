@@ -48,7 +48,7 @@ func (l *layer) await(ctx context.Context, goals []rollout.Goal) error {
 	if post, pending := l.execution.postHooks(); len(pending) > 0 {
 		// The hook to name is one that runs a pod. The others only help such a hook.
 		hook := pending[max(slices.IndexFunc(pending, manifest.Hook.Runs), 0)]
-		report.Advise(err, `the %s hook %s has not run yet: if it needs that hook, annotate it "%s: after-hooks", in the chart or with --config`,
+		report.Advise(err, `the %s hook %s has not run yet: if the resource needs that hook, annotate the resource "%s: after-hooks", in the chart or with --config`,
 			post, hook.Key(), manifest.WaitAnnotation)
 	}
 	return err
@@ -90,7 +90,7 @@ func (l *layer) awaitUnstepped(ctx context.Context) error {
 	})
 	err := l.await(ctx, l.goalsAt(readiness.WithItsLayer, unstepped))
 	if stepped := l.workloads((*rollout.Rollout).Stepped); len(stepped) > 0 {
-		report.Advise(err, "if it needs the new version of %s, which has not been started yet, put it in a later layer, or use --steps 100%%", stepped[0].Key())
+		report.Advise(err, "if the resource needs the new version of %s, which has not been started yet, put the resource in a later layer, or use --steps 100%%", stepped[0].Key())
 	}
 	return err
 }
@@ -131,7 +131,7 @@ func (l *layer) need(need manifest.Need, by plan.Change) rollout.Goal {
 	key, unknownKind := client.KeyOfNeed(need, namespace)
 	missing := readiness.Verdict{
 		Reason: fmt.Sprintf("it does not exist yet%s, and %s needs it", strings.TrimSuffix(" in "+need.Namespace, " in "), by.Key()),
-		Remedy: fmt.Sprintf("create it, or correct the annotation %s in %s", manifest.NeedsAnnotation, by.Where(manifest.NeedsAnnotation)),
+		Remedy: fmt.Sprintf("create that object, or correct the annotation %s in %s", manifest.NeedsAnnotation, by.Where(manifest.NeedsAnnotation)),
 	}
 	var asked time.Time
 	goal := rollout.Goal{Key: key, Source: by.Source, Terms: readiness.Terms{Timeout: by.Policy.Timeout}}

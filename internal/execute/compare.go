@@ -115,7 +115,7 @@ func (l *layer) send(ctx context.Context, s *sender, w *plan.Workload, work func
 		l.showNewErrors(ctx, w, pods)
 	}
 	if other, found := lists.Find(l.Workloads, func(other *plan.Workload) bool { return other != w && other.Stepped() }); found {
-		report.Advise(err, "if it needs the new version of another workload, such as %s, put it in a later layer", other.Key())
+		report.Advise(err, "if the workload needs the new version of another, such as %s, put the workload in a later layer", other.Key())
 	}
 	return err
 }

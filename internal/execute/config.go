@@ -44,7 +44,7 @@ func (e *Execution) listConfigs() {
 		e.configs = append(e.configs, &config{Config: c, entry: i})
 		entry := c.Entry()
 		if c.HeldBack() {
-			entry.TriedFirst, entry.TriedBy, entry.Why = false, nil, "the run has not come to its preview"
+			entry.TriedFirst, entry.TriedBy, entry.Why = false, nil, "the run ended before a preview pod had tried the change"
 		}
 		if p := e.prepared.Pause; p != nil {
 			if told, found := lists.Find(p.Account.Configs, entry.Same); found && (told.Written || told.TriedFirst) {

@@ -43,7 +43,7 @@ func (e *Execution) Failure(ctx context.Context) Failure {
 		if hook.Runs() {
 			f.Irreversible = append(f.Irreversible, fmt.Sprintf("whatever hook %s did: a rollback does not undo it", hook.Key()))
 		} else if !hook.DeletedOn(manifest.OnSuccess) {
-			f.Irreversible = append(f.Irreversible, fmt.Sprintf("hook %s, as the failed revision made it", hook.Key()))
+			f.Irreversible = append(f.Irreversible, fmt.Sprintf("hook %s, as revision %d made it", hook.Key(), e.prepared.Revision.Number))
 		}
 	}
 	return f
@@ -71,7 +71,7 @@ func (l *layer) reportHarm(ctx context.Context) {
 		if !written {
 			continue
 		}
-		if newPods, _ := r.Share(ctx); newPods >= readiness.Count(fleet.Pods(), readiness.Staying) {
+		if r.Share(ctx).NewPods >= readiness.Count(fleet.Pods(), readiness.Staying) {
 			l.report.Update(func(report *report.Report) { report.Replaced = append(report.Replaced, key.String()) })
 		}
 	}

@@ -24,11 +24,11 @@ func TestAHeadlineIsOfACatchOnlyIfEveryWorkloadWasHeldBack(t *testing.T) {
 		want            string
 	}{
 		{recreated, bad, "v2", "Deployment/cache failed and had no ready pod, rolled back"},
-		{recreated, "v2", bad, "Failed on 2 of 5 pods, after every pod of Deployment/cache was replaced, rolled back"},
-		{recreated, "v1", bad, "Caught on 1 of 4 pods, rolled back"},
+		{recreated, "v2", bad, "Failed on 2 new pods beside 4 old, after every pod of Deployment/cache was replaced, rolled back"},
+		{recreated, "v1", bad, "Caught on 1 new pod beside 4 old, rolled back"},
 		{single, bad, "v2", "StatefulSet/db failed and had no ready pod, rolled back"},
-		{surging, bad, "v2", "Caught on 2 of 5 pods, rolled back"},
-		{earlier, "v2", bad, "Failed on 1 of 4 pods in layer app, after every pod of Deployment/db was replaced, rolled back"},
+		{surging, bad, "v2", "Caught on 2 new pods beside 5 old, rolled back"},
+		{earlier, "v2", bad, "Failed on 1 new pod beside 4 old in layer app, after every pod of Deployment/db was replaced, rolled back"},
 	} {
 		t.Run(tc.want, func(t *testing.T) {
 			web := func(image string) Part {
@@ -51,6 +51,6 @@ func TestAnAddedWorkloadThatFailsIsNamedButWasNotDown(t *testing.T) {
 
 	r := s.Deploy(Chart{Deployment("web", "v2"), Deployment("worker", fakecluster.Crashes)}).Ends(report.RolledBack, report.PodFailed)
 
-	assert.Contains(t, r.Summary, "Deployment/worker failed on 4 of 4 pods, rolled back")
+	assert.Contains(t, r.Summary, "Deployment/worker failed on 4 new pods, rolled back")
 	assert.Empty(t, r.Down)
 }

@@ -85,9 +85,8 @@ func (l *layer) ask(ctx context.Context, g *gate.Gate, step string, soaksOver <-
 	look := func() (gate.Subject, error) { return l.subject(ctx, entry, workloads) }
 	var newPods, wanted int
 	for _, r := range workloads {
-		made, replicas := r.Share(ctx)
-		newPods += made
-		wanted += replicas
+		share := r.Share(ctx)
+		newPods, wanted = newPods+share.NewPods, wanted+share.Replicas
 	}
 	s, err := look()
 	switch {

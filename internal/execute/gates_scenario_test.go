@@ -104,3 +104,15 @@ func TestAPrometheusGateGoesByItsRange(t *testing.T) {
 	require.Len(t, passed.Gates, 1, "at 100% no old pod is left to compare with")
 	assert.Equal(t, new(0.5), passed.Gates[0].Value)
 }
+
+func TestNoWarningSaysThatOnlyReadinessIsCheckedBesideAGate(t *testing.T) {
+	s := Installed(t, App("v1")...)
+	config, _ := webhook(t, s, "")
+	want := "every test is skipped, so only readiness and the gates are checked"
+
+	assert.Contains(t, s.Deploy(App("v2"), "--no-tests", "--no-compare", "--config", config, "--steps", "1,pause").Warnings, want)
+
+	promoted := s.Run("promote").Succeeds()
+	assert.Contains(t, promoted.Warnings, want)
+	assert.NotContains(t, promoted.Warned(), "only readiness is checked")
+}

@@ -180,6 +180,8 @@ func (l *layer) announce() {
 	}
 	for _, w := range l.Workloads {
 		switch {
+		case w.Resizes():
+			l.report.Info("%s: %s to roll out in steps, in place of %d", w.Key(), report.Count(w.Next.Desired(), "pod"), w.Fleet.Desired())
 		case w.Stepped():
 			l.report.Info("%s: %s to roll out in steps", w.Key(), report.Count(w.Replicas, "pod"))
 		case !l.execution.prepared.Installs():
@@ -232,8 +234,7 @@ func (l *layer) updateEntry(change func(*report.Layer)) {
 func (l *layer) shares(ctx context.Context) []report.Workload {
 	shares := []report.Workload{}
 	for _, r := range l.workloads(anyWorkload) {
-		entry := report.Workload{Resource: r.Key().String(), Stepped: r.Stepped(), Note: r.Note}
-		entry.NewPods, entry.Replicas = r.Share(ctx)
+		entry := r.Share(ctx)
 		if at := l.shifts[r.Key()].Standing(); at != nil {
 			entry.Traffic = new(at.Traffic)
 		}

@@ -120,6 +120,7 @@ func (s *sender) conclude(ctx context.Context, entries []report.Request, err err
 	cause := &report.Cause{
 		Code: report.ComparisonFailed, Resource: failed.Resource, Source: s.workload.Source,
 		Message: fmt.Sprintf("%s failed its %s on pod %s: %s", failed.Resource, failed.Kind, failed.Pod, failed.Line()),
+		Gist:    fmt.Sprintf("%s failed its %s of GET %s", failed.Resource, failed.Kind, failed.Path),
 		Log:     s.execution.store.Cluster.Log(ctx, manifest.NewKey(manifest.Pod, s.workload.GetNamespace(), failed.Pod), "", cluster.CrashLines),
 	}
 	if s.chosen != nil && readiness.Restarts(s.chosen) > 0 {
@@ -127,14 +128,14 @@ func (s *sender) conclude(ctx context.Context, entries []report.Request, err err
 	}
 	switch {
 	case failed.Kind == report.Comparison:
-		return cause.Try(`fix the image or its configuration; if the release is good, give a slow starter a longer minReadySeconds, or turn the comparison off with --no-compare or the annotation "%s: false"`, manifest.CompareAnnotation)
+		return cause.Try(`fix the new pods' image or configuration; if the release is good, give a slow starter a longer minReadySeconds, or turn the comparison off with --no-compare or the annotation "%s: false"`, manifest.CompareAnnotation)
 	case failed.Note != "":
-		cause.Code, cause.Log, cause.Plain = report.CheckFailed, "", true
+		cause.Code, cause.Log, cause.Gist, cause.Plain = report.CheckFailed, "", "", true
 		cause.Message = fmt.Sprintf("the check of %s on %s could not be sent: %s", failed.Path, failed.Resource, failed.Note)
 		return cause.Try("allow a port-forward to the pods, or drop the check")
 	}
 	cause.Code = report.CheckFailed
-	return cause.Try("fix the image or its configuration, or correct the check (%s)", failed.Address())
+	return cause.Try("fix the new pods' image or configuration, or correct the check (%s)", failed.Address())
 }
 
 func (s *sender) record(entries []report.Request) {

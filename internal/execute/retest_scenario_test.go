@@ -129,10 +129,10 @@ func TestATestOfAReleaseAtRestIsHelms(t *testing.T) {
 
 func TestATestDuringAPauseHasItsOwnWarningsAndNotThePauses(t *testing.T) {
 	s := Installed(t, App("v1")...)
-	assert.Contains(t, s.Deploy(App("v2"), "--steps", "1,pause").Ends(report.Paused).Warned(), "while it is held")
+	assert.Contains(t, s.Deploy(App("v2"), "--steps", "1,pause").Ends(report.Paused).Warned(), "until the rollout ends")
 
 	warned := s.Run("test", "--skip-test", "absent").Ends(report.Tested).Warned()
 
 	assert.Contains(t, warned, `"absent" matches no test`)
-	assert.NotContains(t, warned, "while it is held")
+	assert.NotContains(t, warned, "until the rollout ends")
 }

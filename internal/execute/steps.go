@@ -74,7 +74,7 @@ func (l *layer) take(ctx context.Context, stage plan.Stage) (report.Result, erro
 			goals = append(goals, l.routingEarly(r, r.PreviewReady()))
 			previews = append(previews, r)
 		case move.Step.Kind == plan.Soak && !r.Written() && !r.Previewing():
-			l.note(r.Key().String() + ": it has no new pod to watch")
+			l.note(r.Key().String() + " has no new pod to watch")
 		case move.Step.Kind == plan.Soak:
 			soaks[r.Key()] = move.Step.For
 			watched = append(watched, r)

@@ -101,7 +101,7 @@ func (l *layer) testLayer(ctx context.Context) error {
 // goUntested lets a step go on without the tests that the cluster will not start, unless tests are required.
 func (l *layer) goUntested(step string, why error) error {
 	l.untested = true
-	l.note("its tests could not be run")
+	l.note("the tests of this step could not be run")
 	warning := fmt.Sprintf("step %s is not fully tested: %v", step, why)
 	if l.execution.prepared.Options.Tests.Require {
 		return plan.ErrUntested(warning)
@@ -119,9 +119,9 @@ func (l *layer) runTests(ctx context.Context, round hooks.Round) error {
 	switch {
 	case err == nil || cluster.CauseOf(ctx, err).Code != report.TestFailed:
 	case len(manifest.HooksFor(prepared.Revision.Hooks, manifest.PostUpgrade)) > 0:
-		report.Advise(err, "the post-upgrade hooks have not run yet; if the test needs them, name it with --final-test")
+		report.Advise(err, "the post-upgrade hooks have not run yet; if the test needs them, name the test with --final-test")
 	case l.PrecedesChanges:
-		report.Advise(err, "the layers after %s have not been deployed yet; if the test needs them, name it with --final-test", l.Name)
+		report.Advise(err, "the layers after %s have not been deployed yet; if the test needs them, name the test with --final-test", l.Name)
 	}
 	return err
 }

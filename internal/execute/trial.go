@@ -52,7 +52,7 @@ func (l *layer) copyConfig(ctx context.Context, c *plan.Config) (denial string, 
 		return "", fmt.Errorf("copying %s for a preview: %w", c.Key(), err)
 	}
 	l.copies[c.Key()] = made.GetName()
-	l.report.Info("%s is held back: the preview reads its copy %s", c.Key(), made.GetName())
+	l.report.Info("%s is not written yet: the preview pod first tries the change in a copy, %s", c.Key(), made.GetName())
 	return "", nil
 }
 

@@ -86,7 +86,7 @@ func TestARollbackEndsWhileThePreviewPodStops(t *testing.T) {
 
 	preview := previewPod(s)
 	assert.NotNil(t, s.Find("Pod", preview).GetDeletionTimestamp())
-	assert.Contains(t, r.Output, "Pod/"+preview+" is left to stop")
+	assert.Contains(t, r.Output, "Pod/"+preview+" has been deleted, and is still stopping")
 }
 
 func TestARollbackOutlastsAPreviewPodThatMayMatter(t *testing.T) {

@@ -121,7 +121,7 @@ func (l *layer) writeWithRetries(ctx context.Context, c plan.Change, write func(
 func (l *layer) blameWebhooks(err error) error {
 	for _, next := range l.execution.layers {
 		if next.Name == l.Name+order.WebhooksSuffix && len(next.Changes) > 0 && next.Changes[0].Live == nil {
-			report.Advise(err, "%s is written only once this layer is ready; if its pods need it to be there, give both the same %s", next.Changes[0].Key(), manifest.GroupAnnotation)
+			report.Advise(err, "%s is written only once this layer is ready; if the layer's pods need that resource, give both the same %s", next.Changes[0].Key(), manifest.GroupAnnotation)
 		}
 	}
 	return err

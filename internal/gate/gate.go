@@ -240,14 +240,14 @@ func tally(entry *report.Gate, r reading) {
 func (g *Gate) cause(r reading) *report.Cause {
 	remedies := map[report.GateReason]string{
 		report.OutOfRange:  "look at the new pods' metrics and logs",
-		report.Denied:      "read its answer, and check the gate's address and headers; no redirect is followed",
+		report.Denied:      "read the server's answer, and check the gate's address and headers; no redirect is followed",
 		report.BadQuery:    "correct the query",
-		report.NoData:      "check that Prometheus scrapes the new pods, and that they get requests; if the gate is not for all of these workloads, give it a match",
+		report.NoData:      "check that Prometheus scrapes the new pods, and that they get requests; if the gate is not for all of these workloads, give the gate a match",
 		report.NotANumber:  "check that the new pods get requests, as 0/0 is NaN",
-		report.Unreachable: "check its address; if only the cluster can reach it, name its service in place of a url",
+		report.Unreachable: "check the gate's url; if only the cluster can reach the server, give the gate a service in place of a url",
 	}
 	if g.Service != nil {
-		remedies[report.Denied] = "read its answer; a service needs the permission to use pods/portforward or services/proxy in its namespace"
+		remedies[report.Denied] = "read the server's answer; a service needs the permission to use pods/portforward or services/proxy in its namespace"
 		remedies[report.Unreachable] = "check the Service's name, its port and its pods"
 	}
 	if r.misled {

@@ -12,10 +12,10 @@ import (
 
 // pause reports a deploy that has paused, and returns what the cluster then has of it.
 func (s *scene) pause() *report.Pause {
-	pause := &report.Pause{Revision: 8, Workloads: []report.Workload{{NewPods: 2, Replicas: 20}}}
+	pause := &report.Pause{Revision: 8, Workloads: []report.Workload{{NewPods: 2, OldPods: new(19), Replicas: 20}}}
 	now := s.mustReport(Result{Report: report.Report{Outcome: report.Paused, Summary: "Paused shop", Pause: pause, Next: "run `promote`"}})
 	pause.Origin = s.run.Origin(s.subject)
-	assert.Equal(s.t, "Paused with 2 of 20 pods new; run promote or abort with revision 8", now.Statuses[fake.Head][1].GetDescription())
+	assert.Equal(s.t, "Paused with 2 new pods and 19 old; run promote or abort with revision 8", now.Statuses[fake.Head][1].GetDescription())
 	assert.Contains(s.t, now.Comments[0].GetBody(), "## ⏸️ Paused shop")
 	return pause
 }

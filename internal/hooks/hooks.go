@@ -228,7 +228,7 @@ func (r Runner) await(ctx context.Context, e *execution, start time.Time) error 
 		e.verdict.Progress = 0 // the timeout is for the whole run
 		if e.verdict.Late && !toldLate {
 			toldLate = true
-			r.Report.Info("%s is waited for: %s", e.key, e.verdict.Reason)
+			r.Report.Info("waiting for %s: %s", e.key, e.verdict.Reason)
 		}
 		standing := wait.Observe([]readiness.Verdict{e.verdict}, time.Now())
 		e.timedOut = standing.Stalled > 0
@@ -238,7 +238,7 @@ func (r Runner) await(ctx context.Context, e *execution, start time.Time) error 
 			over = time.Since(passed) >= e.sidecarGrace || time.Since(start) >= e.timeout
 		}
 		if !over {
-			r.Report.Waiting(fmt.Sprintf("%s: %s", e.key, e.verdict.Reason))
+			r.Report.Waiting(fmt.Sprintf("%s: %s", e.key, e.verdict.Brief()))
 		}
 		return over, nil
 	})
@@ -255,10 +255,13 @@ func (e execution) why() string {
 func (r Runner) explain(ctx context.Context, code report.Code, what string, hook manifest.Hook, e execution) *report.Cause {
 	finding := cluster.Finding{Verdict: e.verdict, Key: e.key, Source: hook.Source, Headline: what, Log: e.log}
 	finding.Reason = e.why()
+	if e.isTest && finding.Remedy == readiness.FixContainer {
+		finding.Remedy = "fix what the test has found"
+	}
 	cause := r.Cluster.Explain(ctx, finding)
-	cause.Code, cause.Resource = code, hook.Key().String()
+	cause.Code, cause.Resource, cause.Gist = code, hook.Key().String(), what
 	if e.timedOut {
-		cause.Try("if it needs longer, raise %s", report.TimeoutSetting(e.ownTimeout))
+		cause.Try("if %s needs longer, raise %s", hook.Key(), report.TimeoutSetting(e.ownTimeout))
 	}
 	return cause
 }
@@ -286,7 +289,7 @@ func notStarted(ctx context.Context, code report.Code, what string, hook manifes
 		Resource: hook.Key().String(), Source: hook.Source,
 	}
 	if apierrors.IsAlreadyExists(err) {
-		return nameConflict{cause.Try("delete it, or add %s to the hook's helm.sh/hook-delete-policy", manifest.BeforeCreation)}
+		return nameConflict{cause.Try("delete the existing object, or add %s to the hook's helm.sh/hook-delete-policy", manifest.BeforeCreation)}
 	}
 	return cause
 }

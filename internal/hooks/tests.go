@@ -31,7 +31,7 @@ const (
 // ErrTargetGone says that a test failed because the pod under test went away,
 // which is no fault of the release. The round can be run again on another pod.
 var ErrTargetGone = report.Errorf(report.PodFailed, "the pod under test was deleted again and again").
-	Try("find out what deletes it, such as an autoscaler or a node drain")
+	Try("find out what deletes the pod, such as an autoscaler or a node drain")
 
 // ErrCannotStart says that the cluster will not start a test before the final run: a new pod
 // has taken the last of the room, or a policy forbids the steered copy. That is no fault of the release.
@@ -204,7 +204,7 @@ func (r Runner) attempt(ctx context.Context, round Round, t plan.Test, aim Aim) 
 		_ = r.Cluster.Delete(ctx, e.key)
 	}
 	if why := keptOut(e, err); why != nil {
-		return e, fmt.Errorf("a steered test %w: %w", ErrCannotStart, why)
+		return e, fmt.Errorf("a test's copy for the new pods %w: %w", ErrCannotStart, why)
 	}
 	if err != nil {
 		return e, notStarted(ctx, report.TestFailed, "test", t.Hook, err)

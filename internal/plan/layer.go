@@ -129,14 +129,11 @@ func (l Layer) changesPods() bool {
 }
 
 // warnings names the workloads that get less care than a user may expect.
-func (l Layer) warnings(checksMoreThanReadiness bool) []string {
+func (l Layer) warnings() []string {
 	var warnings []string
 	for _, w := range l.Workloads {
-		switch {
-		case w.Surprising:
+		if w.Surprising {
 			warnings = append(warnings, fmt.Sprintf("%s is not stepped: %s", w.Key(), w.Note))
-		case w.Stepped() && checksMoreThanReadiness && !addressed(w, l.Tests) && w.Comparisons == nil && w.Checks == nil:
-			warnings = append(warnings, fmt.Sprintf("no early test is known to reach %s, so its steps check only that its pods get ready", w.Key()))
 		}
 		if required := w.Policy.Required.Of(w.Next, w.Next.Desired()); required < w.Next.Desired() {
 			warnings = append(warnings, fmt.Sprintf("%s is waited for only until %d of its %d pods are new, so the final tests may meet old ones",

@@ -117,10 +117,11 @@ func Build(in Input) (*Plan, error) {
 		if err := p.planRequests(in, all); err != nil {
 			return nil, err
 		}
-		p.Warnings = append(p.Warnings, testWarnings(in, p.Tests, p.sendsRequests(all))...)
-		p.Warnings = append(p.Warnings, idleStepWarnings(workloads)...)
 	}
 	p.planLayers(in, workloads, reconfigured)
+	if !in.Rollback {
+		p.Warnings = slices.Concat(p.Warnings, testWarnings(in, p.Tests), p.coverageWarnings(all), idleStepWarnings(workloads))
+	}
 	p.Dropped = planDrops(in.Dropped, workloads, around)
 
 	aboutPolicies, err := policyWarnings(in)
@@ -128,7 +129,7 @@ func Build(in Input) (*Plan, error) {
 		return nil, err
 	}
 	for _, layer := range p.Layers {
-		p.Warnings = append(p.Warnings, layer.warnings(anyRuns(p.Tests) || p.sendsRequests(workloads))...)
+		p.Warnings = append(p.Warnings, layer.warnings()...)
 	}
 	if !in.Rollback {
 		p.Warnings = append(p.Warnings, p.reconfiguredWarnings(reconfigured)...)

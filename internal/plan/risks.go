@@ -13,7 +13,7 @@ import (
 )
 
 // HeldRisk is the warning about Deployments that are held for long, with a place for their names.
-const HeldRisk = "while it is held, %s counts its new pods as unavailable, which can set off alerts; to end a hold use `abort`, never `kubectl rollout undo`"
+const HeldRisk = "until the rollout ends, Kubernetes counts the new pods of %s as unavailable, which can set off alerts; to roll back, use `abort`, never `kubectl rollout undo`"
 
 // Risks says what a reader of the plan should weigh, beyond its warnings. The hooks are
 // those that are to run, and with no cluster also those that follow a first install.

@@ -186,14 +186,7 @@ func addressed(w *Workload, tests []Test) bool {
 	return slices.ContainsFunc(tests, func(t Test) bool { return t.When == Early && slices.Contains(t.Addresses, w.Key()) })
 }
 
-func testWarnings(in Input, tests []Test, sendsRequests bool) (warnings []string) {
-	switch {
-	case sendsRequests:
-	case !slices.ContainsFunc(tests, func(t Test) bool { return t.Runs() }):
-		warnings = append(warnings, "the chart has no tests, so only readiness is checked")
-	case !anyRuns(tests):
-		warnings = append(warnings, "every test is skipped, so only readiness is checked")
-	}
+func testWarnings(in Input, tests []Test) (warnings []string) {
 	unmatched := func(flag string, globs []string) {
 		for _, glob := range globs {
 			if !slices.ContainsFunc(tests, func(t Test) bool { return t.Runs() && t.matches(glob) }) {

@@ -28,7 +28,7 @@ func judgeCompletion(pod *corev1.Pod, events Events, clock Clock) Verdict {
 	case pod.Status.Phase == corev1.PodSucceeded:
 		return Verdict{State: Ready, Pod: pod.Name}
 	case pod.Status.Phase == corev1.PodFailed && pod.Status.Message != "":
-		return Verdict{State: Failed, Pod: pod.Name, Reason: pod.Status.Message, Remedy: "read its events"}
+		return Verdict{State: Failed, Pod: pod.Name, Reason: pod.Status.Message, Remedy: "find out why the pod was stopped"}
 	}
 	// One container that has failed for good decides it, whatever the others do.
 	decisive := pod.Status.ContainerStatuses
@@ -45,7 +45,7 @@ func judgeCompletion(pod *corev1.Pod, events Events, clock Clock) Verdict {
 		}
 	}
 	if pod.Status.Phase == corev1.PodFailed {
-		return Verdict{State: Failed, Pod: pod.Name, Reason: "its pod failed", Remedy: "read its events"}
+		return Verdict{State: Failed, Pod: pod.Name, Reason: "its pod failed", Remedy: "find out why the pod was stopped"}
 	}
 	v := diagnoseStart(pod, events, clock)
 	if v.State == Progressing && pod.Status.Phase == corev1.PodRunning {
@@ -96,7 +96,7 @@ func judgeJob(job *batchv1.Job, s Subject, clock Clock) Verdict {
 			return Verdict{State: Ready, Pod: v.Pod, Reason: "it has completed"}
 		case c.Type == batchv1.JobFailed:
 			if v.State != Failed {
-				v.Reason, v.Remedy = "", "check its backoffLimit and activeDeadlineSeconds, and read its events"
+				v.Reason, v.Remedy = "", "check the Job's backoffLimit and activeDeadlineSeconds"
 			}
 			return Verdict{State: Failed, Pod: v.Pod, Container: v.Container, Reason: because(cmp.Or(c.Message, c.Reason), v.Reason), Remedy: v.Remedy}
 		}

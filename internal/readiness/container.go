@@ -17,6 +17,9 @@ import (
 // crashLimit is how often a container may crash before we give up on it.
 const crashLimit = 3
 
+// FixContainer is the remedy for a container that has ended with an error of its own.
+const FixContainer = "fix the container's image, command or configuration"
+
 // container is one container of a pod, with all that is known of it.
 type container struct {
 	corev1.ContainerStatus
@@ -43,7 +46,10 @@ func (c container) String() string {
 
 // verdict says something of the container. The fault must not name its pod.
 func (c container) verdict(fault, what, remedy string) Verdict {
-	return Verdict{Pod: c.pod.Name, Container: c.Name, Fault: fault, Reason: fmt.Sprintf("%s of pod %s %s", c, c.pod.Name, what), Remedy: remedy}
+	return Verdict{
+		Pod: c.pod.Name, Container: c.Name, Fault: fault, Remedy: remedy,
+		Reason: fmt.Sprintf("%s of pod %s %s", c, c.pod.Name, what), Gist: fmt.Sprintf("%s %s", c, what),
+	}
 }
 
 // lastCrash returns how the container last stopped, if it was not meant to.
@@ -96,23 +102,23 @@ func (c container) ending(t *corev1.ContainerStateTerminated) (how, remedy strin
 		if limit := c.spec.Resources.Limits.Memory(); !limit.IsZero() {
 			how += ", with a limit of " + limit.String()
 		}
-		return how, "raise its memory limit, or make it use less"
+		return how, "raise the container's memory limit, or make the program use less"
 	case t.Reason == "StartError" || t.Reason == "ContainerCannotRun":
-		return t.Message, "check its command and its mounts against the image"
+		return t.Message, "check the container's command and mounts against the image"
 	case t.ExitCode == 126 || t.ExitCode == 127:
-		return how, "check that the image has its command, and can run it"
+		return how, "check that the container's command is in the image, and is executable"
 	}
 	// Signals end it with 137 or 143, and one that stops when asked to with 0.
 	for _, probe := range []string{"Liveness", "Startup"} {
 		if failure := c.probeFailure(probe); slices.Contains([]int32{0, 137, 143}, t.ExitCode) && failure.Reason != "" && !LastSeen(failure).Before(t.StartedAt.Time) {
 			probe = strings.ToLower(probe)
-			return fmt.Sprintf("%s, after its %s probe failed", how, probe), "correct its " + probe + " probe, or give it more time to start"
+			return fmt.Sprintf("%s, after its %s probe failed", how, probe), "correct the " + probe + " probe, or give the container more time to start"
 		}
 	}
 	if t.ExitCode == 0 {
-		return how, "give it a command that keeps running, or make it a Job"
+		return how, "give the container a command that keeps running, or run that command in a Job"
 	}
-	return how, "read its log, and fix the image or its configuration"
+	return how, FixContainer
 }
 
 func (c container) probeFailure(probe string) *corev1.Event {
@@ -164,7 +170,7 @@ const runsUnready = " runs"
 // unready explains a container that runs.
 func (c container) unready() Verdict {
 	if c.init && c.spec.RestartPolicy == nil {
-		return c.verdict(c.Name+" initializes", "has not finished", "read its log to see what it waits for")
+		return c.verdict(c.Name+" initializes", "has not finished", "find out what the init container waits for")
 	}
 	name, probe := "readiness", c.spec.ReadinessProbe
 	if c.awaitsStartupProbe() {
@@ -174,7 +180,9 @@ func (c container) unready() Verdict {
 	if probe != nil {
 		what = fmt.Sprintf("is running, but has not passed its %s probe (%s)", name, describeProbe(probe))
 	}
-	return c.verdict(c.Name+runsUnready, what, "check the probe, and read its log")
+	v := c.verdict(c.Name+runsUnready, what, "check that the container can pass its "+name+" probe")
+	v.Gist = fmt.Sprintf("%s did not get ready", c)
+	return v
 }
 
 func describeProbe(p *corev1.Probe) string {
@@ -201,10 +209,10 @@ func (c container) cannotStart() Verdict {
 	case slices.Contains(pullFailures, w.Reason):
 		v = c.cannotPull(w)
 	case w.Reason == "CreateContainerConfigError", w.Reason == "CreateContainerError":
-		v = c.verdict(w.Message, "cannot start: "+w.Message, "create what it refers to, or correct the pod's spec")
+		v = c.verdict(w.Message, "cannot start: "+w.Message, "create what the error names, or correct the pod's spec")
 		v.Late = missingConfig.MatchString(w.Message)
 		if busyNode.MatchString(w.Message) {
-			state, v.Remedy = Progressing, "check its node"
+			state, v.Remedy = Progressing, "check the pod's node"
 		}
 	default:
 		return v

@@ -38,8 +38,8 @@ func isSilent(key manifest.Key) bool {
 // kstatus. Unlike kstatus, it does not take no news for good news.
 func judgeCustom(o *unstructured.Unstructured, declaresStatus bool) Verdict {
 	const (
-		unheard = `check that its controller runs; if none ever reports on it, annotate it "` + manifest.WaitAnnotation + `: never"`
-		unwell  = "read its status, and the log of its controller"
+		unheard = `check that the controller of this kind runs; if none ever writes a status, annotate the resource "` + manifest.WaitAnnotation + `: never"`
+		unwell  = "read the resource's status, and the log of its controller"
 	)
 	key, status := manifest.KeyOf(o), statusOf(o)
 	ready, hasReady := findCondition(o, "Ready")

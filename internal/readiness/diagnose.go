@@ -56,13 +56,13 @@ func unscheduled(pod *corev1.Pod) Verdict {
 	why, _, _ = strings.Cut(why, " preemption: ")
 	why = strings.TrimSuffix(why, " no new claims to deallocate,")
 	v := Verdict{
-		Fault: why, Reason: fmt.Sprintf("no node takes pod %s: %s", pod.Name, why),
-		Remedy: "check its requests, node selector, affinity and tolerations against the nodes",
+		Fault: why, Gist: "no node takes its pod", Reason: fmt.Sprintf("no node takes pod %s: %s", pod.Name, why),
+		Remedy: "check the pod's requests, node selector, affinity and tolerations against the nodes",
 	}
 	if lower := strings.ToLower(why); strings.Contains(lower, "volume") {
-		v.Remedy = "check its claims and their storage class"
+		v.Remedy = "check the pod's claims and their storage class"
 	} else if strings.Contains(lower, "scheduling gates") {
-		v.Remedy = "check the controller that is to lift its scheduling gates"
+		v.Remedy = "check the controller that is to lift the pod's scheduling gates"
 	}
 	return v
 }
@@ -81,15 +81,15 @@ func unmounted(pod *corev1.Pod, events Events, clock Clock) Verdict {
 	if begun || event.Reason == "" {
 		return Verdict{}
 	}
-	v := Verdict{Fault: event.Reason, Remedy: "check its volumes and its node"}
+	v := Verdict{Fault: event.Reason, Remedy: "check the pod's volumes and node"}
 	if missing := events.latest(pod, func(e *corev1.Event) bool { return missingConfig.MatchString(e.Message) }); missing.Reason != "" {
-		event, v.Fault, v.Remedy = missing, missing.Message, "create what it refers to, or correct the pod's volumes"
+		event, v.Fault, v.Remedy = missing, missing.Message, "create what the error names, or correct the pod's volumes"
 		v.Late = true
 		if last := LastSeen(event); last.Sub(event.FirstTimestamp.Time) >= grace && clock.counts(last.Add(-grace)) {
 			v.State, v.Mendable = Failed, true
 		}
 	}
-	v.Reason = fmt.Sprintf("pod %s cannot start: %s", pod.Name, event.Message)
+	v.Reason, v.Gist = fmt.Sprintf("pod %s cannot start: %s", pod.Name, event.Message), "its pod cannot start: "+event.Reason
 	return v
 }
 
@@ -138,7 +138,7 @@ func diagnoseEvicted(remains []*corev1.Pod, clock Clock) Verdict {
 	pod := slices.MaxFunc(remains, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	return Verdict{
 		Pod: pod.Name, Fault: pod.Status.Reason, Reason: fmt.Sprintf("pod %s was stopped by its node: %s", pod.Name, pod.Status.Message),
-		Remedy: "check its requests, limits and security settings against the node",
+		Remedy: "check the pod's requests, limits and security settings against the node",
 	}
 }
 

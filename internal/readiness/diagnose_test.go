@@ -59,16 +59,16 @@ func TestDiagnosis(t *testing.T) {
 		want           State
 		reason, remedy string
 	}{
-		{`containerStatuses: [{name: c, restartCount: 1, state: {waiting: {}}, ` + crashed + `}]`, nil, Progressing, "container c of pod p has stopped (exit code 1)", "read its log"},
+		{`containerStatuses: [{name: c, restartCount: 1, state: {waiting: {}}, ` + crashed + `}]`, nil, Progressing, "container c of pod p has stopped (exit code 1)", FixContainer},
 		{`containerStatuses: [{name: c, restartCount: 2, state: {running: {}}, ` + crashed + `}]`, nil, Progressing, "container c of pod p is running but not ready", "probe"},
-		{looping("exitCode: 1"), nil, Failed, "container c of pod p has crashed 3 times (exit code 1)", "read its log"},
+		{looping("exitCode: 1"), nil, Failed, "container c of pod p has crashed 3 times (exit code 1)", FixContainer},
 		{looping("exitCode: 0"), nil, Failed, "container c of pod p has crashed 3 times (exit code 0)", "keeps running"},
-		{looping("exitCode: 127"), nil, Failed, "container c of pod p has crashed 3 times (exit code 127)", "has its command"},
-		{looping("exitCode: 128, reason: StartError, message: no such file"), nil, Failed, "container c of pod p has crashed 3 times (no such file)", "its command"},
+		{looping("exitCode: 127"), nil, Failed, "container c of pod p has crashed 3 times (exit code 127)", "is in the image"},
+		{looping("exitCode: 128, reason: StartError, message: no such file"), nil, Failed, "container c of pod p has crashed 3 times (no such file)", "command and mounts"},
 		{looping("exitCode: 137, reason: OOMKilled"), nil, Failed, "container c of pod p has crashed 3 times (out of memory, with a limit of 8Mi)", "memory limit"},
 		{looping("exitCode: 137"), event("Unhealthy", "Liveness probe failed", 5, 5), Failed, "container c of pod p has crashed 3 times (exit code 137, after its liveness probe failed)", "liveness probe"},
-		{looping("exitCode: 137"), event("Unhealthy", "Liveness probe failed", 50, 50), Failed, "container c of pod p has crashed 3 times (exit code 137)", "read its log"},
-		{`initContainerStatuses: [{name: i, restartCount: 3, state: {running: {}}, ` + crashed + `}]`, nil, Failed, "init container i of pod p has crashed 3 times (exit code 1)", "read its log"},
+		{looping("exitCode: 137"), event("Unhealthy", "Liveness probe failed", 50, 50), Failed, "container c of pod p has crashed 3 times (exit code 137)", FixContainer},
+		{`initContainerStatuses: [{name: i, restartCount: 3, state: {running: {}}, ` + crashed + `}]`, nil, Failed, "init container i of pod p has crashed 3 times (exit code 1)", FixContainer},
 		{`initContainerStatuses: [{name: i, state: {running: {}}}]`, nil, Progressing, "init container i of pod p has not finished", "waits for"},
 		{`initContainerStatuses: [{name: i, restartCount: 5, state: {terminated: {exitCode: 0}}}]`, nil, Progressing, "pod p is starting", ""},
 		{`containerStatuses: [{name: web, state: {running: {}}}]`, nil, Progressing, "container web of pod p is running, but has not passed its readiness probe (GET /up on port http)", "probe"},
@@ -218,4 +218,17 @@ func TestAGlanceGivesAStalledResourceItsGrace(t *testing.T) {
 	s := Subject{Object: object(`apiVersion: example.com/v1, kind: Widget, status: {conditions: [{type: Stalled, status: "True", lastTransitionTime: "2030-01-01T11:59:40Z"}]}`)}
 	assert.Equal(t, Progressing, Glance(s, Policy{}, fixture.Now).State)
 	assert.Equal(t, Failed, Glance(s, Policy{}, fixture.Now.Add(10*time.Second)).State)
+}
+
+func TestAPullErrorIsToldOnce(t *testing.T) {
+	const backingOff = `containerStatuses: [{name: c, image: x, state: {waiting: {reason: ImagePullBackOff, message: Back-off}}}]`
+	failed := event("Failed", `Failed to pull image "x": gone`, 9, 9)
+	for _, status := range []string{noImage, backingOff} {
+		v := Diagnose(pod(status), Events{failed}, clock)
+		assert.Equal(t, "container c of pod p cannot pull image x: gone", v.Reason)
+		assert.Equal(t, "container c of pod p cannot pull image x", v.Brief())
+		assert.True(t, v.Repeats(failed))
+		assert.True(t, v.Repeats(event("Failed", "Error: ImagePullBackOff", 9, 9)))
+		assert.False(t, v.Repeats(event("FailedMount", noSecret, 9, 9)))
+	}
 }

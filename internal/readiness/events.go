@@ -3,6 +3,7 @@ package readiness
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -54,4 +55,11 @@ func (events Events) refusal(controller metav1.Object, pods []*corev1.Pod, clock
 	v := refused(event.Message, clock.counts(LastSeen(event)))
 	v.Grace, v.Onset = eventLag, event.FirstTimestamp.Time
 	return v
+}
+
+// Repeats reports whether an event says nothing that the verdict's reason does not.
+func (v Verdict) Repeats(e *corev1.Event) bool {
+	message := strings.TrimPrefix(strings.TrimSpace(e.Message), "Error: ")
+	ofPull := strings.HasPrefix(message, failedPull) || slices.Contains(pullFailures, message)
+	return v.PullError != "" && ofPull || strings.Contains(v.Reason, message)
 }

@@ -33,6 +33,17 @@ type Fleet struct {
 
 	// remains lists the pods of that revision that have ended.
 	remains []*corev1.Pod
+	// glancing is that of the policy.
+	glancing bool
+}
+
+// words names the pods that have the present template, and the others. Only someone who follows
+// a rollout can call them new and old: after a rollback, the older pods have that template.
+func (f Fleet) words() (present, other string) {
+	if f.glancing {
+		return "up-to-date", "outdated"
+	}
+	return "new", "old"
 }
 
 // NewFleet sorts the pods of a subject, whose object must be a workload.

@@ -43,7 +43,7 @@ func judgeService(service *corev1.Service, events Events) Verdict {
 	}
 	return Verdict{
 		Reason: because("its load balancer has no address yet", events.latest(service, isWarning).Message),
-		Remedy: `check that the cluster can make load balancers, or annotate it "` + manifest.WaitAnnotation + `: never"`,
+		Remedy: `check that the cluster can make load balancers, or annotate the Service "` + manifest.WaitAnnotation + `: never"`,
 	}
 }
 
@@ -61,13 +61,13 @@ func judgeClaim(claim *corev1.PersistentVolumeClaim, s Subject) Verdict {
 	}
 	return Verdict{
 		Reason: because("it is not bound yet", s.Events.latest(claim, isWarning).Message),
-		Remedy: "check that its storage class exists and can make volumes, or that a volume fits it",
+		Remedy: "check that the claim's storage class exists and can make volumes, or that a volume fits the claim",
 	}
 }
 
 func judgeCRD(o metav1.Object) Verdict {
 	if names, _ := findCondition(o, "NamesAccepted"); names.is(metav1.ConditionFalse) {
-		return Verdict{State: Failed, Reason: names.String(), Remedy: "give it names that no other CRD of its group has"}
+		return Verdict{State: Failed, Reason: names.String(), Remedy: "give the CRD names that no other CRD of its group has"}
 	}
 	if established, _ := findCondition(o, "Established"); !established.is(metav1.ConditionTrue) {
 		return Verdict{Reason: because("it is not established yet", established.why)}
@@ -79,7 +79,7 @@ func judgeAPIService(o metav1.Object) Verdict {
 	if available, _ := findCondition(o, "Available"); !available.is(metav1.ConditionTrue) {
 		return Verdict{
 			Reason: because("it is not available yet", available.why), Follows: true,
-			Remedy: "check the pods behind its Service, and its caBundle",
+			Remedy: "check the APIService's caBundle, and the pods behind its Service",
 		}
 	}
 	return Verdict{State: Ready}

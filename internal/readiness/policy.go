@@ -29,6 +29,9 @@ type Policy struct {
 	MinReplicas int
 	// LetsStop is set if a workload can be ready while old pods are stopping. UntilStopped overrules it.
 	LetsStop, UntilStopped bool
+
+	// glancing is set for someone who has not been following the rollout.
+	glancing bool
 }
 
 // Moment is when a resource is waited for.
@@ -114,7 +117,7 @@ func (p Policy) overrule(o metav1.Object, v Verdict) Verdict {
 		return Verdict{
 			State: Failed, Pod: v.Pod, Container: v.Container,
 			Reason: "its failure check is true: " + p.Failure[i].describe(status),
-			Remedy: "read its status and its events; the check is in the annotation " + manifest.FailureAnnotation,
+			Remedy: "read the resource's status; the check is in the annotation " + manifest.FailureAnnotation,
 		}
 	}
 	if i := slices.IndexFunc(p.Success, matches); i >= 0 {
@@ -126,7 +129,7 @@ func (p Policy) overrule(o metav1.Object, v Verdict) Verdict {
 	unmet := lists.Map(p.Success, func(check Check) string { return check.describe(status) })
 	reason := "no success check is true yet: " + strings.Join(unmet, ", ")
 	if v.State == Ready || v.Pod == "" && v.State != Failed {
-		v.State, v.Remedy = Progressing, "compare its status with the annotation "+manifest.SuccessAnnotation
+		v.State, v.Remedy = Progressing, "compare the resource's status with the annotation "+manifest.SuccessAnnotation
 	} else if v.Reason != "" {
 		reason += "; " + v.Reason
 	}

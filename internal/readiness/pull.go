@@ -13,6 +13,9 @@ import (
 // error all through the next try, which may be slow and good.
 const retryGrace = 5 * time.Minute
 
+// failedPull begins the kubelet's event about a pull that has failed.
+const failedPull = "Failed to pull image"
+
 var (
 	// busyRegistry matches a pull that was put off, by the registry or by the kubelet's own limit.
 	busyRegistry = regexp.MustCompile(`toomanyrequests|429 Too Many Requests|50[0234] (Internal Server Error|Bad Gateway|Service Unavailable|Gateway Time)|pull QPS exceeded`)
@@ -34,16 +37,18 @@ func CannotPull(pod *corev1.Pod) bool {
 
 // cannotPull explains a container that waits for its image.
 func (c container) cannotPull(w *corev1.ContainerStateWaiting) Verdict {
-	// The kubelet puts its back-off before the error itself.
+	pulls, last := c.failedPulls()
+	// The kubelet puts its back-off before the error itself, or leaves the error to an event.
 	_, why, found := strings.Cut(w.Message, ": ErrImagePull: ")
+	if !found && w.Reason == "ImagePullBackOff" {
+		_, why, found = strings.Cut(last.Message, `": `)
+	}
 	if !found {
 		why = w.Message
 	}
 	what := because("cannot pull image "+c.Image, why)
 	v := c.verdict("pull "+c.Image, what, "check the image's name and tag, and the pull secret")
-
-	pulls, last := c.failedPulls()
-	told := w.Reason + " " + why + " " + last.Message // the status of a back-off may leave the error out
+	told := w.Reason + " " + why + " " + last.Message
 	switch secrets := c.missingPullSecrets(last); {
 	case noSuchImage.MatchString(told):
 	case secrets != "":
@@ -52,6 +57,7 @@ func (c container) cannotPull(w *corev1.ContainerStateWaiting) Verdict {
 	case busyRegistry.MatchString(told):
 		v.Late, v.Remedy = true, "check the registry, and its limit on pulls"
 	}
+	v.Gist, v.PullError = "cannot pull image "+c.Image, why
 	if pulls == 1 {
 		v.Grace = retryGrace
 	}
@@ -61,7 +67,7 @@ func (c container) cannotPull(w *corev1.ContainerStateWaiting) Verdict {
 // failedPulls counts the failed pulls, and returns the last. There are none if events cannot be read.
 func (c container) failedPulls() (pulls int, last *corev1.Event) {
 	isFailedPull := func(e *corev1.Event) bool {
-		return c.isSubjectOf(e) && strings.HasPrefix(e.Message, "Failed to pull image")
+		return c.isSubjectOf(e) && strings.HasPrefix(e.Message, failedPull)
 	}
 	for _, e := range c.events {
 		if e.InvolvedObject.UID == c.pod.UID && isFailedPull(e) {

@@ -3,6 +3,7 @@
 package readiness
 
 import (
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -30,9 +31,13 @@ type Verdict struct {
 	Reason string
 	// Short stands for Reason in a progress line. It is "" unless pods are only starting, with nothing overdue.
 	Short string
+	// Gist, if set, names the trouble in a few words, with no pod.
+	Gist string
+	// PullError is the part of Reason that a node has said of an image which it cannot pull.
+	PullError string
 	// Pod and Container say where to look for evidence, if anywhere.
 	Pod, Container string
-	// Remedy is what a user can do about it.
+	// Remedy is what a user can do about it, besides reading the evidence.
 	Remedy string
 	// Fault is the same for pods that have the same trouble, and "" for one that is
 	// only starting.
@@ -69,6 +74,14 @@ func (v Verdict) Counting(count string) Verdict {
 		v.Short = count
 	}
 	return v
+}
+
+// Brief is the reason for a progress line. It leaves a pull's long error to the report.
+func (v Verdict) Brief() string {
+	if v.PullError == "" {
+		return v.Reason
+	}
+	return strings.Replace(v.Reason, ": "+v.PullError, "", 1)
 }
 
 // Subject is an object together with what bears on its verdict.
@@ -111,7 +124,7 @@ func Judge(s Subject, p Policy, clock Clock) Verdict {
 		if p.Expires {
 			return Verdict{State: Ready, Reason: "it is gone, and is taken to have ended"}
 		}
-		return Verdict{State: Failed, Reason: "it does not exist", Remedy: "find out what deleted it"}
+		return Verdict{State: Failed, Reason: "it does not exist", Remedy: "find out what deleted the resource"}
 	}
 	return unlessDeleted(s, p.overrule(s.Object, judgeKind(s, p, clock)))
 }
@@ -166,7 +179,7 @@ func unlessDeleted(s Subject, v Verdict) Verdict {
 	if !gone || isJob && v.State != Progressing && !v.Mendable {
 		return v
 	}
-	return Verdict{State: Failed, Pod: v.Pod, Reason: "it was deleted meanwhile", Remedy: "find out what deleted it"}
+	return Verdict{State: Failed, Pod: v.Pod, Reason: "it was deleted meanwhile", Remedy: "find out what deleted the resource"}
 }
 
 // recent is how far back a glance looks for crashes. The kubelet forgives a
@@ -177,7 +190,7 @@ const recent = 10 * time.Minute
 // whether it works now. So the pods that a rollout leaves alone count too, old pods
 // that are stopping do not, and a failure's grace runs from its onset.
 func Glance(s Subject, p Policy, now time.Time) Verdict {
-	p.LetsStop = true
+	p.LetsStop, p.glancing = true, true
 	return Glancing(now, func(clock Clock) Verdict {
 		v := Judge(s, p, clock)
 		if _, isWorkload := s.Object.(*manifest.Workload); isWorkload && v.State == Ready && len(p.Success) == 0 {

@@ -16,6 +16,8 @@ import (
 // no old one is left, and the controller agrees. Pods that the spec spares are not
 // judged, unless the policy wants them replaced.
 func (f Fleet) Judge(p Policy, clock Clock) Verdict {
+	f.glancing = p.glancing
+	fresh, outdated := f.words()
 	switch {
 	case f.Spec.Paused && f.Observed():
 		return Verdict{State: Ready, Reason: "it is paused"}
@@ -41,25 +43,25 @@ func (f Fleet) Judge(p Policy, clock Clock) Verdict {
 	v.Progress -= left + surplus
 	v.Allowance = v.Allowance.With(f.Allowance(clock.Now))
 	if idle := Count(f.Pods(), Serving) == len(f.Pods()); onDelete && p.OnDelete == WaitFor && f.Current() && left > 0 && idle {
-		v.State, v.Reason = Progressing, fmt.Sprintf("%s; it waits for someone to delete its old pods, such as %s", v.Reason, f.Old[len(f.Old)-1].Name)
-		v.Remedy = "delete them one at a time, or use --on-delete drive"
+		v.State, v.Reason = Progressing, fmt.Sprintf("%s; it waits for someone to delete its %s pods, such as %s", v.Reason, outdated, f.Old[len(f.Old)-1].Name)
+		v.Remedy = "delete those pods one at a time, or use --on-delete drive"
 	}
 	if onDelete && len(f.Old) == 0 && f.Key().Is(manifest.StatefulSet) && v.State == Progressing && strings.HasSuffix(v.Fault, runsUnready) {
 		// Helm does not wait for these, so a chart may count on a person to set them up.
-		v.Remedy += fmt.Sprintf(`; if someone must set it up first, annotate the StatefulSet "%s: never", in the chart or with --config`, manifest.WaitAnnotation)
+		v.Remedy += fmt.Sprintf(`; if someone must set the pod up first, annotate the StatefulSet "%s: never", in the chart or with --config`, manifest.WaitAnnotation)
 	}
 	if v.State != Ready {
 		return v
 	}
 	if len(spared) > 0 {
-		v.Reason = fmt.Sprintf("%d new ready, %d old kept by its update strategy", want, len(spared))
+		v.Reason = fmt.Sprintf("%d %s ready, %d %s kept by its update strategy", want, fresh, len(spared), outdated)
 	}
 	if rest := f.unfinished(want, left, clock.Now); rest != "" {
 		v.State, v.Reason = Progressing, v.Reason+", "+rest
 		v.Steady = Count(f.Old, Staying) == len(spared) && Count(f.New, Staying) == want
-		v.Remedy = "look for pods that are slow to stop, and check its minReadySeconds"
+		v.Remedy = "look for pods that are slow to stop, and check the workload's minReadySeconds"
 	} else if stopping := Count(f.Old, Terminating); letsStop && stopping > 0 {
-		v.Reason += fmt.Sprintf(", %d old stopping", stopping)
+		v.Reason += fmt.Sprintf(", %d %s stopping", stopping, outdated)
 	}
 	return v
 }
@@ -79,7 +81,8 @@ func (f Fleet) unfinished(want, left int, now time.Time) string {
 	}
 	switch {
 	case left > strays:
-		return fmt.Sprintf("%d old not gone yet", left)
+		_, outdated := f.words()
+		return fmt.Sprintf("%d %s not gone yet", left, outdated)
 	case Count(f.New, Staying)-s.NumberMisscheduled > f.Desired() || counted > f.Desired():
 		return "but it has more pods than it wants"
 	case done < want:
@@ -100,7 +103,8 @@ func (f Fleet) JudgeNew(want int, minReady time.Duration, clock Clock) Verdict {
 	if ready < want {
 		v = f.Trouble(f.New, clock)
 	}
-	v = v.Counting(fmt.Sprintf("%d of %d new pods ready", min(ready, want), want))
+	fresh, _ := f.words()
+	v = v.Counting(fmt.Sprintf("%d of %d %s pods ready", min(ready, want), want, fresh))
 	v.Progress, v.Allowance = min(ready, want), v.Allowance.With(allowance)
 	return v
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/lists"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/order"
+	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/release"
 	"github.com/progressive-helm/progressive-helm/internal/state"
 	"github.com/progressive-helm/progressive-helm/internal/store"
@@ -130,16 +131,31 @@ func Temporary(ctx context.Context, s *store.Store, revision *release.Revision) 
 	return deleted, nil
 }
 
+// Removed is what Leftovers has found.
+type Removed struct {
+	Temporary, Journals []manifest.Key
+	Splits              []plan.Split
+}
+
+// Names describes each thing that was removed.
+func (r Removed) Names() []string {
+	return slices.Concat(
+		lists.Map(r.Temporary, func(key manifest.Key) string { return "the temporary " + key.String() }),
+		lists.Map(r.Splits, func(split plan.Split) string { return "the traffic split of " + split.Workload.String() }),
+		lists.Map(r.Journals, func(key manifest.Key) string { return "the journal " + key.String() }),
+	)
+}
+
 // Leftovers follows the end of a revision. It deletes the temporary objects and the journal, gives
 // Helm 4 its fields back, and supersedes the deployed revisions of the given history. It only warns, as
 // the next run tries again. It waits for a pod to stop only under a quota, where that pod could keep
-// the next command's pods out, and returns the temporary objects.
-func Leftovers(ctx context.Context, s *store.Store, ended *release.Revision, replaced release.History) []manifest.Key {
+// the next command's pods out, and returns what it has removed.
+func Leftovers(ctx context.Context, s *store.Store, ended *release.Revision, replaced release.History) Removed {
 	deleted, errTemporary := Temporary(ctx, s, ended)
 	errFields := s.Helm.ReturnFields(ctx, ended)
 	errRecords := s.Helm.Supersede(replaced)
-	errJournals := s.DeleteJournals(ctx)
-	errSplits := Splits(ctx, s, ended, nil) // last, as it may take all the time that is left
+	journals, errJournals := s.DeleteJournals(ctx)
+	splits, errSplits := Splits(ctx, s, ended, nil) // last, as it may take all the time that is left
 	if err := errors.Join(errFields, errRecords, errJournals, errTemporary, errSplits); err != nil {
 		s.Report.Warn("cleaning up did not finish: %v", err)
 	}
@@ -150,10 +166,10 @@ func Leftovers(ctx context.Context, s *store.Store, ended *release.Revision, rep
 			s.Report.Info("waiting for %s to stop, as a quota may count it", key)
 			AwaitGone(ctx, s, []manifest.Key{key})
 		case stillRuns(ctx, s, key):
-			s.Report.Info("%s is left to stop", key)
+			s.Report.Info("%s has been deleted, and is still stopping", key)
 		}
 	}
-	return deleted
+	return Removed{Temporary: deleted, Journals: journals, Splits: splits}
 }
 
 func stillRuns(ctx context.Context, s *store.Store, key manifest.Key) bool {

@@ -13,7 +13,8 @@ import (
 
 // Splits ends the splits that no journal tells of any more, as after `helm rollback`, or once someone has deleted a pending
 // revision. It finds them by their Services, and by the live routes among some changes, as those Services go with their workload.
-func Splits(ctx context.Context, s *store.Store, revision *release.Revision, changes []plan.Change) error {
+// It returns the splits that it has ended.
+func Splits(ctx context.Context, s *store.Store, revision *release.Revision, changes []plan.Change) ([]plan.Split, error) {
 	splits, err := traffic.Find(ctx, s.Cluster, s.Tag(), revision.Objects())
 	for _, change := range changes {
 		if split, isSplit := traffic.SplitOf(change.Live, change.Unstructured); isSplit {
@@ -25,7 +26,7 @@ func Splits(ctx context.Context, s *store.Store, revision *release.Revision, cha
 		err = lists.Each(splits, func(split plan.Split) error { return router.End(ctx, ctx, split) })
 	}
 	if err != nil {
-		return fmt.Errorf("ending an earlier run's traffic step: %w", err)
+		return nil, fmt.Errorf("ending an earlier run's traffic step: %w", err)
 	}
-	return nil
+	return splits, nil
 }

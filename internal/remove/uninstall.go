@@ -59,7 +59,7 @@ func deleteWithHooks(ctx context.Context, s *store.Store, latest *release.Revisi
 			return err
 		}
 	}
-	AwaitGone(ctx, s, Leftovers(ctx, s, latest, release.History{}))
+	AwaitGone(ctx, s, Leftovers(ctx, s, latest, release.History{}).Temporary)
 	for _, batch := range teardown(layers, keys) {
 		deleted, left, err := Objects(ctx, s, batch)
 		s.Report.AddLeft(left...)

@@ -47,6 +47,8 @@ type Cause struct {
 	Log    string   `json:"log,omitempty"`
 	// Also lists the other troubles that there were at the same time.
 	Also []*Cause `json:"also,omitempty"`
+	// Gist, if set, stands for Message where there is room for only a few words.
+	Gist string `json:"-"`
 	// Plain is set if the resource has failed for a reason that no order of the release's resources explains.
 	Plain bool `json:"-"`
 }

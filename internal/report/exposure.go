@@ -15,7 +15,7 @@ func exposure(r Report) string {
 		layers, where = layers[i:i+1], " in layer "+layers[i].Name
 	}
 	workloads := lists.FlatMap(layers, func(layer Layer) []Workload { return layer.Workloads })
-	newPods, replicas := countPods(workloads)
+	sum := sumPods(workloads)
 	switch {
 	case r.Because(Cancelled):
 		return "Cancelled"
@@ -28,17 +28,27 @@ func exposure(r Report) string {
 	case len(r.Down) > 0:
 		return outage(r, workloads, where)
 	case len(workloads) == 0 && failedAt(layers, isPreview):
-		return partial(r, workloads, "on a preview pod", where)
+		return partial(r, workloads, onPreview(r), where)
 	case len(workloads) == 0 && where != "":
 		return "Failed" + where
-	case newPods == 0 && failedAt(layers, isPreview):
-		return partial(r, workloads, fmt.Sprintf("on a preview pod with 0 of %s replaced", Count(replicas, "pod")), where)
-	case newPods == 0:
+	case sum.SurgedTo > sum.NewPods:
+		return fmt.Sprintf("Failed%s after a surge to %s", where, Count(sum.SurgedTo, "new pod"))
+	case sum.NewPods == 0 && failedAt(layers, isPreview):
+		return partial(r, workloads, fmt.Sprintf("%s with 0 of %s replaced", onPreview(r), Count(sum.Replicas, "pod")), where)
+	case sum.NewPods == 0:
 		return "Failed before any pod was replaced" + where
-	case newPods < replicas || routedShare(workloads) != "":
-		return partial(r, workloads, onPods(newPods, replicas)+routedShare(workloads), where)
+	case sum.NewPods < sum.Replicas || routedShare(workloads) != "":
+		return partial(r, workloads, onPods(workloads...), where)
 	}
-	return "Failed " + onPods(newPods, replicas) + where
+	return "Failed " + onPods(workloads...) + where
+}
+
+// onPreview blames the preview pod, unless the test that has failed is not known to have reached that pod.
+func onPreview(r Report) string {
+	if slices.ContainsFunc(r.Tests, func(t Test) bool { return t.Result == Fail && isPreview(t.Step) && t.Reach == Unknown }) {
+		return "at the preview step"
+	}
+	return "on a preview pod"
 }
 
 // outage tells of a failure that has left some workloads with no ready pod.
@@ -63,7 +73,7 @@ func partial(r Report, workloads []Workload, extent, where string) string {
 	text, replaced := "Failed "+extent+where, r.Replaced
 	switch w, found := lists.Find(workloads, r.blames); {
 	case found && (!w.Stepped || slices.Contains(replaced, w.Resource)):
-		text, replaced = w.Resource+" failed "+onPods(w.NewPods, w.Replicas)+where, without(replaced, w.Resource)
+		text, replaced = w.Resource+" failed "+onPods(w)+where, without(replaced, w.Resource)
 	case len(replaced) == 0:
 		return "Caught " + extent + where
 	}
@@ -89,17 +99,6 @@ func failedAt(layers []Layer, test func(step string) bool) bool {
 	return slices.ContainsFunc(layers, func(layer Layer) bool {
 		return slices.ContainsFunc(layer.Steps, func(s Step) bool { return s.Result == Fail && test(s.Step) })
 	})
-}
-
-func countPods(workloads []Workload) (newPods, replicas int) {
-	for _, w := range workloads {
-		newPods, replicas = newPods+w.NewPods, replicas+w.Replicas
-	}
-	return newPods, replicas
-}
-
-func onPods(newPods, replicas int) string {
-	return fmt.Sprintf("on %d of %s", newPods, Count(replicas, "pod"))
 }
 
 func without(names []string, name string) []string {

@@ -1,9 +1,6 @@
 package report
 
-import (
-	"fmt"
-	"time"
-)
+import "time"
 
 // Pause is a rollout that waits for `promote` or `abort`, with no process running.
 type Pause struct {
@@ -25,10 +22,7 @@ type Origin struct {
 }
 
 // Share says how far the rollout has got.
-func (p Pause) Share() string {
-	newPods, replicas := countPods(p.Workloads)
-	return fmt.Sprintf("with %d of %s new%s", newPods, Count(replicas, "pod"), routedShare(p.Workloads))
-}
+func (p Pause) Share() string { return "with " + Pods(p.Workloads...) }
 
 // Account is the part of a paused run's report that goes on in that of `promote`.
 type Account struct {

@@ -100,6 +100,8 @@ type Report struct {
 	Misconfigured []string `json:"misconfigured,omitempty"`
 	// Jobs lists those of each revision that the command has rolled back.
 	Jobs []Job `json:"jobs,omitempty"`
+	// CleanedUp lists what `abort` has removed of a run that had ended, when there was nothing to roll back.
+	CleanedUp []string `json:"cleanedUp,omitempty"`
 	// Left lists what `uninstall` did not delete, each with why.
 	Left   []string     `json:"left,omitempty"`
 	Shared []Dependency `json:"shared,omitempty"`
@@ -161,9 +163,14 @@ type Workload struct {
 	Replicas int    `json:"replicas"`
 	// NewPods is how many pods had the new template when the layer ended. A
 	// preview pod is not one of them.
-	NewPods int    `json:"newPods"`
-	Stepped bool   `json:"stepped"`
-	Note    string `json:"note,omitempty"`
+	NewPods int `json:"newPods"`
+	// OldPods is how many pods had another template then, and were not stopping. With a surge, the two add up
+	// to more than Replicas. It is nil if they were not counted, as in a plan or in an earlier version's pause.
+	OldPods *int `json:"oldPods,omitempty"`
+	// SurgedTo is how many new pods a surge had made when it was given up, and its unready pods were withdrawn.
+	SurgedTo int    `json:"surgedTo,omitempty"`
+	Stepped  bool   `json:"stepped"`
+	Note     string `json:"note,omitempty"`
 	// Traffic is set if the layer has ended with the workload at a traffic step.
 	Traffic *Traffic `json:"traffic,omitempty"`
 	// Steps is only in a plan.

@@ -26,7 +26,7 @@ func caught(log string) Report {
 		Warnings: []string{"the chart is deprecated"},
 		Layers: []Layer{{
 			Name: "release", Span: Span{Seconds: 17},
-			Workloads: []Workload{{Resource: "Deployment/web", Replicas: 20, NewPods: 1, Stepped: true}},
+			Workloads: []Workload{{Resource: "Deployment/web", Replicas: 20, NewPods: 1, OldPods: new(20), Stepped: true}},
 			Steps:     []Step{{Step: "preview", Result: Skip, Note: "no room"}, {Step: "1", Result: Fail, Span: Span{Seconds: 16}}},
 		}},
 		Tests: []Test{{
@@ -54,7 +54,7 @@ func cart(step string, result Result, answers Answers) Request {
 
 // atPause is a rollout that has passed a gate and a soak, and waits.
 func atPause() Report {
-	web := []Workload{{Resource: "Deployment/web", Replicas: 20, NewPods: 2, Stepped: true}}
+	web := []Workload{{Resource: "Deployment/web", Replicas: 20, NewPods: 2, OldPods: new(19), Stepped: true}}
 	r := Report{
 		SchemaVersion: SchemaVersion, Command: "deploy", Outcome: Paused, Release: "shop", Namespace: "prod", Chart: "web 1.0.0",
 		Revision: 8, PreviousRevision: 7, Changed: true, Warnings: []string{}, Tests: []Test{}, Span: Span{Seconds: 75},
@@ -177,24 +177,29 @@ func TestExitCodes(t *testing.T) {
 
 func TestSummaryClaimsOnlyWhatHappened(t *testing.T) {
 	for want, change := range map[string]func(*Report){
-		"Caught on 1 of 20 pods, rolled back to revision 7 in 4.0 s": func(*Report) {},
-		"Caught on 1 of 20 pods, and kept there":                     func(r *Report) { r.Outcome = Kept },
-		"pods, and kept as it is":                                    func(r *Report) { r.Outcome, r.Layers[0].Steps[1].Step = Kept, "100%" },
-		"Refused, after a rollback of the unfinished revision 8":     func(r *Report) { r.Outcome = Refused },
-		"Failed on 20 of 20 pods, rolled back":                       func(r *Report) { r.Layers[0].Workloads[0].NewPods = 20 },
-		"Failed before any pod was replaced, rolled back":            func(r *Report) { r.Layers = nil },
-		"The install failed, removed in 4.0 s":                       func(r *Report) { r.PreviousRevision, r.Rollback.To = 0, 0 },
-		"Deployed shop as revision 9 in 21 s; no test ran":           func(r *Report) { r.Outcome, r.Tests[0].Result = Deployed, Skip },
-		"1 test run passed, 1 only on a retry":                       func(r *Report) { r.Outcome, r.Tests[0].Result = Deployed, Flaky },
-		"Caught on 1 of 20 pods in layer app, rolled back": func(r *Report) {
+		"Caught on 1 new pod beside 20 old, rolled back to revision 7 in 4.0 s": func(*Report) {},
+		"Caught on 1 new pod beside 20 old, and kept there":                     func(r *Report) { r.Outcome = Kept },
+		"old, and kept as it is":                                 func(r *Report) { r.Outcome, r.Layers[0].Steps[1].Step = Kept, "100%" },
+		"Refused, after a rollback of the unfinished revision 8": func(r *Report) { r.Outcome = Refused },
+		"Failed on 20 new pods, rolled back":                     func(r *Report) { r.Layers[0].Workloads[0].NewPods, r.Layers[0].Workloads[0].OldPods = 20, new(0) },
+		"Failed on 20 new pods beside 20 old, rolled back":       func(r *Report) { r.Layers[0].Workloads[0].NewPods = 20 },
+		"Caught at the preview step with 0 of 20 pods replaced": func(r *Report) {
+			r.Layers[0].Workloads[0].NewPods, r.Layers[0].Steps[0].Result = 0, Fail
+			r.Tests[0].Step, r.Tests[0].Reach = PreviewStep, Unknown
+		},
+		"Failed before any pod was replaced, rolled back":  func(r *Report) { r.Layers = nil },
+		"The install failed, removed in 4.0 s":             func(r *Report) { r.PreviousRevision, r.Rollback.To = 0, 0 },
+		"Deployed shop as revision 9 in 21 s; no test ran": func(r *Report) { r.Outcome, r.Tests[0].Result = Deployed, Skip },
+		"1 test run passed, 1 only on a retry":             func(r *Report) { r.Outcome, r.Tests[0].Result = Deployed, Flaky },
+		"Caught on 1 new pod beside 20 old in layer app, rolled back": func(r *Report) {
 			r.Layers[0].Name, r.Layers[0].Result = "app", Fail
 			r.Layers = append(r.Layers, Layer{Name: "db", Result: Pass, Workloads: []Workload{{Replicas: 3, NewPods: 3}}})
 		},
 		"Deployment/web failed and had no ready pod, nor had StatefulSet/db, rolled back": func(r *Report) {
 			r.Cause.Resource, r.Down = "Deployment/web", []string{"StatefulSet/db", "Deployment/web"}
 		},
-		"Deployment/web failed while StatefulSet/db had no ready pod":            func(r *Report) { r.Cause.Resource, r.Down = "Deployment/web", []string{"StatefulSet/db"} },
-		"Failed on 1 of 20 pods, after every pod of StatefulSet/db was replaced": func(r *Report) { r.Replaced = []string{"StatefulSet/db"} },
+		"Deployment/web failed while StatefulSet/db had no ready pod":                       func(r *Report) { r.Cause.Resource, r.Down = "Deployment/web", []string{"StatefulSet/db"} },
+		"Failed on 1 new pod beside 20 old, after every pod of StatefulSet/db was replaced": func(r *Report) { r.Replaced = []string{"StatefulSet/db"} },
 		"Job/a completed, Job/b of revision 6 failed, and their work is not undone": func(r *Report) {
 			r.Jobs = []Job{{Resource: "Job/a", Revision: 8, State: JobCompleted}, {Resource: "Job/b", Revision: 6, State: JobFailed}}
 		},

@@ -27,6 +27,9 @@ type Condition struct {
 	LastTransitionTime time.Time `json:"lastTransitionTime"`
 }
 
+// RolloutAbandoned is the reason of a release whose unfinished revision has no run.
+const RolloutAbandoned = "RolloutAbandoned"
+
 // State is the verdict on one resource.
 type State string
 
@@ -87,8 +90,11 @@ func statusSummary(r Report) string {
 	}
 	verdict := map[Outcome]string{Ready: "is ready", Progressing: "is not ready yet", Failed: "has failed"}[r.Outcome]
 	why := Tally(r.Resources)
-	if r.Cause != nil && r.Cause.Resource == "" {
+	switch {
+	case r.Cause != nil && r.Cause.Resource == "":
 		why = r.Cause.Message // its resources do not explain it
+	case r.Conditions[0].Reason == RolloutAbandoned:
+		why = r.Conditions[0].Message
 	}
 	return fmt.Sprintf("%s %s at revision %d: %s", r.Release, verdict, r.Revision, why)
 }

@@ -57,6 +57,8 @@ func (t Test) reached() string {
 		return strings.Join(t.Targets, ", ")
 	case t.Reach == Shared:
 		return "the whole release"
+	case len(t.Targets) > 0:
+		return strings.Join(t.Targets, ", ") + " or an old pod (not known which)"
 	default:
 		return "pods that may be old or new"
 	}

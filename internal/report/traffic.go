@@ -25,9 +25,9 @@ func routedShare(workloads []Workload) string {
 	case shares == nil:
 		return ""
 	case slices.Min(shares) < slices.Max(shares):
-		return fmt.Sprintf(" and up to %d%% of the routed requests", slices.Max(shares))
+		return fmt.Sprintf(" (up to %d%% of the routed requests)", slices.Max(shares))
 	}
-	return fmt.Sprintf(" and %d%% of the routed requests", shares[0])
+	return fmt.Sprintf(" (%d%% of the routed requests)", shares[0])
 }
 
 // curlLines returns the command lines that reach the new pods of a paused rollout.

@@ -98,7 +98,7 @@ func (d Driver) Await(ctx context.Context, goals []Goal) error {
 				d.Report.Good("%s: %s", goal.Key, v.Reason)
 			} else if v.Late && !goal.Background && !toldLate[i] {
 				toldLate[i] = true
-				d.Report.Info("%s is waited for: %s", goal.Key, v.Reason)
+				d.Report.Info("waiting for %s: %s", goal.Key, v.Reason)
 			}
 			if caveat := verdicts[i].Caveat; caveat != "" && !goal.Background {
 				d.Report.Warn("%s: %s", goal.Key, caveat)
@@ -119,7 +119,7 @@ func (d Driver) Await(ctx context.Context, goals []Goal) error {
 			return false, d.explain(ctx, unready, standing, goals[standing.Culprit].Timeout > 0)
 		}
 		first := unready[0]
-		first.Reason = cmp.Or(first.Short, first.Reason)
+		first.Reason = cmp.Or(first.Short, first.Brief())
 		d.Report.Waiting(cluster.Brief(append([]cluster.Finding{first}, unready[1:]...)))
 		return false, nil
 	})
@@ -146,11 +146,11 @@ func findings(goals []Goal, verdicts []readiness.Verdict, culprit int) (found []
 func (d Driver) explain(ctx context.Context, unready []cluster.Finding, standing readiness.Standing, ownTimeout bool) *report.Cause {
 	culprit := unready[0]
 	if standing.Stalled == 0 {
-		d.Report.Bad("%s failed: %s", culprit.Key, culprit.Reason)
+		d.Report.Bad("%s failed: %s", culprit.Key, culprit.Brief())
 		return d.Cluster.Explain(ctx, slices.DeleteFunc(unready, func(f cluster.Finding) bool { return f.State != readiness.Failed })...)
 	}
 	unready[0].Headline = fmt.Sprintf("%s made no progress for %s", culprit.Key, d.describeLimit(standing, ownTimeout))
-	d.Report.Bad("%s: %s", unready[0].Headline, culprit.Reason)
+	d.Report.Bad("%s: %s", unready[0].Headline, culprit.Brief())
 	cause := d.Cluster.Explain(ctx, unready...)
 	cause.Code = report.Timeout
 	return cause.Try("if %s is only slow, raise %s", culprit.Key, report.TimeoutSetting(ownTimeout))

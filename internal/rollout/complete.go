@@ -49,7 +49,7 @@ func (r *Rollout) Complete() Goal {
 			v.Steady = v.Steady || tidying && !f.Observed() // tidying changes no pod
 			return v, unblock(f, clock.Now).on(r.Key()), nil
 		case r.stillHeld(f):
-			return readiness.Verdict{Reason: "it still has the hold that stops its rollout", Remedy: "find out what undoes changes to its spec, such as a mutating webhook"}, nil, nil
+			return readiness.Verdict{Reason: "its spec still has the settings that stopped its rollout between steps", Remedy: "find out what undoes changes to the workload's spec, such as a mutating webhook"}, nil, nil
 		default:
 			v.Steady, tidying = true, true
 			v, writes := tidy(f, v, r.Next.Spec.ProgressDeadlineSeconds)

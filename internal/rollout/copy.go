@@ -52,6 +52,7 @@ func (r *Rollout) aboutOriginals(v readiness.Verdict) readiness.Verdict {
 	for original, name := range r.copies {
 		if v.Late && strings.Contains(v.Reason, name) {
 			v.Reason = strings.ReplaceAll(v.Reason, name, original.Name) + ", as the release changes it"
+			v.Gist = strings.ReplaceAll(v.Gist, name, original.Name)
 			v.Late, v.Remedy = false, fmt.Sprintf("keep the entry in %s, or change the pod's spec", original)
 		}
 	}

@@ -139,9 +139,9 @@ func TestACrashingPodFailsItsStepAndIsRestored(t *testing.T) {
 		require.Equal(t, report.PodFailed, u.await(u.Reach(onePod)))
 
 		require.NoError(t, u.driver.Restore(t.Context(), u.found))
-		require.Empty(t, u.await(u.driver.Withdrawn(u.found)))
+		require.Empty(t, u.await(u.driver.Withdrawn(u.found, 2)))
 		assert.Empty(t, u.podsOf(fakecluster.Crashes))
-		require.Empty(t, u.await(u.driver.Restored(u.found)))
+		require.Empty(t, u.await(u.driver.Restored(u.found, 2)))
 
 		assert.Len(t, u.podsOf("v1"), 4)
 		u.assertOwnSpec(u.Live)

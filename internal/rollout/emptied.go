@@ -42,7 +42,7 @@ func (r *Rollout) emptied(ctx context.Context, f readiness.Fleet, clock readines
 	}
 	return readiness.Verdict{
 		Reason: "it was scaled to zero before any new pod was ready, so its template is unchecked",
-		Remedy: fmt.Sprintf(`find out what scales it, and deploy while it may run; or annotate it "%s: never"`, manifest.WaitAnnotation),
+		Remedy: fmt.Sprintf(`find out what scales the workload, and deploy while it may have pods; or annotate the workload "%s: never"`, manifest.WaitAnnotation),
 	}, nil, nil
 }
 

@@ -69,7 +69,7 @@ func (r *Rollout) Pause(ctx context.Context, snapshot Snapshot) (Paused, error) 
 
 	var before struct{ Template json.RawMessage }
 	if !r.Key().Is(manifest.DaemonSet) || r.OnFailure == plan.Keep || r.Split != nil || !snapshot.Replaced(f.Workload) || json.Unmarshal(snapshot.Spec, &before) != nil {
-		r.driver.Report.Warn("%s is held by OnDelete, so an old pod that is lost during the pause comes back new", r.Key())
+		r.driver.Report.Warn("%s has the update strategy OnDelete for now, so an old pod that is lost during the pause comes back new", r.Key())
 		return s, nil
 	}
 	s.Hold.Template, s.Hold.Parked = before.Template, s.Hold.Template
@@ -129,6 +129,15 @@ func (h *PausedHold) NewPods(f readiness.Fleet) []*corev1.Pod {
 	return lists.Filter(f.Pods(), func(pod *corev1.Pod) bool { return readiness.Staying(pod) && f.RevisionOf(pod.Labels) == h.Revision })
 }
 
+// Recount returns a paused workload's entry with the pods that it has now. With a nil hold, none of those is new.
+func (h *PausedHold) Recount(w report.Workload, f readiness.Fleet) report.Workload {
+	if h != nil {
+		w.NewPods, w.Replicas = len(h.NewPods(f)), f.Desired()
+	}
+	w.OldPods = new(readiness.Count(f.Pods(), readiness.Staying) - w.NewPods)
+	return w
+}
+
 // Health judges the new pods after a time in which nobody has watched them. That may be days, so
 // a restart fails them only if it is recent, or one of several. A pod that replaces a lost one
 // gets its time to start.
@@ -143,7 +152,7 @@ func (h *PausedHold) Health(f readiness.Fleet, clock readiness.Clock) readiness.
 			return disturbed(pod, "turned unready during the pause")
 		}
 	}
-	share := fmt.Sprintf("%d of %s new", len(pods), report.Count(f.Desired(), "pod"))
+	share := report.Pods(h.Recount(report.Workload{}, f))
 	if ailing := lists.Filter(pods, readiness.Ailing); len(ailing) > 0 {
 		v := f.Trouble(ailing, clock)
 		v.Reason, v.Allowance = share+"; "+v.Reason, v.Allowance.With(readiness.ToStart(ailing[0].Spec))
@@ -246,7 +255,7 @@ func (r *Rollout) fleet(ctx context.Context) (readiness.Fleet, error) {
 
 // tell reports the real share of a workload that has passed, and any restart that was overlooked.
 func (r *Rollout) tell(f readiness.Fleet, v readiness.Verdict) {
-	r.driver.Report.Good("%s: %s, and still healthy", r.Key(), v.Reason)
+	r.driver.Report.Good("%s is still healthy, with %s", r.Key(), v.Reason)
 	pods := r.paused.NewPods(f)
 	if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return readiness.Restarts(pod) > r.paused.Pods[pod.UID] }); i >= 0 {
 		r.driver.Report.Warn("pod %s restarted during the pause, but not lately", pods[i].Name)

@@ -183,7 +183,7 @@ func (r *Rollout) BlamePreview(err error) {
 	own := r.Next.Spec.Template.Labels
 	for _, key := range slices.Sorted(maps.Keys(own)) {
 		if value := r.Preview.Labels[key]; value != "" && value != own[key] {
-			report.Advise(err, `the preview pod of %s has the label %s=%s, not %s, to keep load balancers away; if it needs the real label, `+
+			report.Advise(err, `the preview pod of %s has the label %s=%s, not %s, to keep load balancers away; if the pod needs the real label, `+
 				`leave "preview" out of --steps, or out of the workload's annotation %s`, r.Key(), key, value, own[key], manifest.StepsAnnotation)
 		}
 	}

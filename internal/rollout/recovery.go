@@ -62,9 +62,9 @@ func (r recovery) failedSets() []*appsv1.ReplicaSet {
 	})
 }
 
-func (r recovery) judge(clock readiness.Clock) readiness.Verdict {
-	v := readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("%d of %d pods ready, none of the failed release", r.ready, r.Desired())}
-	lingering := "the failed release still has " + report.Count(len(r.bad), "pod")
+func (r recovery) judge(undone int, clock readiness.Clock) readiness.Verdict {
+	v := readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("%d of %d pods ready, and no pod of revision %d is left", r.ready, r.Desired(), undone)}
+	lingering := fmt.Sprintf("revision %d still has %s", undone, report.Count(len(r.bad), "pod"))
 	switch {
 	case r.ready < r.want:
 		v = r.Trouble(r.good, clock).Counting(fmt.Sprintf("%d of %d previous pods ready", r.ready, r.want))

@@ -68,7 +68,7 @@ func TestRollbackEndsWithNoFailedPodAndNoFewerReady(t *testing.T) {
 		{"OO", 2, 1, readiness.Progressing},
 	} {
 		f := fleet("Deployment", "replicas: 2", tc.pods, fixture.ReplicaSet("new", 0), fixture.ReplicaSet("bad", tc.bad))
-		assert.Equal(t, tc.want, found(tc.ready).recovery(f, fixture.Now).judge(readiness.Clock{Now: fixture.Now}).State, "%+v", tc)
+		assert.Equal(t, tc.want, found(tc.ready).recovery(f, fixture.Now).judge(2, readiness.Clock{Now: fixture.Now}).State, "%+v", tc)
 	}
 }
 
@@ -80,7 +80,7 @@ func TestOldPodThatHasLongBeenCrashingDoesNotEndARollback(t *testing.T) {
 				pod.Status.ContainerStatuses = []corev1.ContainerStatus{{RestartCount: 9, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}
 			}
 		}
-		assert.Equal(t, want, found(1).recovery(f, fixture.Now).judge(readiness.Clock{Now: fixture.Now}).State, pods)
+		assert.Equal(t, want, found(1).recovery(f, fixture.Now).judge(2, readiness.Clock{Now: fixture.Now}).State, pods)
 	}
 }
 

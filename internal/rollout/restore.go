@@ -97,10 +97,10 @@ func (snapshot Snapshot) outgrown(f readiness.Fleet) bool {
 	return snapshot.Replaced(f.Workload) && f.Strategy().Type == manifest.Rolling && f.Asked() > original.Desired()+surge
 }
 
-// Restored is the goal that no pod of the failed release is left, and that the
+// Restored is the goal that no pod of the undone revision is left, and that the
 // workload has as many ready pods as its snapshot records. It follows Restore, and removes
 // the failed pods itself where the controller will not.
-func (d Driver) Restored(snapshot Snapshot) Goal {
+func (d Driver) Restored(snapshot Snapshot, undone int) Goal {
 	deleted := map[string]types.UID{}
 	goal := Goal{Key: snapshot.Key, Terms: readiness.Terms{Timeout: snapshot.Timeout}, Quiet: snapshot.Spec == nil}
 	goal.Check = func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
@@ -112,7 +112,7 @@ func (d Driver) Restored(snapshot Snapshot) Goal {
 			return f.JudgeNew(0, 0, clock), nil, nil
 		}
 		r := snapshot.recovery(f, clock.Now)
-		v := r.judge(clock)
+		v := r.judge(undone, clock)
 		if v.State == readiness.Ready {
 			v, writes := tidy(f, v, snapshot.deadline())
 			return v, writes, nil
@@ -139,8 +139,8 @@ func (d Driver) Restored(snapshot Snapshot) Goal {
 
 // Withdrawn is Restored, but is reached once no pod of the failed release is left, or
 // their replacements fail. Those may need an earlier layer to be rolled back before they get ready.
-func (d Driver) Withdrawn(snapshot Snapshot) Goal {
-	goal := d.Restored(snapshot)
+func (d Driver) Withdrawn(snapshot Snapshot, undone int) Goal {
+	goal := d.Restored(snapshot, undone)
 	restored := goal.Check
 	goal.Quiet, goal.Check = true, func(ctx context.Context, clock readiness.Clock) (readiness.Verdict, []Write, error) {
 		f, err := d.Cluster.Fleet(ctx, snapshot.Key)

@@ -12,6 +12,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/plan"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 )
 
 // Rollout is one workload on its way to a new template. It is not safe for
@@ -42,6 +43,8 @@ type Rollout struct {
 	// resizing is set from the end of a Deployment's hold until it has the chart's size and strategy.
 	resizing bool
 	surge    surge
+	// surgedTo is how many new pods there were when a surge was abandoned.
+	surgedTo int
 	// letsStop is set if the rollout ends once its old pods have left the endpoints.
 	letsStop bool
 	// unswitched has the Services that are still to be written.
@@ -258,19 +261,19 @@ func (r *Rollout) Done(ctx context.Context) bool {
 	return ready && !r.stillHeld(readiness.NewFleet(s))
 }
 
-// Share returns how many of the workload's pods are new, and how many it wants.
-func (r *Rollout) Share(ctx context.Context) (newPods, replicas int) {
+// Share counts the workload's new and old pods, and how many it wants.
+func (r *Rollout) Share(ctx context.Context) report.Workload {
+	share := report.Workload{Resource: r.Key().String(), Stepped: r.Stepped(), Note: r.Note, Replicas: r.Replicas, SurgedTo: r.surgedTo}
 	if !r.written {
-		return 0, r.Replicas
+		share.OldPods = new(0)
+		if r.Fleet != nil {
+			share.OldPods = new(readiness.Count(r.Fleet.Pods(), readiness.Staying))
+		}
+	} else if f, err := r.fleet(ctx); err == nil {
+		share.Replicas = f.Desired()
+		share.NewPods, share.OldPods = readiness.Count(f.New, readiness.Staying), new(readiness.Count(f.Old, readiness.Staying))
 	}
-	f, err := r.driver.Cluster.Fleet(ctx, r.Key())
-	if err != nil {
-		return 0, r.Replicas
-	}
-	if r.paused != nil {
-		return len(r.paused.NewPods(f)), f.Desired() // the workload may have its old template for now
-	}
-	return readiness.Count(f.New, readiness.Staying), f.Desired()
+	return share
 }
 
 // hadPods reports whether the run found the workload with any pod.

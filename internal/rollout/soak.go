@@ -131,6 +131,6 @@ func (s *soak) during() string {
 func disturbed(pod *corev1.Pod, how string) readiness.Verdict {
 	return readiness.Verdict{
 		State: readiness.Failed, Pod: pod.Name, Container: readiness.Suspect(pod),
-		Reason: fmt.Sprintf("pod %s %s", pod.Name, how), Remedy: "read its log and its events",
+		Reason: fmt.Sprintf("pod %s %s", pod.Name, how), Remedy: "find out what has disturbed the pod",
 	}
 }

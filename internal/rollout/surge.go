@@ -138,7 +138,12 @@ func (r *Rollout) yieldSurge(ctx context.Context, o Obstacle) (bool, error) {
 }
 
 // AbandonSurge gives a workload that surges its own budget back, and withdraws the new pods that are not ready.
-func (r *Rollout) AbandonSurge(ctx context.Context) error { return r.endSurge(ctx, readiness.Serving) }
+func (r *Rollout) AbandonSurge(ctx context.Context) error {
+	if r.surge.own != nil {
+		r.surgedTo = r.Share(ctx).NewPods
+	}
+	return r.endSurge(ctx, readiness.Serving)
+}
 
 // endSurge gives the workload its own budget back. Of a Deployment's new pods it keeps those that stay, or all if that is nil.
 func (r *Rollout) endSurge(ctx context.Context, stays func(*corev1.Pod) bool) error {

@@ -58,7 +58,7 @@ func (d Driver) evict(ctx context.Context, v *readiness.Verdict, pod *corev1.Pod
 	why, err := d.Cluster.Evict(ctx, pod)
 	if why != "" {
 		v.Reason += fmt.Sprintf("; pod %s may not be evicted: %s", pod.Name, why)
-		v.Remedy = "mend the other pods of its PodDisruptionBudget, or let the budget spare one"
+		v.Remedy = "mend the other pods of the PodDisruptionBudget, or let the budget spare one"
 	}
 	return err
 }

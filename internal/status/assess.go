@@ -80,7 +80,7 @@ func (s *observed) entry(unfinished bool) report.Resource {
 	entry := report.Resource{Resource: s.Key.String(), Namespace: s.Key.Namespace, Source: s.Source, Ignored: s.policy.Wait == readiness.Never}
 	switch {
 	case s.denied:
-		s.Verdict = readiness.Verdict{Reason: "it may not be read", Remedy: "grant the permission to list and watch it"}
+		s.Verdict = readiness.Verdict{Reason: "it may not be read", Remedy: "grant the permission to list and watch " + s.Key.Kind + " objects"}
 		// Of most kinds there is nothing to know but that they exist.
 		entry.State, entry.Reason, entry.Ignored = report.IsUnknown, s.Reason, entry.Ignored || s.policy.Instant(s.Key)
 		return entry
@@ -105,7 +105,7 @@ func (seen observation) failure(failed []cluster.Finding) report.Condition {
 	case seen.phase == state.Uninstalling:
 		return report.Condition{Reason: "Uninstalling", Message: "the release is being uninstalled, or its uninstall did not end"}
 	case seen.phase == state.Abandoned:
-		return report.Condition{Reason: "RolloutAbandoned", Message: fmt.Sprintf("revision %d is unfinished, and no run is working on it", seen.revision)}
+		return report.Condition{Reason: report.RolloutAbandoned, Message: fmt.Sprintf("revision %d is unfinished, and no run is working on it", seen.revision)}
 	case len(failed) > 0:
 		return report.Condition{Reason: "ResourceFailed", Message: cluster.Brief(failed)}
 	case seen.phase == state.Failed:

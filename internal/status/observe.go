@@ -12,6 +12,7 @@ import (
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
 	"github.com/progressive-helm/progressive-helm/internal/manifest"
 	"github.com/progressive-helm/progressive-helm/internal/readiness"
+	"github.com/progressive-helm/progressive-helm/internal/report"
 	"github.com/progressive-helm/progressive-helm/internal/rollout"
 	"github.com/progressive-helm/progressive-helm/internal/state"
 	"github.com/progressive-helm/progressive-helm/internal/traffic"
@@ -80,7 +81,7 @@ func (in *inspection) observeResource(ctx context.Context, i int, resource manif
 	o.missing = subject.Object == nil || subject.Deleted
 	live, _ := subject.Object.(*unstructured.Unstructured)
 	if _, isSplit := traffic.SplitOf(live, resource.Unstructured); isSplit && o.State == readiness.Ready {
-		o.Reason = "a traffic step has it lead to temporary Services, until the rollout ends"
+		o.Reason = "until the rollout ends, a traffic step has this route lead to temporary Services"
 	}
 	switch {
 	case hold != nil && !o.missing:
@@ -90,9 +91,18 @@ func (in *inspection) observeResource(ctx context.Context, i int, resource manif
 		o.missing = false // no point of the rollout excuses a held workload's absence
 	case in.found.Pause == nil:
 	case (o.missing || o.Key.IsWorkload() && o.State == readiness.Ready) && slices.Contains(in.found.Pause.Unwritten, o.Key):
-		o.Verdict, o.waiting = readiness.Verdict{Reason: "the rollout has not come to it"}, true
+		o.Verdict, o.waiting = readiness.Verdict{Reason: unwritten(o, subject)}, true
 	case o.missing && o.State == readiness.Failed:
 		o.Verdict = readiness.Verdict{Reason: "it was deleted during the pause"}
 	}
 	return o, nil
+}
+
+// unwritten describes a resource that a paused rollout has yet to write. A preview pod may have tried its template.
+func unwritten(o observed, subject readiness.Subject) string {
+	if o.missing {
+		return "not created yet"
+	}
+	old := readiness.Count(readiness.NewFleet(subject).Pods(), readiness.Staying)
+	return "not updated yet, with " + report.Pods(report.Workload{OldPods: &old})
 }

@@ -93,7 +93,7 @@ func (in *inspection) read(ctx context.Context) error {
 		in.Report.Warn("whether revision %d is paused is not known: %v", latest.Number, err)
 	}
 	if phase := in.found.Classify(time.Now()); phase == state.HelmPending || phase == state.HelmAbandoned {
-		in.Report.Warn("Helm has left revision %d %s; if it is not running any more, run `%s`", latest.Number, latest.Status(), in.CommandLine("abort"))
+		in.Report.Warn("Helm has left revision %d %s; if Helm is not running any more, run `%s`", latest.Number, latest.Status(), in.CommandLine("abort"))
 	}
 	// A stored revision cannot be refused any more.
 	if _, err := state.Annotate(latest, in.config, in.Report); err != nil {
@@ -130,28 +130,30 @@ func (in *inspection) look(ctx context.Context) (changed bool, err error) {
 		r.Status = report.Status{Conditions: slices.Clone(a.Conditions), Resources: slices.Clone(a.Resources)}
 	})
 	switch seen.phase {
+	case state.Running:
+		in.Report.Next("revision %d is unfinished, and its run has the release's lock: wait for that run to end, or if it was killed, run `%s`", seen.revision, in.CommandLine("abort"))
 	case state.Abandoned:
 		in.Report.Next("run `%s`, or deploy a fix", in.CommandLine("abort"))
 	case state.Paused:
 		in.recountedPause(ctx).Announce(in.Address, in.Report)
 		if a.outcome == report.Failed {
-			in.Report.Next("run `%s --revision %d`, or mend that before you promote it", in.CommandLine("abort"), seen.revision)
+			in.Report.Next("run `%s --revision %d`, or mend the failure before you promote the revision", in.CommandLine("abort"), seen.revision)
 		}
 	}
 	return true, nil
 }
 
-// recountedPause returns the pause with the shares of new pods as they are now.
+// recountedPause returns the pause with the counts of pods as they are now.
 func (in *inspection) recountedPause(ctx context.Context) *state.Pause {
 	p := *in.found.Pause
 	p.Workloads = slices.Clone(p.Workloads)
 	for key, paused := range p.BegunWorkloads() {
 		i := slices.IndexFunc(p.Workloads, func(w report.Workload) bool { return w.Resource == key.String() })
-		if i < 0 || paused.Hold == nil {
+		if i < 0 || paused.Hold == nil && !slices.Contains(p.Unwritten, key) {
 			continue
 		}
 		if f, err := in.Cluster.Fleet(ctx, key); err == nil {
-			p.Workloads[i].NewPods, p.Workloads[i].Replicas = len(paused.Hold.NewPods(f)), f.Desired()
+			p.Workloads[i] = paused.Hold.Recount(p.Workloads[i], f)
 		}
 	}
 	return &p

@@ -42,7 +42,7 @@ func (s *Store) JournalCursor(ctx context.Context) (uint64, error) {
 func (s *Store) createJournal(ctx context.Context, revision *release.Revision, j *state.Journal) error {
 	secret, err := s.journalSecret(ctx, revision, j)
 	if err == nil {
-		err = s.DeleteJournals(ctx) // an uninstalled release may have left a journal of this name
+		_, err = s.DeleteJournals(ctx) // an uninstalled release may have left a journal of this name
 	}
 	if err == nil {
 		_, err = s.Cluster.Create(ctx, secret)
@@ -82,13 +82,16 @@ func (s *Store) journalSecret(ctx context.Context, revision *release.Revision, j
 	return manifest.From(secret), cmp.Or(errEncode, err)
 }
 
-// DeleteJournals deletes the journals of all of the release's revisions.
-func (s *Store) DeleteJournals(ctx context.Context) error {
+// DeleteJournals deletes the journals of all of the release's revisions, and returns their Secrets.
+func (s *Store) DeleteJournals(ctx context.Context) (deleted []manifest.Key, _ error) {
 	secrets, err := s.Cluster.List(ctx, manifest.Secret, s.Namespace, s.journalSelector())
 	for _, secret := range secrets {
-		err = errors.Join(err, s.Cluster.Delete(ctx, manifest.KeyOf(secret)))
+		failure := s.Cluster.Delete(ctx, manifest.KeyOf(secret))
+		if err = errors.Join(err, failure); failure == nil {
+			deleted = append(deleted, manifest.KeyOf(secret))
+		}
 	}
-	return err
+	return deleted, err
 }
 
 // RefreshJournal brings a paused journal up to date in memory, so that a rollback does not undo

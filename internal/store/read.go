@@ -62,7 +62,7 @@ func (s *Store) AwaitHelm(ctx context.Context, found state.Release) (state.Relea
 		if time.Since(start) >= s.LockTimeout {
 			return false, report.Errorf(report.Locked, "revision %d has been %s for %s: Helm is working on the release, or was killed",
 				found.Revision, found.Status, found.Latest.Age().Round(time.Second)).
-				Try("if it is dead, run `%s`; or try again once the revision is older than --timeout, %s", s.CommandLine("abort"), s.Timeout)
+				Try("if Helm is dead, run `%s`; or try again once the revision is older than --timeout, %s", s.CommandLine("abort"), s.Timeout)
 		}
 		s.Report.Waiting(fmt.Sprintf("revision %d is %s, and Helm may be working on it", found.Revision, found.Status))
 		cursor, err := s.Helm.Cursor(ctx)

@@ -120,7 +120,7 @@ func (s *Store) Lock(ctx context.Context) (err error) {
 		Namespace: s.Namespace, Release: s.Release, Holder: s.Holder, Timeout: s.LockTimeout, Lost: s.stop,
 		Waiting: func(holder string) {
 			s.Waited = true
-			s.Report.Waiting("the release is locked by " + holder)
+			s.Report.Waiting("the release is locked by " + holder + "; if that run is dead, the lock soon expires")
 		},
 	})
 	return s.Cluster.ExplainDenial(ctx, err, s.Helm.Rights())

@@ -33,7 +33,7 @@ func TestEachKindOfWorkloadGetsItsShare(t *testing.T) {
 			assert.Contains(t, report.Markdown(r.Report), "```sh\n"+curl+"\n```")
 			status := s.Run("status").Ends(report.Paused, report.NotReady).Output
 			assert.Contains(t, status, "Try the new pods: "+curl)
-			assert.Contains(t, status, "ready: a traffic step has it lead to temporary Services")
+			assert.Contains(t, status, "a traffic step has this route lead to temporary Services")
 
 			s.Run("promote").Ends(report.Paused)
 			assert.Equal(t, shares{"v1": 100, "v2": 5}, s.most("/web"))
@@ -41,7 +41,7 @@ func TestEachKindOfWorkloadGetsItsShare(t *testing.T) {
 
 			r = s.Run("promote").Ends(report.Paused)
 			assert.Equal(t, shares{"v1": 60, "v2": 40}, s.now().request("/web", false))
-			assert.Contains(t, r.Summary, "with 2 of 4 pods new and 40% of the routed requests")
+			assert.Contains(t, r.Summary, "with 2 new pods (40% of the routed requests) and ")
 
 			r = s.Run("promote").Ends(report.Paused)
 			assert.Equal(t, s.found, s.routeSpec(), "a pod count gives the route back, although it adds no pod")
@@ -62,7 +62,7 @@ func TestAPodThatFailsItsTestHasHadNoUser(t *testing.T) {
 	r := s.Deploy(routed(fakecluster.Lies), "--steps", "traffic:25%").Ends(report.RolledBack, report.TestFailed)
 
 	assert.Equal(t, shares{"v1": 100}, s.most("/web"))
-	assert.Contains(t, r.Summary, "Caught on 1 of 4 pods and 0% of the routed requests")
+	assert.Contains(t, r.Summary, "Caught on 1 new pod (0% of the routed requests) beside 4 old")
 	s.isWhole("v1")
 }
 
@@ -242,7 +242,7 @@ func TestAPauseTellsTheShareThatTheRouteHas(t *testing.T) {
 		s.Await("the new pod has all requests", func() bool { return s.now().request("/web", false)["v2"] == 100 })
 	})
 
-	assert.Contains(t, s.Deploy(routed("v2"), "--steps", "traffic:5%,pause", config).Ends(report.Paused).Summary, "and 100% of the routed requests")
+	assert.Contains(t, s.Deploy(routed("v2"), "--steps", "traffic:5%,pause", config).Ends(report.Paused).Summary, "(100% of the routed requests")
 }
 
 func TestTheShareFollowsThePodsWhileAnotherWorkloadSoaks(t *testing.T) {

@@ -98,7 +98,7 @@ func (u *rollback) noteMisconfigured(ctx context.Context, configs []failedConfig
 		err = u.ReplaceJournal(ctx, u.Failed, stored)
 	}
 	if err != nil {
-		u.Report.Warn("if this rollback is cut short, the next will not know which pods have the failed configuration: %v", err)
+		u.Report.Warn("if this rollback is cut short, the next will not know which pods have the configuration that is rolled back: %v", err)
 	}
 }
 

@@ -69,8 +69,8 @@ func (r Request) held(w keptWorkload) bool {
 func (r Request) checkKept(ctx context.Context, s *store.Store) error {
 	return lists.Each(r.keptWorkloads(ctx, s), func(w keptWorkload) error {
 		if r.held(w) {
-			return report.Errorf(report.Locked, "revision %d is unfinished, and %s is held half-way and asks not to be rolled back", r.Failed.Number, w.Key).
-				Try("run `%s` to roll it back all the same", s.CommandLine("abort"))
+			return report.Errorf(report.Locked, "revision %d is unfinished, and %s is rolled out half-way and asks not to be rolled back", r.Failed.Number, w.Key).
+				Try("run `%s` to roll the workload back all the same", s.CommandLine("abort"))
 		}
 		return w.unread
 	})

@@ -55,7 +55,7 @@ func (u *rollback) withdraw(ctx context.Context, among map[manifest.Key]bool) {
 		if dropped[snapshot.Key] {
 			renames = true
 		} else if among[snapshot.Key] && snapshot.Spec != nil && !snapshot.AfterHooks {
-			goals = append(goals, u.Rollouts().Withdrawn(snapshot).OrYielding(u.makeWay))
+			goals = append(goals, u.Rollouts().Withdrawn(snapshot, u.Failed.Number).OrYielding(u.makeWay))
 		}
 	}
 	err := u.Rollouts().Await(ctx, goals)

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/progressive-helm/progressive-helm/internal/cluster"
@@ -82,7 +81,7 @@ func Run(ctx context.Context, s *store.Store, request Request, why string) (*rep
 	u.result = report.Undo{From: u.Failed.Number, Left: []string{}}
 	u.layers = state.RecallLayers(u.Failed, s.Report)
 	if base := u.History.Base; base == nil {
-		s.Report.Heading("Removing the failed install")
+		s.Report.Heading("Removing what the install has created")
 	} else {
 		u.result.To = base.Number
 		u.restored = release.Rollback(base, u.Failed)
@@ -122,7 +121,7 @@ func (u *rollback) causeOf(ctx context.Context, err error) *report.Cause {
 	case u.restored == nil:
 		return report.Errorf(report.Cancelled, "the run was cancelled before the install had been removed")
 	case u.writtenBack:
-		return report.Errorf(report.Cancelled, "the previous objects were written back, but there was no time to wait for them")
+		return report.Errorf(report.Cancelled, "the previous objects were written back, but there was no time to wait for their pods")
 	}
 	return report.Errorf(report.Cancelled, "there was no time to write all of the previous objects back")
 }
@@ -176,7 +175,7 @@ func (u *rollback) restoreCluster(ctx context.Context) error {
 func (u *rollback) awaitWorkloads(ctx context.Context, moment readiness.Moment) error {
 	workloads := lists.Filter(u.toAwait(ctx), func(s rollout.Snapshot) bool { return s.AfterHooks == (moment == readiness.AfterHooks) })
 	err := u.Rollouts().Await(ctx, lists.Map(workloads, func(s rollout.Snapshot) rollout.Goal {
-		return u.Rollouts().Replacing(u.Rollouts().Restored(s), u.Journal.Misconfigured, s.Driven).OrYielding(u.makeWay)
+		return u.Rollouts().Replacing(u.Rollouts().Restored(s, u.Failed.Number), u.Journal.Misconfigured, s.Driven).OrYielding(u.makeWay)
 	}))
 	cause, judged := errors.AsType[*report.Cause](err)
 	if !judged || ctx.Err() != nil {
@@ -213,7 +212,7 @@ func (u *rollback) runHooks(ctx context.Context, event manifest.Event) {
 		return
 	}
 	if _, err := u.Edits.RunHooks(ctx, u.Store, u.restored, event); err != nil && ctx.Err() == nil {
-		u.Report.Warn("the rollback went on although its %v", err)
+		u.Report.Warn("the rollback went on although the %v", err)
 	}
 }
 
@@ -233,7 +232,7 @@ func (u *rollback) record(why string) error {
 		if u.Failed.Status() == "pending-"+string(release.ToRollBack) {
 			verb = "Rollback"
 		}
-		if err := u.Helm.Fail(u.Failed, u.Report.Secrets.Redact(fmt.Sprintf("%s %q failed: %s", verb, u.Release, why))); err != nil {
+		if err := u.Helm.Fail(u.Failed, describeFailure(verb, u.Release, u.Report.Secrets.Redact(why))); err != nil {
 			return err
 		}
 		u.progress = outcome.MarkedFailed

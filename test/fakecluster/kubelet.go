@@ -90,7 +90,7 @@ func (c *Cluster) runPod(pod *corev1.Pod) {
 	}
 	if behaviour == Unpullable && pod.Status.PodIP == "" {
 		waiting := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: "not found"}}
-		pod.Status = corev1.PodStatus{Phase: corev1.PodPending, ContainerStatuses: []corev1.ContainerStatus{{Name: pod.Spec.Containers[0].Name, State: waiting}}}
+		pod.Status = corev1.PodStatus{Phase: corev1.PodPending, ContainerStatuses: []corev1.ContainerStatus{{Name: pod.Spec.Containers[0].Name, Image: pod.Spec.Containers[0].Image, State: waiting}}}
 		return
 	}
 	if pod.Status.PodIP == "" {

@@ -139,7 +139,7 @@ func (j *job) runLifecycle(want expectation) {
 	old := j.PodUIDs("app=web")
 
 	bad := j.run(1, release("v3", "fail"))
-	j.shows(bad, want, "rolled-back", "failure", `Caught on 1 of 4 pods in layer web, rolled back to revision 2 in`)
+	j.shows(bad, want, "rolled-back", "failure", `Caught on 1 new pod beside \d old in layer web, rolled back to revision 2 in`)
 	j.Subset(bad.Outputs(), with{"revision": "4", "previous-revision": "2", "cause": "test-failed", "url": ""})
 	j.Regexp(`^(::add-mask::.*\n)*::error file=chart/templates/tests/checkout.yaml,`, strings.Join(githubtest.Commands(bad.log()), "\n"))
 	j.Regexp(`(?s)<img src=x> </details> @name #12\n.*GET /cart: 500\nflowchart LR`, githubtest.Render(bad.Summary()).Code)

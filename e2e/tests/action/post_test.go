@@ -66,7 +66,7 @@ func TestThePostStepLeavesAReleaseThatIsKeptOrIsAnothers(t *testing.T) {
 	inputs["on-failure"] = "keep"
 	kept := j.run(3, inputs)
 	kept.post(0)
-	j.shows(kept, expectation{commit: githubtest.Head}, "held", "failure", "Caught on 1 of 4 pods in layer web, and kept there")
+	j.shows(kept, expectation{commit: githubtest.Head}, "held", "failure", `Caught on 1 new pod beside \d old in layer web, and kept there`)
 	j.Contains(cancelled.post(3).log(), "the unfinished revision is 4, not 2")
 	j.Equal([]string{"superseded", "failed", "deployed", "pending-upgrade"}, j.History())
 	j.Len(j.Pods("app=web,version=v2"), 1)

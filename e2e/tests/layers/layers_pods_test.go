@@ -177,7 +177,7 @@ func TestEachLayerIsSteppedAndTestedBeforeTheNext(t *testing.T) {
 	e.Equal(strings.ReplaceAll(fmt.Sprint(r.TestRuns()), "passed", "planned"), fmt.Sprint(planned.TestRuns()))
 
 	r = e.Deploy(1, charts.Fleet, values, "--set=version=v3,workloads.db.before=rm index.html")
-	e.Contains(r.Summary, "Caught on 1 of 2 pods in layer db")
+	e.Contains(r.Summary, "Caught on 1 new pod beside 2 old in layer db")
 	e.NotContains(strings.Join(lives(), "\n"), "app v")
 
 	e.Deploy(1, charts.Fleet, values, "--set=version=v3,workloads.app.before=rm index.html")

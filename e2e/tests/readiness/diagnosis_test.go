@@ -132,7 +132,7 @@ workloads:
 		spec: {storageClassName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}]}}`))
 
 	e.Equal(report.Timeout, r.Cause.Code)
-	for _, text := range []string{"no database", `storageclass.storage.k8s.io "absent" not found`, "check its claims"} {
+	for _, text := range []string{"no database", `storageclass.storage.k8s.io "absent" not found`, "check the pod's claims"} {
 		e.Contains(r.Text, text)
 	}
 }

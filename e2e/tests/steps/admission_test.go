@@ -78,7 +78,7 @@ func TestAWorkloadThatStillHasItsHoldIsNotDeployed(t *testing.T) {
 	}))
 
 	e.Equal(report.Timeout, r.Cause.Code)
-	e.Contains(r.Cause.Message, "it still has the hold")
+	e.Contains(r.Cause.Message, "its spec still has the settings")
 	e.Equal([]string{"superseded", "failed", "deployed"}, e.History())
 	e.RequirePods(2, "v1")
 }

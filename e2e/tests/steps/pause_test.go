@@ -86,13 +86,13 @@ func TestPromoteEndsAsOneRunOfHelmWould(t *testing.T) {
 
 	r = e.runElsewhere(0, "promote", "--pause=1")
 	e.Contains(e.runElsewhere(2, "promote", "--pause=1").Cause.Message, "stands at its pause 2, not 1")
-	e.Equal("Paused r at revision 2, with 1 of 10 pods new; 2 test runs passed", r.Summary)
+	e.Equal("Paused r at revision 2, with 1 new pod and 10 old; 2 test runs passed", r.Summary)
 	e.Contains(r.Next, "progressive-helm promote r --namespace "+e.Namespace+" --revision 2 --pause 2")
 	e.Equal(map[string]int{"v1": 12, "v2": 1}, e.CountPods())
 	e.Equal([]string{"ConfigMap/only-v1", "ConfigMap/only-v2", "ConfigMap/worker-v1", "Deployment/web", "Deployment/worker", "Service/web"}, harness.Names(e.ChartObjects()))
 	e.Equal([]string{"deployed", "pending-upgrade"}, e.History())
 
-	e.Contains(e.runElsewhere(1, "status").Text, "paused: the rollout has not come to it")
+	e.Contains(e.runElsewhere(1, "status").Text, "paused: not updated yet")
 	e.NoError(harness.Client.CoreV1().Services(e.Namespace).Delete(e.Context(), "web", metav1.DeleteOptions{}))
 
 	r = e.runElsewhere(0, "promote", "--full")
@@ -137,7 +137,7 @@ func TestAPauseIsEndedOnlyOnPurpose(t *testing.T) {
 	e := newFakeGradualEnv(t, "--set=replicas=2")
 	watch := e.StartCommand(harness.Program, "status", "r", "--watch", "-o", "json")
 	e.Deploy(0, charts.Gradual, charts.GoodV2, charts.PauseAtOnePod)
-	watch.UntilSays("r is paused at revision 2, with 1 of 2 pods new")
+	watch.UntilSays("r is paused at revision 2, with 1 new pod and 2 old")
 	paused := e.Objects(append(harness.SideKinds, harness.ChartKinds...)...)
 
 	r := e.Deploy(2, charts.Gradual, "--set=version=v3")
@@ -235,7 +235,7 @@ func TestPromoteFirstChecksTheHeldPods(t *testing.T) {
 			made := e.WatchPods(harness.AppPods)
 			r := e.runElsewhere(1, "promote")
 			e.Contains(r.Cause.Message, tc.says)
-			e.Contains(r.Summary, "Caught on 1 of 3 pods")
+			e.Contains(r.Summary, "Caught on 1 new pod beside")
 			e.Equal([]string{"1 passed", "pause failed"}, r.StepResults())
 			e.Empty(made().Made)
 			e.Equal(old, e.PodUIDs(harness.AppPods))

@@ -74,7 +74,7 @@ extra: [{apiVersion: v1, kind: ResourceQuota, metadata: {name: pods}, spec: {har
 
 	e.RequirePods(3, "v2")
 	e.Equal(3, pods().FewestReady)
-	e.Contains(strings.Join(r.Warnings, "\n"), "step preview is not fully tested: a steered test cannot be started")
+	e.Contains(strings.Join(r.Warnings, "\n"), "step preview is not fully tested: a test's copy for the new pods cannot be started")
 }
 
 func TestJobTestWaitsForTheEndIfAQuotaHasNoRoomForIt(t *testing.T) {

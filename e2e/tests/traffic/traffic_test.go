@@ -40,7 +40,7 @@ func (g gateway) headerThenShareThenAll(t *testing.T) {
 	s.Equal(answers{"v1": 1000}, s.sample(1000, nil))
 	s.Zero(s.soFar()["v2"], "answers of the new pod to users")
 
-	s.Contains(s.RunOnRelease(0, "promote").Summary, "with 1 of 3 pods new and 5% of the routed requests")
+	s.Contains(s.RunOnRelease(0, "promote").Summary, "with 1 new pod (5% of the routed requests) and 3 old")
 	s.Equal(map[string]int{"v1": 3, "v2": 1}, s.CountPods())
 	got := s.sample(10000, nil)
 	s.Log("of 10,000 requests at traffic:5%:", got)
@@ -71,7 +71,7 @@ func (g gateway) badRelease(t *testing.T) {
 	failed := s.Deploy(1, routed, charts.GoodV2, "--set=buy=500", "--steps=traffic:5%", "--config="+config)
 
 	s.Equal(report.GateFailed, failed.Cause.Code)
-	s.Contains(failed.Summary, "Caught on 1 of 3 pods and 5% of the routed requests")
+	s.Contains(failed.Summary, "Caught on 1 new pod (5% of the routed requests) beside 3 old")
 	s.requireAtRest("v1")
 	seen := s.soFar()
 	s.Log("the users' answers:", seen, "and the most bad ones among 200 in a row:", s.mostAmong(200, bad))

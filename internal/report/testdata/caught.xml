@@ -13,7 +13,7 @@
     </testcase>
     <testcase classname="shop" name="rollout" time="21">
       <failure message="test answers failed" type="test-failed">HTTP/1.1 404 Not Found&#xA;</failure>
-      <system-out>Caught on 1 of 20 pods, rolled back to revision 7 in 4.0 s&#xA;Left in place: PersistentVolumeClaim/cache, which may contain data&#xA;Errors that only the new pods of Deployment/web log (not judged):&#xA;HTTP/1.1 404 Not Found&#xA;</system-out>
+      <system-out>Caught on 1 new pod beside 20 old, rolled back to revision 7 in 4.0 s&#xA;Left in place: PersistentVolumeClaim/cache, which may contain data&#xA;Errors that only the new pods of Deployment/web log (not judged):&#xA;HTTP/1.1 404 Not Found&#xA;</system-out>
     </testcase>
   </testsuite>
 </testsuites>

@@ -14,7 +14,7 @@
       <system-out>GET /health: expected 2xx, new 204 (20 of 20)</system-out>
     </testcase>
     <testcase classname="shop" name="rollout" time="75">
-      <system-out>Paused shop at revision 8, with 2 of 20 pods new; no test ran; 1 comparison passed; 1 check passed; 2 gates passed</system-out>
+      <system-out>Paused shop at revision 8, with 2 new pods and 19 old; no test ran; 1 comparison passed; 1 check passed; 2 gates passed</system-out>
     </testcase>
   </testsuite>
 </testsuites>
