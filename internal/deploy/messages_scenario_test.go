@@ -94,5 +94,6 @@ func TestAnAbortWithNothingToRollBackSaysWhatItRemoved(t *testing.T) {
 	r := s.Run("abort").Ends(report.NothingToDo)
 
 	assert.Equal(t, []string{"the journal Secret/" + Journal(2)}, r.CleanedUp)
+	assert.Contains(t, r.Summary, "removed what an earlier run had left: the journal")
 	assert.Equal(t, "Nothing to do: shop has no unfinished rollout", s.Run("abort").Summary)
 }

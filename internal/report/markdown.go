@@ -130,8 +130,8 @@ func (p *page) run(r Report) {
 }
 
 func (p *page) steps(layer Layer) {
-	p.table([]string{"Workload", "New pods", "Note"}, lists.Map(layer.Workloads, func(w Workload) []string {
-		return []string{w.Resource, fmt.Sprintf("%d of %d", w.NewPods, w.Replicas), w.Note}
+	p.table([]string{"Workload", "Pods", "Note"}, lists.Map(layer.Workloads, func(w Workload) []string {
+		return []string{w.Resource, Pods(w), w.Note}
 	}))
 	p.table([]string{"Step", "Result", "Time", "Note"}, lists.Map(layer.Steps, func(s Step) []string {
 		return []string{s.Step, s.says(), s.timeIf(s.Result), s.Note}

@@ -69,6 +69,9 @@ func verdict(r Report) string {
 	case Aborted:
 		return fmt.Sprintf("Aborted revision %d, %s", r.Rollback.From, undone(r.Rollback))
 	case NothingToDo:
+		if r.CleanedUp != nil {
+			return fmt.Sprintf("Nothing to roll back: %s; removed what an earlier run had left: %s", idle(r), Some(r.CleanedUp))
+		}
 		return "Nothing to do: " + idle(r)
 	case Refused:
 		return refused(r)
