@@ -1,6 +1,7 @@
 package deploy_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,7 +18,8 @@ func TestARollbackThatChangesNothingNamesTheRevisionToAskFor(t *testing.T) {
 
 	for _, target := range []string{"2", "4"} {
 		r := s.Run("rollback").Ends(report.Restored)
-		assert.Equal(t, "Nothing changed: "+Release+" already had the objects of revision "+target+"; to go further back, ask for revision 1", r.Summary)
+		assert.Equal(t, fmt.Sprintf("No object changed: %s was already as in revision %s, which is now stored again as revision %d; to go further back, ask for revision 1",
+			Release, target, len(s.History())), r.Summary)
 		assert.Regexp(t, "progressive-helm rollback .* 1`$", r.Next)
 		assert.Equal(t, Images{"v2": 4}, s.Images("web"))
 	}
@@ -40,6 +42,15 @@ func TestARollbackThatOnlyMendsAnObjectIsNoStepBack(t *testing.T) {
 
 	r := s.Run("rollback", "2").Ends(report.Restored)
 
-	assert.NotContains(t, r.Summary, "Nothing changed")
+	assert.NotContains(t, r.Summary, "No object changed")
 	assert.Contains(t, r.Warned(), "ask for revision 1")
+}
+
+func TestARollbackSaysThatItsRevisionWasPruned(t *testing.T) {
+	s := Installed(t, Deployment("web", "v1"))
+	s.Deploy(Chart{Deployment("web", "v2")}).Succeeds()
+	s.Deploy(Chart{Deployment("web", "v3")}, "--history-max=2").Succeeds()
+
+	assert.Contains(t, s.Run("rollback", "1").Ends(report.Refused, report.InvalidInput).Cause.Message, "no longer has revision 1")
+	assert.Contains(t, s.Run("rollback", "9").Ends(report.Refused, report.InvalidInput).Cause.Message, "has no finished revision 9")
 }

@@ -116,7 +116,7 @@ func afterKeeping(f Facts) Conclusion {
 		fix = ", which rolls back every workload"
 	}
 	if f.Held {
-		fix += "; do not use `kubectl rollout undo`, which leaves the hold in place"
+		fix += "; do not use `kubectl rollout undo`, which restores only the pod template, and leaves later rollouts stuck"
 	}
 	return advised(report.Kept, Nothing, "look around, then run `%s`%s", f.CommandLine("abort"), fix)
 }

@@ -88,7 +88,7 @@ func (t *Test) aim(around relatedObjects, workloads []*Workload) error {
 			t.Needs = append(t.Needs, w.Key())
 		}
 		if word != "" {
-			t.pin("it names %s, which cannot be steered to a new pod", word)
+			t.pin("its command, variables or files name %s, and that name cannot be pointed at a new pod", word)
 		} else if inspected {
 			t.pin("it runs kubectl, which would find %s half rolled out", w.Key())
 		}

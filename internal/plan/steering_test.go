@@ -75,7 +75,7 @@ func TestATestThatCallsSinglePodsRunsAtTheEnd(t *testing.T) {
 		in.Hooks = []manifest.Hook{testHook("check", "args: ['ping "+word+"']")}
 		test := build(t, in).Tests[0]
 		if assert.Equal(t, want, test.When, word) && want == Final {
-			assert.Equal(t, "it names "+word+", which cannot be steered to a new pod", test.Why)
+			assert.Equal(t, "its command, variables or files name "+word+", and that name cannot be pointed at a new pod", test.Why)
 		}
 	}
 }

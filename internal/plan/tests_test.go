@@ -97,7 +97,7 @@ func TestTestThatCannotBeSteeredDelaysHeavierOnes(t *testing.T) {
 	due, waiting := Due(p.Tests, map[manifest.Key]bool{p.Layers[0].Workloads[0].Key(): true}, false)
 	assert.Empty(t, due)
 	assert.Equal(t, []string{
-		"test seed waits, because it names app-0.app, which cannot be steered to a new pod",
+		"test seed waits, because its command, variables or files name app-0.app, and that name cannot be pointed at a new pod",
 		"test check waits, because a test of lower weight has not run",
 	}, waiting)
 }

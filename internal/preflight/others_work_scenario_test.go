@@ -69,6 +69,6 @@ func TestARollbackThatRewritesAHooksObjectHasChangedSomething(t *testing.T) {
 	s.Deploy(Chart{ConfigMap("other", ""), hook("a")}).Succeeds()
 	s.Deploy(Chart{ConfigMap("other", ""), hook("b")}).Succeeds()
 
-	assert.NotContains(t, s.Run("rollback").Ends(report.Restored).Summary, "Nothing changed")
+	assert.NotContains(t, s.Run("rollback").Ends(report.Restored).Summary, "No object changed")
 	assert.Equal(t, "a", s.Value("config"))
 }

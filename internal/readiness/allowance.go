@@ -6,8 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
 // Delay is a reason for which an object may rightly show no progress.
@@ -62,11 +60,11 @@ func (a Allowance) String() string {
 	return strings.Join(parts, " and ")
 }
 
-// ToStart returns how long a pod may take to start, by its own spec.
-func ToStart(spec corev1.PodSpec) (a Allowance) {
-	for _, c := range manifest.Containers(spec) {
-		if p := c.StartupProbe; p != nil {
-			a = a.With(Allowance{StartupProbe: time.Duration(startupSeconds(p)) * time.Second})
+// toStart returns the time of the longest startup probe that a running container of the pod has yet to pass.
+func toStart(pod *corev1.Pod) (a Allowance) {
+	for _, status := range statuses(pod) {
+		if c := newContainer(pod, status, nil); c.State.Running != nil && c.awaitsStartupProbe() {
+			a = a.With(Allowance{StartupProbe: time.Duration(startupSeconds(c.spec.StartupProbe)) * time.Second})
 		}
 	}
 	return a
@@ -85,16 +83,17 @@ func ToStop(spec corev1.PodSpec) (a Allowance) {
 	return a
 }
 
-// toReplace returns the time that a controller's pods are seen to need: to start, to stop if one
-// is stopping, and to become available if one is ready but not yet available.
-func toReplace(template corev1.PodSpec, pods []*corev1.Pod, minReady time.Duration, now time.Time) Allowance {
-	a := ToStart(template)
+// toReplace returns the time that a controller's pods are seen to need: to stop, to become available once
+// ready, and to pass a startup probe.
+func toReplace(pods []*corev1.Pod, minReady time.Duration, now time.Time) (a Allowance) {
 	for _, pod := range pods {
 		switch {
 		case Terminating(pod) && !Gone(pod, now):
 			a = a.With(ToStop(pod.Spec))
 		case Serving(pod) && !Lasted(pod, corev1.PodReady, minReady, now):
 			a[MinReady] = minReady
+		case Staying(pod):
+			a = a.With(toStart(pod))
 		}
 	}
 	return a

@@ -24,6 +24,7 @@ func Diagnose(pod *corev1.Pod, events Events, clock Clock) Verdict {
 		return Verdict{Pod: pod.Name, Container: Suspect(pod), Allowance: Allowance{Uptime: UnprobedUptime}, Reason: fmt.Sprintf("pod %s has restarted, and with no probe must stay up for %s", pod.Name, UnprobedUptime)}
 	}
 	v := diagnoseStart(pod, events, clock)
+	v.Allowance = v.Allowance.With(toStart(pod))
 	for _, status := range statuses(pod) {
 		crashes := newContainer(pod, status, events).crashLoop(clock)
 		if crashes.State == Failed && !v.Late { // it may be crashing for want of the container that is late

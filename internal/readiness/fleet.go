@@ -149,7 +149,7 @@ func (f Fleet) Settled(minReady time.Duration, now time.Time) []*corev1.Pod {
 // Allowance returns how long one of its pods may take to be replaced by one that is
 // available. It is not for a held Deployment, whose minReadySeconds is the hold.
 func (f Fleet) Allowance(now time.Time) Allowance {
-	return toReplace(f.Spec.Template.Spec, f.Pods(), f.MinReady(), now)
+	return toReplace(f.Pods(), f.MinReady(), now)
 }
 
 // MinReady returns how long a pod must have been ready to count as available.

@@ -33,7 +33,7 @@ func judgeReplicaSet(set *appsv1.ReplicaSet, s Subject, clock Clock) Verdict {
 	}
 	v.Reason = because(fmt.Sprintf("%d of %d pods ready", ready, want), v.Reason)
 	v.Progress = min(ready, want) - max(len(pods)-want, 0)
-	v.Allowance = v.Allowance.With(toReplace(set.Spec.Template.Spec, s.Pods, time.Duration(set.Spec.MinReadySeconds)*time.Second, clock.Now))
+	v.Allowance = v.Allowance.With(toReplace(s.Pods, time.Duration(set.Spec.MinReadySeconds)*time.Second, clock.Now))
 	return v
 }
 

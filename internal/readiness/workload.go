@@ -94,7 +94,7 @@ func (f Fleet) unfinished(want, left int, now time.Time) string {
 // JudgeNew says whether at least want new pods have been ready for minReady. It
 // ignores the live minReadySeconds, which may be a hold.
 func (f Fleet) JudgeNew(want int, minReady time.Duration, clock Clock) Verdict {
-	allowance := toReplace(f.Spec.Template.Spec, f.Pods(), minReady, clock.Now)
+	allowance := toReplace(f.Pods(), minReady, clock.Now)
 	if !f.Current() {
 		return Verdict{Reason: "its controller has not begun the new pods yet", Progress: -len(f.Old) - 1, Allowance: allowance}
 	}

@@ -100,21 +100,36 @@ func TestWorkloadIsNotReadyUntilItsControllerAgrees(t *testing.T) {
 }
 
 func TestOnlyWhatThePodsNeedStretchesTheTimeout(t *testing.T) {
-	const probed = ", template: {spec: {containers: [{startupProbe: {periodSeconds: 2, failureThreshold: 5}}]}}"
-	for _, tc := range []struct{ spec, pods, want string }{
-		{"", "OOn", ""},
-		{probed, "OOn", "10s for the startup probe"},
-		{"", "OTn", "30s for the grace period of a pod that had to stop"},
-		{", minReadySeconds: 90", "OOn", ""},
-		{", minReadySeconds: 90", "OON", "1m30s for minReadySeconds"},
-		{probed, "OTn", "10s for the startup probe and 30s for the grace period of a pod that had to stop"},
+	const (
+		pulling = "{name: slow, state: {waiting: {reason: ImagePullBackOff}}}"
+		probing = "{name: slow, started: false, state: {running: {}}}"
+		started = "{name: slow, started: true, state: {running: {}}}"
+	)
+	// The container is that of the last pod, and has a startup probe.
+	for _, tc := range []struct{ spec, pods, container, want string }{
+		{"", "OOn", probing, "10s for the startup probe"},
+		{"", "OOn", pulling, ""},
+		{"", "OOn", started, ""},
+		{"", "OTn", started, "30s for the grace period of a pod that had to stop"},
+		{", minReadySeconds: 90", "OOn", started, ""},
+		{", minReadySeconds: 90", "OON", started, "1m30s for minReadySeconds"},
+		{"", "OTn", probing, "10s for the startup probe and 30s for the grace period of a pod that had to stop"},
 	} {
 		s := subject("Deployment", "replicas: 2"+tc.spec, tc.pods)
 		for _, pod := range s.Pods {
 			pod.Spec.TerminationGracePeriodSeconds = new(int64(30))
 		}
+		last := s.Pods[len(s.Pods)-1]
+		last.Spec.Containers = []corev1.Container{{Name: "slow", StartupProbe: &corev1.Probe{PeriodSeconds: 2, FailureThreshold: 5}}}
+		last.Status.ContainerStatuses = pod("containerStatuses: [" + tc.container + "]").Status.ContainerStatuses
 		assert.Equal(t, tc.want, Judge(s, Policy{}, clock).Allowance.String(), tc)
 	}
+}
+
+func TestAPreviewPodGetsTheTimeOfItsStartupProbe(t *testing.T) {
+	p := pod("containerStatuses: [{name: slow, started: false, state: {running: {}}}]")
+	p.Spec.Containers[2].StartupProbe.InitialDelaySeconds = 40
+	assert.Equal(t, Allowance{StartupProbe: 40 * time.Second}, Diagnose(p, nil, clock).Allowance)
 }
 
 func TestAHoldDoesNotStretchTheTimeout(t *testing.T) {

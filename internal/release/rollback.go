@@ -34,8 +34,11 @@ func (r *Release) RollbackTarget(h History, number int) (*Revision, error) {
 	case number == 0:
 		return nil, report.Errorf(report.InvalidInput, "release %s has no earlier revision that worked", r.Name).
 			Try("name a revision from `helm history`, or deploy a fix")
+	case len(h.records) > 0 && number < h.records[0].Version:
+		return nil, report.Errorf(report.InvalidInput, "release %s no longer has revision %d, as Helm's history keeps only the latest revisions", r.Name, number).
+			Try("name a revision from `helm history`, or deploy that version of the chart again; --history-max says how many revisions are kept")
 	}
-	return nil, report.Errorf(report.InvalidInput, "release %s has no finished revision %d", r.Name, number).Try("name one from `helm history`")
+	return nil, report.Errorf(report.InvalidInput, "release %s has no finished revision %d", r.Name, number).Try("name a revision from `helm history`")
 }
 
 func targetOf(records []*release.Release, number int) *release.Release {

@@ -50,7 +50,7 @@ func (r Report) configLines() []string {
 		return Some(lists.Map(alike, func(c Config) string { return c.Resource })) + ": " + says(first)
 	})
 	if slices.ContainsFunc(r.Configs, func(c Config) bool { return c.TriedFirst }) {
-		lines = append(lines, "note: a copy reaches only volumes and variables; a program that asks the Kubernetes API gets the live object")
+		lines = append(lines, "note: a preview tries only what its own program reads from volumes and variables; the Kubernetes API gives the live object, and not the copy")
 	}
 	if r.unreadBy() > 0 {
 		lines = append(lines, "unless those pods reload their files, they get the change when they restart; next time, --restart-on-config rolls them in steps, in the deploy that makes the change")

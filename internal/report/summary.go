@@ -154,7 +154,8 @@ func restored(r Report) string {
 	if r.Changed {
 		return fmt.Sprintf("Rolled %s back to revision %d, as revision %d, in %s", r.Release, r.RestoredRevision, r.Revision, r.Took())
 	}
-	return fmt.Sprintf("Nothing changed: %s already had the objects of revision %d; %s", r.Release, r.RestoredRevision, FurtherBack(r.EarlierRevision))
+	return fmt.Sprintf("No object changed: %s was already as in revision %d, which is now stored again as revision %d; %s",
+		r.Release, r.RestoredRevision, r.Revision, FurtherBack(r.EarlierRevision))
 }
 
 // FurtherBack says which revision to ask `rollback` for, or for 0, that there is none.

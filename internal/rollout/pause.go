@@ -155,7 +155,7 @@ func (h *PausedHold) Health(f readiness.Fleet, clock readiness.Clock) readiness.
 	share := report.Pods(h.Recount(report.Workload{}, f))
 	if ailing := lists.Filter(pods, readiness.Ailing); len(ailing) > 0 {
 		v := f.Trouble(ailing, clock)
-		v.Reason, v.Allowance = share+"; "+v.Reason, v.Allowance.With(readiness.ToStart(ailing[0].Spec))
+		v.Reason = share + "; " + v.Reason
 		return v
 	}
 	return readiness.Verdict{State: readiness.Ready, Reason: share}

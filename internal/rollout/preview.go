@@ -119,8 +119,6 @@ func (r *Rollout) PreviewReady() Goal {
 		if r.preview == nil {
 			return readiness.Verdict{State: readiness.Ready}, nil, nil
 		}
-		// As admitted, with any sidecar that was injected.
-		allowance := readiness.ToStart(r.preview.Spec)
 		pod, err := r.driver.Cluster.Pod(ctx, r.preview)
 		switch {
 		case err != nil:
@@ -134,13 +132,11 @@ func (r *Rollout) PreviewReady() Goal {
 		case readiness.Lasted(pod, corev1.ContainersReady, r.Warmup, clock.Now):
 			return readiness.Verdict{State: readiness.Ready, Reason: fmt.Sprintf("preview pod %s is up, out of the way of traffic", pod.Name)}, nil, nil
 		case readiness.Lasted(pod, corev1.ContainersReady, 0, clock.Now):
-			allowance[readiness.Uptime] = r.Warmup
+			allowance := readiness.Allowance{readiness.Uptime: r.Warmup}
 			return readiness.Verdict{Reason: fmt.Sprintf("preview pod %s has no probe, and must stay up for %s", pod.Name, r.Warmup), Allowance: allowance}, nil, nil
 		default:
 			s, err := r.driver.Cluster.Look(ctx, cluster.PodKey(pod))
-			v := readiness.Diagnose(pod, s.Events, clock)
-			v.Allowance = v.Allowance.With(allowance)
-			return r.aboutOriginals(v), nil, err
+			return r.aboutOriginals(readiness.Diagnose(pod, s.Events, clock)), nil, err
 		}
 		return readiness.Verdict{State: readiness.Ready}, []Write{Do(r.endPreview)}, nil
 	}).OrYielding(r.yieldPreview)

@@ -59,7 +59,7 @@ func (r *Rollout) replacing(ctx context.Context, ready, starting []*corev1.Pod, 
 	case len(starting) > 0:
 		subject, err := r.driver.Cluster.Look(ctx, r.Key())
 		v := readiness.Diagnose(starting[0], subject.Events, clock)
-		v.Allowance = v.Allowance.With(readiness.ToStart(starting[0].Spec)).With(readiness.Allowance{readiness.Uptime: r.Warmup})
+		v.Allowance = v.Allowance.With(readiness.Allowance{readiness.Uptime: r.Warmup})
 		return v, nil, err
 	case len(ready) == 0 && r.written:
 		v, writes, err := r.Reach(r.count).Check(ctx, clock)

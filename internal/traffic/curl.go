@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/progressive-helm/progressive-helm/internal/lists"
-	"github.com/progressive-helm/progressive-helm/internal/manifest"
 )
 
 // gateway has the fields of a Gateway that say where it answers.
@@ -43,16 +42,7 @@ func (s *split) curl(ctx context.Context, revision string) string {
 	if routes == nil {
 		return ""
 	}
-	var parent parentRef
-	var g gateway
-	if parents := attachmentOf(routes[0]).Spec.ParentRefs; parents != nil {
-		parent = parents[0]
-		// The Gateway is often another team's, and may not be read.
-		if o, _ := s.Cluster.Get(ctx, manifest.NewKey(manifest.Gateway, parent.Namespace, parent.Name)); o != nil {
-			typed, _ := manifest.As[gateway](o)
-			g = *cmp.Or(typed, &g)
-		}
-	}
+	parent, g := gatewayOf(ctx, s.Cluster, routes[0])
 	return d.curlLine(routes[0], parent, g, revision)
 }
 

@@ -72,7 +72,7 @@ func TestARollbackAfterAFailedDeployChangesNothingAndSaysSo(t *testing.T) {
 	r := e.RunOnRelease(0, "rollback")
 
 	e.Equal("v2", version())
-	e.Regexp("^Nothing changed: .* ask for revision 1$", r.Summary)
+	e.Regexp("^No object changed: .* ask for revision 1$", r.Summary)
 	e.RunOnRelease(0, "rollback", "1")
 	e.Equal("v1", version())
 }
