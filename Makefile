@@ -27,7 +27,7 @@ build: need-go
 
 # The status of the user's last command is no failure of make.
 shell: build
-	PATH="$(CURDIR)/bin:$$PATH" hack/cluster run sh -c 'hack/shell || true'
+	PATH="$(CURDIR)/bin:$$PATH" hack/cluster run sh -c 'echo "This shell reaches only the test cluster. Type exit to leave."; hack/shell || true'
 
 demo: build
 	$(AS_SHIPPED) hack/cluster run go run ./e2e/demo

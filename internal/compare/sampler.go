@@ -99,7 +99,7 @@ func (s Sampler) Judge(ctx context.Context, r plan.Request, entry *report.Reques
 			return nil
 		case entry.Result == report.Fail:
 			failed, wait = *entry, time.Until(began.Add(s.ColdStart))
-			s.Progress.Info("%s: %s; asking again within %s, in case that passes", entry.Resource, entry.Answered(), s.ColdStart)
+			s.Progress.Info("%s: %s; asking again within %s, in case the pod is still warming up", entry.Resource, entry.Answered(), s.ColdStart)
 		case entry.Result == report.Pass && failed.Pod != "":
 			entry.Result, entry.Note = report.Warned, fmt.Sprintf("pod %s has recovered, after it gave %s", failed.Pod, failed.New)
 			return nil

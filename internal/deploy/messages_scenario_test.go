@@ -51,7 +51,7 @@ func TestAKilledRunIsNamedByStatusAndInTheHistory(t *testing.T) {
 	assert.Regexp(t, "revision 2 is unfinished.* if it was killed, run .*abort", s.Run("status").Next, "the lock outlives a killed run")
 
 	run.Kill()
-	assert.Contains(t, s.Run("status").Summary, "revision 2 is unfinished, and no run is working on it")
+	assert.Contains(t, s.Run("status").Summary, "is left unfinished at revision 2")
 
 	s.Deploy(Chart{Deployment("web", "v2")}).Succeeds()
 	assert.Equal(t, `Upgrade "shop" failed: left unfinished, then undone by a later deploy`, s.Record(2).Info.Description)
@@ -96,4 +96,6 @@ func TestAnAbortWithNothingToRollBackSaysWhatItRemoved(t *testing.T) {
 	assert.Equal(t, []string{"the journal Secret/" + Journal(2)}, r.CleanedUp)
 	assert.Contains(t, r.Summary, "removed what an earlier run had left: the journal")
 	assert.Equal(t, "Nothing to do: shop has no unfinished rollout", s.Run("abort").Summary)
+	s.Run("uninstall").Ends(report.Uninstalled)
+	assert.Equal(t, "Nothing to do: shop is not installed", s.Run("abort").Summary)
 }

@@ -16,10 +16,10 @@ func TestARollbackThatChangesNothingNamesTheRevisionToAskFor(t *testing.T) {
 	s.Deploy(Chart{Deployment("web", "v2")}).Succeeds()
 	s.Deploy(Chart{Deployment("web", fakecluster.Crashes)}).Ends(report.RolledBack, report.PodFailed)
 
-	for _, target := range []string{"2", "4"} {
+	for i, target := range []string{"2", "4"} {
 		r := s.Run("rollback").Ends(report.Restored)
 		assert.Equal(t, fmt.Sprintf("No object changed: %s was already as in revision %s, which is now stored again as revision %d; to go further back, ask for revision 1",
-			Release, target, len(s.History())), r.Summary)
+			Release, target, 5+i), r.Summary)
 		assert.Regexp(t, "progressive-helm rollback .* 1`$", r.Next)
 		assert.Equal(t, Images{"v2": 4}, s.Images("web"))
 	}

@@ -88,7 +88,7 @@ func TestConfigurationAloneReplacesNoPodAndSaysSo(t *testing.T) {
 	r := s.Deploy(configured("v1", "new"), "--steps=preview,1s,1,pause", "--parallel").Succeeds()
 
 	assert.Contains(t, plan.Output, "ConfigMap/settings: tried first, as a copy, by the preview of Deployment/web\n")
-	assert.Contains(t, plan.Output, "asks the Kubernetes API")
+	assert.Contains(t, plan.Output, "the Kubernetes API gives the live object")
 	assert.Equal(t, []string{"preview passed", "1s passed"}, r.Steps())
 	assert.Equal(t, []string{"smoke at preview passed", "smoke at final passed"}, r.TestRuns())
 	assert.Nil(t, r.Tests[0].OldConfig)

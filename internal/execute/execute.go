@@ -65,6 +65,9 @@ func New(s *store.Store, prepared preflight.Prepared) *Execution {
 func (e *Execution) Run(ctx context.Context) (*state.Pause, error) {
 	e.store.Helm.Edits = e.edits.Of
 	defer func() { e.store.Helm.Edits = nil }() // a rollback keeps edits in its own way
+	for _, warning := range e.prepared.Plan.StepWarnings {
+		e.report.Info("%s", warning) // while there is still time to cancel
+	}
 	pre, post := e.prepared.Events()
 	if e.prepared.Pause != nil {
 		e.retell(e.prepared.Pause.Account)

@@ -151,7 +151,7 @@ func (l *layer) recheck(ctx context.Context) (err error) {
 	}
 	l.steps = slices.DeleteFunc(l.steps, func(s report.Step) bool { return s.Result == report.AtPause })
 	return l.step(ctx, report.PauseStep, func(ctx context.Context) (report.Result, error) {
-		l.note("promoted after " + report.Since(l.execution.prepared.Pause.Since).Took())
+		l.note("the rollout was paused for " + report.Since(l.execution.prepared.Pause.Since).Took())
 		if _, err := l.awaitAndTest(ctx, report.PauseStep, goals); err != nil {
 			return report.Fail, err
 		}

@@ -23,11 +23,14 @@ var lastStep = plan.Everything.String()
 // step does the work of one step, and puts it in the report.
 func (l *layer) step(ctx context.Context, name string, work func(context.Context) (report.Result, error)) error {
 	start := time.Now()
-	if l.execution.layered() {
-		l.report.Heading("Step %s of layer %s", name, l.Name)
-	} else {
-		l.report.Heading("Step %s", name)
+	heading := "Step " + name
+	if words := report.StepInWords(name); words != name {
+		heading = "Step to " + words
 	}
+	if l.execution.layered() {
+		heading += " of layer " + l.Name
+	}
+	l.report.Heading("%s", heading)
 	l.notes, l.untested = nil, false
 	result, err := work(ctx)
 	if err != nil {

@@ -90,7 +90,7 @@ func Of(in Input) (o Order, warnings []string, err error) {
 
 // Single is Helm's order: one layer.
 func Single(resources []manifest.Resource) Order {
-	return Order{{Name: Whole, Resources: manifest.Keys(resources), Why: []string{"the chart asks for no order, so this is Helm's"}}}
+	return Order{{Name: Whole, Resources: manifest.Keys(resources), Why: []string{"the chart asks for no order, so all resources are one layer, in Helm's order"}}}
 }
 
 // Index gives the position of the layer of each resource.

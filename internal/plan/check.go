@@ -137,7 +137,7 @@ func (c Check) choose(all []candidate) ([]candidate, error) {
 			return byName || byKey
 		})
 		if named == nil {
-			return nil, report.Errorf(report.InvalidInput, "the check of %s is for the workload %s, and the chart has %s", c.Path, c.Workload, names(all)).Try("correct its workload")
+			return nil, report.Errorf(report.InvalidInput, "the check of %s is for the workload %s, and the chart has %s", c.Path, c.Workload, names(all)).Try("in the settings, give that check one of those as its `workload`")
 		}
 		return named, nil
 	}

@@ -150,7 +150,7 @@ func (p *Plan) gateWarnings(in Input) (warnings []string) {
 	runs := p.GateRuns()
 	for _, g := range in.Gates {
 		if p.Changed && !slices.ContainsFunc(runs, func(run report.Gate) bool { return run.Name == g.Name }) {
-			warnings = append(warnings, fmt.Sprintf("gate %s is not judged, as no step gives it the pods that it asks about", g.Name))
+			warnings = append(warnings, fmt.Sprintf("gate %s is not asked, as no step makes the pods that the gate is about", g.Name))
 		}
 	}
 	return warnings

@@ -17,5 +17,7 @@ func TestStepsThatGoDownAreAWarningFromAnySource(t *testing.T) {
 	assert.Contains(t, s.Plan(Chart{next}, "--config", s.File("steps: [50%, 10%]")).Ends(report.PlanMade).Warned(), warning)
 	assert.Contains(t, s.Plan(Chart{next.Annotated("steps", "50%,10%")}).Ends(report.PlanMade).Warned(), warning)
 	assert.NotContains(t, s.Plan(Chart{next}, "--steps", "1,10%").Ends(report.PlanMade).Warned(), "adds no pod")
-	assert.Contains(t, s.Deploy(Chart{next}, "--steps", "50%,10%").Succeeds().Warned(), warning)
+	r := s.Deploy(Chart{next}, "--steps", "50%,10%").Succeeds()
+	assert.Contains(t, r.Warned(), warning)
+	assert.Regexp(t, "(?s)"+warning+".*Step 50%", r.Output, "in time to cancel the run")
 }

@@ -82,7 +82,7 @@ func (p *Plan) Runs(parallel bool) (runs []report.Test) {
 		if t.When != Early {
 			run.Note = t.Why
 		} else if !slices.ContainsFunc(runs, t.made) {
-			run.Note = "no step gives it a new pod to test"
+			run.Note = "no step makes a new pod for this test"
 		}
 		runs = append(runs, run)
 	}

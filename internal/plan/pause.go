@@ -68,7 +68,11 @@ func (p *Plan) passedBefore(layer int, promotion *Promotion, precedes func(earli
 func (p *Plan) pauseWarnings(in Input) []string {
 	forAll := in.Promotion == nil && slices.ContainsFunc(in.Steps, Step.Pauses)
 	if forAll && p.Changed && !p.Pauses() {
-		return []string{"the rollout does not pause, as no workload takes that step"}
+		why := "no workload gets new pods by steps that have the pause"
+		if in.Install {
+			why = "a first install has no steps"
+		}
+		return []string{"the rollout does not pause, as " + why}
 	}
 	var warnings []string
 	precedes := p.Order().Precedence()
@@ -88,7 +92,7 @@ func (p *Plan) pauseWarnings(in Input) []string {
 			// One with no pause of its own stays at its last count while its layer pauses.
 			held := w.Stepped() && (own || layer.pauses() != nil && !covered)
 			if w.Replaces && !w.Applied && !held && (own || forAll && !follows) {
-				warnings = append(warnings, fmt.Sprintf("the pause does not stop %s, as it does not take that step", w.Key()))
+				warnings = append(warnings, fmt.Sprintf("the pause does not stop %s, as that workload does not take the pause step", w.Key()))
 			}
 		}
 	}

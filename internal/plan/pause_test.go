@@ -39,7 +39,7 @@ func TestWhereARunPauses(t *testing.T) {
 		"after what is not stepped":     {apps: []app{recreated, tier("web", "db")}, want: "web[1,pause 1,pause,2,pause]", warning: "does not stop Deployment/db,"},
 		"beside a list that ends first": {apps: []app{{}, {name: "fast", annotations: "progressive-helm.io/steps: '9'"}}, want: "release[1,pause 1,pause,2,pause]", warning: "does not stop Deployment/fast,"},
 		"not with nothing stepped":      {apps: []app{recreated}, warning: "the rollout does not pause"},
-		"not in a first install":        {apps: chain, install: true, warning: "the rollout does not pause"},
+		"not in a first install":        {apps: chain, install: true, warning: "the rollout does not pause, as a first install has no steps"},
 		"not past a chart's steps":      {apps: []app{{annotations: "progressive-helm.io/steps: '1'"}}, warning: "the rollout does not pause"},
 	} {
 		in := input(t, "1,pause,2,pause", tc.apps)
@@ -87,5 +87,5 @@ func TestWhereAGateIsAsked(t *testing.T) {
 		asked[run.Name] += fmt.Sprintf("%s %s; ", run.Layer, run.Step)
 	}
 	assert.Equal(t, map[string]string{"all": "db 100%; web 1; web 2m; web pause; web 100%; ", "compares": "web 1; web 2m; web pause; ", "db": "db 100%; "}, asked)
-	assert.Contains(t, p.Warnings, "gate idle is not judged, as no step gives it the pods that it asks about")
+	assert.Contains(t, p.Warnings, "gate idle is not asked, as no step makes the pods that the gate is about")
 }

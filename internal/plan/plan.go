@@ -67,6 +67,8 @@ type Plan struct {
 	Configs  []*Config
 	Changed  bool
 	Warnings []string
+	// StepWarnings are those of Warnings which say that a step will not do what the user has asked for.
+	StepWarnings []string
 
 	in     Input
 	around relatedObjects
@@ -120,7 +122,8 @@ func Build(in Input) (*Plan, error) {
 	}
 	p.planLayers(in, workloads, reconfigured)
 	if !in.Rollback {
-		p.Warnings = slices.Concat(p.Warnings, testWarnings(in, p.Tests), p.coverageWarnings(all), idleStepWarnings(workloads))
+		p.Warnings = slices.Concat(p.Warnings, testWarnings(in, p.Tests), p.coverageWarnings(all))
+		p.StepWarnings = idleStepWarnings(workloads)
 	}
 	p.Dropped = planDrops(in.Dropped, workloads, around)
 
@@ -134,7 +137,8 @@ func Build(in Input) (*Plan, error) {
 	if !in.Rollback {
 		p.Warnings = append(p.Warnings, p.reconfiguredWarnings(reconfigured)...)
 	}
-	p.Warnings = slices.Concat(p.Warnings, aboutPolicies, p.splitWarnings(), p.pauseWarnings(in), p.gateWarnings(in))
+	p.StepWarnings = append(p.StepWarnings, p.pauseWarnings(in)...)
+	p.Warnings = slices.Concat(p.Warnings, aboutPolicies, p.splitWarnings(), p.StepWarnings, p.gateWarnings(in))
 	return p, nil
 }
 

@@ -214,7 +214,7 @@ func TestPreview(t *testing.T) {
 		{app{}, []string{ingress}, PreviewPod{Labels: hidden}},
 		{app{}, []string{ingress, policy}, PreviewPod{Labels: own, Exposed: "app"}},
 		{app{name: "untested"}, nil, PreviewPod{Labels: map[string]string{"app": "untested", "version": "v2"}, ForRequests: true}},
-		{app{name: "untested", ports: "{port: 80, targetPort: http, appProtocol: redis}"}, nil, PreviewPod{Skip: "no test that could run then is known to reach it"}},
+		{app{name: "untested", ports: "{port: 80, targetPort: http, appProtocol: redis}"}, nil, PreviewPod{Skip: "no test or request is known to reach a preview pod"}},
 		{app{kind: "StatefulSet"}, nil, PreviewPod{Skip: "only a Deployment can have one"}},
 		{app{spec: "strategy: {rollingUpdate: {maxUnavailable: 1}}"}, nil, PreviewPod{Skip: "the chart allows no extra pod"}},
 		{app{pod: mountClaim}, []string{claim}, PreviewPod{Skip: "claim data is not meant for two pods at once"}},

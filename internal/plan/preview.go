@@ -89,7 +89,7 @@ func dropIdlePreviews(workloads []*Workload, tests []Test) {
 	due, _ := Due(tests, possible, true)
 	for _, w := range workloads {
 		if w.Stepped() && possible[w.Key()] && !addressed(w, due) {
-			w.previewOnlyForRequests("no test that could run then is known to reach it")
+			w.previewOnlyForRequests("no test or request is known to reach a preview pod")
 		}
 	}
 }

@@ -47,7 +47,7 @@ func (c container) cannotPull(w *corev1.ContainerStateWaiting) Verdict {
 		why = w.Message
 	}
 	what := because("cannot pull image "+c.Image, why)
-	v := c.verdict("pull "+c.Image, what, "check the image's name and tag, and the pull secret")
+	v := c.verdict("pull "+c.Image, what, "check the image's name and tag, the pull secret, and that the nodes can reach the registry")
 	told := w.Reason + " " + why + " " + last.Message
 	switch secrets := c.missingPullSecrets(last); {
 	case noSuchImage.MatchString(told):

@@ -108,13 +108,13 @@ func (p *page) run(r Report) {
 	if len(r.Tests) > 0 {
 		p.block("### Tests")
 		p.table([]string{"Test", "Step", "Result", "Reached", "Time", "Note"}, lists.Map(r.Tests, func(t Test) []string {
-			return []string{t.Name, when(t.Step, t.Layer), string(t.Result), t.Against(), t.timeIf(t.Result), t.Note}
+			return []string{t.Name, when(StepInWords(t.Step), t.Layer), string(t.Result), t.Against(), t.timeIf(t.Result), t.Note}
 		}))
 	}
 	if len(r.Requests) > 0 {
 		p.block("### Requests")
 		p.table([]string{"Workload", "Step", "Result", "Answers", "Sent as", "Note"}, lists.Map(r.Requests, func(q Request) []string {
-			return []string{q.Resource, when(q.Step, q.Layer), q.Says(), q.Answered(), q.Address(), q.Note}
+			return []string{q.Resource, when(StepInWords(q.Step), q.Layer), q.Says(), q.Answered(), q.Address(), q.Note}
 		}))
 	}
 	for _, e := range r.NewErrors {
@@ -124,17 +124,17 @@ func (p *page) run(r Report) {
 	if len(r.Gates) > 0 {
 		p.block("### Gates")
 		p.table([]string{"Gate", "Step", "Result", "Measured", "Allowed", "Note"}, lists.Map(r.Gates, func(g Gate) []string {
-			return []string{g.Name, when(g.Step, g.Layer), string(g.Result), g.Measured(), g.Allowed(), g.Note}
+			return []string{g.Name, when(StepInWords(g.Step), g.Layer), string(g.Result), g.Measured(), g.Allowed(), g.Note}
 		}))
 	}
 }
 
 func (p *page) steps(layer Layer) {
+	p.table([]string{"Step", "Result", "Time", "Note"}, lists.Map(layer.Steps, func(s Step) []string {
+		return []string{StepInWords(s.Step), s.says(), s.timeIf(s.Result), s.Note}
+	}))
 	p.table([]string{"Workload", "Pods", "Note"}, lists.Map(layer.Workloads, func(w Workload) []string {
 		return []string{w.Resource, Pods(w), w.Note}
-	}))
-	p.table([]string{"Step", "Result", "Time", "Note"}, lists.Map(layer.Steps, func(s Step) []string {
-		return []string{s.Step, s.says(), s.timeIf(s.Result), s.Note}
 	}))
 }
 

@@ -187,10 +187,10 @@ func TestSummaryClaimsOnlyWhatHappened(t *testing.T) {
 			r.Layers[0].Workloads[0].NewPods, r.Layers[0].Steps[0].Result = 0, Fail
 			r.Tests[0].Step, r.Tests[0].Reach = PreviewStep, Unknown
 		},
-		"Failed before any pod was replaced, rolled back":  func(r *Report) { r.Layers = nil },
-		"The install failed, removed in 4.0 s":             func(r *Report) { r.PreviousRevision, r.Rollback.To = 0, 0 },
-		"Deployed shop as revision 9 in 21 s; no test ran": func(r *Report) { r.Outcome, r.Tests[0].Result = Deployed, Skip },
-		"1 test run passed, 1 only on a retry":             func(r *Report) { r.Outcome, r.Tests[0].Result = Deployed, Flaky },
+		"Failed before any pod was replaced, rolled back":                  func(r *Report) { r.Layers = nil },
+		"The install failed, and what it had created was removed in 4.0 s": func(r *Report) { r.PreviousRevision, r.Rollback.To = 0, 0 },
+		"Deployed shop as revision 9 in 21 s; no test ran":                 func(r *Report) { r.Outcome, r.Tests[0].Result = Deployed, Skip },
+		"1 test run passed, 1 only on a retry":                             func(r *Report) { r.Outcome, r.Tests[0].Result = Deployed, Flaky },
 		"Caught on 1 new pod beside 20 old in layer app, rolled back": func(r *Report) {
 			r.Layers[0].Name, r.Layers[0].Result = "app", Fail
 			r.Layers = append(r.Layers, Layer{Name: "db", Result: Pass, Workloads: []Workload{{Replicas: 3, NewPods: 3}}})

@@ -91,10 +91,10 @@ func statusSummary(r Report) string {
 	verdict := map[Outcome]string{Ready: "is ready", Progressing: "is not ready yet", Failed: "has failed"}[r.Outcome]
 	why := Tally(r.Resources)
 	switch {
+	case r.Conditions[0].Reason == RolloutAbandoned:
+		return fmt.Sprintf("%s is left unfinished at revision %d, whose run has failed, been cancelled or died", r.Release, r.Revision)
 	case r.Cause != nil && r.Cause.Resource == "":
 		why = r.Cause.Message // its resources do not explain it
-	case r.Conditions[0].Reason == RolloutAbandoned:
-		why = r.Conditions[0].Message
 	}
 	return fmt.Sprintf("%s %s at revision %d: %s", r.Release, verdict, r.Revision, why)
 }

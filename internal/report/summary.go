@@ -171,7 +171,7 @@ func idle(r Report) string {
 	switch {
 	case r.Pause != nil:
 		return fmt.Sprintf("%s stays paused at revision %d", r.Release, r.Pause.Revision)
-	case r.Command == "uninstall":
+	case r.Command == "uninstall" || r.Revision == 0:
 		return r.Release + " is not installed"
 	case r.Command == "promote":
 		return r.Release + " has no paused rollout"
@@ -181,7 +181,7 @@ func idle(r Report) string {
 
 func undone(u *Undo) string {
 	if u.To == 0 {
-		return "removed in " + u.Took()
+		return "and what it had created was removed in " + u.Took()
 	}
 	return fmt.Sprintf("rolled back to revision %d in %s", u.To, u.Took())
 }

@@ -26,3 +26,9 @@ func TestTheHeadlineOfARefusalFitsTheCommandAndTheCause(t *testing.T) {
 		assert.Equal(t, tc.want, summarize(Report{Command: tc.command, Release: tc.release, Outcome: Refused, Cause: &Cause{Code: tc.code}}))
 	}
 }
+
+func TestMarkdownSpellsOutAPodCount(t *testing.T) {
+	page := Markdown(Report{Outcome: Deployed, Layers: []Layer{{Steps: []Step{{Step: "2", Result: Pass}, {Step: "50%", Result: Pass}}}}})
+	assert.Contains(t, page, "| 2 new pods | passed |")
+	assert.Contains(t, page, "| 50% | passed |")
+}

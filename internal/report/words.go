@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -36,4 +37,12 @@ func Some(names []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 	}
 	return strings.Join(names, ", ")
+}
+
+// StepInWords spells out a step that is a bare number, which a reader would take for the step's place in the list.
+func StepInWords(step string) string {
+	if n, err := strconv.Atoi(step); err == nil {
+		return Count(n, "new pod")
+	}
+	return step
 }

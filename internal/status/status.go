@@ -133,7 +133,7 @@ func (in *inspection) look(ctx context.Context) (changed bool, err error) {
 	case state.Running:
 		in.Report.Next("revision %d is unfinished, and its run has the release's lock: wait for that run to end, or if it was killed, run `%s`", seen.revision, in.CommandLine("abort"))
 	case state.Abandoned:
-		in.Report.Next("run `%s`, or deploy a fix", in.CommandLine("abort"))
+		in.Report.Next("run `%s` to roll back, or deploy again", in.CommandLine("abort"))
 	case state.Paused:
 		in.recountedPause(ctx).Announce(in.Address, in.Report)
 		if a.outcome == report.Failed {

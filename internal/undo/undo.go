@@ -121,9 +121,9 @@ func (u *rollback) causeOf(ctx context.Context, err error) *report.Cause {
 	case u.restored == nil:
 		return report.Errorf(report.Cancelled, "the run was cancelled before the install had been removed")
 	case u.writtenBack:
-		return report.Errorf(report.Cancelled, "the previous objects were written back, but there was no time to wait for their pods")
+		return report.Errorf(report.Cancelled, "a cancelled run must end within seconds, so the previous objects were written back, but their pods were not waited for")
 	}
-	return report.Errorf(report.Cancelled, "there was no time to write all of the previous objects back")
+	return report.Errorf(report.Cancelled, "a cancelled run must end within seconds, so there was no time to write all of the previous objects back")
 }
 
 func (u *rollback) restoreCluster(ctx context.Context) error {

@@ -54,7 +54,7 @@ func TestATokenThatExpiresDuringTheStepsIsWarnedOfAtOnce(t *testing.T) {
 
 	e.NotContains(e.Deploy(0, charts.Web).Text, "expires")
 	deploy := e.StartDeploy(charts.Web, charts.GoodV2, "--steps=1,18m")
-	deploy.UntilSays("Step 1")
+	deploy.UntilSays("Step to 1 new pod")
 	e.NoError(deploy.Process.Signal(os.Interrupt))
-	e.Regexp("(?s)the token for the cluster expires at "+token.Status.ExpirationTimestamp.UTC().Format(time.RFC3339)+".*Step 1", deploy.ExpectReport(3).Text)
+	e.Regexp("(?s)the token for the cluster expires at "+token.Status.ExpirationTimestamp.UTC().Format(time.RFC3339)+".*Step to 1 new pod", deploy.ExpectReport(3).Text)
 }

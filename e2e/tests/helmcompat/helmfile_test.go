@@ -66,7 +66,7 @@ releases:
 	e.Equal(map[string]int{"v2": 1}, tally().Made)
 	e.Contains(e.Echoed()["values"], "v1", "the release after the bad one is not touched")
 
-	e.Regexp(`(?s)Step 1\n.*Deployed r as revision 4.* checks? passed`, must(harness.Helm4, "v3", "apply"))
+	e.Regexp(`(?s)Step to 1 new pod\n.*Deployed r as revision 4.* checks? passed`, must(harness.Helm4, "v3", "apply"))
 	e.UntilPods(map[string]int{"v3": 2})
 	e.Contains(e.Echoed()["values"], "v3")
 	must(harness.Helm4, "v3", "status")

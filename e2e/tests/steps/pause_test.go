@@ -183,7 +183,7 @@ func TestOneApprovalPassesOnePause(t *testing.T) {
 		}
 		cluster.ServeHTTP(rw, r)
 	}))
-	first.UntilSays("Step 4")
+	first.UntilSays("Step to 4 new pods")
 	second := e.StartCommand(harness.Program, "promote", "r", "-o", "json")
 	second.UntilSays("the release is locked by")
 	close(waiting)
