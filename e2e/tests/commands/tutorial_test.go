@@ -19,8 +19,9 @@ import (
 var (
 	// example is a command after a prompt, with the lines of output that a page shows for it.
 	example = regexp.MustCompile("(?m)^\\$ (.*)\n((?:[^$`\n].*\n|\n)*)")
-	// varies fits what differs from run to run: times, ages, generated names, and the padding of columns.
-	varies = regexp.MustCompile(`\d[\d.]* s\b|\d+ min |\b(\d+[ms])+\b|-[b-df-hj-np-tv-z2-9]{5,10}\b| +`)
+	// varies fits what differs from run to run: times, ages, generated names, the padding of columns,
+	// and the free retry of a test whose Service was not routable yet.
+	varies = regexp.MustCompile(`\d[\d.]* s\b|\d+ min |\b(\d+[ms])+\b|-[b-df-hj-np-tv-z2-9]{5,10}\b|, \d+ only on a retry| +`)
 )
 
 // A newcomer types these pages' commands into the shell of `make shell`, and must see what the pages show.
