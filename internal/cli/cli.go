@@ -67,6 +67,7 @@ func (c Call) Run(ctx context.Context) *report.Report {
 	root.SetArgs(append([]string{}, c.Args...)) // cobra takes nil to mean os.Args
 	root.SetOut(c.Stdout)
 	root.SetErr(c.Stderr)
+	addCompletion(root)
 
 	if command, err := root.ExecuteC(); err != nil {
 		cause := report.CauseOf(err, report.InvalidInput)

@@ -33,6 +33,20 @@ func arguments(names ...string) cobra.PositionalArgs {
 	}
 }
 
+// addCompletion adds cobra's `completion`, which left alone answers an unknown shell with help and exit code 0.
+// The root must have its output set.
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Args = cobra.ArbitraryArgs
+	completion.RunE = func(command *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return command.Help()
+		}
+		return fmt.Errorf("there is no completion for the shell %q, but only for %s", args[0], strings.Join(lists.Map(command.Commands(), (*cobra.Command).Name), ", "))
+	}
+}
+
 // explainFlagError rewords what pflag says of a flag that it does not know, or of a value that a flag does not take.
 func explainFlagError(command *cobra.Command, err error) error {
 	if unknown, is := errors.AsType[*pflag.NotExistError](err); is && unknown.GetSpecifiedShortnames() == "" {

@@ -28,6 +28,7 @@ func TestAMistakeGetsAHeadlineThatFitsWithItsCauseAndRemedy(t *testing.T) {
 		"plan r absent":               `path "absent" not found\n.*REPO/NAME`,
 		"plan r charts/absent":        `path "charts/absent" not found, and as REPO/NAME: .*helm repo add`,
 		"status r":                    "Could not read the status of r.*kubeconfig: there is none, or it has no current context.*--kubeconfig",
+		"completion bsah":             `Usage error.*no completion for the shell "bsah", but only for bash, fish, powershell, zsh`,
 		"test r":                      "Could not test r",
 	} {
 		code, _, stderr := run(t, append(strings.Fields(line), "--repository-config", os.DevNull)...)
