@@ -27,8 +27,11 @@ type Condition struct {
 	LastTransitionTime time.Time `json:"lastTransitionTime"`
 }
 
-// RolloutAbandoned is the reason of a release whose unfinished revision has no run.
-const RolloutAbandoned = "RolloutAbandoned"
+// The reasons that a status's summary puts before the state of the resources.
+const (
+	RolloutAbandoned = "RolloutAbandoned" // the unfinished revision has no run
+	RevisionFailed   = "RevisionFailed"   // Helm's record says so, and no resource has failed
+)
 
 // State is the verdict on one resource.
 type State string
@@ -93,6 +96,8 @@ func statusSummary(r Report) string {
 	switch {
 	case r.Conditions[0].Reason == RolloutAbandoned:
 		return fmt.Sprintf("%s is left unfinished at revision %d, whose run has failed, been cancelled or died", r.Release, r.Revision)
+	case r.Conditions[0].Reason == RevisionFailed:
+		why = r.Conditions[0].Message
 	case r.Cause != nil && r.Cause.Resource == "":
 		why = r.Cause.Message // its resources do not explain it
 	}

@@ -109,7 +109,7 @@ func (seen observation) failure(failed []cluster.Finding) report.Condition {
 	case len(failed) > 0:
 		return report.Condition{Reason: "ResourceFailed", Message: cluster.Brief(failed)}
 	case seen.phase == state.Failed:
-		return report.Condition{Reason: "RevisionFailed", Message: fmt.Sprintf("revision %d is %s: %s", seen.revision, seen.status, seen.description)}
+		return report.Condition{Reason: report.RevisionFailed, Message: fmt.Sprintf("revision %d is %s: %s", seen.revision, seen.status, seen.description)}
 	}
 	return report.Condition{}
 }

@@ -94,6 +94,17 @@ func TestStatusOfHelmsOwnRevisions(t *testing.T) {
 	assert.Equal(t, "RevisionPending", reason(look(t, s).Ends(report.Progressing, report.NotReady)))
 }
 
+func TestAPodThatIsNotReadyDoesNotHideWhyTheRevisionHasFailed(t *testing.T) {
+	s := Installed(t, Deployment("web", "v1"))
+	s.HelmStores(2, "failed", 0, Deployment("web", "v1"))
+	s.Treat("v1", fakecluster.Hangs)
+
+	r := look(t, s).Ends(report.Failed, report.NotReady)
+
+	assert.Contains(t, r.Summary, "revision 2 is failed")
+	assert.Equal(t, "Deployment/web", r.Cause.Resource)
+}
+
 func TestStatusOfAPause(t *testing.T) {
 	chart := func(version string) Chart {
 		return Chart{Deployment("api", version).InLayer("api"), Deployment("web", version).InLayer("web", "api")}
