@@ -19,6 +19,9 @@ func (l Layer) Outline() report.Layer {
 		entry := report.Workload{Resource: w.Key().String(), Replicas: w.Replicas, Stepped: w.Stepped(), Note: w.Note}
 		if w.Stepped() {
 			entry.Steps = l.stepsOf(w)
+			if w.growth() > 0 {
+				entry.Note = fmt.Sprintf("the Deployment grows to %d pods once its old pods have gone", w.Next.Desired())
+			}
 		}
 		outline.Workloads = append(outline.Workloads, entry)
 	}

@@ -81,3 +81,10 @@ func TestAPlanTellsOfAPause(t *testing.T) {
 
 	assert.Contains(t, planned(t, s, Chart{Deployment("web", "v3")}).Warned(), "--supersede")
 }
+
+func TestAPlanNamesTheSizeThatADeploymentGrowsTo(t *testing.T) {
+	s := Installed(t, Deployment("web", "v1"))
+
+	assert.Regexp(t, "Deployment/web, 4 pods: .*; the Deployment grows to 8 pods", s.Plan(Chart{Deployment("web", "v2").Replicas(8)}).Output)
+	assert.NotContains(t, s.Plan(Chart{Deployment("web", "v2")}).Output, "grows")
+}

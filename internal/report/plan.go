@@ -86,7 +86,11 @@ func (w Workload) says() string {
 	if !w.Stepped {
 		return fmt.Sprintf("%s has no steps, because %s", w.Resource, w.Note)
 	}
-	return fmt.Sprintf("%s, %s: %s", w.Resource, Count(w.Replicas, "pod"), strings.Join(w.Steps, " → "))
+	text := fmt.Sprintf("%s, %s: %s", w.Resource, Count(w.Replicas, "pod"), strings.Join(w.Steps, " → "))
+	if w.Note != "" {
+		text += "; " + w.Note
+	}
+	return text
 }
 
 // steps tells of each workload's steps, and of those that are left out.
