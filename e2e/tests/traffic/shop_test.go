@@ -3,6 +3,7 @@
 package traffic
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -103,7 +104,7 @@ func (s *shop) ask(header http.Header) string {
 	case response.Header.Get("X-Filtered") == "":
 		return fmt.Sprintf("%d without the route's filter", response.StatusCode)
 	case response.StatusCode != http.StatusOK:
-		return fmt.Sprintf("%d from %s", response.StatusCode, body)
+		return fmt.Sprintf("%d from %s", response.StatusCode, bytes.TrimSpace(body))
 	}
 	return string(body)
 }

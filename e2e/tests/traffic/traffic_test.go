@@ -88,10 +88,18 @@ func (g gateway) rollbackAndAbort(t *testing.T) {
 	s.requireUnharmed("v1")
 
 	s.Deploy(0, routed, charts.GoodV2, "--steps=traffic:20%,pause")
+	s.Empty(s.soFar().failed())
 	s.Helm(harness.Helm4, "rollback", "r")
 	s.Equal(s.byHelm["HTTPRoute/web"], s.routing()["HTTPRoute/web"])
 	s.Abort(0)
-	s.requireUnharmed("v1")
+	s.requireAtRest("v1")
+	// Helm writes the workload before the route, so the gateway may learn first that the only new pod is stopping.
+	const noPod = "503 from no available server"
+	failed := s.soFar().failed()
+	s.Log("the failed answers since helm rollback:", failed)
+	s.LessOrEqual(s.mostAmong(20, noPod), 6, "only the new pod's share has failed")
+	delete(failed, noPod)
+	s.Empty(failed)
 }
 
 var splitWrite = regexp.MustCompile(`/(httproutes|services|deployments)\b`)
